@@ -1,0 +1,26 @@
+# Each folder uses only those before it: see docs/architecture.md.
+set(folders base io transform catalog hub ftw ple schema plan pipeline source convert)
+list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+
+add_library(checkpoint STATIC ${sources})
+add_library(checkpoint::checkpoint ALIAS checkpoint)
+target_compile_features(checkpoint PUBLIC cxx_std_20)
+target_include_directories(checkpoint
+  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+  PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(checkpoint PRIVATE
+  fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson OpenSSL::Crypto Threads::Threads
+  PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash PkgConfig::zstd)
+set_source_files_properties(base/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS "CHECKPOINT_VERSION=\"${PROJECT_VERSION}\"")
+
+# The loops that every byte may pass through.
+file(GLOB hot_sources CONFIGURE_DEPENDS base/digest.cpp base/floats.cpp transform/*.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
+
+# For the tools and tests, which also use headers that are not public.
+add_library(checkpoint_internal INTERFACE)
+target_include_directories(checkpoint_internal INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(checkpoint_internal INTERFACE
+  checkpoint fmt::fmt nlohmann_json::nlohmann_json)

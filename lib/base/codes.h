@@ -1,0 +1,86 @@
+// Every finding code. Each has a row in docs/findings.md and a test that provokes it.
+#pragma once
+
+#include <string_view>
+
+#include "checkpoint/report.h"
+
+namespace checkpoint {
+
+struct Code {
+  std::string_view name;
+  Severity severity;
+  Status status;
+};
+
+namespace code {
+
+constexpr Code damage(std::string_view name) { return {name, Severity::kError, Status::kDamaged}; }
+constexpr Code usage(std::string_view name) { return {name, Severity::kError, Status::kUsage}; }
+constexpr Code unable(std::string_view name) { return {name, Severity::kError, Status::kUnable}; }
+constexpr Code warning(std::string_view name) { return {name, Severity::kWarning, Status::kGood}; }
+constexpr Code note(std::string_view name) { return {name, Severity::kNote, Status::kGood}; }
+
+inline constexpr Code kUsageInvalid = usage("usage.invalid");
+inline constexpr Code kPathNotFound = usage("path.not_found");
+inline constexpr Code kInterrupted = {"run.interrupted", Severity::kError, Status::kInterrupted};
+inline constexpr Code kInternal = unable("run.failed");
+inline constexpr Code kIoError = unable("io.error");
+inline constexpr Code kIoNoSpace = unable("io.no_space");
+inline constexpr Code kIoChanged = unable("io.changed");
+inline constexpr Code kLimitExceeded = damage("limit.exceeded");
+
+inline constexpr Code kJsonSyntax = damage("json.syntax");
+inline constexpr Code kJsonValue = damage("json.value");
+inline constexpr Code kConfigMissing = damage("config.missing");
+
+inline constexpr Code kUnsupportedModel = unable("unsupported.model");
+inline constexpr Code kUnsupportedQuantization = unable("unsupported.quantization");
+inline constexpr Code kUnsupportedFormat = unable("unsupported.format");
+inline constexpr Code kUnsupportedBackend = unable("unsupported.backend");
+
+inline constexpr Code kSourceNoWeights = damage("source.no_weights");
+inline constexpr Code kSourceIsFtw = usage("source.is_ftw");
+inline constexpr Code kSourceLitter = note("source.litter");
+inline constexpr Code kSourceUnusedFile = note("source.unused_file");
+inline constexpr Code kIndexStale = damage("index.stale");
+inline constexpr Code kIndexEscapes = damage("index.escapes");
+
+inline constexpr Code kFileMissing = damage("file.missing");
+inline constexpr Code kFileUnfinished = damage("file.unfinished");
+inline constexpr Code kFileBrokenLink = damage("file.broken_link");
+inline constexpr Code kFileShort = damage("file.short");
+inline constexpr Code kFileLong = damage("file.long");
+inline constexpr Code kFileNotWeights = damage("file.not_weights");
+inline constexpr Code kFileBadHeader = damage("file.bad_header");
+inline constexpr Code kFileHashMismatch = damage("file.hash_mismatch");
+inline constexpr Code kFileEdited = warning("file.edited");
+
+inline constexpr Code kTensorMissing = damage("tensor.missing");
+inline constexpr Code kTensorMismatch = damage("tensor.mismatch");
+inline constexpr Code kTensorUnexpected = damage("tensor.unexpected");
+inline constexpr Code kTensorDuplicate = damage("tensor.duplicate");
+inline constexpr Code kTensorUnindexed = note("tensor.unindexed");
+inline constexpr Code kQuantMismatch = damage("quant.mismatch");
+inline constexpr Code kTokenizerMissing = damage("tokenizer.missing");
+
+inline constexpr Code kPleNoShards = damage("ple.no_shards");
+inline constexpr Code kPleNonContiguous = damage("ple.non_contiguous");
+inline constexpr Code kPleIncomplete = damage("ple.incomplete");
+inline constexpr Code kPleDuplicate = damage("ple.duplicate");
+inline constexpr Code kPleNoScale = damage("ple.no_scale");
+inline constexpr Code kPleMismatch = damage("ple.mismatch");
+inline constexpr Code kPleBadConstants = damage("ple.bad_constants");
+inline constexpr Code kPlePatternPath = damage("ple.pattern_path");
+inline constexpr Code kPleNotLinked = note("ple.not_linked");
+
+inline constexpr Code kOutputInSource = usage("output.in_source");
+inline constexpr Code kOutputForeign = usage("output.foreign");
+inline constexpr Code kOutputExists = usage("output.exists");
+inline constexpr Code kOutputLocked = unable("output.locked");
+inline constexpr Code kOutputInMemory = warning("output.in_memory");
+
+inline constexpr Code kChecksumsDamaged = damage("checksums.damaged");
+
+}  // namespace code
+}  // namespace checkpoint

@@ -1,0 +1,20 @@
+// XXH3-128, the checksum of everything we write.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+
+namespace checkpoint {
+
+// In xxHash's canonical order, so its hex form is what `xxh128sum` prints.
+using Digest = std::array<unsigned char, 16>;
+
+Digest digest_of(Bytes bytes);
+std::string hex_digest_of(std::string_view text);
+std::optional<Digest> parse_digest(std::string_view hex);
+
+}  // namespace checkpoint

@@ -1,0 +1,30 @@
+// The parsed form behind Json.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+
+namespace checkpoint {
+
+struct Json::Node {
+  enum class Kind { kNull, kFlag, kNumber, kText, kArray, kObject };
+
+  Kind kind = Kind::kNull;
+  double number = 0;  // or a flag, as 0 or 1
+  std::string key;
+  std::string text;
+  std::vector<Node> children;
+};
+
+struct Json::Document {
+  std::string file;
+  Node root;
+};
+
+// Throws json.syntax, with the line where one is known.
+Json::Node parse_json_tree(std::string_view text, const std::string& file);
+
+}  // namespace checkpoint

@@ -1,0 +1,139 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <simdjson.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+
+namespace checkpoint {
+namespace {
+
+bool is_shown_as_is(utf8proc_int32_t character) {
+  const utf8proc_category_t category = utf8proc_category(character);
+  return category != UTF8PROC_CATEGORY_CC && category != UTF8PROC_CATEGORY_CF &&
+         category != UTF8PROC_CATEGORY_ZL && category != UTF8PROC_CATEGORY_ZP;
+}
+
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-+./:=,@%").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  const bool needs_escapes = printable(word) != word;
+  std::string body;
+  for (const char c : word) {
+    if (c == '\'') {
+      body += needs_escapes ? "\\'" : "'\\''";
+    } else {
+      body.append(c == '\\' && needs_escapes ? 2 : 1, c);
+    }
+  }
+  return needs_escapes ? "$'" + printable(body) + "'" : "'" + body + "'";
+}
+
+}  // namespace
+
+std::string with_commas(std::uint64_t number) {
+  return fmt::format("{}", fmt::group_digits(number));
+}
+
+std::string byte_size(std::uint64_t bytes) {
+  if (bytes < 1024) return counted(bytes, "byte");
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double value = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; value >= 1024; ++unit) value /= 1024;
+  return fmt::format("{:.1f} {}", value, kUnits.at(unit));
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string as_ranges(std::span<const std::uint64_t> ascending) {
+  std::vector<std::string> ranges;
+  for (std::size_t first = 0; first < ascending.size();) {
+    std::size_t last = first;
+    while (last + 1 < ascending.size() && ascending[last + 1] == ascending[last] + 1) ++last;
+    ranges.push_back(first == last ? std::to_string(ascending[first])
+                                   : fmt::format("{}-{}", ascending[first], ascending[last]));
+    first = last + 1;
+  }
+  return joined(ranges);
+}
+
+std::string joined(const std::vector<std::string>& items, std::string_view separator) {
+  return fmt::format("{}", fmt::join(items, separator));
+}
+
+std::string abridged(const std::vector<std::string>& items, std::size_t most) {
+  if (items.size() <= most) return joined(items);
+  return fmt::format("{} and {} more", fmt::join(std::span(items).first(most), ", "),
+                     with_commas(items.size() - most));
+}
+
+std::string lowercase(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+std::string to_hex(std::span<const unsigned char> bytes) {
+  return fmt::format("{:02x}", fmt::join(bytes, ""));
+}
+
+bool is_hex(std::string_view text, std::size_t digits) {
+  return text.size() == digits &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+bool is_utf8(std::string_view text) { return simdjson::validate_utf8(text); }
+
+std::optional<std::uint64_t> parse_number(std::string_view text) {
+  std::uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return number;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, start), text.size());
+    parts.push_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    utf8proc_int32_t character = 0;
+    const utf8proc_ssize_t length = utf8proc_iterate(
+        reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
+    const bool as_is = length > 0 && is_shown_as_is(character);
+    const std::size_t taken = as_is ? static_cast<std::size_t>(length) : 1;
+    if (as_is) {
+      shown += text.substr(0, taken);
+    } else {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    }
+    text.remove_prefix(taken);
+  }
+  return shown;
+}
+
+std::string shell_command(const std::vector<std::string>& words) {
+  std::vector<std::string> quoted(words.size());
+  std::ranges::transform(words, quoted.begin(), shell_word);
+  return joined(quoted, " ");
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,34 @@
+// Numbers, lists and names as messages show them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace checkpoint {
+
+std::string with_commas(std::uint64_t number);                    // 296,475
+std::string byte_size(std::uint64_t bytes);                       // 47.7 GiB
+std::string counted(std::uint64_t count, std::string_view noun);  // 1 file, 2 files
+std::string as_ranges(std::span<const std::uint64_t> ascending);  // 7-8, 66-89
+std::string joined(const std::vector<std::string>& items, std::string_view separator = ", ");
+// The first `most` items, then "and N more".
+std::string abridged(const std::vector<std::string>& items, std::size_t most = 6);
+
+std::string lowercase(std::string_view text);
+std::string to_hex(std::span<const unsigned char> bytes);
+bool is_hex(std::string_view text, std::size_t digits);
+bool is_utf8(std::string_view text);
+// Decimal digits and nothing else.
+std::optional<std::uint64_t> parse_number(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// Control characters and invalid UTF-8 become \xNN, so that a name cannot drive a terminal.
+std::string printable(std::string_view text);
+// A command line that a shell splits back into exactly these words.
+std::string shell_command(const std::vector<std::string>& words);
+
+}  // namespace checkpoint

@@ -1,0 +1,7 @@
+#include "checkpoint/version.h"
+
+namespace checkpoint {
+
+std::string_view version() { return CHECKPOINT_VERSION; }
+
+}  // namespace checkpoint

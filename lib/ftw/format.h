@@ -1,0 +1,36 @@
+// The names and constants of an FTW directory. See docs/formats.md.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace checkpoint {
+
+inline constexpr std::string_view kIndexName = "freetoken_weight.json";
+inline constexpr std::string_view kChecksumsName = "freetoken_checksums.json";
+inline constexpr std::string_view kJournalName = "freetoken_resume.log";
+inline constexpr std::uint64_t kFtwAlignment = 4096;
+
+enum class TensorKind { kWeight, kBank };
+
+std::string_view kind_name(TensorKind kind);
+
+// How the expert banks are laid out. All empty for a dense model.
+struct BankFormats {
+  std::string common;                  // the format of most layers
+  std::vector<std::string> per_layer;  // only where they differ
+  std::optional<std::uint64_t> layers;
+
+  bool operator==(const BankFormats&) const = default;
+};
+
+std::string shard_file_name(std::size_t number);
+std::string table_file_name(std::size_t number);
+std::string bank_entry_name(std::string_view bank, std::uint64_t layer);
+// Whether only a converter would give a file in the root this name.
+bool is_converter_file_name(std::string_view name);
+
+}  // namespace checkpoint

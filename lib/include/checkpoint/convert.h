@@ -1,0 +1,77 @@
+// A safetensors download to an FTW directory.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/controls.h"
+#include "checkpoint/report.h"
+
+namespace checkpoint {
+
+// What becomes of source files that hold nothing but the PLE table.
+enum class TableMode { kCopy, kLink };
+
+struct PlannedFile {
+  std::string name;
+  std::string role;  // "shard", "table", "copy" or "index"
+  std::uint64_t bytes = 0;
+};
+
+struct DroppedTensors {
+  std::string reason;
+  std::uint64_t count = 0;
+  std::uint64_t bytes = 0;
+};
+
+enum class ConvertAction { kConvert, kResume, kReplace, kNothing };
+
+struct ConvertPlan {
+  ConvertAction action = ConvertAction::kConvert;
+  std::string source;  // both resolved
+  std::string output;
+  std::string family;
+  std::string quantization;
+  std::string bank_format;  // empty for a dense model
+  std::string table_format;
+  std::uint64_t source_files = 0;
+  std::uint64_t source_tensors = 0;
+  std::uint64_t used_tensors = 0;
+  std::vector<DroppedTensors> dropped;
+  std::uint64_t weights = 0;
+  std::uint64_t banks = 0;
+  std::uint64_t table_shards = 0;
+  std::uint64_t weight_bytes = 0;
+  std::uint64_t bank_bytes = 0;
+  std::uint64_t table_bytes = 0;
+  std::vector<PlannedFile> files;
+  std::uint64_t output_bytes = 0;   // the exact sum of the files
+  std::uint64_t resumed_bytes = 0;  // of those, what an earlier run has done
+  std::uint64_t needed_bytes = 0;   // of the volume
+  std::uint64_t free_bytes = 0;
+};
+
+struct ConvertOptions {
+  std::string source;  // a folder, or org/name in the Hugging Face cache
+  std::string output;
+  std::uint64_t shard_bytes = std::uint64_t{8} << 30;  // rounded down to a multiple of 4096
+  TableMode table_mode = TableMode::kCopy;
+  std::string quant_backend;  // as `ft checkpoint --quant-backend` takes it
+  bool dry_run = false;
+  bool check_source = false;
+  bool force = false;
+  // Called once the plan stands and nothing speaks against it, before the first write.
+  std::function<void(const ConvertPlan&, const Report&)> on_plan;
+};
+
+struct ConvertResult {
+  Report report;
+  std::optional<ConvertPlan> plan;  // absent if the source or the output was refused
+};
+
+ConvertResult convert(const ConvertOptions& options, const Controls& controls = {});
+
+}  // namespace checkpoint

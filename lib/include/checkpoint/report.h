@@ -1,0 +1,48 @@
+// What every operation returns. The library never prints and never exits.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace checkpoint {
+
+// The values are the tools' exit codes.
+enum class Status {
+  kGood = 0,
+  kDamaged = 1,  // the input is damaged, incomplete or not servable
+  kUsage = 2,
+  kUnable = 3,  // I/O error, no space, unsupported model
+  kInterrupted = 130,
+};
+
+enum class Severity { kError, kWarning, kNote };
+
+// Text may hold any bytes that a file or tensor name does: escape it before showing it.
+struct Finding {
+  std::string code;  // stable; listed in docs/findings.md
+  Severity severity = Severity::kError;
+  Status status = Status::kDamaged;  // what it makes of the run when it is an error
+  std::string message;
+  std::vector<std::string> details;  // further lines of the message
+  std::vector<std::string> files;
+  std::string fix;
+};
+
+enum class CheckStatus { kPassed, kFailed, kSkipped };
+
+struct Check {
+  std::string name;
+  CheckStatus status = CheckStatus::kSkipped;
+  std::string reason;  // why it was skipped, or what it covered
+};
+
+struct Report {
+  std::vector<Check> checks;
+  std::vector<Finding> findings;
+
+  // Of several errors the most telling wins: interrupted, usage, damaged, unable.
+  [[nodiscard]] Status status() const;
+  [[nodiscard]] bool ok() const { return status() == Status::kGood; }
+};
+
+}  // namespace checkpoint

@@ -1,0 +1,111 @@
+// The one way to the disk, so that a test can fail any call or drop what was never synced.
+// Each method stands for one system call. Retries and fallbacks live above, in io/files.h.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/findings.h"
+
+namespace checkpoint {
+
+using Path = std::filesystem::path;
+
+// Direct I/O wants offsets, lengths and addresses to be multiples of this.
+inline constexpr std::uint64_t kPageBytes = 4096;
+
+class IoError : public Failure {
+ public:
+  // `action` completes "cannot ...": "read", "sync".
+  IoError(int error_number, std::string_view action, const Path& path);
+  [[nodiscard]] int error_number() const { return error_number_; }
+
+ private:
+  int error_number_;
+};
+
+enum class FileType { kMissing, kRegular, kDirectory, kLink, kOther };
+
+struct FileInfo {
+  FileType type = FileType::kMissing;
+  std::uint64_t size = 0;
+  std::uint64_t allocated = 0;
+  std::int64_t modified_ns = 0;
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t links = 0;
+
+  [[nodiscard]] bool exists() const { return type != FileType::kMissing; }
+  [[nodiscard]] bool is_file() const { return type == FileType::kRegular; }
+  [[nodiscard]] bool is_directory() const { return type == FileType::kDirectory; }
+  [[nodiscard]] bool is_same_as(const FileInfo& other) const {
+    return exists() && other.exists() && device == other.device && inode == other.inode;
+  }
+};
+
+struct Volume {
+  std::uint64_t free_bytes = 0;
+  bool in_memory = false;
+};
+
+enum class Access {
+  kRead,
+  kUpdate,  // an existing file, never through a symbolic link
+  kCreate,  // fails if the name is taken
+};
+enum class Caching { kBuffered, kDirect };
+enum class Links { kFollow, kKeep };
+
+// Safe to share between threads. Every method throws IoError.
+class File {
+ public:
+  virtual ~File() = default;
+  // Both may do less than asked. A read of nothing is the end of the file.
+  virtual std::size_t read_at(std::uint64_t offset, MutableBytes into) = 0;
+  virtual std::size_t write_at(std::uint64_t offset, Bytes bytes) = 0;
+  virtual void resize(std::uint64_t size) = 0;
+  // Sets the space aside, where the file system can.
+  virtual void reserve(std::uint64_t size) = 0;
+  // Shares `source`'s blocks. False where the file system cannot.
+  virtual bool clone_from(const Path& source) = 0;
+  virtual void sync() = 0;
+};
+
+// Held until destroyed, or until the process ends.
+class Lock {
+ public:
+  virtual ~Lock() = default;
+};
+
+// Safe to share between threads. Every method throws IoError.
+class FileSystem {
+ public:
+  virtual ~FileSystem() = default;
+
+  // Opens regular files only, and never waits for a pipe's other end.
+  virtual std::unique_ptr<File> open(const Path& path, Access access, Caching caching) = 0;
+  virtual FileInfo info(const Path& path, Links links) = 0;
+  virtual std::vector<std::string> list(const Path& directory) = 0;  // sorted
+  virtual Path link_target(const Path& link) = 0;
+  // Absolute, with the links in the part that exists resolved.
+  virtual Path resolve(const Path& path) = 0;
+  virtual Volume volume(const Path& path) = 0;
+
+  virtual void make_directory(const Path& path) = 0;
+  // A file, a link or an empty directory. Nothing happens if it is absent.
+  virtual void remove(const Path& path) = 0;
+  virtual void rename(const Path& from, const Path& to) = 0;
+  // False where the two cannot be linked, as across file systems.
+  virtual bool hard_link(const Path& existing, const Path& name) = 0;
+  virtual void sync_directory(const Path& path) = 0;
+  // Null if another process holds the lock on this file or directory.
+  virtual std::unique_ptr<Lock> try_lock(const Path& path) = 0;
+};
+
+FileSystem& real_file_system();
+
+}  // namespace checkpoint

@@ -1,0 +1,131 @@
+#include "io/files.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <new>
+
+#include "base/limits.h"
+#include "base/text.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr int kMostInterruptions = 100;
+
+}  // namespace
+
+AlignedBuffer::AlignedBuffer(std::size_t size)
+    : size_(round_up(size, kPageBytes)),
+      memory_(static_cast<std::byte*>(std::aligned_alloc(kPageBytes, size_)), std::free) {
+  if (!memory_) throw std::bad_alloc();
+}
+
+OpenFile::OpenFile(FileSystem& fs, Path path, Access access, Caching caching)
+    : fs_(&fs), path_(std::move(path)), access_(access), caching_(caching) {
+  try {
+    file_ = fs.open(path_, access, caching);
+  } catch (const IoError& error) {
+    if (caching == Caching::kBuffered || error.error_number() != EINVAL) throw;
+    caching_ = Caching::kBuffered;
+    file_ = fs.open(path_, access, caching_);
+  }
+}
+
+template <typename Transfer>
+std::size_t OpenFile::retrying(const Transfer& transfer) {
+  for (int interruptions = 0;; ++interruptions) {
+    try {
+      return transfer();
+    } catch (const IoError& error) {
+      if (error.error_number() == EINVAL && caching_ == Caching::kDirect) {
+        caching_ = Caching::kBuffered;
+        file_ = fs_->open(path_, access_, caching_);
+      } else if (error.error_number() != EINTR || interruptions >= kMostInterruptions) {
+        throw;
+      }
+    }
+  }
+}
+
+void OpenFile::read(std::uint64_t offset, MutableBytes into, std::size_t needed) {
+  for (std::size_t done = 0; done < needed;) {
+    const std::size_t count =
+        retrying([&] { return file_->read_at(offset + done, into.subspan(done)); });
+    if (count == 0) fail_changed(path_);
+    done += count;
+  }
+}
+
+std::string OpenFile::read_text(std::uint64_t offset, std::size_t bytes) {
+  std::string text(bytes, '\0');
+  read(offset, std::as_writable_bytes(std::span(text)), bytes);
+  return text;
+}
+
+void OpenFile::write(std::uint64_t offset, Bytes bytes) {
+  for (std::size_t done = 0; done < bytes.size();) {
+    const std::size_t count =
+        retrying([&] { return file_->write_at(offset + done, bytes.subspan(done)); });
+    if (count == 0) throw IoError(ENOSPC, "write", path_);
+    done += count;
+  }
+}
+
+void fail_changed(const Path& path) {
+  fail(code::kIoChanged,
+       {.message = fmt::format("{} shrank or changed while it was being read", path.string()),
+        .files = {path},
+        .fix = "wait until nothing else writes to it, then try again"});
+}
+
+std::string read_file(FileSystem& fs, const Path& path, std::uint64_t most) {
+  OpenFile file(fs, path, Access::kRead);
+  const std::uint64_t size = fs.info(path, Links::kFollow).size;
+  limit::enforce(size, most, "the size in bytes", path.native());
+  return file.read_text(0, size);
+}
+
+Json read_json(FileSystem& fs, const Path& path) {
+  return Json::parse(read_file(fs, path, limit::kJsonBytes), path);
+}
+
+Path temporary_name(const Path& path) { return path.string() + ".part"; }
+
+void publish_file(FileSystem& fs, const Path& path, std::string_view content) {
+  const Path temporary = temporary_name(path);
+  fs.remove(temporary);
+  OpenFile file(fs, temporary, Access::kCreate);
+  file.write(0, bytes_of(content));
+  file->sync();  // or the name could reach the disk before the bytes
+  fs.rename(temporary, path);
+  fs.sync_directory(path.parent_path());
+}
+
+void make_directories(FileSystem& fs, const Path& path) {
+  if (fs.info(path, Links::kFollow).is_directory()) return;
+  make_directories(fs, path.parent_path());
+  fs.make_directory(path);
+  fs.sync_directory(path.parent_path());
+}
+
+Path nearest_existing(FileSystem& fs, Path path) {
+  while (path.has_relative_path() && !fs.info(path, Links::kFollow).exists()) {
+    path = path.parent_path();
+  }
+  return path;
+}
+
+bool stays_inside(std::string_view relative) {
+  const std::vector<std::string_view> steps = split(relative, '/');
+  return !steps.front().empty() && relative.find('\0') == std::string_view::npos &&
+         std::ranges::find(steps, "..") == steps.end();
+}
+
+bool is_within(const Path& path, const Path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
+         folder.end();
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,70 @@
+// Whole reads and writes on top of FileSystem.
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "io/file_system.h"
+
+namespace checkpoint {
+
+// Page-aligned, as direct I/O needs, and not initialized.
+class AlignedBuffer {
+ public:
+  explicit AlignedBuffer(std::size_t size);
+  [[nodiscard]] MutableBytes bytes() const { return {memory_.get(), size_}; }
+
+ private:
+  std::size_t size_;
+  std::unique_ptr<std::byte, decltype(&std::free)> memory_;
+};
+
+// An open file that finishes short and interrupted transfers. Where direct I/O is refused, at
+// open or at the first transfer, it goes through the page cache. For one thread at a time.
+class OpenFile {
+ public:
+  OpenFile(FileSystem& fs, Path path, Access access, Caching caching = Caching::kBuffered);
+
+  // Reads at least `needed` bytes and up to into.size(). Throws io.changed if the file ends first.
+  void read(std::uint64_t offset, MutableBytes into, std::size_t needed);
+  std::string read_text(std::uint64_t offset, std::size_t bytes);
+  void write(std::uint64_t offset, Bytes bytes);
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  File* operator->() const { return file_.get(); }
+
+ private:
+  template <typename Transfer>
+  std::size_t retrying(const Transfer& transfer);
+
+  FileSystem* fs_;
+  Path path_;
+  Access access_;
+  Caching caching_;
+  std::unique_ptr<File> file_;
+};
+
+[[noreturn]] void fail_changed(const Path& path);
+
+// Throws limit.exceeded for a file of more than `most` bytes.
+std::string read_file(FileSystem& fs, const Path& path, std::uint64_t most);
+Json read_json(FileSystem& fs, const Path& path);
+
+// Where `path` is written before it is complete.
+Path temporary_name(const Path& path);
+// After a crash the file is either as before or whole; on return it is durable.
+void publish_file(FileSystem& fs, const Path& path, std::string_view content);
+// Creates what is missing of the absolute `path`, durably.
+void make_directories(FileSystem& fs, const Path& path);
+// `path` itself or its nearest ancestor that exists.
+Path nearest_existing(FileSystem& fs, Path path);
+
+// Whether a name from a file, joined to a folder, stays within it, links apart.
+bool stays_inside(std::string_view relative);
+// For resolved paths. A folder is within itself.
+bool is_within(const Path& path, const Path& folder);
+
+}  // namespace checkpoint

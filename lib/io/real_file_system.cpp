@@ -1,0 +1,203 @@
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "io/file_system.h"
+
+namespace checkpoint {
+namespace {
+
+template <typename Result>
+Result checked(Result result, std::string_view action, const Path& path) {
+  if (result < 0) throw IoError(errno, action, path);
+  return result;
+}
+
+void check(const std::error_code& error, std::string_view action, const Path& path) {
+  if (error) throw IoError(error.value(), action, path);
+}
+
+bool errno_among(std::initializer_list<int> numbers) {
+  return std::ranges::find(numbers, errno) != numbers.end();
+}
+
+class Descriptor : public Lock {
+ public:
+  Descriptor(const Path& path, int flags)
+      : number_(checked(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666),
+                        (flags & O_CREAT) != 0 ? "create" : "open", path)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() override { ::close(number_); }
+
+  [[nodiscard]] int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+class RealFile : public File {
+ public:
+  RealFile(const Path& path, int flags) : path_(path), descriptor_(path, flags) {
+    struct stat status {};
+    checked(::fstat(descriptor_.get(), &status), "examine", path_);
+    if (S_ISDIR(status.st_mode)) throw IoError(EISDIR, "open", path_);
+    if (!S_ISREG(status.st_mode)) throw IoError(ESPIPE, "use the pipe or device", path_);
+  }
+
+  std::size_t read_at(std::uint64_t offset, MutableBytes into) override {
+    return static_cast<std::size_t>(
+        checked(::pread(descriptor_.get(), into.data(), into.size(), static_cast<off_t>(offset)),
+                "read", path_));
+  }
+
+  std::size_t write_at(std::uint64_t offset, Bytes bytes) override {
+    return static_cast<std::size_t>(
+        checked(::pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)),
+                "write", path_));
+  }
+
+  void resize(std::uint64_t size) override {
+    checked(::ftruncate(descriptor_.get(), static_cast<off_t>(size)), "resize", path_);
+  }
+
+  // Not posix_fallocate, which writes to every block where the file system has no such call.
+  void reserve(std::uint64_t size) override {
+    if (size == 0) return;
+    const int result = ::fallocate(descriptor_.get(), 0, 0, static_cast<off_t>(size));
+    if (!errno_among({EOPNOTSUPP, ENOSYS})) checked(result, "make room for", path_);
+  }
+
+  bool clone_from(const Path& source) override {
+    const Descriptor original(source, O_RDONLY);
+    return ::ioctl(descriptor_.get(), FICLONE, original.get()) == 0;
+  }
+
+  void sync() override { checked(::fsync(descriptor_.get()), "sync", path_); }
+
+ private:
+  Path path_;
+  Descriptor descriptor_;
+};
+
+FileType type_of(mode_t mode) {
+  if (S_ISREG(mode)) return FileType::kRegular;
+  if (S_ISDIR(mode)) return FileType::kDirectory;
+  return S_ISLNK(mode) ? FileType::kLink : FileType::kOther;
+}
+
+class RealFileSystem : public FileSystem {
+ public:
+  std::unique_ptr<File> open(const Path& path, Access access, Caching caching) override {
+    int flags = caching == Caching::kDirect ? O_DIRECT : 0;
+    if (access == Access::kUpdate) flags |= O_RDWR | O_NOFOLLOW;
+    if (access == Access::kCreate) flags |= O_RDWR | O_CREAT | O_EXCL;
+    return std::make_unique<RealFile>(path, flags);
+  }
+
+  FileInfo info(const Path& path, Links links) override {
+    struct stat status {};
+    const int result =
+        ::fstatat(AT_FDCWD, path.c_str(), &status, links == Links::kKeep ? AT_SYMLINK_NOFOLLOW : 0);
+    if (result < 0 && errno_among({ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG})) return {};
+    checked(result, "examine", path);
+    // Unsigned, so that a nonsensical date wraps around.
+    const std::uint64_t modified =
+        static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
+        static_cast<std::uint64_t>(status.st_mtim.tv_nsec);
+    return {.type = type_of(status.st_mode),
+            .size = static_cast<std::uint64_t>(status.st_size),
+            .allocated = static_cast<std::uint64_t>(status.st_blocks) * 512,
+            .modified_ns = static_cast<std::int64_t>(modified),
+            .device = status.st_dev,
+            .inode = status.st_ino,
+            .links = status.st_nlink};
+  }
+
+  std::vector<std::string> list(const Path& directory) override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
+         entry.increment(error)) {
+      names.push_back(entry->path().filename());
+    }
+    check(error, "list", directory);
+    std::ranges::sort(names);
+    return names;
+  }
+
+  Path link_target(const Path& link) override {
+    std::error_code error;
+    Path target = std::filesystem::read_symlink(link, error);
+    check(error, "read the link", link);
+    return target;
+  }
+
+  Path resolve(const Path& path) override {
+    std::error_code error;
+    Path resolved = std::filesystem::absolute(path, error);
+    if (!error) resolved = std::filesystem::weakly_canonical(resolved, error);
+    // Again, since folding "missing/.." away can bring a link into the part that exists.
+    if (!error) resolved = std::filesystem::weakly_canonical(resolved, error);
+    check(error, "resolve", path);
+    return resolved.has_filename() ? resolved : resolved.parent_path();
+  }
+
+  Volume volume(const Path& path) override {
+    struct statfs status {};
+    checked(::statfs(path.c_str(), &status), "measure the free space of", path);
+    return {.free_bytes = status.f_bavail * static_cast<std::uint64_t>(status.f_frsize),
+            .in_memory = status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC};
+  }
+
+  void make_directory(const Path& path) override {
+    checked(::mkdir(path.c_str(), 0777), "create the folder", path);
+  }
+
+  void remove(const Path& path) override {
+    std::error_code error;
+    std::filesystem::remove(path, error);
+    check(error, "remove", path);
+  }
+
+  void rename(const Path& from, const Path& to) override {
+    checked(::rename(from.c_str(), to.c_str()), "put in place", to);
+  }
+
+  bool hard_link(const Path& existing, const Path& name) override {
+    const int result =
+        ::linkat(AT_FDCWD, existing.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW);
+    if (result < 0 && errno_among({EXDEV, EPERM, EMLINK, EOPNOTSUPP, ENOSYS})) return false;
+    return checked(result, "link", name) == 0;
+  }
+
+  void sync_directory(const Path& path) override {
+    const int result = ::fsync(Descriptor(path, O_RDONLY | O_DIRECTORY).get());
+    // Some network file systems cannot sync a folder, and say so with EINVAL.
+    if (errno != EINVAL) checked(result, "sync", path);
+  }
+
+  std::unique_ptr<Lock> try_lock(const Path& path) override {
+    auto descriptor = std::make_unique<Descriptor>(path, O_RDONLY);
+    // Any other failure is a file system without locks, where work goes on unlocked.
+    if (::flock(descriptor->get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) return nullptr;
+    return descriptor;
+  }
+};
+
+}  // namespace
+
+FileSystem& real_file_system() {
+  static RealFileSystem instance;
+  return instance;
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,84 @@
+#include "pipeline/range_reader.h"
+
+#include <algorithm>
+
+namespace checkpoint {
+namespace {
+
+// Reading this much that is not wanted costs about as much as one more request.
+constexpr std::uint64_t kLargestGap = 32 << 10;
+
+bool is_aligned(const Request& request) {
+  const auto address = reinterpret_cast<std::uintptr_t>(request.into.data());
+  return (request.offset | request.into.size() | address) % kPageBytes == 0;
+}
+
+}  // namespace
+
+RangeReader::RangeReader(FileSystem& fs, std::span<const SourceFile> sources,
+                         std::size_t block_bytes)
+    : fs_(fs), sources_(sources), staging_(block_bytes + kPageBytes) {}
+
+OpenFile& RangeReader::open(FileId file) {
+  if (!file_ || open_id_ != file) {
+    file_.emplace(fs_, sources_[file].path, Access::kRead, Caching::kDirect);
+    open_id_ = file;
+    require_unchanged(fs_, sources_[file]);
+  }
+  return *file_;
+}
+
+void RangeReader::read_together(std::span<const Request> requests, std::uint64_t end) {
+  const std::uint64_t start = round_down(requests.front().offset, kPageBytes);
+  const MutableBytes pages = staging_.bytes().first(round_up(end - start, kPageBytes));
+  open(requests.front().file).read(start, pages, end - start);
+  for (const Request& request : requests) {
+    std::ranges::copy(pages.subspan(request.offset - start, request.into.size()),
+                      request.into.begin());
+  }
+}
+
+void RangeReader::read_alone(const Request& request) {
+  if (is_aligned(request)) {
+    open(request.file).read(request.offset, request.into, request.into.size());
+    return;
+  }
+  const std::size_t most = staging_.bytes().size() - kPageBytes;
+  for (std::size_t done = 0; done < request.into.size(); done += most) {
+    const Request part{request.file, request.offset + done,
+                       request.into.subspan(done, std::min(most, request.into.size() - done))};
+    read_together({&part, 1}, part.end());
+  }
+}
+
+void RangeReader::read(std::span<Request> requests) {
+  std::ranges::sort(requests, {},
+                    [](const Request& request) { return std::pair(request.file, request.offset); });
+  while (!requests.empty()) {
+    const Request& first = requests.front();
+    const std::uint64_t limit = round_down(first.offset, kPageBytes) + staging_.bytes().size();
+    std::uint64_t end = first.end();
+    std::size_t count = 1;
+    for (; count < requests.size(); ++count) {
+      const Request& next = requests[count];
+      if (next.file != first.file || next.offset > end + kLargestGap) break;
+      if (std::max(end, next.end()) > limit) break;
+      end = std::max(end, next.end());
+    }
+    if (count == 1) {
+      read_alone(first);
+    } else {
+      read_together(requests.first(count), end);
+    }
+    requests = requests.subspan(count);
+  }
+}
+
+void require_unchanged(FileSystem& fs, const SourceFile& source) {
+  const FileInfo now = fs.info(source.path, Links::kFollow);
+  if (now.size != source.info.size || now.modified_ns != source.info.modified_ns) {
+    fail_changed(source.path);
+  }
+}
+
+}  // namespace checkpoint

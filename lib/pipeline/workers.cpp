@@ -1,0 +1,93 @@
+#include "pipeline/workers.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/findings.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr std::chrono::milliseconds kTick{100};
+
+class Crew {
+ public:
+  Crew(const Job& job, const Controls& controls) : job_(job), controls_(controls) {}
+
+  void run() {
+    tell_progress();
+    std::vector<std::jthread> threads;
+    guarded([&] {
+      while (threads.size() < std::min(job_.threads, job_.tasks)) {
+        threads.emplace_back([this] { work(); });
+      }
+      while (!wait_for(threads.size())) {
+        check_stop(controls_);
+        tell_progress();
+      }
+    });
+    threads.clear();
+    if (failure_) std::rethrow_exception(failure_);
+    tell_progress();
+  }
+
+ private:
+  void guarded(const std::function<void()>& step) {
+    try {
+      step();
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      if (!failure_) failure_ = std::current_exception();
+      meter_.abandon();
+    }
+  }
+
+  void work() {
+    guarded([&] {
+      const Worker worker = job_.make_worker();
+      for (std::size_t task = next_++; task < job_.tasks && meter_.advance(0); task = next_++) {
+        check_stop(controls_);
+        worker(task, meter_);
+      }
+    });
+    const std::scoped_lock lock(mutex_);
+    ++finished_;
+    changed_.notify_one();
+  }
+
+  bool wait_for(std::size_t threads) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_for(lock, kTick, [&] { return finished_ == threads; });
+  }
+
+  void tell_progress() const {
+    Progress progress = job_.start;
+    progress.done_bytes += meter_.done();
+    if (controls_.on_progress) controls_.on_progress(progress);
+  }
+
+  const Job& job_;
+  const Controls& controls_;
+  Meter meter_;
+  std::atomic<std::size_t> next_ = 0;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::size_t finished_ = 0;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+void run_job(const Job& job, const Controls& controls) { Crew(job, controls).run(); }
+
+void check_stop(const Controls& controls) {
+  if (controls.stop == nullptr || !*controls.stop) return;
+  fail(code::kInterrupted, {.message = "interrupted", .fix = "run the same command again"});
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,50 @@
+// A few threads working through numbered tasks, watched by the calling thread.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "checkpoint/controls.h"
+
+namespace checkpoint {
+
+// Enough requests in flight to keep a disk busy while some threads hash or copy.
+inline constexpr std::size_t kIoThreads = 8;
+
+// Where a task counts the bytes that it has dealt with.
+class Meter {
+ public:
+  // False once the job is being abandoned: a long task should then return.
+  bool advance(std::uint64_t bytes) {
+    done_ += bytes;
+    return !abandoned_;
+  }
+  void abandon() { abandoned_ = true; }
+  [[nodiscard]] std::uint64_t done() const { return done_; }
+
+ private:
+  std::atomic<std::uint64_t> done_ = 0;
+  std::atomic<bool> abandoned_ = false;
+};
+
+using Worker = std::function<void(std::size_t task, Meter& meter)>;
+
+struct Job {
+  Progress start;
+  std::size_t tasks = 0;
+  // Called once on each thread, so that a worker can own its buffers.
+  std::function<Worker()> make_worker;
+  std::size_t threads = kIoThreads;
+};
+
+// Hands out tasks in order. Rethrows the first failure, or throws run.interrupted, once every
+// thread has stopped.
+void run_job(const Job& job, const Controls& controls);
+
+// Throws run.interrupted if the caller has asked to stop.
+void check_stop(const Controls& controls);
+
+}  // namespace checkpoint

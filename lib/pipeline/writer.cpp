@@ -1,0 +1,187 @@
+#include "pipeline/writer.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace checkpoint {
+
+using Clock = std::chrono::steady_clock;
+
+Writer::Writer(FileSystem& fs, const Plan& plan, WriteOptions options,
+               const std::vector<DoneBlock>& earlier)
+    : fs_(fs), plan_(plan), options_(std::move(options)), checksums_(plan.blank_checksums()) {
+  for (const FileChecksums& file : checksums_.files) {
+    states_.push_back({.done = std::vector<bool>(file.blocks.size())});
+  }
+  take_over(earlier);
+}
+
+Path Writer::path_of(std::size_t file) const {
+  return options_.folder / plan_.files[file].layout.name;
+}
+
+void Writer::examine(std::size_t file) {
+  const OutputFile& planned = plan_.files[file];
+  const FileInfo info = fs_.info(path_of(file), Links::kKeep);
+  FileState& state = states_[file];
+  state.linked = planned.twin && info.is_same_as(plan_.sources[*planned.twin].info);
+  // Writing into a file that has another name would change that one too.
+  state.kept = info.is_file() && info.size == planned.layout.size() &&
+               (state.linked ? options_.link_twins : info.links == 1);
+  state.linked &= state.kept;
+}
+
+void Writer::take_over(const std::vector<DoneBlock>& earlier) {
+  std::set<std::size_t> examined;
+  for (const DoneBlock& block : earlier) {
+    if (block.file >= states_.size()) continue;
+    if (examined.insert(block.file).second) examine(block.file);
+    FileState& state = states_[block.file];
+    if (!state.kept || block.number >= state.done.size() || state.done[block.number]) continue;
+    FileChecksums& file = checksums_.files[block.file];
+    if (block.digests.size() != file.blocks[block.number].size()) continue;
+    file.blocks[block.number] = block.digests;
+    state.done[block.number] = true;
+    resumed_.push_back(block);
+    resumed_bytes_ +=
+        std::min(plan_.block_bytes, file.layout.size() - block.number * plan_.block_bytes);
+  }
+}
+
+std::uint64_t Writer::space_needed() const {
+  const FileInfo volume = fs_.info(nearest_existing(fs_, options_.folder), Links::kFollow);
+  std::uint64_t needed = 0;
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    const OutputFile& file = plan_.files[i];
+    if (options_.link_twins && file.twin &&
+        plan_.sources[*file.twin].info.device == volume.device) {
+      continue;
+    }
+    const std::uint64_t bytes = round_up(file.layout.size(), kPageBytes);
+    const std::uint64_t held = states_[i].kept ? fs_.info(path_of(i), Links::kKeep).allocated : 0;
+    needed += bytes - std::min(bytes, held);
+  }
+  return needed;
+}
+
+bool Writer::keeps(std::string_view name) const {
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    if (states_[i].kept && plan_.files[i].layout.name == name) return true;
+  }
+  return false;
+}
+
+std::vector<std::string> Writer::unlinked_tables() const {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    const OutputFile& file = plan_.files[i];
+    if (file.layout.role == FileRole::kTable && !states_[i].linked)
+      names.push_back(file.layout.name);
+  }
+  return names;
+}
+
+void Writer::begin() {
+  // Written anew, so that it no longer vouches for files that are about to be made again.
+  const std::string text = journal_line(options_.header) + journal_lines(resumed_);
+  publish_file(fs_, options_.journal, text);
+  journal_bytes_ = text.size();
+}
+
+void Writer::create(std::size_t file) {
+  const OutputFile& planned = plan_.files[file];
+  FileState& state = states_[file];
+  if (planned.twin && options_.link_twins) {
+    state.linked = fs_.hard_link(plan_.sources[*planned.twin].path, path_of(file));
+    if (state.linked) return;
+  }
+  const OpenFile created(fs_, path_of(file), Access::kCreate);
+  state.cloned = planned.twin && created->clone_from(plan_.sources[*planned.twin].path);
+  if (state.cloned) return;
+  // Up front, so that a full disk shows now and writes need not extend the file one at a time.
+  created->reserve(planned.layout.size());
+  created->resize(planned.layout.size());
+}
+
+void Writer::create_files() {
+  std::set<Path> folders;
+  // Never overwritten in place: an old file may be a link into the source.
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    if (!states_[i].kept) fs_.remove(path_of(i));
+  }
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    const Path folder = path_of(i).parent_path();
+    if (folders.insert(folder).second) make_directories(fs_, folder);
+    if (!states_[i].kept) create(i);
+  }
+  // Before the journal vouches for a name, that name must mean the new file.
+  for (const Path& folder : folders) fs_.sync_directory(folder);
+}
+
+void Writer::write_block(Gatherer& gatherer, const Block& block) {
+  const Bytes bytes = gatherer.gather(block);
+  const FileState& state = states_[block.file];
+  if (!state.linked && !state.cloned) write_block_to(fs_, path_of(block.file), block.offset, bytes);
+  FileChecksums& file = checksums_.files[block.file];
+  file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
+  const std::scoped_lock lock(pending_mutex_);
+  pending_.push_back({block.file, block.number, file.blocks[block.number]});
+}
+
+// The caller holds commit_mutex_, or the workers have ended.
+void Writer::commit() {
+  std::vector<DoneBlock> blocks;
+  {
+    const std::scoped_lock lock(pending_mutex_);
+    blocks.swap(pending_);
+  }
+  // After a failed sync the kernel forgets what it could not write, and the next sync succeeds.
+  if (blocks.empty() || sync_failed_) return;
+  sync_failed_ = true;
+  std::set<std::size_t> files;
+  for (const DoneBlock& block : blocks) {
+    if (files.insert(block.file).second) OpenFile(fs_, path_of(block.file), Access::kRead)->sync();
+  }
+  const std::string lines = journal_lines(blocks);
+  OpenFile journal(fs_, options_.journal, Access::kUpdate);
+  journal.write(journal_bytes_, bytes_of(lines));
+  journal->sync();
+  journal_bytes_ += lines.size();
+  sync_failed_ = false;
+  last_commit_ = Clock::now();
+}
+
+Checksums Writer::write(const Controls& controls) {
+  create_files();
+  std::vector<Block> blocks;
+  for (std::size_t i = 0; i < states_.size(); ++i) {
+    append_blocks(blocks, i, plan_.files[i].layout.size(), plan_.block_bytes);
+  }
+  std::erase_if(blocks, [&](const Block& block) { return states_[block.file].done[block.number]; });
+
+  last_commit_ = Clock::now();
+  const auto make_worker = [&]() -> Worker {
+    return [&, gatherer = std::make_shared<Gatherer>(fs_, plan_)](std::size_t task, Meter& meter) {
+      write_block(*gatherer, blocks[task]);
+      meter.advance(blocks[task].bytes);
+      const std::unique_lock turn(commit_mutex_, std::try_to_lock);
+      if (turn && Clock::now() - last_commit_ >= options_.tuning.commit_interval) commit();
+    };
+  };
+  // A stop does not wait for one more commit: that could take long, and would save two seconds.
+  run_job({.start = {options_.activity, resumed_bytes_, plan_.total_bytes()},
+           .tasks = blocks.size(),
+           .make_worker = make_worker,
+           .threads = options_.tuning.threads},
+          controls);
+  commit();
+  for (const SourceFile& source : plan_.sources) require_unchanged(fs_, source);
+  return std::move(checksums_);
+}
+
+void write_block_to(FileSystem& fs, const Path& path, std::uint64_t offset, Bytes block) {
+  const Caching caching = block.size() % kPageBytes == 0 ? Caching::kDirect : Caching::kBuffered;
+  OpenFile(fs, path, Access::kUpdate, caching).write(offset, block);
+}
+
+}  // namespace checkpoint

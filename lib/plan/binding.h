@@ -1,0 +1,44 @@
+// A schema matched with a catalog: each source tensor is used, dropped by a rule, or reported.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "plan/content.h"
+#include "plan/problems.h"
+#include "schema/schema.h"
+
+namespace checkpoint {
+
+struct BoundTensor {
+  PlannedTensor tensor;
+  const TensorSpec* spec = nullptr;
+};
+
+struct Tally {
+  std::size_t tensors = 0;
+  std::uint64_t bytes = 0;
+  std::string first;
+
+  void count(const StoredTensor& tensor);
+};
+
+struct Binding {
+  std::vector<BoundTensor> tensors;  // those whose sources are all there and right
+  std::size_t used = 0;              // source tensors, the table's apart
+  std::map<std::string, Tally> dropped;
+  std::map<FileId, Tally> lost;  // needed, but in a faulty file
+  std::vector<Problem> problems;
+  std::vector<bool> file_is_needed;
+  bool complete = true;
+};
+
+// Leaves the PLE table's tensors to its census. The result points into `schema`.
+Binding bind_tensors(const Schema& schema, const Catalog& catalog);
+
+// The source tensor of this name, in any of the schema's spellings.
+const StoredTensor* find_source(const Schema& schema, const Catalog& catalog,
+                                const std::string& name);
+
+}  // namespace checkpoint

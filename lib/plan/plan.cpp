@@ -1,0 +1,56 @@
+#include "plan/plan.h"
+
+#include <fmt/core.h>
+
+namespace checkpoint {
+
+PlannedTensor as_stored(const StoredTensor& tensor) {
+  return {std::string(tensor.name), tensor.dtype, *tensor.shape,
+          single_extent(tensor.bytes, Copied{tensor.file, tensor.offset})};
+}
+
+void OutputFile::append(RegionKind kind, std::string name, const ContentPtr& content) {
+  if (layout.append(kind, std::move(name), content->size())) fills.push_back({content});
+}
+
+FileId Plan::add_source(Path path, const FileInfo& info) {
+  sources.push_back({std::move(path), info});
+  return static_cast<FileId>(sources.size() - 1);
+}
+
+std::uint64_t Plan::total_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const OutputFile& file : files) bytes += file.layout.size();
+  return bytes;
+}
+
+Checksums Plan::blank_checksums() const {
+  Checksums checksums{block_bytes};
+  for (const OutputFile& file : files) checksums.add_blank(file.layout);
+  return checksums;
+}
+
+std::string Plan::identity() const {
+  std::string facts = fmt::format("{}\n", block_bytes);
+  for (const SourceFile& source : sources) {
+    facts += fmt::format("{} {} {}\n", source.path.filename().string(), source.info.size,
+                         source.info.modified_ns);
+  }
+  for (const OutputFile& file : files) {
+    facts += file.layout.name + '\n';
+    for (const Region& region : file.layout.regions) {
+      facts += fmt::format("{} {}\n", region.bytes, region.name);
+    }
+  }
+  return hex_digest_of(facts);
+}
+
+Plan start_plan(const Catalog& catalog) {
+  Plan plan;
+  for (const CatalogFile& file : catalog.files()) {
+    plan.add_source(catalog.folder() / file.name, file.info);
+  }
+  return plan;
+}
+
+}  // namespace checkpoint

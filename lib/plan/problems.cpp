@@ -1,0 +1,110 @@
+#include "plan/problems.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "schema/dialects/module_set.h"
+
+namespace checkpoint {
+namespace {
+
+using Kind = Problem::Kind;
+using Group = std::vector<const Problem*>;
+
+struct Lines {
+  std::vector<std::string> details;
+  std::set<std::string> files;
+
+  void add(std::string line, const Group& problems) {
+    details.push_back(std::move(line));
+    for (const Problem* problem : problems) {
+      if (!problem->file.empty()) files.insert(problem->file);
+    }
+  }
+};
+
+// Its weight has another scheme's type, or it has another scheme's tensors.
+bool shows_another_scheme(const Problem* problem) {
+  const std::string_view role = split(problem->tensor, '.').back();
+  if (problem->kind == Kind::kType) return problem->declared && role == "weight";
+  return problem->kind == Kind::kUnexpected && role.starts_with("weight_");
+}
+
+bool is_stored_otherwise(const Group& module) {
+  const auto has = [&](Kind kind) { return std::ranges::count(module, kind, &Problem::kind) > 0; };
+  const auto is_quantized = [](const Problem* problem) {
+    return problem->declared.value_or(Encoding::kPlain) != Encoding::kPlain;
+  };
+  const bool has_spare_weight = std::ranges::any_of(module, [](const Problem* problem) {
+    return problem->kind == Kind::kUnexpected && problem->tensor.ends_with(".weight");
+  });
+  if (has_spare_weight) return has(Kind::kMissing) && std::ranges::any_of(module, is_quantized);
+  return std::ranges::any_of(module, shows_another_scheme);
+}
+
+std::string describe_module(std::string_view name, const Group& module) {
+  std::optional<Encoding> declared;
+  std::vector<std::string> facts;
+  for (const Problem* problem : module) {
+    if (problem->declared) declared = problem->declared;
+    const std::string_view role = split(problem->tensor, '.').back();
+    if (problem->kind == Kind::kMissing) {
+      facts.push_back(fmt::format("no {}", role));
+    } else {
+      facts.push_back(fmt::format("{}: {}", role, problem->detail));
+    }
+  }
+  return fmt::format("{}: {}{}", name,
+                     declared ? fmt::format("declared {}; ", describe(*declared)) : "",
+                     joined(facts, "; "));
+}
+
+}  // namespace
+
+void report_problems(Report& report, const Path& folder, const std::vector<Problem>& problems,
+                     const FixMaker& fix) {
+  std::map<std::string_view, Group> modules;
+  for (const Problem& problem : problems)
+    modules[parent_module(problem.tensor)].push_back(&problem);
+
+  Lines schemes;
+  std::map<Kind, Lines> others;
+  for (const auto& [name, module] : modules) {
+    if (is_stored_otherwise(module)) {
+      schemes.add(describe_module(name, module), module);
+      continue;
+    }
+    for (const Problem* problem : module) {
+      others[problem->kind == Kind::kType ? Kind::kShape : problem->kind].add(
+          fmt::format("{}: {}", problem->tensor, problem->detail), {problem});
+    }
+  }
+
+  // Where the files agree with each other but not with the config, the config is the suspect.
+  const auto tell = [&](const Code& code, Lines& lines, std::string_view noun,
+                        std::string_view complaint, bool suspect_config) {
+    if (lines.details.empty()) return;
+    std::vector<std::string> files(lines.files.begin(), lines.files.end());
+    std::vector<std::string> to_mend = files;
+    if (suspect_config) to_mend.insert(to_mend.begin(), "config.json");
+    add(report, code,
+        {fmt::format("{} under {}: {}", counted(lines.details.size(), noun), folder.string(),
+                     complaint),
+         std::move(lines.details), std::move(files), fix(to_mend)});
+  };
+  tell(code::kQuantMismatch, schemes, "module", "not quantized as the config declares", true);
+  tell(code::kTensorMissing, others[Kind::kMissing], "tensor",
+       "missing, though config.json calls for it", false);
+  tell(code::kTensorMismatch, others[Kind::kShape], "tensor",
+       "not of the type and shape that config.json calls for", true);
+  tell(code::kTensorUnexpected, others[Kind::kUnexpected], "tensor",
+       "no part of the model that config.json describes", true);
+  tell(code::kTensorDuplicate, others[Kind::kDuplicate], "tensor",
+       "stored twice, with nothing to decide which counts", false);
+}
+
+}  // namespace checkpoint

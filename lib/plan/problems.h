@@ -1,0 +1,27 @@
+// Tensors that are not as the config says, reported by root cause.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalog/faults.h"
+#include "schema/scheme.h"
+
+namespace checkpoint {
+
+struct Problem {
+  enum class Kind { kMissing, kType, kShape, kUnexpected, kDuplicate };
+
+  Kind kind = Kind::kMissing;
+  std::string tensor;
+  std::string file;  // empty if none is involved
+  std::string detail;
+  std::optional<Encoding> declared;  // of its module, where quantization has a say
+};
+
+// A module stored in another scheme than declared is one line, not one for each of its tensors.
+void report_problems(Report& report, const Path& folder, const std::vector<Problem>& problems,
+                     const FixMaker& fix);
+
+}  // namespace checkpoint

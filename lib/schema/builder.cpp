@@ -1,0 +1,121 @@
+#include "schema/builder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/limits.h"
+#include "base/text.h"
+
+namespace checkpoint {
+
+SchemaBuilder::SchemaBuilder(const ModelConfig& config, SchemaOptions options)
+    : config_(config), options_(std::move(options)), dialect_(make_dialect(config)) {}
+
+std::uint64_t SchemaBuilder::layer_count() const {
+  const std::uint64_t layers = config_.text["num_hidden_layers"].dimension();
+  limit::enforce(layers, limit::kLayers, "num_hidden_layers", config_.text.file());
+  return layers;
+}
+
+void SchemaBuilder::map_prefix(std::string engine, std::string source) {
+  prefixes_.emplace_back(std::move(engine), std::move(source));
+}
+
+void SchemaBuilder::also_spelled(std::string usual, std::string other) {
+  schema_.respellings.push_back({std::move(usual), std::move(other)});
+}
+
+std::string SchemaBuilder::source_name(const std::string& name) const {
+  for (const auto& [engine, source] : prefixes_) {
+    if (name.starts_with(engine)) return source + name.substr(engine.size());
+  }
+  return name;
+}
+
+Scheme SchemaBuilder::scheme_of(const std::vector<std::string>& source_modules) {
+  const Scheme scheme = dialect_->scheme_of(source_modules.front());
+  for (const std::string& module : source_modules) {
+    if (dialect_->scheme_of(module) == scheme) continue;
+    refuse_quantization(config_.quantization,
+                        fmt::format("{} and {} are stored differently, but FreeToken joins them",
+                                    source_modules.front(), module));
+  }
+  if (!scheme.is_plain()) schema_.encodings.insert(scheme.encoding);
+  return scheme;
+}
+
+TensorSpec& SchemaBuilder::add(TensorSpec spec) {
+  const auto bytes = checked_byte_count(DType::kF32, spec.shape);
+  limit::enforce(bytes.value_or(~std::uint64_t{0}), limit::kBytes, "the size of " + spec.name,
+                 config_.root.file());
+  spec.part = spec.kind == TensorKind::kBank ? Part::kExperts : part_;
+  return schema_.tensors.emplace_back(std::move(spec));
+}
+
+TensorSpec& SchemaBuilder::copy(const std::string& name, Shape shape, DTypeSet types) {
+  const Recipe recipe = {Run{{copy_of({source_name(name), types, shape})}}};
+  return add({name, types, std::move(shape), {recipe}});
+}
+
+std::uint64_t SchemaBuilder::add_bank_layer(std::string format, std::uint64_t experts) {
+  experts_ += experts;
+  limit::enforce(experts_, limit::kExperts, "the number of experts", config_.root.file());
+  schema_.bank_formats.push_back(std::move(format));
+  return schema_.bank_formats.size() - 1;
+}
+
+void SchemaBuilder::extend_bank_vector(const std::string& name, Run run) {
+  auto vector = std::ranges::find(bank_vectors_, name, &TensorSpec::name);
+  if (vector == bank_vectors_.end()) {
+    vector =
+        bank_vectors_.insert(vector, {name, {DType::kF32}, {0}, {Recipe()}, TensorKind::kBank});
+  }
+  vector->shape.front() += run.repeat;
+  vector->recipes.front().push_back(std::move(run));
+}
+
+void SchemaBuilder::drop_prefixed(std::string reason, std::vector<std::string> affixes) {
+  schema_.drops.push_back(
+      {std::move(reason), [affixes = std::move(affixes)](std::string_view name) {
+         return std::ranges::any_of(affixes,
+                                    [&](const std::string& a) { return name.starts_with(a); });
+       }});
+}
+
+void SchemaBuilder::drop_suffixed(std::string reason, std::vector<std::string> affixes) {
+  schema_.drops.push_back(
+      {std::move(reason), [affixes = std::move(affixes)](std::string_view name) {
+         return std::ranges::any_of(affixes,
+                                    [&](const std::string& a) { return name.ends_with(a); });
+       }});
+}
+
+void SchemaBuilder::refuse(std::string_view what) const {
+  fail(code::kUnsupportedModel,
+       {.message = fmt::format("{}: unsupported model: {}", config_.root.file(), what),
+        .files = {config_.root.file()},
+        .fix = "use a release of the model that FreeToken serves"});
+}
+
+Schema SchemaBuilder::finish(std::string_view family) && {
+  for (TensorSpec& vector : bank_vectors_) {
+    if (vector.shape.front() != experts_) {
+      fail(code::kUnsupportedBackend,
+           {.message = fmt::format("the {} kernel cannot serve experts of several formats",
+                                   options_.nvfp4_kernel),
+            .fix = "leave out --quant-backend"});
+    }
+    add(std::move(vector));
+  }
+  drop_suffixed("KV-cache scale", {".k_scale", ".v_scale", ".q_scale", ".prob_scale"});
+  drop_suffixed("activation scale that no kernel reads", {".input_scale", ".input_global_scale"});
+  drop_suffixed("RoPE table, which the engine computes", {".rotary_emb.inv_freq"});
+  // The engine reads all weights before any bank, so this order makes loading sequential.
+  std::ranges::stable_sort(schema_.tensors, {}, &TensorSpec::kind);
+  schema_.family = family;
+  schema_.dialect = dialect_->name();
+  return std::move(schema_);
+}
+
+}  // namespace checkpoint

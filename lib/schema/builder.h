@@ -1,0 +1,59 @@
+// What a family describes itself to. Names are the engine's unless they say otherwise.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "schema/dialects/dialect.h"
+#include "schema/schema.h"
+
+namespace checkpoint {
+
+class SchemaBuilder {
+ public:
+  SchemaBuilder(const ModelConfig& config, SchemaOptions options);
+
+  [[nodiscard]] const ModelConfig& config() const { return config_; }
+  [[nodiscard]] const SchemaOptions& options() const { return options_; }
+  // num_hidden_layers, within the limit.
+  [[nodiscard]] std::uint64_t layer_count() const;
+
+  // Names that begin with `engine` begin with `source` in the download. The first match counts.
+  void map_prefix(std::string engine, std::string source);
+  void also_spelled(std::string usual, std::string other);
+  [[nodiscard]] std::string source_name(const std::string& name) const;
+  // The scheme that these modules of the download share. Throws if they differ.
+  Scheme scheme_of(const std::vector<std::string>& source_modules);
+
+  // Weights added from now on count towards `part`.
+  void set_part(Part part) { part_ = part; }
+  TensorSpec& add(TensorSpec spec);
+  // A tensor that is carried as it is stored.
+  TensorSpec& copy(const std::string& name, Shape shape, DTypeSet types = kFloats);
+  // Returns the number of this MoE layer among the banks.
+  std::uint64_t add_bank_layer(std::string format, std::uint64_t experts);
+  void set_table(TableSpec table) { schema_.table = std::move(table); }
+  // Extends the flat vector of this name, which has values for every MoE layer.
+  void extend_bank_vector(const std::string& name, Run run);
+  // For source tensors that nothing uses: those that begin, or end, with one of `affixes`.
+  void drop_prefixed(std::string reason, std::vector<std::string> affixes);
+  void drop_suffixed(std::string reason, std::vector<std::string> affixes);
+
+  // `what` completes "unsupported model: ...".
+  [[noreturn]] void refuse(std::string_view what) const;
+
+  Schema finish(std::string_view family) &&;
+
+ private:
+  const ModelConfig& config_;
+  SchemaOptions options_;
+  std::unique_ptr<Dialect> dialect_;
+  std::vector<std::pair<std::string, std::string>> prefixes_;
+  Part part_ = Part::kDense;
+  std::uint64_t experts_ = 0;
+  std::vector<TensorSpec> bank_vectors_;
+  Schema schema_;
+};
+
+}  // namespace checkpoint

@@ -1,0 +1,40 @@
+#include "schema/families/registry.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace checkpoint {
+
+namespace family {
+Family llama(), mistral(), qwen2(), qwen3(), qwen3_moe();
+Family qwen3_5();
+Family qwen4_exp();
+}  // namespace family
+
+std::span<const Family> families() {
+  static const std::vector<Family> kFamilies = {
+      family::qwen4_exp(), family::qwen3_5(), family::qwen3_moe(), family::qwen3(),
+      family::qwen2(),     family::llama(),   family::mistral(),
+  };
+  return kFamilies;
+}
+
+const Family& family_of(const ModelConfig& config) {
+  std::vector<std::string> names;
+  for (const Family& family : families()) {
+    if (std::ranges::count(family.architectures, config.architecture) > 0) return family;
+    names.emplace_back(family.name);
+  }
+  fail(
+      code::kUnsupportedModel,
+      {.message = fmt::format("{}: unsupported model {}{}", config.root.file(), config.architecture,
+                              config.model_type.empty() ? "" : " (" + config.model_type + ")"),
+       .details = {"Supported families: " + joined(names)},
+       .files = {config.root.file()},
+       .fix = "if FreeToken serves this model, convert it with its own `ft checkpoint`"});
+}
+
+}  // namespace checkpoint

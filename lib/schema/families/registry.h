@@ -1,0 +1,24 @@
+// The model families. Adding one takes a file in this folder and a line in registry.cpp.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "schema/config.h"
+
+namespace checkpoint {
+
+class SchemaBuilder;
+
+struct Family {
+  std::string_view name;
+  std::vector<std::string_view> architectures;
+  void (*describe)(SchemaBuilder&);
+};
+
+std::span<const Family> families();
+// By the first entry of `architectures`, as the engine chooses. Throws unsupported.model.
+const Family& family_of(const ModelConfig& config);
+
+}  // namespace checkpoint

@@ -1,0 +1,50 @@
+#include "schema/schema.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "schema/builder.h"
+#include "schema/families/registry.h"
+
+namespace checkpoint {
+
+Piece copy_of(Input input) {
+  const std::uint64_t elements = element_count(input.shape);
+  return {elements, {std::move(input)}};
+}
+
+BankFormats Schema::banks() const {
+  if (bank_formats.empty()) return {};
+  const auto layers_with = [&](const std::string& format) {
+    return std::ranges::count(bank_formats, format);
+  };
+  BankFormats formats{.common = *std::ranges::max_element(bank_formats, {}, layers_with),
+                      .layers = bank_formats.size()};
+  if (layers_with(formats.common) < std::ssize(bank_formats)) formats.per_layer = bank_formats;
+  return formats;
+}
+
+std::string Schema::quantization() const {
+  std::vector<std::string> names;
+  for (const Encoding encoding : encodings) names.emplace_back(describe(encoding));
+  return names.empty() ? dialect : fmt::format("{} ({})", joined(names), dialect);
+}
+
+Schema make_schema(const ModelConfig& config, const SchemaOptions& options) {
+  const Family& family = family_of(config);
+  SchemaBuilder builder(config, options);
+  family.describe(builder);
+  return std::move(builder).finish(family.name);
+}
+
+std::string name_at(std::string_view pattern, std::uint64_t repetition) {
+  std::string name(pattern);
+  if (const auto slot = name.find("{}"); slot != std::string::npos) {
+    name.replace(slot, 2, std::to_string(repetition));
+  }
+  return name;
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,37 @@
+// A safetensors download, examined from its headers. Conversion and verification share this, so
+// they find the same.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "hub/record.h"
+#include "plan/binding.h"
+#include "ple/census.h"
+#include "source/companions.h"
+
+namespace checkpoint {
+
+// Its members point into each other, so it stays where it is made.
+struct Download {
+  Listing listing;
+  HubRecord hub;
+  Catalog catalog{{}};
+  Companions companions;
+  std::optional<Schema> schema;
+  Binding binding;
+  std::optional<Census> census;
+
+  [[nodiscard]] const Path& folder() const { return listing.folder; }
+  [[nodiscard]] FixMaker refetch() const;
+};
+
+// Lists the files and reads the headers. Throws if `path` is no download or has no tensors.
+std::unique_ptr<Download> scan_source(FileSystem& fs, const Path& path);
+
+// Adds the checks "config", "files", "tensors", "ple" and "tokenizer". Null if there was nothing
+// to examine.
+std::unique_ptr<Download> examine_download(FileSystem& fs, const Path& path,
+                                           const SchemaOptions& options, Report& report);
+
+}  // namespace checkpoint

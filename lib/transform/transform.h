@@ -1,0 +1,40 @@
+// A small computation between source tensors and output bytes.
+//
+// Output is made in units of a fixed number of elements. Each operand is cut into as many equal
+// parts as there are units, unless it is needed whole. So any run of units can be made on its own,
+// which lets a transform of any size stream through fixed blocks.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "base/bytes.h"
+#include "base/dtype.h"
+
+namespace checkpoint {
+
+struct Operand {
+  DType type = DType::kU8;
+  Bytes bytes;  // the parts for this call's units, or the whole tensor
+
+  [[nodiscard]] std::size_t count() const { return bytes.size() / byte_width(type); }
+};
+
+struct TransformCall {
+  std::span<const Operand> operands;
+  std::uint64_t first_unit = 0;
+  std::uint64_t units = 0;
+  DType type = DType::kU8;  // of the output
+  MutableBytes out;
+};
+
+struct Transform {
+  std::uint64_t unit_elements = 1;
+  // Called from several threads at once.
+  std::function<void(const TransformCall&)> apply;
+};
+
+using TransformPtr = std::shared_ptr<const Transform>;
+
+}  // namespace checkpoint

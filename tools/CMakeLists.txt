@@ -1,0 +1,10 @@
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_library(checkpoint_cli STATIC ${cli_sources})
+target_include_directories(checkpoint_cli PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(checkpoint_cli PUBLIC checkpoint_internal PRIVATE CLI11::CLI11)
+
+foreach(tool ft-checkpoint)
+  file(GLOB sources CONFIGURE_DEPENDS ${tool}/*.cpp)
+  add_executable(${tool} ${sources})
+  target_link_libraries(${tool} PRIVATE checkpoint_cli)
+endforeach()

@@ -1,0 +1,142 @@
+#include "cli/arguments.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "base/findings.h"
+#include "base/text.h"
+#include "checkpoint/version.h"
+
+namespace checkpoint::cli {
+namespace {
+
+class HelpLayout : public CLI::Formatter {
+ public:
+  explicit HelpLayout(Help help) : help_(std::move(help)) { column_width(26); }
+
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    std::string usage = "\nUsage:\n";
+    for (const std::string_view form : split(help_.usage, '\n')) {
+      usage += fmt::format("  {} {}\n", help_.program, form);
+    }
+    return usage;
+  }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_option_text().empty() ? "" : " " + option->get_option_text();
+  }
+
+  std::string make_description(const CLI::App* /*app*/) const override {
+    return help_.summary + '\n';
+  }
+
+  std::string make_footer(const CLI::App* /*app*/) const override {
+    return fmt::format(
+        "\nExamples:\n{}\n\nExit codes:\n"
+        "  0 good, 1 damaged or not servable, 2 wrong usage,\n"
+        "  3 could not do it (I/O error, no space, unsupported), 130 interrupted\n",
+        help_.examples);
+  }
+
+ private:
+  Help help_;
+};
+
+}  // namespace
+
+Arguments::Arguments(const Help& help)
+    : program_(help.program), app_(std::make_unique<CLI::App>(help.summary, help.program)) {
+  app_->formatter(std::make_shared<HelpLayout>(help));
+  // The last of a repeated option counts, as in the engine's own tools.
+  app_->option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  app_->set_help_flag("-h,--help", "Show this help");
+  app_->set_version_flag("--version", fmt::format("{} {}", program_, version()))
+      ->description("Show the version");
+  flag("--json", manners_.json, "Print one JSON object on stdout, and nothing else");
+  flag("-q,--quiet", manners_.quiet, "No progress, summary or notes");
+}
+
+Arguments::~Arguments() = default;
+
+void Arguments::flag(const std::string& name, bool& target, const std::string& help) {
+  app_->add_flag(name, target, help);
+}
+
+void Arguments::text(const std::string& name, const std::string& placeholder, std::string& target,
+                     const std::string& help) {
+  app_->add_option(name, target, help)->option_text(placeholder);
+}
+
+void Arguments::texts(const std::string& name, const std::string& placeholder, int count,
+                      std::vector<std::string>& target, const std::string& help) {
+  const auto keep = [&target](const CLI::results_t& values) {
+    target = values;
+    return true;
+  };
+  app_->add_option(name, keep, help)->option_text(placeholder)->expected(count);
+}
+
+void Arguments::optional_text(const std::string& name, const std::string& placeholder,
+                              std::string& target, const std::string& help) {
+  app_->add_option(name, target, help)->option_text(placeholder)->expected(0, 1);
+}
+
+void Arguments::choice(const std::string& name, const std::vector<std::string>& choices,
+                       std::string& target, const std::string& help) {
+  app_->add_option(name, target, help)
+      ->option_text(joined(choices, "|"))
+      ->check(CLI::IsMember(choices));
+}
+
+void Arguments::whole(const std::string& name, std::uint64_t least, std::uint64_t most,
+                      std::uint64_t& target, const std::string& help) {
+  // Not CLI11's own reading, which takes 010 for eight.
+  const auto read = [=, &target](const std::string& typed) {
+    const std::optional<std::uint64_t> value = parse_number(typed);
+    if (!value || *value < least || *value > most) {
+      throw CLI::ValidationError(
+          name, fmt::format("{} is no whole number from {} to {}", typed, least, most));
+    }
+    target = *value;
+  };
+  app_->add_option_function<std::string>(name, read, help)->option_text("N");
+}
+
+void Arguments::number(const std::string& name, double least, double most, double& target,
+                       const std::string& help) {
+  const auto read = [=, &target](const double& value) {
+    if (std::isnan(value) || value < least || value > most) {
+      throw CLI::ValidationError(name,
+                                 fmt::format("{} is not from {:g} to {:g}", value, least, most));
+    }
+    target = value;
+  };
+  app_->add_option_function<double>(name, read, help)->option_text("N");
+}
+
+void Arguments::exclude(const std::string& name, const std::vector<std::string>& others) {
+  for (const std::string& other : others) app_->get_option(name)->excludes(other);
+}
+
+std::optional<int> Arguments::parse(int argc, char** argv) {
+  try {
+    app_->parse(argc, argv);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app_->exit(error);
+    // Parsing may have stopped before it came to --json.
+    manners_.json = std::count(argv + 1, argv + argc, std::string_view("--json")) > 0;
+    return misuse(error.what());
+  }
+}
+
+bool Arguments::has(const std::string& name) const { return app_->count(name) > 0; }
+
+int Arguments::misuse(const std::string& message) const {
+  Report report;
+  add(report, code::kUsageInvalid, {.message = message, .fix = program_ + " --help"});
+  return Console(manners_, stderr).finish(report);
+}
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,62 @@
+// The command line. CLI11 is slow to compile, so it stays behind this class.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/console.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace checkpoint::cli {
+
+struct Help {
+  std::string program;
+  std::string summary;
+  std::string usage;  // a line for each form, without the program's name
+  std::string examples;
+};
+
+// Adds --json, --quiet, --help and --version to what a tool declares. A name without dashes is a
+// positional argument.
+class Arguments {
+ public:
+  explicit Arguments(const Help& help);
+  ~Arguments();
+
+  void flag(const std::string& name, bool& target, const std::string& help);
+  void text(const std::string& name, const std::string& placeholder, std::string& target,
+            const std::string& help);
+  void texts(const std::string& name, const std::string& placeholder, int count,
+             std::vector<std::string>& target, const std::string& help);
+  // The value may be left out, and is then empty.
+  void optional_text(const std::string& name, const std::string& placeholder, std::string& target,
+                     const std::string& help);
+  void choice(const std::string& name, const std::vector<std::string>& choices, std::string& target,
+              const std::string& help);
+  void whole(const std::string& name, std::uint64_t least, std::uint64_t most,
+             std::uint64_t& target, const std::string& help);
+  void number(const std::string& name, double least, double most, double& target,
+              const std::string& help);
+  // `name` cannot be given with any of `others`.
+  void exclude(const std::string& name, const std::vector<std::string>& others);
+
+  // The exit code if there is nothing more to do: after --help, --version or a usage error.
+  std::optional<int> parse(int argc, char** argv);
+  [[nodiscard]] bool has(const std::string& name) const;
+  [[nodiscard]] Manners manners() const { return manners_; }
+  // Reports a usage error and returns its exit code.
+  [[nodiscard]] int misuse(const std::string& message) const;
+
+ private:
+  std::string program_;
+  Manners manners_;
+  std::unique_ptr<CLI::App> app_;
+};
+
+}  // namespace checkpoint::cli

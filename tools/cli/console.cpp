@@ -1,0 +1,91 @@
+#include "cli/console.h"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "cli/render.h"
+
+namespace checkpoint::cli {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+void request_stop(int /*signal*/) { stop_requested = true; }
+
+// A second Ctrl-C ends the process at once, which is as safe as a power cut.
+void catch_signals() {
+  struct sigaction action {};
+  action.sa_handler = request_stop;
+  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
+  sigaction(SIGINT, &action, nullptr);
+  sigaction(SIGTERM, &action, nullptr);
+}
+
+}  // namespace
+
+Console::Console(Manners manners, std::FILE* findings_stream)
+    : manners_(manners), findings_stream_(findings_stream) {
+  // A reader that goes away, or a file-size limit, must not end a conversion without a word.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+Controls Console::controls() {
+  catch_signals();
+  Controls controls{.stop = &stop_requested};
+  if (!manners_.quiet) {
+    controls.on_progress = [this](const Progress& progress) { progress_.update(progress); };
+  }
+  return controls;
+}
+
+void Console::write(std::FILE* stream, std::string_view text) {
+  progress_.clear();
+  std::fwrite(text.data(), 1, text.size(), stream);
+  std::fflush(stream);
+}
+
+void Console::answer(std::string_view line) {
+  if (!manners_.json) write(stdout, printable(line) + '\n');
+}
+
+void Console::say(std::string_view line) {
+  if (!manners_.quiet) answer(line);
+}
+
+void Console::say_field(std::string_view label, std::string_view value) {
+  say(fmt::format("  {:<10} {}", label, value));
+}
+
+void Console::say_checks(const Report& report) {
+  if (manners_.quiet || manners_.json) return;
+  for (const Check& check : report.checks) write(stdout, render(check, style_of(stdout)));
+}
+
+void Console::show_findings(const Report& report) {
+  for (; !manners_.json && findings_shown_ < report.findings.size(); ++findings_shown_) {
+    const Finding& finding = report.findings[findings_shown_];
+    if (manners_.quiet && finding.severity == Severity::kNote) continue;
+    write(findings_stream_, render(finding, style_of(findings_stream_)));
+  }
+}
+
+int Console::finish(const Report& report) { return finish(report, JsonOut::object()); }
+
+int Console::finish(const Report& report, const JsonOut& fields) {
+  show_findings(report);
+  progress_.clear();
+  if (manners_.json) {
+    JsonOut object = to_json(report);
+    object.update(fields);
+    write(stdout, to_text(object, 2) + '\n');
+    // A caller that got no answer must not take that for a good one.
+    if (std::ferror(stdout) != 0 && report.ok()) return static_cast<int>(Status::kUnable);
+  }
+  return static_cast<int>(report.status());
+}
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,66 @@
+#include "cli/progress_line.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+
+#include "base/text.h"
+#include "cli/render.h"
+
+namespace checkpoint::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kRedrawInterval{200};
+constexpr std::chrono::milliseconds kLogInterval{5000};
+
+}  // namespace
+
+std::string duration_text(std::chrono::duration<double> duration) {
+  if (duration.count() < 60) return fmt::format("{:.1f} s", duration.count());
+  const long seconds = std::lround(duration.count());
+  if (seconds < 3600) return fmt::format("{} min {} s", seconds / 60, seconds % 60);
+  return fmt::format("{} h {} min", seconds / 3600, seconds / 60 % 60);
+}
+
+void ProgressLine::update(const Progress& progress) {
+  const Clock::time_point now = Clock::now();
+  if (progress.activity != activity_ || progress.done_bytes < last_bytes_) {
+    activity_ = progress.activity;
+    started_ = last_shown_ = now;
+    first_bytes_ = progress.done_bytes;
+  }
+  last_bytes_ = progress.done_bytes;
+  const bool on_terminal = ::isatty(STDERR_FILENO) != 0;
+  if (now - last_shown_ < (on_terminal ? kRedrawInterval : kLogInterval)) return;
+  last_shown_ = now;
+
+  std::string line = fmt::format("{}: {} of {}", activity_, byte_size(progress.done_bytes),
+                                 byte_size(progress.total_bytes));
+  if (progress.done_bytes > first_bytes_) {
+    const double rate = static_cast<double>(progress.done_bytes - first_bytes_) /
+                        std::chrono::duration<double>(now - started_).count();
+    const std::chrono::duration<double> left(
+        static_cast<double>(progress.total_bytes - progress.done_bytes) / rate);
+    line += fmt::format(" ({}%), {}/s, {} left", progress.done_bytes * 100 / progress.total_bytes,
+                        byte_size(static_cast<std::uint64_t>(rate)), duration_text(left));
+  }
+  if (!on_terminal) {
+    std::fputs((line + '\n').c_str(), stderr);
+    return;
+  }
+  // A line that wrapped could not be drawn over.
+  if (const std::size_t columns = style_of(stderr).columns; columns > 0) {
+    line.resize(std::min(line.size(), columns - 1));
+  }
+  std::fputs(fmt::format("\r{:<{}}", line, drawn_columns_).c_str(), stderr);
+  drawn_columns_ = line.size();
+}
+
+void ProgressLine::clear() {
+  if (drawn_columns_ > 0) std::fputs(fmt::format("\r{:{}}\r", "", drawn_columns_).c_str(), stderr);
+  drawn_columns_ = 0;
+}
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,116 @@
+#include "cli/render.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+
+namespace checkpoint::cli {
+namespace {
+
+constexpr std::size_t kMostDetails = 40;
+constexpr std::size_t kMostNoteDetails = 5;
+
+enum class Color { kRed = 31, kGreen = 32, kYellow = 33, kCyan = 36 };
+
+std::string painted(std::string_view text, Color color, Style style) {
+  if (!style.color) return std::string(text);
+  return fmt::format("\x1b[1;{}m{}\x1b[0m", static_cast<int>(color), text);
+}
+
+// Breaks at spaces. `used` columns of the first line are taken already.
+std::string wrapped(std::string_view text, std::size_t used, std::size_t indent, Style style) {
+  std::string lines;
+  const std::string shown = printable(text);
+  bool first = true;
+  for (const std::string_view word : split(shown, ' ')) {
+    if (!first && style.columns > 0 && used + 1 + word.size() > style.columns) {
+      lines += '\n' + std::string(indent, ' ');
+      used = indent;
+    } else if (!first) {
+      lines += ' ';
+      ++used;
+    }
+    first = false;
+    lines += word;
+    used += word.size();
+  }
+  return lines + '\n';
+}
+
+}  // namespace
+
+Style style_of(std::FILE* stream) {
+  winsize size{};
+  if (::ioctl(::fileno(stream), TIOCGWINSZ, &size) != 0) return {};
+  const char* no_color = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  const bool dumb = terminal != nullptr && std::string_view(terminal) == "dumb";
+  return {!dumb && (no_color == nullptr || *no_color == '\0'), size.ws_col};
+}
+
+std::string_view name_of(Severity severity) {
+  if (severity == Severity::kError) return "error";
+  return severity == Severity::kWarning ? "warning" : "note";
+}
+
+std::string_view name_of(CheckStatus status) {
+  if (status == CheckStatus::kPassed) return "passed";
+  return status == CheckStatus::kFailed ? "failed" : "skipped";
+}
+
+std::string render(const Finding& finding, Style style) {
+  const bool is_note = finding.severity == Severity::kNote;
+  const Color color = finding.severity == Severity::kError
+                          ? Color::kRed
+                          : (is_note ? Color::kCyan : Color::kYellow);
+  const std::string label = fmt::format("{}[{}]", name_of(finding.severity), finding.code);
+  std::string text =
+      painted(label, color, style) + ": " + wrapped(finding.message, label.size() + 2, 4, style);
+  const std::size_t shown =
+      std::min(finding.details.size(), is_note ? kMostNoteDetails : kMostDetails);
+  for (std::size_t i = 0; i < shown; ++i) text += "  " + wrapped(finding.details[i], 2, 4, style);
+  if (shown < finding.details.size()) {
+    text += fmt::format("  and {} more; --json lists all\n",
+                        with_commas(finding.details.size() - shown));
+  }
+  // Never wrapped, so that a command can be pasted.
+  if (!finding.fix.empty()) text += fmt::format("  fix: {}\n", printable(finding.fix));
+  return text;
+}
+
+std::string render(const Check& check, Style style) {
+  const Color color = check.status == CheckStatus::kPassed
+                          ? Color::kGreen
+                          : (check.status == CheckStatus::kFailed ? Color::kRed : Color::kYellow);
+  const std::string_view status = name_of(check.status);
+  const std::string start = fmt::format("  {:<10} {}", check.name, painted(status, color, style));
+  if (check.reason.empty()) return start + '\n';
+  constexpr std::size_t kReasonColumn = 22;
+  return start + std::string(9 - status.size(), ' ') +
+         wrapped(check.reason, kReasonColumn, kReasonColumn, style);
+}
+
+JsonOut to_json(const Report& report) {
+  JsonOut checks = JsonOut::array();
+  for (const Check& check : report.checks) {
+    checks.push_back({{"name", check.name}, {"status", name_of(check.status)}});
+    if (!check.reason.empty()) checks.back()["reason"] = check.reason;
+  }
+  JsonOut findings = JsonOut::array();
+  for (const Finding& finding : report.findings) {
+    const std::string details = joined(finding.details, "\n");
+    findings.push_back({{"code", finding.code},
+                        {"severity", name_of(finding.severity)},
+                        {"message", finding.message + (details.empty() ? "" : "\n") + details},
+                        {"files", finding.files},
+                        {"fix", finding.fix}});
+  }
+  return {{"schema", 1}, {"ok", report.ok()}, {"checks", checks}, {"findings", findings}};
+}
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,28 @@
+// Reports as text and as JSON.
+#pragma once
+
+#include <cstdio>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "checkpoint/report.h"
+
+namespace checkpoint::cli {
+
+struct Style {
+  bool color = false;
+  std::size_t columns = 0;  // 0 where lines are not wrapped, as in a pipe
+};
+
+Style style_of(std::FILE* stream);
+
+std::string_view name_of(Severity severity);
+std::string_view name_of(CheckStatus status);
+
+// Whole lines, with names escaped.
+std::string render(const Finding& finding, Style style);
+std::string render(const Check& check, Style style);
+
+nlohmann::ordered_json to_json(const Report& report);
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,61 @@
+#include "ft-checkpoint/convert_command.h"
+
+#include <fmt/core.h>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "ft-checkpoint/plan_view.h"
+#include "ft-checkpoint/supervisor_lines.h"
+
+namespace checkpoint::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::string outcome(const ConvertOptions& options, const ConvertPlan& plan,
+                    std::chrono::duration<double> elapsed) {
+  if (plan.action == ConvertAction::kNothing) {
+    return fmt::format("{} is already converted from this source; nothing to do", plan.output);
+  }
+  if (options.dry_run) return "dry run: nothing was written";
+  const std::uint64_t bytes = plan.output_bytes - plan.resumed_bytes;
+  return fmt::format(
+      "converted {} in {} ({}/s); serve it with: {}", byte_size(bytes), duration_text(elapsed),
+      byte_size(static_cast<std::uint64_t>(static_cast<double>(bytes) / elapsed.count())),
+      shell_command({"ft", "serve", "--model", plan.output}));
+}
+
+}  // namespace
+
+int run_convert(Console& console, ConvertOptions options) {
+  SupervisorLines supervisor(console.wants_json() ? stderr : stdout);
+  Controls controls = console.controls();
+  controls.on_progress = [&, draw = controls.on_progress](const Progress& progress) {
+    supervisor.update(progress);
+    if (draw) draw(progress);
+  };
+  bool plan_shown = false;
+  options.on_plan = [&](const ConvertPlan& plan, const Report& so_far) {
+    plan_shown = true;
+    if (plan.action == ConvertAction::kNothing) return;
+    say_plan(console, plan, options.dry_run);
+    console.show_findings(so_far);
+    if (!options.dry_run) supervisor.start(plan);
+  };
+
+  const Clock::time_point started = Clock::now();
+  const ConvertResult result = convert(options, controls);
+  const std::chrono::duration<double> elapsed = Clock::now() - started;
+
+  if (result.plan && !plan_shown) say_plan(console, *result.plan, options.dry_run);
+  console.show_findings(result.report);
+  for (const Check& check : result.report.checks) {
+    if (check.name == "hashes") console.say_checks({{check}});
+  }
+  if (result.report.ok() && result.plan) console.say(outcome(options, *result.plan, elapsed));
+  return console.finish(result.report, {{"dry_run", options.dry_run},
+                                        {"plan", result.plan ? to_json(*result.plan) : JsonOut()},
+                                        {"seconds", elapsed.count()}});
+}
+
+}  // namespace checkpoint::cli

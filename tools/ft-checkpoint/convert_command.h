@@ -1,0 +1,11 @@
+#pragma once
+
+#include "checkpoint/convert.h"
+#include "cli/console.h"
+
+namespace checkpoint::cli {
+
+// Returns the exit code.
+int run_convert(Console& console, ConvertOptions options);
+
+}  // namespace checkpoint::cli

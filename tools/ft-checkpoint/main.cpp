@@ -1,0 +1,68 @@
+#include <cmath>
+
+#include "cli/arguments.h"
+#include "ft-checkpoint/convert_command.h"
+
+namespace checkpoint::cli {
+namespace {
+
+Help help() {
+  return {.program = "ft-checkpoint",
+          .summary = "Convert a safetensors download to an FTW directory that FreeToken serves.",
+          .usage =
+              "SRC OUT [options]\n"
+              "--model SRC --out OUT [options]",
+          .examples =
+              "  ft-checkpoint /models/flash /models/flash-ftw\n"
+              "  ft-checkpoint Qwen/Qwen3-8B qwen3-ftw --dry-run\n"
+              "  ft-checkpoint /models/flash /models/flash-ftw --ple link --check-source"};
+}
+
+int run(int argc, char** argv) {
+  ConvertOptions options;
+  std::vector<std::string> paths(2);
+  double shard_gib = 8;
+  std::string table_mode;
+  std::string ignored;
+
+  Arguments arguments(help());
+  arguments.text("SRC", "", paths[0], "A folder, or org/name in the Hugging Face cache");
+  arguments.text("OUT", "", paths[1], "A new or empty folder, or an interrupted run");
+  arguments.text("--model", "SRC", options.source, "The engine's spelling of SRC");
+  arguments.text("--out", "OUT", options.output, "The engine's spelling of OUT");
+  arguments.flag("--dry-run", options.dry_run, "Show the plan and the space; write nothing");
+  arguments.flag("--check-source", options.check_source,
+                 "First check SRC against the Hub's stored hashes");
+  arguments.flag("--force", options.force, "Start over, replacing what a converter wrote in OUT");
+  arguments.number("--shard-gib", 0x1p-18, 0x1p20, shard_gib,
+                   "The largest shard, in GiB (default 8)");
+  arguments.choice("--ple", {"copy", "link"}, table_mode,
+                   "Copy the PLE table (default), or hard-link it");
+  arguments.text("--quant-backend", "SPEC", options.quant_backend,
+                 "moe.nvfp4=w4a4 adds the experts' activation scales");
+  arguments.choice("--dtype", {"bfloat16", "float16", "float32"}, ignored,
+                   "Accepted for `ft checkpoint`; has no effect");
+  arguments.text("--moe-backend", "NAME", ignored, "Accepted for `ft checkpoint`; has no effect");
+  arguments.text("--gpu", "ID", ignored, "Accepted for `ft checkpoint`; no GPU is used");
+  if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
+
+  // Plain paths stand for whichever of the two was not given by name.
+  std::erase(paths, "");
+  for (std::string* named : {&options.source, &options.output}) {
+    if (!named->empty()) continue;
+    if (paths.empty()) return arguments.misuse("give a source and an output folder");
+    *named = paths.front();
+    paths.erase(paths.begin());
+  }
+  if (!paths.empty()) return arguments.misuse("one path too many: " + paths.front());
+  options.shard_bytes = static_cast<std::uint64_t>(std::ldexp(shard_gib, 30));
+  options.table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy;
+
+  Console console(arguments.manners(), stderr);
+  return run_convert(console, options);
+}
+
+}  // namespace
+}  // namespace checkpoint::cli
+
+int main(int argc, char** argv) { return checkpoint::cli::run(argc, argv); }

@@ -1,0 +1,110 @@
+#include "ft-checkpoint/plan_view.h"
+
+#include <fmt/core.h>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+
+namespace checkpoint::cli {
+namespace {
+
+std::string_view name_of(ConvertAction action) {
+  switch (action) {
+    case ConvertAction::kResume:
+      return "resume";
+    case ConvertAction::kReplace:
+      return "replace";
+    case ConvertAction::kNothing:
+      return "nothing";
+    case ConvertAction::kConvert:
+      break;
+  }
+  return "convert";
+}
+
+void say_files(Console& console, const ConvertPlan& plan) {
+  std::uint64_t copies = 0;
+  std::uint64_t copied_bytes = 0;
+  for (const PlannedFile& file : plan.files) {
+    if (file.role == "copy") {
+      ++copies;
+      copied_bytes += file.bytes;
+    } else {
+      console.say_field("", fmt::format("{:>11}  {}", byte_size(file.bytes), file.name));
+    }
+  }
+  console.say_field("", fmt::format("{:>11}  {}, copied", byte_size(copied_bytes),
+                                    counted(copies, "other file")));
+}
+
+}  // namespace
+
+void say_plan(Console& console, const ConvertPlan& plan, bool list_files) {
+  console.say(fmt::format("{} -> {}", plan.source, plan.output));
+  console.say_field("model", fmt::format("{}, {}", plan.family, plan.quantization));
+  console.say_field(
+      "source", fmt::format("{} in {}; {} used", counted(plan.source_tensors, "tensor"),
+                            counted(plan.source_files, "file"), with_commas(plan.used_tensors)));
+  for (const DroppedTensors& dropped : plan.dropped) {
+    console.say_field("dropped", fmt::format("{} ({}): {}", with_commas(dropped.count),
+                                             byte_size(dropped.bytes), dropped.reason));
+  }
+  console.say_field("dense", fmt::format("{}, {}", counted(plan.weights, "weight"),
+                                         byte_size(plan.weight_bytes)));
+  if (plan.banks > 0) {
+    console.say_field("experts", fmt::format("{}, {}, {}", counted(plan.banks, "bank"),
+                                             byte_size(plan.bank_bytes), plan.bank_format));
+  }
+  if (plan.table_shards > 0) {
+    console.say_field("table", fmt::format("{}, {}, {}", counted(plan.table_shards, "table shard"),
+                                           byte_size(plan.table_bytes), plan.table_format));
+  }
+  console.say_field("output",
+                    fmt::format("{}, {} ({} bytes)", counted(plan.files.size(), "file"),
+                                byte_size(plan.output_bytes), with_commas(plan.output_bytes)));
+  if (list_files) say_files(console, plan);
+  console.say_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
+                                         byte_size(plan.free_bytes)));
+  if (plan.action == ConvertAction::kResume) {
+    console.say_field("resuming",
+                      fmt::format("{} is already written", byte_size(plan.resumed_bytes)));
+  }
+  if (plan.action == ConvertAction::kReplace) {
+    console.say_field("replacing", "what a converter wrote there before");
+  }
+}
+
+JsonOut to_json(const ConvertPlan& plan) {
+  JsonOut dropped = JsonOut::array();
+  for (const DroppedTensors& group : plan.dropped) {
+    dropped.push_back({{"reason", group.reason}, {"tensors", group.count}, {"bytes", group.bytes}});
+  }
+  JsonOut files = JsonOut::array();
+  for (const PlannedFile& file : plan.files) {
+    files.push_back({{"name", file.name}, {"role", file.role}, {"bytes", file.bytes}});
+  }
+  return {{"action", name_of(plan.action)},
+          {"source", plan.source},
+          {"output", plan.output},
+          {"family", plan.family},
+          {"quantization", plan.quantization},
+          {"source_files", plan.source_files},
+          {"source_tensors", plan.source_tensors},
+          {"used_tensors", plan.used_tensors},
+          {"dropped", dropped},
+          {"weights", plan.weights},
+          {"weight_bytes", plan.weight_bytes},
+          {"banks", plan.banks},
+          {"bank_bytes", plan.bank_bytes},
+          {"bank_format", text_or_null(plan.bank_format)},
+          {"table_shards", plan.table_shards},
+          {"table_bytes", plan.table_bytes},
+          {"table_format", text_or_null(plan.table_format)},
+          {"files", files},
+          {"output_bytes", plan.output_bytes},
+          {"resumed_bytes", plan.resumed_bytes},
+          {"needed_bytes", plan.needed_bytes},
+          {"free_bytes", plan.free_bytes}};
+}
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,46 @@
+#include "ft-checkpoint/supervisor_lines.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace checkpoint::cli {
+namespace {
+
+bool is_asked_for() {
+  const char* value = std::getenv("FREETOKEN_CONVERT_PROGRESS");
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+}  // namespace
+
+SupervisorLines::SupervisorLines(std::FILE* stream) : stream_(stream), enabled_(is_asked_for()) {}
+
+// Like the engine's, each line has 0 for its total.
+void SupervisorLines::print(const char* phase, std::uint64_t done) const {
+  std::fputs(fmt::format("FTCONVERT {} {} 0\n", phase, done).c_str(), stream_);
+  std::fflush(stream_);
+}
+
+void SupervisorLines::start(const ConvertPlan& plan) {
+  running_ = enabled_;
+  bank_bytes_ = plan.bank_bytes;
+  if (running_) print("dense", 0);
+}
+
+void SupervisorLines::update(const Progress& progress) {
+  if (!running_) return;
+  // The banks are written last, so all that comes before them counts as dense.
+  const std::uint64_t dense = progress.total_bytes - bank_bytes_;
+  const std::uint64_t done = progress.done_bytes;
+  if (done > told_ && told_ < dense) print("dense", std::min(done, dense));
+  if (done > told_ && done > dense) print("experts", done - dense);
+  told_ = done;
+  if (done == progress.total_bytes) {
+    print("finalize", 0);
+    running_ = false;
+  }
+}
+
+}  // namespace checkpoint::cli
