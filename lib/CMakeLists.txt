@@ -1,7 +1,4 @@
-# Each folder uses only those before it: see docs/architecture.md.
-set(folders base io transform catalog hub ftw ple schema plan pipeline source convert)
-list(TRANSFORM folders APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 
 add_library(checkpoint STATIC ${sources})
 add_library(checkpoint::checkpoint ALIAS checkpoint)

@@ -7,12 +7,6 @@
 namespace checkpoint {
 namespace {
 
-bool fits(const Input& input, const Shape& shape) {
-  if (input.fit == Fit::kExact) return shape == input.shape;
-  if (element_count(shape) == 1) return true;
-  return input.fit == Fit::kOneOrPerRow && (shape == input.shape || shape == Shape{input.shape[0]});
-}
-
 // A piece with its inputs found.
 struct Sourced {
   const Piece* piece = nullptr;
@@ -59,6 +53,13 @@ class Binder {
 
   Binding run() && {
     for (const TensorSpec& spec : schema_.tensors) bind(spec);
+    for (const SideTable& table : schema_.side_tables) {
+      for (const Input& input : table.tensors) {
+        const StoredTensor* tensor = claim(input, 0);
+        if (tensor != nullptr) binding_.side_tensors.push_back(tensor);
+        binding_.complete &= tensor != nullptr;
+      }
+    }
     for (const StoredTensor& tensor : catalog_.tensors()) {
       if (schema_.table && is_table_tensor(tensor.name))
         binding_.file_is_needed[tensor.file] = true;

@@ -26,7 +26,8 @@ struct Tally {
 
 struct Binding {
   std::vector<BoundTensor> tensors;  // those whose sources are all there and right
-  std::size_t used = 0;              // source tensors, the table's apart
+  std::vector<const StoredTensor*> side_tensors;
+  std::size_t used = 0;  // source tensors, the table's apart
   std::map<std::string, Tally> dropped;
   std::map<FileId, Tally> lost;  // needed, but in a faulty file
   std::vector<Problem> problems;

@@ -39,6 +39,12 @@ Schema make_schema(const ModelConfig& config, const SchemaOptions& options) {
   return std::move(builder).finish(family.name);
 }
 
+bool fits(const Input& input, const Shape& shape) {
+  if (input.fit == Fit::kExact) return shape == input.shape;
+  if (element_count(shape) == 1) return true;
+  return input.fit == Fit::kOneOrPerRow && (shape == input.shape || shape == Shape{input.shape[0]});
+}
+
 std::string name_at(std::string_view pattern, std::uint64_t repetition) {
   std::string name(pattern);
   if (const auto slot = name.find("{}"); slot != std::string::npos) {

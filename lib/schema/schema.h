@@ -73,6 +73,12 @@ struct Respelling {
   std::string other;
 };
 
+// Tensors that the engine reads from safetensors files in the root, under their source names.
+struct SideTable {
+  std::string name;  // as messages call it: "Engram table of layer 1"
+  std::vector<Input> tensors;
+};
+
 struct Schema {
   std::string family;
   std::string dialect;
@@ -80,6 +86,8 @@ struct Schema {
   std::vector<TensorSpec> tensors;
   std::vector<std::string> bank_formats;  // of each MoE layer
   std::optional<TableSpec> table;
+  std::vector<SideTable> side_tables;     // other than the PLE table
+  std::vector<std::string> served_files;  // that the engine reads, besides config and tokenizer
   std::vector<DropRule> drops;
   std::vector<Respelling> respellings;
 
@@ -93,6 +101,9 @@ struct SchemaOptions {
 
 // Throws unsupported.*, json.value or limit.exceeded.
 Schema make_schema(const ModelConfig& config, const SchemaOptions& options = {});
+
+// Whether the shape is one that the input allows.
+bool fits(const Input& input, const Shape& shape);
 
 // An input's name for one repetition.
 std::string name_at(std::string_view pattern, std::uint64_t repetition);
