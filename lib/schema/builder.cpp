@@ -8,6 +8,23 @@
 #include "base/text.h"
 
 namespace checkpoint {
+namespace {
+
+// The engine keeps one name for each role over all layers: that of the most common format.
+void spell_banks_alike(Schema& schema) {
+  const BankFormats formats = schema.banks();
+  if (formats.per_layer.empty()) return;
+  const bool packed = formats.common == "nvfp4" || formats.common == "ds_fp4";
+  for (TensorSpec& spec : schema.tensors) {
+    for (const std::string role : {"gate_up", "down"}) {
+      const std::string other = role + (packed ? "#" : "_packed#");
+      if (!spec.name.starts_with(other)) continue;
+      spec.name.replace(0, other.size(), role + (packed ? "_packed#" : "#"));
+    }
+  }
+}
+
+}  // namespace
 
 SchemaBuilder::SchemaBuilder(const ModelConfig& config, SchemaOptions options)
     : config_(config), options_(std::move(options)), dialect_(make_dialect(config)) {}
@@ -113,6 +130,7 @@ Schema SchemaBuilder::finish(std::string_view family) && {
   drop_suffixed("RoPE table, which the engine computes", {".rotary_emb.inv_freq"});
   // The engine reads all weights before any bank, so this order makes loading sequential.
   std::ranges::stable_sort(schema_.tensors, {}, &TensorSpec::kind);
+  spell_banks_alike(schema_);
   schema_.family = family;
   schema_.dialect = dialect_->name();
   return std::move(schema_);

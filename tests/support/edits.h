@@ -1,0 +1,42 @@
+// Altering checkpoints, with readers and writers that are independent of the library's.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/folders.h"
+
+namespace checkpoint::test {
+
+struct RawTensor {
+  std::string dtype;
+  std::vector<std::uint64_t> shape;
+  std::string data;
+  std::string kind;  // in an FTW directory
+};
+
+using RawTensors = std::map<std::string, RawTensor>;
+using TensorEdit = std::function<void(RawTensors&)>;
+
+std::string safetensors_bytes(std::string_view header, std::string_view data);
+RawTensors load_safetensors(const Path& path);
+void save_safetensors(const Path& path, const RawTensors& tensors);
+void edit_safetensors(const Path& path, const TensorEdit& edit);
+// All tensors of a download, or the change of them, saved as one file with no index.
+RawTensors load_download(const Path& folder);
+void edit_download(const Path& folder, const TensorEdit& edit);
+
+RawTensors load_ftw(const Path& folder);
+// Rewrites the directory as the engine would have written it: one shard and no checksums.
+void edit_ftw(const Path& folder, const TensorEdit& edit = {});
+
+// A JSON merge patch if `patch` is an object, a JSON Patch if it is a list.
+void patch_json(const Path& path, std::string_view patch);
+// The value at a JSON pointer; text comes without its quotes.
+std::string json_at(std::string_view json_text, const std::string& pointer);
+
+std::string sha256_of(std::string_view bytes);
+
+}  // namespace checkpoint::test

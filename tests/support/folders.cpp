@@ -1,0 +1,97 @@
+#include "support/folders.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <stdexcept>
+
+#include "base/json_writer.h"
+#include "checkpoint/convert.h"
+#include "fixtures/description.h"
+#include "fixtures/generator.h"
+#include "support/reports.h"
+
+namespace checkpoint::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+template <typename Make>
+const Path& made_once(const std::string& key, const Make& make) {
+  static const TempDir kCache;
+  static std::map<std::string, Path> made;
+  if (!made.contains(key)) {
+    make(kCache / key);
+    made[key] = kCache / key;
+  }
+  return made.at(key);
+}
+
+}  // namespace
+
+TempDir::TempDir() {
+  std::string name = fs::canonical(fs::temp_directory_path()) / "checkpoint-test-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
+  path_ = name;
+}
+
+TempDir::~TempDir() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+const Path& fixture_source(const std::string& name) {
+  return made_once(name, [&](const Path& folder) { fixtures::generate(name, folder); });
+}
+
+const Path& fixture_ftw(const std::string& name) {
+  return made_once(name + "-ftw", [&](const Path& folder) {
+    const Report report =
+        convert({.source = fixture_source(name),
+                 .output = folder,
+                 .quant_backend = fixtures::describe_fixture(name).value("quant_backend", "")})
+            .report;
+    if (!report.ok()) throw std::runtime_error(text_of(report));
+  });
+}
+
+Path copy_folder(const Path& from, const Path& to) {
+  fs::create_directories(to);
+  fs::copy(from, to, fs::copy_options::recursive);
+  return to;
+}
+
+std::string read_bytes(const Path& path) {
+  std::string content(fs::file_size(path), '\0');
+  if (!std::ifstream(path, std::ios::binary).read(content.data(), std::ssize(content))) {
+    throw std::runtime_error("cannot read " + path.string());
+  }
+  return content;
+}
+
+void write_bytes(const Path& path, std::string_view content) {
+  fs::create_directories(path.parent_path());
+  if (!(std::ofstream(path, std::ios::binary) << content << std::flush)) {
+    throw std::runtime_error("cannot write " + path.string());
+  }
+}
+
+void flip_bit(const Path& path, std::uint64_t offset, unsigned bit) {
+  std::fstream file(path, std::ios::binary | std::ios::in | std::ios::out);
+  file.exceptions(std::ios::failbit | std::ios::badbit);
+  const int byte = file.seekg(static_cast<std::streamoff>(offset)).get();
+  file.seekp(static_cast<std::streamoff>(offset)).put(static_cast<char>(byte ^ 1 << bit)).flush();
+}
+
+Snapshot snapshot_of(const Path& folder) {
+  Snapshot snapshot;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (!entry.is_regular_file()) continue;
+    snapshot[entry.path().lexically_relative(folder)] = fmt::format(
+        "{} bytes, {:x}", entry.file_size(), std::hash<std::string>()(read_bytes(entry.path())));
+  }
+  return snapshot;
+}
+
+}  // namespace checkpoint::test

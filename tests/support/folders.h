@@ -1,0 +1,43 @@
+// Scratch folders, fixtures in them, and plain access to files. None of it uses the library's I/O.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace checkpoint::test {
+
+using Path = std::filesystem::path;
+
+// Removed with all its content when it goes out of scope.
+class TempDir {
+ public:
+  TempDir();
+  TempDir(const TempDir&) = delete;
+  TempDir& operator=(const TempDir&) = delete;
+  ~TempDir();
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  Path operator/(const Path& name) const { return path_ / name; }
+
+ private:
+  Path path_;
+};
+
+// Both are made once for each process, and must not be changed.
+const Path& fixture_source(const std::string& name);
+const Path& fixture_ftw(const std::string& name);
+
+// Returns `to`.
+Path copy_folder(const Path& from, const Path& to);
+
+std::string read_bytes(const Path& path);
+void write_bytes(const Path& path, std::string_view content);
+void flip_bit(const Path& path, std::uint64_t offset, unsigned bit = 0);
+
+// Every file below `folder` by its relative name, with a hash of its content.
+using Snapshot = std::map<std::string, std::string>;
+Snapshot snapshot_of(const Path& folder);
+
+}  // namespace checkpoint::test
