@@ -1,0 +1,37 @@
+// Text to token ids and back, by a tokenizer.json that describes byte-pair encoding.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/file_system.h"
+
+namespace checkpoint {
+
+// Cheap to copy and safe to share between threads.
+class Tokenizer {
+ public:
+  // Both throw unsupported.tokenizer for a feature that we lack, and a damage code for a bad file.
+  static Tokenizer load(FileSystem& fs, const Path& folder);
+  static Tokenizer parse(std::string_view text, const std::string& file);
+
+  // With the special tokens that the post-processor asks for; never truncated or padded.
+  // Throws usage.invalid unless `text` is UTF-8.
+  [[nodiscard]] std::vector<std::uint32_t> encode(std::string_view text) const;
+  // Valid UTF-8, without special tokens and ids that have no token. Some tokenizers drop a leading
+  // space, so decode a continuation together with its prompt.
+  [[nodiscard]] std::string decode(std::span<const std::uint32_t> ids) const;
+
+ private:
+  struct Parts;
+
+  explicit Tokenizer(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace checkpoint

@@ -1,0 +1,39 @@
+// The little that tokenizers need to know about characters.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace checkpoint {
+
+inline constexpr std::string_view kReplacementCharacter = "\xEF\xBF\xBD";
+
+struct Character {
+  char32_t code = 0;
+  std::size_t bytes = 0;
+};
+
+// For valid UTF-8 that is not empty.
+Character first_character(std::string_view text);
+Character last_character(std::string_view text);
+
+bool is_white_space(char32_t code);
+bool is_word_character(char32_t code);
+
+struct NormalForm {
+  bool composed = false;
+  bool compatible = false;
+};
+std::string to_normal_form(std::string_view text, NormalForm form);
+
+// Each broken sequence becomes one U+FFFD.
+std::string with_valid_utf8(std::string_view bytes);
+
+// Byte-level tokenizers write each byte as a visible character: a space is U+0120.
+std::string to_byte_alphabet(std::string_view bytes);
+// Nothing if a character is not of that alphabet.
+std::optional<std::string> from_byte_alphabet(std::string_view text);
+
+}  // namespace checkpoint
