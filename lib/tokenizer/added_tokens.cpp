@@ -26,7 +26,7 @@ std::string_view without_leading_space(std::string_view text) {
   return text;
 }
 
-void cut(const std::vector<AddedToken>& tokens, const Piece& piece,
+void cut(const std::vector<AddedToken>& tokens, const TextPiece& piece,
          const AddedTokens::OnToken& on_token, const AddedTokens::OnText& on_text) {
   const std::string_view text = piece.text;
   std::size_t done = 0;
@@ -83,12 +83,12 @@ AddedTokens::AddedTokens(const Json& settings, const Bpe& model, const Normalize
   std::ranges::stable_sort(normalized_, std::greater(), length);
 }
 
-void AddedTokens::cut_raw(const Piece& piece, const OnToken& on_token,
+void AddedTokens::cut_raw(const TextPiece& piece, const OnToken& on_token,
                           const OnText& on_text) const {
   cut(raw_, piece, on_token, on_text);
 }
 
-void AddedTokens::cut_normalized(const Piece& piece, const OnToken& on_token,
+void AddedTokens::cut_normalized(const TextPiece& piece, const OnToken& on_token,
                                  const OnText& on_text) const {
   cut(normalized_, piece, on_token, on_text);
 }

@@ -23,13 +23,13 @@ struct AddedToken {
 class AddedTokens {
  public:
   using OnToken = std::function<void(std::uint32_t)>;
-  using OnText = std::function<void(const Piece&)>;
+  using OnText = std::function<void(const TextPiece&)>;
 
   AddedTokens(const Json& settings, const Bpe& model, const Normalizer& normalize);
 
   // Both hand over, in order, the tokens in `piece` and the text between them, which is not empty.
-  void cut_raw(const Piece& piece, const OnToken& on_token, const OnText& on_text) const;
-  void cut_normalized(const Piece& piece, const OnToken& on_token, const OnText& on_text) const;
+  void cut_raw(const TextPiece& piece, const OnToken& on_token, const OnText& on_text) const;
+  void cut_normalized(const TextPiece& piece, const OnToken& on_token, const OnText& on_text) const;
 
   [[nodiscard]] const AddedToken* find(std::uint32_t id) const;
 

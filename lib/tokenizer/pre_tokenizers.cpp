@@ -12,9 +12,9 @@ constexpr std::string_view kByteLevelWords =
 
 enum class Cut { kKeepBoth, kKeepMatches, kKeepGaps, kBeforeMatches };
 
-Pieces cut_pieces(const Pieces& pieces, const Pattern& pattern, Cut how) {
-  Pieces words;
-  for (const Piece& piece : pieces) {
+TextPieces cut_pieces(const TextPieces& pieces, const Pattern& pattern, Cut how) {
+  TextPieces words;
+  for (const TextPiece& piece : pieces) {
     for (const auto& [text, is_match] : pattern.cut(piece.text)) {
       if (how == (is_match ? Cut::kKeepGaps : Cut::kKeepMatches)) continue;
       const bool is_start = text.data() == piece.text.data();
@@ -29,7 +29,7 @@ Pieces cut_pieces(const Pieces& pieces, const Pattern& pattern, Cut how) {
 }
 
 PreTokenizer cutting(Pattern pattern, Cut how) {
-  return [pattern = std::move(pattern), how](const Pieces& pieces) {
+  return [pattern = std::move(pattern), how](const TextPieces& pieces) {
     return cut_pieces(pieces, pattern, how);
   };
 }
@@ -45,12 +45,12 @@ PreTokenizer make_split(const Json& setting) {
 PreTokenizer make_byte_level(const Json& setting) {
   const bool adds_space = setting["add_prefix_space"].flag_or(true);
   const bool cuts = setting["use_regex"].flag_or(true);
-  return [=, words = Pattern::expression(kByteLevelWords, setting)](Pieces pieces) {
-    for (Piece& piece : pieces) {
+  return [=, words = Pattern::expression(kByteLevelWords, setting)](TextPieces pieces) {
+    for (TextPiece& piece : pieces) {
       if (adds_space && !piece.text.starts_with(' ')) piece.text.insert(0, " ");
     }
     if (cuts) pieces = cut_pieces(pieces, words, Cut::kKeepBoth);
-    for (Piece& piece : pieces) {
+    for (TextPiece& piece : pieces) {
       piece.text = to_byte_alphabet(piece.text);
       enforce_text_size(piece.text.size(), setting);
     }
@@ -62,8 +62,8 @@ PreTokenizer make_metaspace(const Json& setting) {
   const Metaspace metaspace(setting);
   const Pattern space = Pattern::literal(" ", setting);
   const Pattern mark = Pattern::literal(metaspace.mark, setting);
-  return [=, cuts = setting["split"].flag_or(true)](Pieces pieces) {
-    for (Piece& piece : pieces) {
+  return [=, cuts = setting["split"].flag_or(true)](TextPieces pieces) {
+    for (TextPiece& piece : pieces) {
       piece.text = space.replace(piece.text, metaspace.mark);
       const bool wants_mark = metaspace.prefix == Metaspace::Prefix::kAlways ||
                               (metaspace.prefix == Metaspace::Prefix::kFirst && piece.is_first);

@@ -11,18 +11,18 @@
 
 namespace checkpoint {
 
-struct Piece {
+struct TextPiece {
   std::string text;
   bool is_first = false;  // begins where the whole text does
 };
-using Pieces = std::vector<Piece>;
+using TextPieces = std::vector<TextPiece>;
 using Spellings = std::vector<std::string>;
 
 template <typename Value>
 using Stage = std::function<Value(Value)>;
 
 using Normalizer = Stage<std::string>;
-using PreTokenizer = Stage<Pieces>;
+using PreTokenizer = Stage<TextPieces>;
 using PostProcessor = Stage<TokenIds>;
 using Decoder = Stage<Spellings>;
 

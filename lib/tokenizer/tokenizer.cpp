@@ -51,10 +51,10 @@ std::vector<std::uint32_t> Tokenizer::encode(std::string_view text) const {
   }
   TokenIds ids;
   const auto on_token = [&](std::uint32_t id) { ids.push_back(id); };
-  const auto on_normalized = [&](const Piece& piece) {
-    for (const Piece& word : parts_->pre_tokenize({piece})) parts_->bpe.encode(word.text, ids);
+  const auto on_normalized = [&](const TextPiece& piece) {
+    for (const TextPiece& word : parts_->pre_tokenize({piece})) parts_->bpe.encode(word.text, ids);
   };
-  const auto on_raw = [&](const Piece& piece) {
+  const auto on_raw = [&](const TextPiece& piece) {
     parts_->added.cut_normalized({parts_->normalize(piece.text), piece.is_first}, on_token,
                                  on_normalized);
   };
