@@ -1,8 +1,19 @@
 #include "pipeline/gatherer.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "base/findings.h"
+#include "transform/codes.h"
+
 namespace checkpoint {
+namespace {
+
+// An operand of at most this part of a block is cheaper to read again than to share.
+constexpr std::uint64_t kSmallOperandsPerBlock = 8;
+
+}  // namespace
 
 void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t file_bytes,
                    std::uint64_t block_bytes) {
@@ -13,7 +24,10 @@ void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t f
 }
 
 Gatherer::Gatherer(FileSystem& fs, const Plan& plan)
-    : plan_(plan), reader_(fs, plan.sources, plan.block_bytes), block_(plan.block_bytes) {}
+    : plan_(plan),
+      reader_(fs, plan.sources, plan.block_bytes),
+      shared_(SharedOperands::of(plan)),
+      block_(plan.block_bytes) {}
 
 Bytes Gatherer::gather(const Block& block) {
   const OutputFile& file = plan_.files[block.file];
@@ -24,6 +38,7 @@ Bytes Gatherer::gather(const Block& block) {
     const Fill& fill = file.fills[segment.region];
     const MutableBytes out = bytes.subspan(segment.offset - block.offset, segment.bytes);
     if (fill.content) {
+      region_ = file.layout.regions[segment.region].name;
       collect(*fill.content,
               fill.skip + segment.offset - file.layout.regions[segment.region].offset, out);
     } else {
@@ -32,7 +47,7 @@ Bytes Gatherer::gather(const Block& block) {
   }
   request_operands();
   reader_.read(requests_);
-  for (const Pending& pending : pending_) apply(pending);
+  for (Pending& pending : pending_) finish(pending);
   return bytes;
 }
 
@@ -60,12 +75,18 @@ void Gatherer::defer(const Derived& derived, std::uint64_t total_bytes, std::uin
   const std::uint64_t unit_bytes = derived.transform->unit_elements * byte_width(derived.type);
   const std::uint64_t first = skip / unit_bytes;
   const std::uint64_t units = divide_up(skip + out.size(), unit_bytes) - first;
-  Pending pending{&derived, first, units, unit_bytes, skip % unit_bytes, out, derived.operands};
+  Pending pending{&derived, first,   units, unit_bytes,      skip % unit_bytes,
+                  out,      region_, false, derived.operands};
   for (OperandRange& range : pending.ranges) {
     if (range.whole) continue;
     const std::uint64_t per_unit = range.bytes / (total_bytes / unit_bytes);
     range.offset += first * per_unit;
     range.bytes = units * per_unit;
+  }
+  OperandRange& leading = pending.ranges.front();
+  if (leading.whole && leading.bytes > plan_.block_bytes / kSmallOperandsPerBlock) {
+    pending.shares_first_operand = true;
+    leading.bytes = 0;
   }
   pending_.push_back(std::move(pending));
 }
@@ -86,19 +107,60 @@ void Gatherer::request_operands() {
   }
 }
 
-void Gatherer::apply(const Pending& pending) {
-  TransformCall call{pending.operands, pending.first_unit, pending.units, pending.derived->type,
-                     pending.out};
-  const std::size_t bytes = pending.units * pending.unit_bytes;
-  if (bytes == pending.out.size()) {
-    pending.derived->transform->apply(call);
-    return;
+void Gatherer::finish(Pending& pending) {
+  const std::vector<OperandRange>& ranges = pending.derived->operands;
+  try {
+    if (pending.shares_first_operand) {
+      shared_->use(ranges.front(), reader_, [&](Bytes bytes) {
+        pending.operands.front().bytes = bytes;
+        apply(pending);
+      });
+    } else {
+      apply(pending);
+    }
+  } catch (const BadValue& bad) {
+    const OperandRange& range = ranges.at(bad.operand());
+    const Path& path = plan_.sources[range.file].path;
+    fail(code::kTensorBadValue,
+         {.message = fmt::format("{} is damaged: {}", path.string(), bad.what()),
+          .details = {fmt::format("The tensor begins at byte {}, and is needed for {}.",
+                                  range.offset, pending.region)},
+          .files = {path},
+          .fix = "download the file again"});
   }
-  // The block begins or ends inside a unit.
-  if (whole_units_.size() < bytes) whole_units_ = std::vector<std::byte>(bytes);
-  call.out = MutableBytes(whole_units_).first(bytes);
-  pending.derived->transform->apply(call);
-  std::ranges::copy(call.out.subspan(pending.skip, pending.out.size()), pending.out.begin());
+}
+
+// A block may begin or end inside a unit. Only those two are made aside.
+void Gatherer::apply(const Pending& pending) {
+  const std::uint64_t unit_bytes = pending.unit_bytes;
+  for (std::uint64_t done = 0; done < pending.out.size();) {
+    const std::uint64_t unit = (pending.skip + done) / unit_bytes;
+    const std::uint64_t skip = (pending.skip + done) % unit_bytes;
+    MutableBytes out = pending.out.subspan(done);
+    if (skip == 0 && out.size() >= unit_bytes) {
+      out = out.first(round_down(out.size(), unit_bytes));
+      apply_units(pending, unit, out);
+    } else {
+      out = out.first(std::min(out.size(), unit_bytes - skip));
+      one_unit_.resize(unit_bytes);
+      apply_units(pending, unit, one_unit_);
+      std::ranges::copy(Bytes(one_unit_).subspan(skip, out.size()), out.begin());
+    }
+    done += out.size();
+  }
+}
+
+// `first` counts from the first of the pending units.
+void Gatherer::apply_units(const Pending& pending, std::uint64_t first, MutableBytes out) {
+  const std::uint64_t units = out.size() / pending.unit_bytes;
+  std::vector<Operand> operands = pending.operands;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (pending.ranges[i].whole) continue;
+    const std::uint64_t per_unit = operands[i].bytes.size() / pending.units;
+    operands[i].bytes = operands[i].bytes.subspan(first * per_unit, units * per_unit);
+  }
+  const Derived& derived = *pending.derived;
+  derived.transform->apply({operands, pending.first_unit + first, units, derived.type, out});
 }
 
 }  // namespace checkpoint

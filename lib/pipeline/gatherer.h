@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pipeline/range_reader.h"
+#include "pipeline/shared_operands.h"
 
 namespace checkpoint {
 
@@ -35,6 +36,8 @@ class Gatherer {
     std::uint64_t unit_bytes = 0;
     std::uint64_t skip = 0;  // of the first unit
     MutableBytes out;
+    std::string_view region;  // its name
+    bool shares_first_operand = false;
     std::vector<OperandRange> ranges;
     std::vector<Operand> operands;
   };
@@ -43,15 +46,19 @@ class Gatherer {
   void defer(const Derived& derived, std::uint64_t total_bytes, std::uint64_t skip,
              MutableBytes out);
   void request_operands();
+  void finish(Pending& pending);
   void apply(const Pending& pending);
+  static void apply_units(const Pending& pending, std::uint64_t first, MutableBytes out);
 
   const Plan& plan_;
   RangeReader reader_;
+  std::shared_ptr<SharedOperands> shared_;
   AlignedBuffer block_;
+  std::string_view region_;  // the name of the one being collected
   std::vector<Request> requests_;
   std::vector<Pending> pending_;
   std::vector<std::byte> operands_;
-  std::vector<std::byte> whole_units_;
+  std::vector<std::byte> one_unit_;
 };
 
 }  // namespace checkpoint

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 
 namespace checkpoint {
 namespace {
@@ -13,7 +14,12 @@ struct Sourced {
   std::vector<const StoredTensor*> tensors;
 };
 
+bool is_right(const Input& input, const StoredTensor& tensor) {
+  return input.types.contains(tensor.dtype) && fits(input, *tensor.shape);
+}
+
 DType output_type(const TensorSpec& spec, const std::vector<Sourced>& pieces) {
+  if (spec.cast_to) return *spec.cast_to;
   std::optional<DType> common;
   for (const Sourced& sourced : pieces) {
     if (sourced.tensors.empty()) continue;
@@ -25,7 +31,7 @@ DType output_type(const TensorSpec& spec, const std::vector<Sourced>& pieces) {
   return common.value_or(spec.types.first());
 }
 
-Extent::Origin origin_of(const Sourced& sourced, DType type) {
+Extent::Origin origin_of(const Sourced& sourced, std::uint64_t slice, DType type) {
   if (sourced.tensors.empty()) return Zeros();
   const StoredTensor& first = *sourced.tensors.front();
   TransformPtr transform = sourced.piece->transform;
@@ -39,10 +45,21 @@ Extent::Origin origin_of(const Sourced& sourced, DType type) {
   for (std::size_t i = 0; i < sourced.tensors.size(); ++i) {
     const StoredTensor& tensor = *sourced.tensors[i];
     const bool whole = sourced.piece->inputs[i].needed_whole || element_count(*tensor.shape) == 1;
-    derived.operands.push_back({tensor.offset, tensor.bytes, tensor.file, tensor.dtype, whole});
+    const std::uint64_t bytes = tensor.bytes / sourced.piece->slices;
+    derived.operands.push_back(
+        {tensor.offset + slice * bytes, bytes, tensor.file, tensor.dtype, whole});
   }
   return derived;
 }
+
+// How well the download answers to a recipe.
+struct Match {
+  double share = 0;  // of its inputs; one of another type or shape counts half
+  std::size_t found = 0;
+};
+
+// A recipe that needs nothing loses to any whose tensor is there, even a wrong one.
+constexpr Match kFallback = {.share = 0.25};
 
 class Binder {
  public:
@@ -83,28 +100,31 @@ class Binder {
     return find_source(schema_, catalog_, name_at(input.other_name, repetition));
   }
 
-  [[nodiscard]] double share_found(const Recipe& recipe) const {
+  [[nodiscard]] Match match(const Recipe& recipe) const {
     double wanted = 0;
-    double found = 0;
+    Match match;
     for (const Piece& piece : recipe.front().pieces) {
       for (const Input& input : piece.inputs) {
         ++wanted;
-        if (find(input, 0) != nullptr) ++found;
+        const StoredTensor* tensor = find(input, 0);
+        if (tensor == nullptr) continue;
+        ++match.found;
+        match.share += tensor->shape == nullptr || is_right(input, *tensor) ? 1 : 0.5;
       }
     }
-    return wanted == 0 ? 1 : found / wanted;
+    return wanted == 0 ? kFallback : Match{match.share / wanted, match.found};
   }
 
-  // Where nothing tells, the download's last choice for the same kind gives the likeliest names.
+  // Where nothing tells, the download's last choice for the same kind is the likeliest.
   const Recipe& choose_recipe(const TensorSpec& spec) {
     if (spec.recipes.size() == 1) return spec.recipes.front();
     std::size_t& choice = last_choice_[spec.kind];
-    const auto best = std::ranges::max_element(
-        spec.recipes, {}, [&](const Recipe& recipe) { return share_found(recipe); });
-    if (share_found(*best) > 0 || choice >= spec.recipes.size()) {
-      choice = static_cast<std::size_t>(best - spec.recipes.begin());
-    }
-    return spec.recipes[choice];
+    const auto best = std::ranges::max_element(spec.recipes, {}, [&](const Recipe& recipe) {
+      const auto [share, found] = match(recipe);
+      return std::tuple(share, found, std::cmp_equal(&recipe - spec.recipes.data(), choice));
+    });
+    choice = static_cast<std::size_t>(best - spec.recipes.begin());
+    return *best;
   }
 
   void note(Problem::Kind kind, const StoredTensor& tensor, std::string detail,
@@ -136,7 +156,7 @@ class Binder {
     claimed_[tensor->number] = true;
     binding_.file_is_needed[tensor->file] = true;
     const bool readable = catalog_.is_readable(*tensor);
-    if (readable && input.types.contains(tensor->dtype) && fits(input, *tensor->shape)) {
+    if (readable && is_right(input, *tensor)) {
       if (first_use) ++binding_.used;
       return tensor;
     }
@@ -171,7 +191,7 @@ class Binder {
 
   void bind(const TensorSpec& spec) {
     const Recipe& recipe = choose_recipe(spec);
-    if (spec.optional && share_found(recipe) == 0) return;
+    if (spec.optional && match(recipe).found == 0) return;
     std::vector<Sourced> pieces;
     if (!claim_all(recipe, pieces)) {
       binding_.complete = false;
@@ -181,7 +201,11 @@ class Binder {
     auto content = std::make_shared<Content>();
     content->extents.reserve(pieces.size());
     for (const Sourced& sourced : pieces) {
-      content->append(sourced.piece->elements * byte_width(type), origin_of(sourced, type));
+      const Piece& piece = *sourced.piece;
+      for (std::uint64_t slice = 0; slice < piece.slices; ++slice) {
+        content->append(piece.elements / piece.slices * byte_width(type),
+                        origin_of(sourced, slice, type));
+      }
     }
     binding_.tensors.push_back({{spec.name, type, spec.shape, std::move(content)}, &spec});
   }

@@ -46,8 +46,11 @@ class BankLayer {
 
   void add_nvfp4(const Projection& projection, const Scheme& scheme) {
     add(projection, "_packed", DType::kU8, {projection.rows, projection.columns / 2}, codes);
-    add(projection, "_scale", DType::kE4M3, {projection.rows, projection.columns / kNvfp4Group},
-        [](const StoredMatrix& matrix) { return copy_of(matrix.scale()); });
+    TensorSpec& bank =
+        add(projection, "_scale", DType::kE4M3, {projection.rows, projection.columns / kNvfp4Group},
+            &StoredMatrix::scales);
+    // The engine overlooks the packing, so it reads a copy whose scales were unpacked beforehand.
+    if (scheme.packed_scales) bank.recipes.push_back(recipe(projection, stored_scales));
     add(projection, "_global", DType::kF32, {projection.rows}, &StoredMatrix::row_globals);
     if (builder_.options().nvfp4_kernel == "w4a4") {
       builder_.extend_bank_vector(
@@ -56,18 +59,31 @@ class BankLayer {
     }
   }
 
- private:
-  static Piece codes(const StoredMatrix& matrix) { return copy_of(matrix.codes()); }
+  void add_mxfp4(const Projection& projection) {
+    add(projection, "_packed", DType::kU8, {projection.rows, projection.columns / 2}, codes);
+    add(projection, "_scale", DType::kE8M0, {projection.rows, projection.columns / kMxGroup},
+        stored_scales);
+  }
 
-  TensorSpec& add(const Projection& projection, std::string_view suffix, DType type, Shape shape,
-                  const std::function<Piece(const StoredMatrix&)>& piece_of) {
+ private:
+  using PieceOf = std::function<Piece(const StoredMatrix&)>;
+
+  static Piece codes(const StoredMatrix& matrix) { return copy_of(matrix.codes()); }
+  static Piece stored_scales(const StoredMatrix& matrix) { return copy_of(matrix.scale()); }
+
+  [[nodiscard]] Recipe recipe(const Projection& projection, const PieceOf& piece_of) const {
     Run run{.repeat = experts_.count};
     for (const StoredMatrix& matrix : projection.matrices) run.pieces.push_back(piece_of(matrix));
+    return {std::move(run)};
+  }
+
+  TensorSpec& add(const Projection& projection, std::string_view suffix, DType type, Shape shape,
+                  const PieceOf& piece_of) {
     shape.insert(shape.begin(), experts_.count);
     return builder_.add({bank_entry_name(projection.name + std::string(suffix), layer_),
                          {type},
                          std::move(shape),
-                         {Recipe{std::move(run)}},
+                         {recipe(projection, piece_of)},
                          TensorKind::kBank});
   }
 
@@ -95,6 +111,7 @@ void check_nvfp4_kernel(const std::string& kernel, const Scheme& scheme) {
 std::string bank_format(const SchemaBuilder& builder, const Scheme& scheme) {
   if (scheme.is_plain()) return "bf16";
   if (scheme.encoding == Encoding::kFp8Block && scheme.block == kFp8BlockEdge) return "fp8_block";
+  if (scheme.encoding == Encoding::kMxfp4) return "ds_fp4";
   if (scheme.encoding == Encoding::kNvfp4) {
     check_nvfp4_kernel(builder.options().nvfp4_kernel, scheme);
     return "nvfp4";
@@ -105,6 +122,13 @@ std::string bank_format(const SchemaBuilder& builder, const Scheme& scheme) {
 }
 
 }  // namespace
+
+Experts with_numbered_names(Experts experts) {
+  experts.gate = "w1";
+  experts.up = "w3";
+  experts.down = "w2";
+  return experts;
+}
 
 void add_expert_banks(SchemaBuilder& builder, const Experts& experts) {
   const auto source = [&](std::string_view expert, std::string_view leaf) {
@@ -129,6 +153,8 @@ void add_expert_banks(SchemaBuilder& builder, const Experts& experts) {
       layer.add_plain(projection);
     } else if (scheme.encoding == Encoding::kFp8Block) {
       layer.add_fp8(projection);
+    } else if (scheme.encoding == Encoding::kMxfp4) {
+      layer.add_mxfp4(projection);
     } else {
       layer.add_nvfp4(projection, scheme);
     }

@@ -17,6 +17,9 @@ struct Experts {
   std::string_view down = "down_proj";
 };
 
+// For downloads that call gate, up and down w1, w3 and w2.
+Experts with_numbered_names(Experts experts);
+
 // Unquantized experts may come one by one, or stacked as gate_up_proj and down_proj.
 void add_expert_banks(SchemaBuilder& builder, const Experts& experts);
 

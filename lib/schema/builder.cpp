@@ -26,17 +26,34 @@ void spell_banks_alike(Schema& schema) {
 
 }  // namespace
 
+std::uint64_t read_layer_count(const Json& value, std::uint64_t usual) {
+  if (!value && usual != 0) return usual;
+  limit::enforce(value.dimension(), limit::kLayers, value.path(), value.file());
+  return value.dimension();
+}
+
 SchemaBuilder::SchemaBuilder(const ModelConfig& config, SchemaOptions options)
     : config_(config), options_(std::move(options)), dialect_(make_dialect(config)) {}
 
+std::uint64_t SchemaBuilder::product(std::initializer_list<std::uint64_t> factors) const {
+  std::uint64_t length = 1;
+  for (const std::uint64_t factor : factors) {
+    length *= factor;
+    limit::enforce(length, limit::kDimension, "the length of a tensor's axis", config_.root.file());
+  }
+  return length;
+}
+
 std::uint64_t SchemaBuilder::layer_count() const {
-  const std::uint64_t layers = config_.text["num_hidden_layers"].dimension();
-  limit::enforce(layers, limit::kLayers, "num_hidden_layers", config_.text.file());
-  return layers;
+  return read_layer_count(config_.text["num_hidden_layers"]);
 }
 
 void SchemaBuilder::map_prefix(std::string engine, std::string source) {
   prefixes_.emplace_back(std::move(engine), std::move(source));
+}
+
+void SchemaBuilder::map_infix(std::string engine, std::string source) {
+  infixes_.emplace_back(std::move(engine), std::move(source));
 }
 
 void SchemaBuilder::also_spelled(std::string usual, std::string other) {
@@ -44,21 +61,35 @@ void SchemaBuilder::also_spelled(std::string usual, std::string other) {
 }
 
 std::string SchemaBuilder::source_name(const std::string& name) const {
-  for (const auto& [engine, source] : prefixes_) {
-    if (name.starts_with(engine)) return source + name.substr(engine.size());
+  std::string mapped = name;
+  for (const auto& [engine, source] : infixes_) {
+    const std::size_t at = mapped.find(engine);
+    if (at == std::string::npos) continue;
+    mapped.replace(at, engine.size(), source);
+    break;
   }
-  return name;
+  for (const auto& [engine, source] : prefixes_) {
+    if (mapped.starts_with(engine)) return source + mapped.substr(engine.size());
+  }
+  return mapped;
+}
+
+Scheme SchemaBuilder::declared_scheme(const std::string& source_module) {
+  Scheme scheme = dialect_->scheme_of(source_module);
+  if (habits_.amend != nullptr) habits_.amend(scheme);
+  if (!scheme.is_plain()) schema_.encodings.insert(scheme.encoding);
+  return scheme;
 }
 
 Scheme SchemaBuilder::scheme_of(const std::vector<std::string>& source_modules) {
-  const Scheme scheme = dialect_->scheme_of(source_modules.front());
+  const Scheme scheme = declared_scheme(source_modules.front());
   for (const std::string& module : source_modules) {
-    if (dialect_->scheme_of(module) == scheme) continue;
+    dialect_->require_understood(module);
+    if (declared_scheme(module) == scheme) continue;
     refuse_quantization(config_.quantization,
                         fmt::format("{} and {} are stored differently, but FreeToken joins them",
                                     source_modules.front(), module));
   }
-  if (!scheme.is_plain()) schema_.encodings.insert(scheme.encoding);
   return scheme;
 }
 
@@ -67,12 +98,19 @@ TensorSpec& SchemaBuilder::add(TensorSpec spec) {
   limit::enforce(bytes.value_or(~std::uint64_t{0}), limit::kBytes, "the size of " + spec.name,
                  config_.root.file());
   spec.part = spec.kind == TensorKind::kBank ? Part::kExperts : part_;
+  spec.optional |= optional_;
   return schema_.tensors.emplace_back(std::move(spec));
 }
 
 TensorSpec& SchemaBuilder::copy(const std::string& name, Shape shape, DTypeSet types) {
-  const Recipe recipe = {Run{{copy_of({source_name(name), types, shape})}}};
-  return add({name, types, std::move(shape), {recipe}});
+  return copy_from(name, {source_name(name), types, std::move(shape)});
+}
+
+TensorSpec& SchemaBuilder::copy_from(const std::string& name, Input source) {
+  TensorSpec spec{name, source.types, source.shape};
+  if (source.types.contains(DType::kF32)) spec.cast_to = habits_.cast_to;
+  spec.recipes = {Recipe{Run{{copy_of(std::move(source))}}}};
+  return add(std::move(spec));
 }
 
 std::uint64_t SchemaBuilder::add_bank_layer(std::string format, std::uint64_t experts) {
@@ -106,6 +144,18 @@ void SchemaBuilder::drop_suffixed(std::string reason, std::vector<std::string> a
          return std::ranges::any_of(affixes,
                                     [&](const std::string& a) { return name.ends_with(a); });
        }});
+}
+
+void SchemaBuilder::drop_modules(std::string reason, const std::vector<std::string>& prefixes) {
+  std::vector<std::string> spellings;
+  for (const std::string& prefix : prefixes) {
+    const std::string source = source_name(prefix);
+    spellings.push_back(source);
+    for (const auto& [usual, other] : schema_.respellings) {
+      if (source.starts_with(usual)) spellings.push_back(other + source.substr(usual.size()));
+    }
+  }
+  drop_prefixed(std::move(reason), std::move(spellings));
 }
 
 void SchemaBuilder::refuse(std::string_view what) const {

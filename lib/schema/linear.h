@@ -28,9 +28,11 @@ void add_linear(SchemaBuilder& builder, const Linear& linear);
 // One that has a single part, of the same name.
 void add_linear(SchemaBuilder& builder, const std::string& module, std::uint64_t rows,
                 std::uint64_t columns, Bias bias = Bias::kNone);
+// One that the engine builds unquantized, and that no release quantizes, as in most vision towers.
+void add_unquantized(SchemaBuilder& builder, const Linear& linear);
 // One that the engine builds unquantized whatever the config says, such as a router. A quantized
 // source is brought back to BF16.
-void add_plain_linear(SchemaBuilder& builder, const std::string& module, std::uint64_t rows,
-                      std::uint64_t columns);
+TensorSpec& add_plain_linear(SchemaBuilder& builder, const std::string& module, std::uint64_t rows,
+                             std::uint64_t columns);
 
 }  // namespace checkpoint

@@ -7,12 +7,22 @@
 #include "base/text.h"
 #include "schema/builder.h"
 #include "schema/families/registry.h"
+#include "transform/transpose.h"
 
 namespace checkpoint {
 
 Piece copy_of(Input input) {
   const std::uint64_t elements = element_count(input.shape);
   return {elements, {std::move(input)}};
+}
+
+Piece transposed(Input stack) {
+  const Shape shape = stack.shape;
+  stack.needed_whole = true;
+  return {element_count(shape),
+          {std::move(stack)},
+          transpose(shape[1], element_count({shape.begin() + 2, shape.end()})),
+          shape[0]};
 }
 
 BankFormats Schema::banks() const {
@@ -35,12 +45,22 @@ std::string Schema::quantization() const {
 Schema make_schema(const ModelConfig& config, const SchemaOptions& options) {
   const Family& family = family_of(config);
   SchemaBuilder builder(config, options);
+  if (std::ranges::count(family.dialects, builder.dialect_name()) == 0) {
+    fail(code::kUnsupportedQuantization,
+         {.message =
+              fmt::format("{}: unsupported quantization: FreeToken serves no {} checkpoint of {}",
+                          config.root.file(), builder.dialect_name(), family.name),
+          .files = {config.root.file()},
+          .fix = "use a release in one of these forms: " +
+                 joined({family.dialects.begin(), family.dialects.end()})});
+  }
   family.describe(builder);
   return std::move(builder).finish(family.name);
 }
 
 bool fits(const Input& input, const Shape& shape) {
   if (input.fit == Fit::kExact) return shape == input.shape;
+  if (input.fit == Fit::kAtMost) return shape.size() == 1 && shape[0] <= input.shape[0];
   if (element_count(shape) == 1) return true;
   return input.fit == Fit::kOneOrPerRow && (shape == input.shape || shape == Shape{input.shape[0]});
 }

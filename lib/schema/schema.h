@@ -19,6 +19,7 @@ enum class Fit {
   kExact,
   kOneValue,     // any shape of one element
   kOneOrPerRow,  // that, or [rows] or [rows, 1]
+  kAtMost,       // a list that may be shorter
 };
 
 // One tensor of the download.
@@ -38,9 +39,12 @@ struct Piece {
   std::uint64_t elements = 0;
   std::vector<Input> inputs;
   TransformPtr transform;
+  std::uint64_t slices = 1;  // equal parts of the inputs, each of which is transformed on its own
 };
 
 Piece copy_of(Input input);
+// Each matrix of a stack: the input's first axis counts them, and its second their rows.
+Piece transposed(Input stack);
 
 // Pieces repeated, as for each expert.
 struct Run {
@@ -60,6 +64,7 @@ struct TensorSpec {
   TensorKind kind = TensorKind::kWeight;
   Part part = Part::kDense;
   bool optional = false;
+  std::optional<DType> cast_to;  // what is written, where the engine's own converter casts
 };
 
 struct DropRule {

@@ -25,6 +25,8 @@ struct Scheme {
   Stored globals = Stored::kAsIs;  // of the last two
   std::uint64_t block = 0;         // the edge of an FP8 block
   bool power_of_two_scales = false;
+  bool packed_scales = false;            // NVFP4's, as CSF
+  std::uint8_t largest_exponent = 0xFF;  // that MXFP8's scale bytes may have
 
   [[nodiscard]] bool is_plain() const { return encoding == Encoding::kPlain; }
   bool operator==(const Scheme&) const = default;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "transform/dequantize.h"
+#include "transform/packed_scales.h"
 
 namespace checkpoint {
 
@@ -17,12 +18,14 @@ StoredMatrix::StoredMatrix(const SchemaBuilder& builder, std::string module, con
   if (encoding == Encoding::kFp8Block) block_rows_ = block_columns_ = scheme.block;
   if (encoding == Encoding::kMxfp8 || encoding == Encoding::kMxfp4) block_columns_ = kMxGroup;
   if (encoding == Encoding::kNvfp4) block_columns_ = kNvfp4Group;
-  if (rows % block_rows_ == 0 && columns % block_columns_ == 0) return;
+  const Shape tile =
+      scheme.packed_scales ? Shape{kCsfRows, 2 * kNvfp4Group} : Shape{block_rows_, block_columns_};
+  if (rows % tile[0] == 0 && columns % tile[1] == 0) return;
   const Json& settings = builder.config().quantization;
   fail(code::kQuantMismatch,
        {.message = fmt::format("{} declares {} as {}, but blocks of {} do not divide its shape {}",
-                               settings.file(), module_, describe(encoding),
-                               describe({block_rows_, block_columns_}), describe({rows, columns})),
+                               settings.file(), module_, describe(encoding), describe(tile),
+                               describe({rows, columns})),
         .files = {settings.file()},
         .fix = "if the module is stored unquantized, add it to the config's list of exceptions"});
 }
@@ -61,12 +64,35 @@ Input StoredMatrix::scale() const {
   const Encoding encoding = scheme_.encoding;
   if (encoding == Encoding::kFp8Tensor || encoding == Encoding::kFp8Row)
     scale.fit = Fit::kOneOrPerRow;
+  if (encoding == Encoding::kFp8Block) {
+    scale.types = {DType::kBF16, DType::kF16, DType::kF32, DType::kE8M0};
+  }
   if (encoding == Encoding::kNvfp4) scale.types = {DType::kE4M3};
   if (encoding == Encoding::kMxfp8 || encoding == Encoding::kMxfp4) {
     scale.types = {DType::kU8, DType::kE8M0};
   }
   if (scheme_.power_of_two_scales) scale.types = {DType::kE8M0};
   return scale;
+}
+
+Piece StoredMatrix::unpacked_scales() const {
+  const std::uint64_t across = columns_ / kNvfp4Group;
+  const Input runs = input(fmt::format("{}.nvfp4_csf_fixed", scheme_.scale), {DType::kU8},
+                           {rows_ / kCsfRows, kCsfRows * (1 + across / 2)});
+  Input exceptions =
+      input(fmt::format("{}.nvfp4_csf_exceptions", scheme_.scale), {DType::kU32}, {rows_ * across});
+  exceptions.fit = Fit::kAtMost;
+  exceptions.needed_whole = true;
+  return {rows_ * across, {runs, exceptions}, unpack_csf(rows_, across)};
+}
+
+Piece StoredMatrix::scales() const {
+  if (scheme_.packed_scales) return unpacked_scales();
+  Piece piece = copy_of(scale());
+  if (scheme_.largest_exponent < Scheme().largest_exponent) {
+    piece.transform = bounded_exponents(scheme_.largest_exponent);
+  }
+  return piece;
 }
 
 Piece StoredMatrix::row_globals() const {

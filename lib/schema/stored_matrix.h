@@ -18,6 +18,8 @@ class StoredMatrix {
   [[nodiscard]] Input global_scale() const { return one_value(scheme_.global_scale); }
   [[nodiscard]] Input input_scale() const { return one_value(scheme_.input_scale); }
 
+  // The block scales as the engine reads them, from CSF if the scheme says so.
+  [[nodiscard]] Piece scales() const;
   // The global scale, once for each row.
   [[nodiscard]] Piece row_globals() const;
   [[nodiscard]] Piece dequantized() const;
@@ -25,6 +27,8 @@ class StoredMatrix {
  private:
   [[nodiscard]] Input input(std::string_view suffix, DTypeSet types, Shape shape) const;
   [[nodiscard]] Input one_value(std::string_view suffix) const;
+
+  [[nodiscard]] Piece unpacked_scales() const;
 
   std::string module_;
   Scheme scheme_;

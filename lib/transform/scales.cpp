@@ -1,5 +1,7 @@
 #include "transform/scales.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -62,6 +64,20 @@ TransformPtr pad_rows(std::uint64_t width, std::uint64_t padded_width) {
     }
   };
   return std::make_shared<Transform>(Transform{padded_width, apply});
+}
+
+TransformPtr bounded_exponents(std::uint8_t largest) {
+  const auto apply = [=](const TransformCall& call) {
+    const Bytes scales = call.operands.front().bytes;
+    std::uint8_t found = 0;
+    for (const std::byte scale : scales) found = std::max(found, static_cast<std::uint8_t>(scale));
+    if (found > largest) {
+      throw BadValue(0, fmt::format("a scale byte is {}, and FreeToken's kernels overflow above {}",
+                                    found, largest));
+    }
+    std::ranges::copy(scales, call.out.begin());
+  };
+  return std::make_shared<Transform>(Transform{1, apply});
 }
 
 }  // namespace checkpoint

@@ -1,4 +1,4 @@
-// Changes of type and arrangement, mostly of quantization scales. The output is BF16 or F32.
+// Changes of type and arrangement, mostly of quantization scales. Numbers become BF16 or F32.
 #pragma once
 
 #include "transform/transform.h"
@@ -14,5 +14,7 @@ TransformPtr cast_values(Stored stored = Stored::kAsIs);
 TransformPtr largest_value(Stored stored);
 // Rows of `width` values, each followed by zeros up to `padded_width`.
 TransformPtr pad_rows(std::uint64_t width, std::uint64_t padded_width);
+// Power-of-two scales, byte for byte. Throws BadValue at a byte above `largest`.
+TransformPtr bounded_exponents(std::uint8_t largest);
 
 }  // namespace checkpoint

@@ -8,6 +8,8 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
+#include <string>
 
 #include "base/bytes.h"
 #include "base/dtype.h"
@@ -27,6 +29,17 @@ struct TransformCall {
   std::uint64_t units = 0;
   DType type = DType::kU8;  // of the output
   MutableBytes out;
+};
+
+// What a transform throws at a value that no sound checkpoint has. Its caller knows the file.
+class BadValue : public std::runtime_error {
+ public:
+  BadValue(std::size_t operand, const std::string& what)
+      : std::runtime_error(what), operand_(operand) {}
+  [[nodiscard]] std::size_t operand() const { return operand_; }
+
+ private:
+  std::size_t operand_;
 };
 
 struct Transform {

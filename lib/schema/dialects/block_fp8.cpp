@@ -35,9 +35,11 @@ std::vector<std::string> skip_list(const Json& settings) {
 class BlockFp8 : public Dialect {
  public:
   explicit BlockFp8(const ModelConfig& config)
-      : blocks_(block_scheme(config.quantization)),
+      : file_(config.quantization.file()),
+        blocks_(block_scheme(config.quantization)),
         fragments_(skip_list(config.quantization)),
         skipped_(fragments_),
+        overlooked_(config.quantization["ignored_layers"].texts()),
         per_tensor_(config.quantization["modules_to_convert"].texts()),
         fp4_experts_(lowercase(config.quantization["expert_dtype"]
                                    .or_else(config.root["expert_dtype"])
@@ -45,7 +47,7 @@ class BlockFp8 : public Dialect {
     for (std::string& fragment : fragments_) fragment += '.';
   }
 
-  [[nodiscard]] std::string_view name() const override { return "fp8"; }
+  [[nodiscard]] std::string_view name() const override { return dialect::kFp8; }
 
   [[nodiscard]] Scheme scheme_of(std::string_view module) const override {
     if (per_tensor_.covers(module)) {
@@ -61,10 +63,23 @@ class BlockFp8 : public Dialect {
     return blocks_;
   }
 
+  void require_understood(std::string_view module) const override {
+    if (!overlooked_.covers(module) || scheme_of(module).is_plain()) return;
+    fail(
+        code::kUnsupportedQuantization,
+        {.message = fmt::format("{}: unsupported quantization: only ignored_layers says that {} is "
+                                "not FP8, and FreeToken does not read that list",
+                                file_, module),
+         .files = {file_},
+         .fix = "in a copy of the config, give the same list as modules_to_not_convert"});
+  }
+
  private:
+  std::string file_;
   Scheme blocks_;
   std::vector<std::string> fragments_;  // an entry also skips a module that has it anywhere inside
   ModuleSet skipped_;
+  ModuleSet overlooked_;
   ModuleSet per_tensor_;
   bool fp4_experts_;
 };

@@ -93,7 +93,7 @@ class CompressedTensors : public Dialect {
     }
   }
 
-  [[nodiscard]] std::string_view name() const override { return "compressed-tensors"; }
+  [[nodiscard]] std::string_view name() const override { return dialect::kCompressedTensors; }
 
   [[nodiscard]] Scheme scheme_of(std::string_view module) const override {
     const auto group = std::ranges::find_if(groups_, [&](const Group& candidate) {

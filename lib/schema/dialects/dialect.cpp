@@ -9,7 +9,7 @@ namespace {
 
 class Unquantized : public Dialect {
  public:
-  [[nodiscard]] std::string_view name() const override { return "unquantized"; }
+  [[nodiscard]] std::string_view name() const override { return dialect::kUnquantized; }
   [[nodiscard]] Scheme scheme_of(std::string_view /*module*/) const override { return {}; }
 };
 
@@ -24,6 +24,7 @@ std::unique_ptr<Dialect> make_dialect(const ModelConfig& config) {
   }
   if (method == "fp8") return make_block_fp8(config);
   if (method == "compressed-tensors") return make_compressed_tensors(config);
+  if (method == "mxfp4") return make_mxfp4(config);
   refuse_quantization(settings, method.empty() ? "one that names no quant_method, as MLX writes"
                                                : fmt::format("the method \"{}\"", method));
 }

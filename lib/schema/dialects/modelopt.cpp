@@ -45,7 +45,7 @@ class ModelOpt : public Dialect {
     }
   }
 
-  [[nodiscard]] std::string_view name() const override { return "ModelOpt"; }
+  [[nodiscard]] std::string_view name() const override { return dialect::kModelOpt; }
 
   [[nodiscard]] Scheme scheme_of(std::string_view module) const override {
     if (ignored_.covers(module)) return {};
@@ -58,15 +58,21 @@ class ModelOpt : public Dialect {
 
  private:
   [[nodiscard]] Scheme scheme_for(const Json& entry) const {
-    if (const Json encoding = entry["weight_scale_encoding"]) {
-      refuse_quantization(settings_, fmt::format("scales packed as \"{}\"", encoding.text()));
-    }
     const std::string algorithm = algorithm_of(entry);
+    const std::string packing = entry["weight_scale_encoding"].text_or("");
+    if (!packing.empty() && (packing != "csf" || !algorithm.ends_with("nvfp4"))) {
+      refuse_quantization(
+          settings_,
+          fmt::format(
+              "scales packed as \"{}\", at {}; only NVFP4 scales packed as \"csf\" can be read",
+              packing, entry.path()));
+    }
     if (algorithm == "nvfp4" || algorithm == "w4a16_nvfp4") {
       return {.encoding = Encoding::kNvfp4,
               .scale = "weight_scale",
               .global_scale = "weight_scale_2",
-              .input_scale = algorithm == "nvfp4" ? input_scale_ : ""};
+              .input_scale = algorithm == "nvfp4" ? input_scale_ : "",
+              .packed_scales = !packing.empty()};
     }
     if (algorithm == "fp8") {
       return {

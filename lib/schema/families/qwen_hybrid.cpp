@@ -72,9 +72,4 @@ void add_experts_with_shared(SchemaBuilder& builder, const std::string& module) 
   add_plain_linear(builder, module + ".shared_expert_gate", 1, experts.hidden);
 }
 
-void drop_speculative_head(SchemaBuilder& builder) {
-  builder.drop_prefixed("speculative head (MTP), which the engine does not serve",
-                        {"mtp.", "model.mtp."});
-}
-
 }  // namespace checkpoint

@@ -27,6 +27,5 @@ DeltaNetShape read_delta_net_shape(const Json& text);
 
 void add_delta_net(SchemaBuilder& builder, const std::string& module);
 void add_experts_with_shared(SchemaBuilder& builder, const std::string& module);
-void drop_speculative_head(SchemaBuilder& builder);
 
 }  // namespace checkpoint

@@ -12,12 +12,26 @@ namespace family {
 Family llama(), mistral(), qwen2(), qwen3(), qwen3_moe();
 Family qwen3_5();
 Family qwen4_exp();
+Family qwen3_vl();
+Family gemma4();
+Family gpt_oss();
+Family muse_glimmer();
+Family flint();
+Family glm_moe_dsa();
+Family glm5_next();
+Family minimax_m2();
+Family minimax_m3();
+Family deepseek_v4();
+Family deepseek_v41();
 }  // namespace family
 
 std::span<const Family> families() {
   static const std::vector<Family> kFamilies = {
-      family::qwen4_exp(), family::qwen3_5(), family::qwen3_moe(), family::qwen3(),
-      family::qwen2(),     family::llama(),   family::mistral(),
+      family::qwen4_exp(),   family::qwen3_5(),      family::qwen3_moe(),    family::qwen3(),
+      family::qwen2(),       family::llama(),        family::mistral(),      family::qwen3_vl(),
+      family::gemma4(),      family::gpt_oss(),      family::muse_glimmer(), family::flint(),
+      family::glm_moe_dsa(), family::glm5_next(),    family::minimax_m2(),   family::minimax_m3(),
+      family::deepseek_v4(), family::deepseek_v41(),
   };
   return kFamilies;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "schema/config.h"
+#include "schema/dialects/dialect.h"
 
 namespace checkpoint {
 
@@ -15,6 +16,9 @@ struct Family {
   std::string_view name;
   std::vector<std::string_view> architectures;
   void (*describe)(SchemaBuilder&);
+  // Any other is refused.
+  std::vector<std::string_view> dialects = {dialect::kUnquantized, dialect::kModelOpt,
+                                            dialect::kFp8, dialect::kCompressedTensors};
 };
 
 std::span<const Family> families();

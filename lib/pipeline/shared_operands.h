@@ -1,0 +1,56 @@
+// Large operands that several blocks each need whole, as when a matrix of 25 MB is transposed.
+//
+// Read for each block anew, such a matrix would cross the bus seven times and be in memory once for
+// each thread. Here the threads that want it read a slab each, and then share the one copy.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "pipeline/range_reader.h"
+
+namespace checkpoint {
+
+class SharedOperands {
+ public:
+  // Neighbouring blocks are made at about the same time, so a few matrices are enough.
+  static constexpr std::uint64_t kBudgetBytes = std::uint64_t{80} << 20;
+
+  explicit SharedOperands(std::uint64_t slab_bytes, std::uint64_t budget_bytes = kBudgetBytes)
+      : slab_bytes_(slab_bytes), budget_bytes_(budget_bytes) {}
+
+  // The same for all who work on `plan` at one time. It ends with the last of them, so no job sees
+  // what an earlier one read.
+  static std::shared_ptr<SharedOperands> of(const Plan& plan);
+
+  // Waits while the budget is spent on operands in use, so `work` must not ask for another. One
+  // that is larger than the budget is held alone.
+  void use(const OperandRange& range, RangeReader& reader, const std::function<void(Bytes)>& work);
+
+ private:
+  enum class Slab { kUnread, kBeingRead, kRead };
+
+  struct Entry {
+    OperandRange range;
+    std::vector<std::byte> bytes;
+    std::vector<Slab> slabs;
+    std::size_t users = 0;
+  };
+
+  using Lock = std::unique_lock<std::mutex>;
+
+  Entry* find_or_admit(const OperandRange& range);
+  void fill(Entry& entry, RangeReader& reader, Lock& lock);
+
+  std::uint64_t slab_bytes_;
+  std::uint64_t budget_bytes_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::list<Entry> entries_;  // oldest first
+  std::uint64_t held_bytes_ = 0;
+};
+
+}  // namespace checkpoint
