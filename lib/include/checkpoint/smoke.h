@@ -24,7 +24,7 @@ struct SmokeOptions {
 struct SmokeResult {
   std::vector<std::uint32_t> prompt_tokens;
   std::vector<std::uint32_t> generated_tokens;
-  std::optional<std::string> continuation;  // absent without a tokenizer; may be invalid UTF-8
+  std::optional<std::string> continuation;  // absent without a tokenizer
 
   Device device = Device::kCpu;  // that really ran: never kAuto
   std::string device_name;       // "AVX-512, 2 threads", or the GPU's name

@@ -1,0 +1,151 @@
+#include "kernels/cpu/cpu_backend.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <unordered_map>
+
+#include "base/bytes.h"
+#include "base/text.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace checkpoint::kernels {
+namespace {
+
+constexpr std::size_t kCacheLine = 64;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+// A slab that has just been read should still be in the second-level cache when it is used.
+constexpr std::size_t kLargestSlab = std::size_t{256} << 10;
+constexpr std::size_t kSmallestSlab = std::size_t{32} << 10;
+constexpr std::size_t kTasksPerThread = 4;
+// Fewer values than this are not worth handing to another thread.
+constexpr std::size_t kValuesPerTask = 8192;
+
+Memory allocate_aligned(std::size_t bytes, std::size_t alignment) {
+  void* memory = std::aligned_alloc(alignment, round_up(bytes + 1, alignment));
+  if (memory == nullptr) throw std::bad_alloc();
+  return {static_cast<std::byte*>(memory), [](std::byte* owned) { std::free(owned); }};
+}
+
+// Roughly how many values one item goes through.
+struct ItemSize {
+  std::size_t operator()(const Dims& op) const { return op.width; }
+  std::size_t operator()(const Attend& op) const { return op.width * (op.start + op.tokens); }
+  std::size_t operator()(const ChooseBlocks&) const { return kValuesPerTask; }
+  std::size_t operator()(const Convolve& op) const {
+    return op.tokens * op.taps * Convolve::kChannelsPerItem;
+  }
+  std::size_t operator()(const DeltaRule& op) const {
+    return op.tokens * op.width * DeltaRule::kRowsPerItem;
+  }
+};
+
+// One thread's buffers, which only grow.
+class Scratch {
+ public:
+  std::byte* slab(std::size_t bytes) {
+    if (bytes > slab_bytes_) {
+      slab_ = allocate_aligned(bytes, kCacheLine);
+      slab_bytes_ = bytes;
+    }
+    return slab_.get();
+  }
+  float* scales(std::size_t count) {
+    if (count > scales_.size()) scales_.resize(count);
+    return scales_.data();
+  }
+
+ private:
+  Memory slab_{nullptr, nullptr};
+  std::size_t slab_bytes_ = 0;
+  std::vector<float> scales_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const CpuOptions& options, Poll poll)
+      : pool_(options.threads == 0 ? available_processors() : options.threads),
+        options_(options),
+        poll_(std::move(poll)),
+        scratch_(pool_.size()),
+        arena_(allocate_aligned(options.kept_bytes, kHugePage)) {
+    // Only advice: huge pages spare the decoding loop a TLB miss every few rows.
+    madvise(arena_.get(), options.kept_bytes, MADV_HUGEPAGE);
+  }
+
+  [[nodiscard]] std::string name() const override {
+    return fmt::format("{}, {}", options_.instructions.name, counted(pool_.size(), "thread"));
+  }
+
+  Memory allocate(std::size_t bytes) override {
+    Memory memory = allocate_aligned(bytes, kCacheLine);
+    std::memset(memory.get(), 0, bytes);
+    return memory;
+  }
+  void upload(Bytes from, void* to) override {
+    std::ranges::copy(from, static_cast<std::byte*>(to));
+  }
+  void download(const void* from, MutableBytes to) override {
+    std::copy_n(static_cast<const std::byte*>(from), to.size(), to.begin());
+  }
+
+  void run(const Operation& operation) override {
+    const std::size_t items = items_of(operation);
+    const std::size_t per_task =
+        std::max(divide_up(kValuesPerTask, std::visit(ItemSize{}, operation) + 1),
+                 items / (pool_.size() * kTasksPerThread * kTasksPerThread));
+    pool_.run(divide_up(items, per_task), [&](std::size_t task, unsigned) {
+      poll_();
+      options_.instructions.perform(operation, task * per_task,
+                                    std::min(items, (task + 1) * per_task));
+    });
+  }
+
+  void multiply(const Matrix& matrix, std::size_t tokens, Grid in, Grid out) override {
+    const std::size_t share = matrix.slab_bytes(matrix.rows) / (pool_.size() * kTasksPerThread);
+    const std::size_t rows = matrix.rows_within(std::clamp(share, kSmallestSlab, kLargestSlab));
+    const std::size_t slabs = divide_up(matrix.rows, rows);
+    const std::size_t slab_bytes = matrix.slab_bytes(rows);
+
+    const auto known = kept_.find(matrix.codes_at);
+    const bool is_loaded = known != kept_.end();
+    std::byte* home = is_loaded ? known->second : make_room(matrix, slabs * slab_bytes);
+    pool_.run(slabs, [&](std::size_t slab, unsigned thread) {
+      poll_();
+      Scratch& scratch = scratch_[thread];
+      const std::size_t first = slab * rows;
+      const std::size_t count = std::min(rows, matrix.rows - first);
+      std::byte* memory = home != nullptr ? home + slab * slab_bytes : scratch.slab(slab_bytes);
+      if (!is_loaded) matrix.read_slab(first, count, memory);
+      options_.instructions.multiply(
+          {matrix.slab_at(memory, count), tokens, in, out.from_value(first)},
+          scratch.scales(count * matrix.form.scales_per_row));
+    });
+    if (!is_loaded && home != nullptr) kept_.emplace(matrix.codes_at, home);
+  }
+
+ private:
+  // First come, first kept: each pass goes through all weights, so evicting would gain nothing.
+  std::byte* make_room(const Matrix& matrix, std::size_t bytes) {
+    if (!matrix.worth_keeping || bytes > options_.kept_bytes - arena_used_) return nullptr;
+    arena_used_ += bytes;
+    return arena_.get() + arena_used_ - bytes;
+  }
+
+  ThreadPool pool_;
+  CpuOptions options_;
+  Poll poll_;
+  std::vector<Scratch> scratch_;
+  Memory arena_;
+  std::size_t arena_used_ = 0;
+  std::unordered_map<std::uint64_t, std::byte*> kept_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options, Poll poll) {
+  return std::make_unique<CpuBackend>(options, std::move(poll));
+}
+
+}  // namespace checkpoint::kernels

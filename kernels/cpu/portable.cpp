@@ -1,0 +1,42 @@
+// For any processor: the compiler maps these vectors to what the build's target has.
+#include "kernels/cpu/vector_kernels.h"
+
+namespace checkpoint::kernels {
+namespace {
+
+struct Portable {
+  using Vector = float __attribute__((vector_size(16)));
+  static constexpr std::size_t kLanes = 4;
+  static constexpr std::size_t kRows = 2;
+  static constexpr std::size_t kTokens = 4;
+
+  static Vector splat(float value) { return Vector{value, value, value, value}; }
+  static float total(Vector v) { return (v[0] + v[2]) + (v[1] + v[3]); }
+
+  template <Number kType>
+  static Vector decode(const std::uint8_t* stored) {
+    return Vector{value_at<kType>(stored, 0), value_at<kType>(stored, 1),
+                  value_at<kType>(stored, 2), value_at<kType>(stored, 3)};
+  }
+};
+
+}  // namespace
+
+InstructionSet portable_instructions() {
+  return {"portable", VectorKernels<Portable>::perform, VectorKernels<Portable>::multiply};
+}
+
+std::vector<InstructionSet> usable_instruction_sets() {
+  std::vector<InstructionSet> sets;
+#ifdef __x86_64__
+  // Every processor with these two also has F16C.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx512f")) sets.push_back(avx512_instructions());
+    sets.push_back(avx2_instructions());
+  }
+#endif
+  sets.push_back(portable_instructions());
+  return sets;
+}
+
+}  // namespace checkpoint::kernels

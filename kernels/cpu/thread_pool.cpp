@@ -1,0 +1,85 @@
+#include "kernels/cpu/thread_pool.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace checkpoint::kernels {
+namespace {
+
+// True if `ready` came true within about a tenth of a millisecond.
+template <typename Ready>
+bool spin_until(const Ready& ready) {
+  constexpr int kSpins = 4000;
+  for (int spin = 0; spin < kSpins; ++spin) {
+    if (ready()) return true;
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+  return false;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(unsigned threads) {
+  try {
+    for (unsigned thread = 1; thread < threads; ++thread) {
+      threads_.emplace_back([this, thread] { serve(thread); });
+    }
+  } catch (...) {
+    close();
+    throw;
+  }
+}
+
+void ThreadPool::close() {
+  closing_ = true;
+  ++round_;
+  round_.notify_all();
+  threads_.clear();
+}
+
+void ThreadPool::run(std::size_t count, const Task& task) {
+  if (count == 1) return task(0, 0);
+  task_ = &task;
+  count_ = count;
+  unfinished_ = count;
+  unclaimed_ = count;
+  ++round_;
+  round_.notify_all();
+  drain(0);
+  // Waiting for tasks and not for threads, so one that is not being scheduled delays nobody.
+  while (!spin_until([&] { return unfinished_ == 0; })) std::this_thread::yield();
+  if (failed_.exchange(false)) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void ThreadPool::serve(unsigned thread) {
+  for (int seen = round_; !closing_; seen = round_) {
+    drain(thread);
+    if (!spin_until([&] { return round_ != seen; })) round_.wait(seen);
+  }
+}
+
+void ThreadPool::drain(unsigned thread) {
+  for (std::size_t left = unclaimed_; left > 0; left = unclaimed_) {
+    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+    try {
+      if (!failed_) (*task_)(count_ - left, thread);
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+    --unfinished_;
+  }
+}
+
+unsigned available_processors() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    return static_cast<unsigned>(CPU_COUNT(&allowed));
+  }
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+}  // namespace checkpoint::kernels

@@ -1,0 +1,179 @@
+// The CPU kernels over a Simd type, which has
+//   Vector, kLanes          floats that + and * work on
+//   kRows, kTokens          the tile of a product that fits the registers
+//   splat(x), total(v)
+//   decode<Number>(bytes)   kLanes stored values
+// Everything here must depend on Simd: each instruction set compiles its own copy.
+#pragma once
+
+#include "kernels/cpu/instruction_set.h"
+#include "kernels/routines.h"
+
+namespace checkpoint::kernels {
+
+template <typename Simd>
+struct VectorKernels {
+  using Vector = typename Simd::Vector;
+  static constexpr std::size_t kLanes = Simd::kLanes;
+  static constexpr std::size_t kRows = Simd::kRows;
+
+  static Vector load(const float* values) {
+    Vector vector;
+    std::memcpy(&vector, values, sizeof vector);
+    return vector;
+  }
+
+  // One thread as the team that routines.h asks for.
+  struct Team {
+    template <typename Body>
+    [[gnu::always_inline]] void each(std::size_t count, Body body) const {
+      CHECKPOINT_INDEPENDENT
+      for (std::size_t i = 0; i < count; ++i) body(i);
+    }
+    template <typename Term>
+    [[gnu::always_inline]] float sum(std::size_t count, Term term) const {
+      Vector sums{};
+      std::size_t i = 0;
+      for (; i + kLanes <= count; i += kLanes) {
+        float terms[kLanes];
+        for (std::size_t lane = 0; lane < kLanes; ++lane) terms[lane] = term(i + lane);
+        sums += load(terms);
+      }
+      float total = Simd::total(sums);
+      for (; i < count; ++i) total += term(i);
+      return total;
+    }
+    [[gnu::always_inline]] float dot(const float* a, const float* b, std::size_t count) const {
+      Vector sums{};
+      std::size_t i = 0;
+      for (; i + kLanes <= count; i += kLanes) sums += load(a + i) * load(b + i);
+      float total = Simd::total(sums);
+      for (; i < count; ++i) total += a[i] * b[i];
+      return total;
+    }
+    template <typename Body>
+    void once(Body body) const {
+      body();
+    }
+    void meet() const {}
+    void set_if_zero(std::uint32_t* place, std::uint32_t value) const {
+      __sync_val_compare_and_swap(place, 0U, value);
+    }
+  };
+
+  struct Items {
+    std::size_t first;
+    std::size_t end;
+
+    template <typename Op>
+    void operator()(const Op& op) const {
+      for (std::size_t item = first; item < end; ++item) kernels::perform(op, Team{}, item);
+    }
+  };
+
+  static void perform(const Operation& operation, std::size_t first, std::size_t end) {
+    std::visit(Items{first, end}, operation);
+  }
+
+  // kRows rows by kTokens tokens, with every sum in a register. Each weight is decoded once.
+  template <Number kCodes, bool kBlocks, std::size_t kTokens>
+  static void multiply_tile(const Product& product, const float* all_scales, std::size_t first_row,
+                            std::size_t first_token) {
+    const Slab& slab = product.slab;
+    const std::size_t columns = slab.form.columns;
+    const unsigned block_bits = slab.form.block_column_bits;
+    const std::size_t next_tile = kRows * bytes_for(kCodes, columns);
+    const std::uint8_t* codes[kRows];
+    const float* scales[kRows];
+    for (std::size_t r = 0; r < kRows; ++r) {
+      // Past the end the last row is done again, which is cheaper than smaller tiles.
+      const std::size_t row = std::min(first_row + r, slab.rows - 1);
+      codes[r] = slab.codes_of(row);
+      scales[r] = kBlocks ? all_scales + row * slab.form.scales_per_row : nullptr;
+    }
+    const Grid in = product.in.from_token(first_token);
+
+    Vector sums[kRows][kTokens] = {};
+    std::size_t column = 0;
+    for (; column + kLanes <= columns; column += kLanes) {
+      Vector weights[kRows];
+      CHECKPOINT_UNROLL
+      for (std::size_t r = 0; r < kRows; ++r) {
+        const std::uint8_t* stored = codes[r] + bytes_for(kCodes, column);
+        // Rows are too short for the hardware to see the next ones coming.
+        __builtin_prefetch(stored + next_tile);
+        weights[r] = Simd::template decode<kCodes>(stored);
+        if constexpr (kBlocks) weights[r] *= Simd::splat(scales[r][column >> block_bits]);
+      }
+      CHECKPOINT_UNROLL
+      for (std::size_t t = 0; t < kTokens; ++t) {
+        const Vector values = load(in.at(t) + column);
+        CHECKPOINT_UNROLL
+        for (std::size_t r = 0; r < kRows; ++r) sums[r][t] += weights[r] * values;
+      }
+    }
+
+    float totals[kRows][kTokens];
+    CHECKPOINT_UNROLL
+    for (std::size_t r = 0; r < kRows; ++r) {
+      CHECKPOINT_UNROLL
+      for (std::size_t t = 0; t < kTokens; ++t) totals[r][t] = Simd::total(sums[r][t]);
+    }
+    for (std::size_t r = 0; r < kRows && first_row + r < slab.rows; ++r) {
+      // Blocks are whole vectors, so only a matrix without them has columns left.
+      for (std::size_t rest = column; rest < columns; ++rest) {
+        const float weight = value_at<kCodes>(codes[r], rest);
+        for (std::size_t t = 0; t < kTokens; ++t) totals[r][t] += weight * in.at(t)[rest];
+      }
+      const float scale = slab.form.has_row_scales ? slab.row_scales[first_row + r] : 1.0F;
+      for (std::size_t t = 0; t < kTokens; ++t) {
+        product.out.at(first_token + t)[first_row + r] = totals[r][t] * scale;
+      }
+    }
+  }
+
+  template <Number kCodes, bool kBlocks, std::size_t kTokens = Simd::kTokens>
+  static void multiply_from(const Product& product, const float* scales, std::size_t token = 0) {
+    for (; token + kTokens <= product.tokens; token += kTokens) {
+      for (std::size_t row = 0; row < product.slab.rows; row += kRows) {
+        multiply_tile<kCodes, kBlocks, kTokens>(product, scales, row, token);
+      }
+    }
+    if constexpr (kTokens > 1) {
+      multiply_from<kCodes, kBlocks, (kTokens + 1) / 2>(product, scales, token);
+    }
+  }
+
+  static void widen_scales(const Slab& slab, float* out) {
+    const std::size_t count = slab.form.scales_per_row;
+    for (std::size_t row = 0; row < slab.rows; ++row, out += count) {
+      const std::uint8_t* stored = slab.scales_of(row);
+      std::size_t i = 0;
+      for (; slab.form.block_scales == Number::kE4M3 && i + kLanes <= count; i += kLanes) {
+        const Vector scales = Simd::template decode<Number::kE4M3>(stored + i);
+        std::memcpy(out + i, &scales, sizeof scales);
+      }
+      for (; i < count; ++i) out[i] = value_at(slab.form.block_scales, stored, i);
+    }
+  }
+
+  static void multiply(const Product& product, float* scales) {
+    const Form& form = product.slab.form;
+    if (form.has_blocks()) widen_scales(product.slab, scales);
+    switch (form.codes) {
+      case Number::kBF16:
+        return multiply_from<Number::kBF16, false>(product, scales);
+      case Number::kF16:
+        return multiply_from<Number::kF16, false>(product, scales);
+      case Number::kF32:
+        return multiply_from<Number::kF32, false>(product, scales);
+      case Number::kE2M1:
+        return multiply_from<Number::kE2M1, true>(product, scales);
+      default:
+        return form.has_blocks() ? multiply_from<Number::kE4M3, true>(product, scales)
+                                 : multiply_from<Number::kE4M3, false>(product, scales);
+    }
+  }
+};
+
+}  // namespace checkpoint::kernels

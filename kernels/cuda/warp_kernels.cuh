@@ -1,0 +1,114 @@
+// The CUDA kernels: a warp for each item, and no shared memory. Tests compile this file for the
+// host too, after defining the few CUDA names that it uses.
+#pragma once
+
+#include "kernels/matrix.h"
+#include "kernels/routines.h"
+
+namespace checkpoint::kernels {
+
+inline constexpr unsigned kWarpLanes = 32;
+inline constexpr unsigned kBlockThreads = 128;
+inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
+
+// The team that routines.h asks for.
+struct Warp {
+  unsigned lane;
+
+  [[nodiscard]] CHECKPOINT_KERNEL float total(float value) const {
+    for (int distance = kWarpLanes / 2; distance > 0; distance /= 2) {
+      value += __shfl_xor_sync(kAllLanes, value, distance);
+    }
+    return value;
+  }
+  template <typename Body>
+  CHECKPOINT_KERNEL void each(std::size_t count, Body body) const {
+    for (std::size_t i = lane; i < count; i += kWarpLanes) body(i);
+  }
+  template <typename Term>
+  CHECKPOINT_KERNEL float sum(std::size_t count, Term term) const {
+    float own = 0;
+    each(count, [&](std::size_t i) { own += term(i); });
+    return total(own);
+  }
+  CHECKPOINT_KERNEL float dot(const float* a, const float* b, std::size_t count) const {
+    return sum(count, [=](std::size_t i) { return a[i] * b[i]; });
+  }
+  template <typename Body>
+  CHECKPOINT_KERNEL void once(Body body) const {
+    if (lane == 0) body();
+  }
+  CHECKPOINT_KERNEL void meet() const { __syncwarp(); }
+  CHECKPOINT_KERNEL void set_if_zero(std::uint32_t* place, std::uint32_t value) const {
+    atomicCAS(place, 0U, value);
+  }
+};
+
+// An item is one row for up to kTokens tokens, which share the work of decoding it.
+template <Number kCodes>
+struct RowProduct : Product {
+  static constexpr std::size_t kTokens = 4;
+
+  [[nodiscard]] CHECKPOINT_ANYWHERE std::size_t items_per_row() const {
+    return (tokens + kTokens - 1) / kTokens;
+  }
+  [[nodiscard]] std::size_t items() const { return slab.rows * items_per_row(); }
+};
+
+template <Number kCodes>
+CHECKPOINT_KERNEL void perform(const RowProduct<kCodes>& op, Warp warp, std::size_t item) {
+  constexpr std::size_t kTokens = RowProduct<kCodes>::kTokens;
+  const Form& form = op.slab.form;
+  const std::size_t row = item / op.items_per_row();
+  const std::size_t first = item % op.items_per_row() * kTokens;
+  const std::uint8_t* codes = op.slab.codes_of(row);
+  const std::uint8_t* scales = op.slab.scales_of(row);
+  float sums[kTokens] = {};
+  warp.each(form.columns, [&](std::size_t column) {
+    float weight = value_at<kCodes>(codes, column);
+    if (form.has_blocks()) {
+      weight *= value_at(form.block_scales, scales, column >> form.block_column_bits);
+    }
+    CHECKPOINT_UNROLL
+    for (std::size_t t = 0; t < kTokens; ++t) {
+      if (first + t < op.tokens) sums[t] += weight * op.in.at(first + t)[column];
+    }
+  });
+  const float scale = form.has_row_scales ? op.slab.row_scales[row] : 1.0F;
+  CHECKPOINT_UNROLL
+  for (std::size_t t = 0; t < kTokens; ++t) {
+    if (first + t >= op.tokens) break;
+    const float total = warp.total(sums[t]);
+    warp.once([&] { op.out.at(first + t)[row] = total * scale; });
+  }
+}
+
+// A warp leaves as a whole or not at all, so every shuffle finds all its lanes.
+template <typename Op>
+__global__ void __launch_bounds__(kBlockThreads) warp_kernel(const Op op, std::size_t items) {
+  const std::size_t item = (std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x) / kWarpLanes;
+  if (item < items) perform(op, Warp{threadIdx.x % kWarpLanes}, item);
+}
+
+inline std::size_t blocks_for(std::size_t items) {
+  return (items * kWarpLanes + kBlockThreads - 1) / kBlockThreads;
+}
+
+// Calls `launch` with the product as the operation for its type of codes.
+template <typename Launch>
+void with_row_product(const Product& product, const Launch& launch) {
+  switch (product.slab.form.codes) {
+    case Number::kBF16:
+      return launch(RowProduct<Number::kBF16>{product});
+    case Number::kF16:
+      return launch(RowProduct<Number::kF16>{product});
+    case Number::kF32:
+      return launch(RowProduct<Number::kF32>{product});
+    case Number::kE2M1:
+      return launch(RowProduct<Number::kE2M1>{product});
+    default:
+      return launch(RowProduct<Number::kE4M3>{product});
+  }
+}
+
+}  // namespace checkpoint::kernels

@@ -1,0 +1,226 @@
+// The operations, written once for a team of lanes that share one item: a warp on the GPU, one
+// thread's vector unit on the CPU. A Team has
+//   each(count, f)    calls f(i) for every i below count; a given i is always the same lane's
+//   sum(count, f)     the sum of those calls, for every lane
+//   dot(a, b, count)  the sum of a[i] * b[i]
+//   once(f)           calls f in one lane
+//   meet()            after it, every lane sees what the others wrote
+//   set_if_zero(p, v) an atomic compare-and-swap
+// Everything here must depend on Team: the CPU back end compiles it once per instruction set.
+#pragma once
+
+#include "kernels/operations.h"
+
+namespace checkpoint::kernels {
+
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const Normalize& op, Team team, std::size_t item) {
+  const std::size_t token = item / op.groups;
+  const std::size_t group = item % op.groups;
+  const float* in = op.in.at(token, group);
+  float* out = op.out.at(token, group);
+  const float squares = team.dot(in, in, op.width);
+  // Squares that overflow would otherwise turn into innocent zeros.
+  const float scale = (1.0F + (squares - squares)) /  // NOLINT(misc-redundant-expression)
+                      sqrtf(squares / static_cast<float>(op.width) + op.epsilon);
+  const float base = op.base;
+  if (op.weight.data == nullptr) {
+    team.each(op.width, [=](std::size_t i) { out[i] = in[i] * scale * base; });
+  } else {
+    const float* weight = op.weight.at(token, group);
+    team.each(op.width, [=](std::size_t i) { out[i] = in[i] * scale * (base + weight[i]); });
+  }
+}
+
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const Blend& op, Team team, std::size_t item) {
+  const std::size_t token = item / op.groups;
+  const std::size_t group = item % op.groups;
+  const float* in = op.in.at(token, group);
+  float* out = op.out.at(token, group);
+  const auto write = [&](auto multiplier) {
+    if (op.accumulate) {
+      team.each(op.width, [=](std::size_t i) { out[i] += in[i] * multiplier(i); });
+    } else {
+      team.each(op.width, [=](std::size_t i) { out[i] = in[i] * multiplier(i); });
+    }
+  };
+  const float factor = op.factor;
+  if (op.kind == Gate::kNone) return write([=](std::size_t) { return factor; });
+  const float* gate = op.gate.at(token, group);
+  const float gate_factor = op.gate_factor;
+  const float linear = op.kind == Gate::kSilu ? 1.0F : 0.0F;
+  const auto gated = [=](std::size_t i) {
+    const float x = gate[i] * gate_factor;
+    return factor * sigmoid(x) * (linear * x + (1.0F - linear));
+  };
+  if (!op.one_gate_per_group) return write(gated);
+  const float shared = gated(0);
+  write([=](std::size_t) { return shared; });
+}
+
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const Rotate& op, Team team, std::size_t item) {
+  const std::size_t half = op.width / 2;
+  float* values = op.values.at(item / op.groups, item % op.groups);
+  const float* angles = op.angles.at(item / op.groups);
+  team.each(half, [=](std::size_t i) {
+    const float x = values[i];
+    const float y = values[half + i];
+    values[i] = x * angles[i] - y * angles[half + i];
+    values[half + i] = y * angles[i] + x * angles[half + i];
+  });
+}
+
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const Dispatch& op, Team team, std::size_t item) {
+  float* all = op.all.at(op.assignments[item].token);
+  float* packed = op.packed.at(item);
+  const float weight = op.assignments[item].weight;
+  if (op.back) {
+    team.each(op.width, [=](std::size_t i) { all[i] += weight * packed[i]; });
+  } else {
+    team.each(op.width, [=](std::size_t i) { packed[i] = all[i]; });
+  }
+}
+
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const Convolve& op, Team team, std::size_t item) {
+  constexpr std::size_t kMost = Convolve::kChannelsPerItem;
+  const std::size_t first = item * kMost;
+  const std::size_t count = op.channels - first < kMost ? op.channels - first : kMost;
+  const std::size_t reach = (op.taps - 1) * op.dilation;
+  const auto input = [&](std::size_t time) {  // counted from the oldest of the past
+    return (time < reach ? op.past.at(time) : op.in.at(time - reach)) + first;
+  };
+  const std::size_t taps = op.taps;
+  for (std::size_t token = 0; token < op.tokens; ++token) {
+    float* out = op.out.at(token) + first;
+    team.each(count, [=](std::size_t i) { out[i] = 0; });
+    for (std::size_t tap = 0; tap < taps; ++tap) {
+      const float* in = input(token + tap * op.dilation);
+      const float* weight = op.weight + first * taps + tap;
+      team.each(count, [=](std::size_t i) { out[i] += in[i] * weight[i * taps]; });
+    }
+    team.each(count, [=](std::size_t i) { out[i] *= sigmoid(out[i]); });
+  }
+  for (std::size_t time = 0; time < reach; ++time) {
+    const float* from = input(time + op.tokens);
+    float* to = input(time);
+    team.each(count, [=](std::size_t i) { to[i] = from[i]; });
+  }
+}
+
+// A row of the state belongs to one value, and never meets the other rows.
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const DeltaRule& op, Team team, std::size_t item) {
+  const std::size_t head = item / op.items_per_head();
+  const std::size_t first = item % op.items_per_head() * DeltaRule::kRowsPerItem;
+  const float rate = expf(op.log_decay[head]);
+  for (std::size_t token = 0; token < op.tokens; ++token) {
+    const float step = op.steps.at(token)[head] + op.step_bias[head];
+    const float decay = expf(-rate * (step > 20.0F ? step : log1pf(expf(step))));
+    const float strength = sigmoid(op.strengths.at(token)[head]);
+    const float* query = op.queries.at(token, head / op.heads_per_key);
+    const float* key = op.keys.at(token, head / op.heads_per_key);
+    for (std::size_t row = first; row < first + DeltaRule::kRowsPerItem && row < op.width; ++row) {
+      float* state = op.state + (head * op.width + row) * op.width;
+      const float recalled = decay * team.dot(state, key, op.width);
+      const float change = strength * (op.values.at(token, head)[row] - recalled);
+      team.each(op.width, [=](std::size_t i) { state[i] = decay * state[i] + change * key[i]; });
+      const float answer = team.dot(state, query, op.width);
+      team.once([&] { op.out.at(token, head)[row] = answer; });
+    }
+  }
+}
+
+// The softmax is kept relative to the best score so far, so no score needs to be stored for long.
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const Attend& op, Team team, std::size_t item) {
+  constexpr std::size_t kBatch = 16;
+  constexpr float kUnseen = -3e38F;
+  // Neighbouring items share a head, and so its keys in the cache.
+  const std::size_t token = item % op.tokens;
+  const std::size_t head = item / op.tokens;
+  const std::size_t key_head = head / op.heads_per_key;
+  const std::size_t end = op.start + token + 1;
+  const std::size_t judged = op.chosen.data == nullptr ? 0 : end / op.block * op.block;
+  const float scale = 1.0F / sqrtf(static_cast<float>(op.width));
+  const float* query = op.queries.at(token, head);
+  float* out = op.out.at(token, head);
+  team.each(op.width, [=](std::size_t i) { out[i] = 0; });
+
+  float best = kUnseen;
+  float total = 0;
+  for (std::size_t next = op.window != 0 && end > op.window ? end - op.window : 0; next < end;) {
+    float weights[kBatch];
+    const float* values[kBatch];
+    const float earlier_best = best;
+    std::size_t count = 0;
+    for (; next < end && count < kBatch; ++next) {
+      if (next < judged && op.chosen.at(token)[next / op.block] == 0) continue;
+      const float score = scale * team.dot(query, op.keys.at(next, key_head), op.width);
+      best = score > best ? score : best;
+      values[count] = op.values.at(next, key_head);
+      weights[count++] = score;
+    }
+    if (count == 0) break;
+    for (; count < kBatch; ++count) {
+      weights[count] = kUnseen;
+      values[count] = values[0];
+    }
+    for (float& weight : weights) weight = exponential(weight - best);
+    const float fade = exponential(earlier_best - best);
+    total *= fade;
+    for (const float weight : weights) total += weight;
+    team.each(op.width, [&](std::size_t i) {
+      float sum = out[i] * fade;
+      CHECKPOINT_UNROLL
+      for (std::size_t k = 0; k < kBatch; ++k) sum += weights[k] * values[k][i];
+      out[i] = sum;
+    });
+  }
+  team.each(op.width, [=](std::size_t i) { out[i] /= total; });
+}
+
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const ChooseBlocks& op, Team team, std::size_t token) {
+  const std::size_t blocks = (op.start + token + 1) / op.block;
+  float* scores = op.scores.at(token);
+  for (std::size_t block = 0; block < blocks; ++block) {
+    float score = 0;
+    for (std::size_t head = 0; head < op.groups; ++head) {
+      const float match = team.dot(op.queries.at(token, head), op.keys.at(block), op.width);
+      score += match > 0 ? match : 0;
+    }
+    team.once([=] { scores[block] = score; });
+  }
+  team.meet();
+  for (std::size_t block = 0; block < blocks; ++block) {
+    const float own = scores[block];
+    const float ahead = team.sum(blocks, [=](std::size_t other) {
+      return (other < block ? scores[other] >= own : scores[other] > own) ? 1.0F : 0.0F;
+    });
+    team.once([&] { op.chosen.at(token)[block] = ahead < static_cast<float>(op.budget) ? 1 : 0; });
+  }
+}
+
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const Agreement& op, Team team, std::size_t item) {
+  const std::size_t token = item / op.groups;
+  const std::size_t group = item % op.groups;
+  const float match = team.dot(op.left.at(token, group), op.right.at(token, group), op.width) /
+                      sqrtf(static_cast<float>(op.width));
+  const float root = sqrtf(fabsf(match) < 1e-6F ? 1e-6F : fabsf(match));
+  team.once([&] { *op.out.at(token, group) = match == 0 ? 0 : copysignf(root, match); });
+}
+
+template <typename Team>
+CHECKPOINT_KERNEL void perform(const Watch& op, Team team, std::size_t item) {
+  const float* values = op.values.at(item / op.groups, item % op.groups);
+  // Zero times a NaN or an infinity is NaN, and times anything else zero.
+  if (team.sum(op.width, [=](std::size_t i) { return values[i] * 0.0F; }) == 0) return;
+  team.once([&] { team.set_if_zero(op.first, op.step); });
+}
+
+}  // namespace checkpoint::kernels

@@ -1,0 +1,15 @@
+// The safetensors file of --logits: `tokens` I64 [T] and `logits` F32 [T, vocabulary].
+#pragma once
+
+#include <span>
+
+#include "io/file_system.h"
+
+namespace checkpoint::inference {
+
+// Throws usage.invalid or path.not_found unless a file could be put there.
+void check_logits_path(FileSystem& fs, const Path& path);
+void write_logits(FileSystem& fs, const Path& path, std::span<const std::uint32_t> tokens,
+                  std::span<const float> logits);
+
+}  // namespace checkpoint::inference
