@@ -1,0 +1,52 @@
+// What is at a packed table's path already, and whether a run may go there.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "checkpoint/pack.h"
+#include "pipeline/writer.h"
+
+namespace checkpoint {
+
+// The output, and the files that lie beside it while it is being written.
+struct PackPaths {
+  explicit PackPaths(const Path& resolved_output);
+
+  Path output;
+  Path partial;
+  Path journal;
+  Path lock;
+};
+
+// Keeps other runs away from one output. It takes a file of its own, since the output, the
+// partial file and the journal are all replaced during a run.
+class PackLock {
+ public:
+  // Throws output.locked.
+  PackLock(FileSystem& fs, Path path);
+  PackLock(const PackLock&) = delete;
+  PackLock& operator=(const PackLock&) = delete;
+  ~PackLock();
+
+ private:
+  FileSystem& fs_;
+  Path path_;
+  std::unique_ptr<Lock> lock_;
+};
+
+// Whether the file at `path` is, byte for byte, the plan's only file.
+bool holds_planned_bytes(FileSystem& fs, const Path& path, const Plan& plan,
+                         const Controls& controls, const Tuning& tuning);
+
+struct PackState {
+  PackAction action = PackAction::kPack;
+  std::vector<DoneBlock> done;  // of a run that can be resumed
+};
+
+// Throws output.foreign, or output.exists unless `force` is set. `command` is the user's own.
+PackState judge_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
+                            const std::string& command);
+
+}  // namespace checkpoint

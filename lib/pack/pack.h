@@ -1,0 +1,15 @@
+// The public functions, on any file system.
+#pragma once
+
+#include "checkpoint/pack.h"
+#include "pipeline/writer.h"
+
+namespace checkpoint {
+
+PackResult pack_table(FileSystem& fs, const PackOptions& options, const Controls& controls = {},
+                      const Tuning& tuning = {});
+
+CompareTablesResult compare_tables(FileSystem& fs, const CompareTablesOptions& options,
+                                   const Controls& controls = {}, const Tuning& tuning = {});
+
+}  // namespace checkpoint

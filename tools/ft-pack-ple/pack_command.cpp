@@ -1,0 +1,88 @@
+#include <fmt/core.h>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "ft-pack-ple/commands.h"
+#include "ft-pack-ple/table_view.h"
+
+namespace checkpoint::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::string_view action_name(PackAction action) {
+  switch (action) {
+    case PackAction::kResume:
+      return "resume";
+    case PackAction::kReplace:
+      return "replace";
+    case PackAction::kNothing:
+      return "nothing";
+    case PackAction::kPack:
+      break;
+  }
+  return "pack";
+}
+
+void say_plan(Console& console, const PackPlan& plan) {
+  if (plan.action == PackAction::kNothing) return;
+  console.say(fmt::format("{} -> {}", plan.table.path, plan.output));
+  console.say_field("table", table_text(plan.table));
+  console.say_field("source", fmt::format("{} in {}", counted(plan.shards, "shard"),
+                                          counted(plan.source_files, "file")));
+  console.say_field("output", fmt::format("{} ({} bytes)", byte_size(plan.output_bytes),
+                                          with_commas(plan.output_bytes)));
+  console.say_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
+                                         byte_size(plan.free_bytes)));
+  if (plan.action == PackAction::kResume) {
+    console.say_field("resuming", byte_size(plan.resumed_bytes) + " is already written");
+  }
+  if (plan.action == PackAction::kReplace) console.say_field("replacing", "what was there before");
+}
+
+JsonOut plan_json(const PackPlan& plan) {
+  return {{"action", action_name(plan.action)},
+          {"table", table_json(plan.table)},
+          {"output", plan.output},
+          {"shards", plan.shards},
+          {"source_files", plan.source_files},
+          {"output_bytes", plan.output_bytes},
+          {"resumed_bytes", plan.resumed_bytes},
+          {"needed_bytes", plan.needed_bytes},
+          {"free_bytes", plan.free_bytes}};
+}
+
+std::string outcome(const PackOptions& options, const PackPlan& plan,
+                    std::chrono::duration<double> elapsed) {
+  if (plan.action == PackAction::kNothing) {
+    return fmt::format("{} is already packed from this source; nothing to do", plan.output);
+  }
+  if (options.dry_run) return "dry run: nothing was written";
+  const std::uint64_t bytes = plan.output_bytes - plan.resumed_bytes;
+  return fmt::format(
+      "packed {} in {} ({}/s)", byte_size(bytes), duration_text(elapsed),
+      byte_size(static_cast<std::uint64_t>(static_cast<double>(bytes) / elapsed.count())));
+}
+
+}  // namespace
+
+int run_pack(Console& console, PackOptions options) {
+  bool plan_shown = false;
+  options.on_plan = [&](const PackPlan& plan, const Report& so_far) {
+    plan_shown = true;
+    say_plan(console, plan);
+    console.show_findings(so_far);
+  };
+
+  const Clock::time_point started = Clock::now();
+  const PackResult result = pack_table(options, console.controls());
+  const std::chrono::duration<double> elapsed = Clock::now() - started;
+
+  if (result.plan && !plan_shown) say_plan(console, *result.plan);
+  if (result.report.ok() && result.plan) console.say(outcome(options, *result.plan, elapsed));
+  return console.finish(result.report, {{"dry_run", options.dry_run},
+                                        {"plan", result.plan ? plan_json(*result.plan) : JsonOut()},
+                                        {"seconds", elapsed.count()}});
+}
+
+}  // namespace checkpoint::cli
