@@ -41,20 +41,36 @@ SharedOperands::Entry* SharedOperands::find_or_admit(const OperandRange& range) 
       return &entry;
     }
   }
-  std::vector<std::byte> bytes;
-  while (!entries_.empty() && held_bytes_ + range.bytes > budget_bytes_) {
-    const auto idle = std::ranges::find(entries_, 0U, &Entry::users);
-    if (idle == entries_.end()) return nullptr;
-    held_bytes_ -= idle->range.bytes;
-    // Fresh pages cost more than reading into them does.
-    if (idle->range.bytes == range.bytes) bytes = std::move(idle->bytes);
-    entries_.erase(idle);
+  const std::uint64_t bytes = range.offset % kPageBytes + range.bytes;
+  const std::uint64_t room = round_up(bytes, kPageBytes);
+  const std::uint64_t capacity = ring_ ? ring_->bytes().size() : 0;
+  const std::uint64_t place = next_place_ + room <= capacity ? next_place_ : 0;
+  const auto in_the_way = [&](const Entry& entry) {
+    return entry.place < place + room && place < entry.place + entry.bytes;
+  };
+  for (const Entry& entry : entries_) {
+    if (in_the_way(entry) && entry.users > 0) return nullptr;
   }
-  bytes.resize(range.bytes);
+  entries_.remove_if(in_the_way);
+  if (room > capacity) ring_.emplace(std::max(room, budget_bytes_));
+  next_place_ = place + room;
   entries_.push_back(
-      {range, std::move(bytes), std::vector(divide_up(range.bytes, slab_bytes_), Slab::kUnread)});
-  held_bytes_ += range.bytes;
+      {range, place, bytes, std::vector(divide_up(bytes, slab_bytes_), Slab::kUnread)});
   return &entries_.back();
+}
+
+void SharedOperands::read_slab(const Entry& entry, std::size_t slab, RangeReader& reader) const {
+  const std::uint64_t begin = slab * slab_bytes_;
+  const std::uint64_t end = std::min(entry.bytes, begin + slab_bytes_);
+  const auto read = [&](std::uint64_t from, std::uint64_t to) {
+    Request request{entry.range.file, round_down(entry.range.offset, kPageBytes) + from,
+                    ring_->bytes().subspan(entry.place + from, to - from)};
+    if (from < to) reader.read({&request, 1});
+  };
+  // Apart from the rest, whole pages need no copy.
+  const std::uint64_t cut = std::max(begin, round_down(end, kPageBytes));
+  read(begin, cut);
+  read(cut, end);
 }
 
 void SharedOperands::fill(Entry& entry, RangeReader& reader, Lock& lock) {
@@ -64,12 +80,10 @@ void SharedOperands::fill(Entry& entry, RangeReader& reader, Lock& lock) {
       changed_.wait(lock);
       continue;
     }
-    const std::uint64_t skip = static_cast<std::uint64_t>(slab - entry.slabs.begin()) * slab_bytes_;
-    const MutableBytes rest = MutableBytes(entry.bytes).subspan(skip);
-    Request request{entry.range.file, entry.range.offset + skip,
-                    rest.first(std::min(rest.size(), slab_bytes_))};
+    const auto number = static_cast<std::size_t>(slab - entry.slabs.begin());
     *slab = Slab::kBeingRead;
-    const std::exception_ptr failure = run_unlocked(lock, [&] { reader.read({&request, 1}); });
+    const std::exception_ptr failure =
+        run_unlocked(lock, [&] { read_slab(entry, number, reader); });
     // Whoever else waits for a slab that failed tries it in turn.
     *slab = failure ? Slab::kUnread : Slab::kRead;
     changed_.notify_all();
@@ -86,7 +100,8 @@ void SharedOperands::use(const OperandRange& range, RangeReader& reader,
   std::exception_ptr failure;
   try {
     fill(*entry, reader, lock);
-    failure = run_unlocked(lock, [&] { work(entry->bytes); });
+    const Bytes bytes = ring_->bytes().subspan(entry->place, entry->bytes).last(range.bytes);
+    failure = run_unlocked(lock, [&] { work(bytes); });
   } catch (...) {
     failure = std::current_exception();
   }

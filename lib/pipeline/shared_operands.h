@@ -9,6 +9,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "pipeline/range_reader.h"
 
@@ -26,8 +27,8 @@ class SharedOperands {
   // what an earlier one read.
   static std::shared_ptr<SharedOperands> of(const Plan& plan);
 
-  // Waits while the budget is spent on operands in use, so `work` must not ask for another. One
-  // that is larger than the budget is held alone.
+  // The oldest operands make room. That waits while they are in use, so `work` must not ask for
+  // another. The budget grows to hold one that is larger.
   void use(const OperandRange& range, RangeReader& reader, const std::function<void(Bytes)>& work);
 
  private:
@@ -35,7 +36,8 @@ class SharedOperands {
 
   struct Entry {
     OperandRange range;
-    std::vector<std::byte> bytes;
+    std::uint64_t place = 0;  // in the ring
+    std::uint64_t bytes = 0;  // from the start of its first page, so that it can be read in place
     std::vector<Slab> slabs;
     std::size_t users = 0;
   };
@@ -43,14 +45,17 @@ class SharedOperands {
   using Lock = std::unique_lock<std::mutex>;
 
   Entry* find_or_admit(const OperandRange& range);
+  void read_slab(const Entry& entry, std::size_t slab, RangeReader& reader) const;
   void fill(Entry& entry, RangeReader& reader, Lock& lock);
 
   std::uint64_t slab_bytes_;
   std::uint64_t budget_bytes_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::list<Entry> entries_;  // oldest first
-  std::uint64_t held_bytes_ = 0;
+  // One buffer for all: the allocator would keep what each thread frees, at twice the budget.
+  std::optional<AlignedBuffer> ring_;
+  std::uint64_t next_place_ = 0;
+  std::list<Entry> entries_;
 };
 
 }  // namespace checkpoint

@@ -12,7 +12,7 @@ namespace {
 
 // A tile is turned in a buffer of its own: in the matrices themselves, rows often lie a power of
 // two apart, and would push each other out of the cache.
-constexpr std::size_t kTileRowBytes = 128;
+constexpr std::size_t kTileRowBytes = 256;
 
 // Sixteen bytes are what every 64-bit processor can shuffle, so there is nothing to detect.
 template <typename T>

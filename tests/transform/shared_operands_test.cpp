@@ -10,6 +10,7 @@ namespace checkpoint::test {
 namespace {
 
 constexpr std::uint64_t kOperandBytes = 5 * kPageBytes + 7;
+constexpr std::uint64_t kRoomForTwo = 12 * kPageBytes;
 constexpr std::uint64_t kOperands = 4;
 
 // A file of operands, each of which differs from the others in every byte.
@@ -43,7 +44,7 @@ struct Operands {
 
 TEST_CASE("an operand is read once while the budget holds it, and the oldest makes room") {
   const Operands operands;
-  SharedOperands shared(kPageBytes, 2 * kOperandBytes);
+  SharedOperands shared(kPageBytes, kRoomForTwo);
   RangeReader reader = operands.reader();
   for (const std::uint64_t number : {0U, 1U, 2U}) CHECK(operands.is_right(shared, reader, number));
 
@@ -68,7 +69,7 @@ TEST_CASE("an operand whose read failed is read again, not served half filled") 
 
 TEST_CASE("threads get whole operands from a budget that is too small for all, or for one") {
   const Operands operands;
-  SharedOperands shared(kPageBytes, GENERATE(std::uint64_t{1}, 2 * kOperandBytes));
+  SharedOperands shared(kPageBytes, GENERATE(std::uint64_t{1}, kRoomForTwo));
   constexpr int kThreads = 6;
   constexpr int kTurns = 24;
   std::atomic<int> right = 0;

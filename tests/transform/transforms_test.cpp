@@ -59,8 +59,8 @@ U8s csf_run(std::uint8_t base) {
 TEST_CASE("a transpose gives the columns that were asked for, whatever the tiles leave over") {
   CHECK(made<std::uint8_t>(transpose(2, 3), {operand(DType::kU8, U8s{1, 2, 3, 4, 5, 6})},
                            DType::kU8, 1, 2) == U8s{2, 5, 3, 6});
-  for (const std::uint64_t rows : {1U, 8U, 16U, 71U, 128U, 277U}) {
-    for (const std::uint64_t columns : {1U, 15U, 64U, 163U}) {
+  for (const std::uint64_t rows : {1U, 8U, 16U, 71U, 256U, 277U}) {
+    for (const std::uint64_t columns : {1U, 15U, 128U, 333U}) {
       check_transpose<std::uint8_t>(DType::kU8, rows, columns);
       check_transpose<std::uint16_t>(DType::kBF16, rows, columns);
     }
@@ -132,6 +132,17 @@ TEST_CASE("FP8 codes are multiplied by the scale of their block") {
       dequantize_fp8(4, 2, 2), {operand(DType::kE4M3, codes), operand(DType::kE8M0, exponents)},
       DType::kF32, 0, 1);
   CHECK(values == Floats{0.5F, -1, 12, 0.015625F, 224, 0, 4, -8});
+}
+
+TEST_CASE("large FP8 blocks give BF16 values, each under its own scale") {
+  constexpr std::size_t kEdge = 32;
+  U8s codes(4 * kEdge * kEdge, 0x3C);  // 1.5
+  codes.back() = 0xC0;                 // -2
+  const Floats scales = {1, 2, 4, 1.0078125F};
+  const U16s values = made<std::uint16_t>(dequantize_fp8(2 * kEdge, kEdge, kEdge), {operand(DType::kE4M3, codes), operand(DType::kF32, scales)}, DType::kBF16, 0, 2);
+  const auto at = [&](std::size_t row, std::size_t column) { return values[row * 2 * kEdge + column]; };
+  CHECK(U16s{at(31, 31), at(31, 32), at(32, 31)} == U16s{0x3FC0, 0x4040, 0x40C0});
+  CHECK(U16s{at(32, 32), at(63, 63)} == U16s{0x3FC2, 0xC001});  // the first is a tie
 }
 
 }  // namespace checkpoint::test
