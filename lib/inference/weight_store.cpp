@@ -176,11 +176,12 @@ Bank WeightStore::bank(std::string_view projection, std::uint64_t layer, std::si
   const auto entry = [&](const char* suffix) {
     return flat ? base + suffix : bank_entry_name(base + suffix, layer);
   };
-  const bool packed = has(entry("_packed"));
   const std::size_t before = flat ? layer * experts : 0;
-  Parts parts{.codes = &find(entry(packed ? "_packed" : "")), .matrices = before + experts};
-  if (packed || parts.codes->dtype == DType::kE4M3) parts.block_scales = &find(entry("_scale"));
-  if (packed) parts.row_scales = &find(entry("_global"));
+  // The name follows the format of most layers, so only the type tells this layer's.
+  Parts parts{.codes = &find(entry(has(entry("_packed")) ? "_packed" : "")),
+              .matrices = before + experts};
+  if (!kFloats.contains(parts.codes->dtype)) parts.block_scales = &find(entry("_scale"));
+  if (parts.codes->dtype == DType::kU8) parts.row_scales = &find(entry("_global"));
   Bank bank{parts.codes->name, assemble(parts, rows, columns)};
   bank.first = bank.expert(before).matrix;
   bank.first.worth_keeping = false;
