@@ -85,7 +85,8 @@ CHECKPOINT_KERNEL void perform(const RowProduct<kCodes>& op, Warp warp, std::siz
 
 // A warp leaves as a whole or not at all, so every shuffle finds all its lanes.
 template <typename Op>
-__global__ void __launch_bounds__(kBlockThreads) warp_kernel(const Op op, std::size_t items) {
+static __global__ void __launch_bounds__(kBlockThreads)
+    warp_kernel(const Op op, std::size_t items) {
   const std::size_t item = (std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x) / kWarpLanes;
   if (item < items) perform(op, Warp{threadIdx.x % kWarpLanes}, item);
 }

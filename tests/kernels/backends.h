@@ -1,0 +1,44 @@
+// Every back end that can run here, and arrays in their memory.
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "kernels/backend.h"
+
+namespace checkpoint::test {
+
+// With CHECKPOINT_REQUIRE_GPU set, a missing GPU throws instead.
+bool has_real_gpu();
+
+// Each instruction set, the emulated GPU, and the real one if there is one.
+std::vector<std::unique_ptr<kernels::Backend>> all_backends(std::size_t weight_bytes = 1 << 20);
+
+std::vector<float> random_floats(std::mt19937& random, std::size_t count);  // from -1 to 1
+
+// [token][group][value], on the host and in a back end.
+class Array {
+ public:
+  Array(kernels::Backend& backend, kernels::Dims dims, std::mt19937& random);
+
+  [[nodiscard]] kernels::Grid grid() const;
+  // As it was last sent or fetched.
+  float& operator()(std::size_t token, std::size_t group, std::size_t value);
+  void send();
+  Array& fetch();
+
+ private:
+  kernels::Backend& backend_;
+  kernels::Dims dims_;
+  std::vector<float> values_;
+  kernels::Memory memory_;
+};
+
+// The largest of many differences. A NaN is larger than any.
+struct Gap {
+  double largest = 0;
+
+  void note(double found, double expected);
+};
+
+}  // namespace checkpoint::test

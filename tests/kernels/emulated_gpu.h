@@ -1,0 +1,17 @@
+// The CUDA kernels' own source, run on the host: warps in turn, their lanes as fibers.
+#pragma once
+
+#include "kernels/cuda/gpu.h"
+
+namespace checkpoint::test {
+
+struct Emulation {
+  std::size_t free_bytes = std::size_t{1} << 30;
+  std::size_t launches_left = SIZE_MAX;  // after which every launch fails
+  std::size_t largest_allocation = 0;
+};
+
+// `emulation` must outlive the result.
+std::unique_ptr<kernels::Gpu> make_emulated_gpu(Emulation& emulation);
+
+}  // namespace checkpoint::test

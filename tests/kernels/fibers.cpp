@@ -1,0 +1,83 @@
+#include "kernels/fibers.h"
+
+#include <ucontext.h>
+
+#include <vector>
+
+#ifdef __x86_64__
+// swapcontext makes a system call, and one emulated model switches tens of millions of times.
+extern "C" void checkpoint_switch_stack(void** save, void* load);
+asm(R"(
+  .pushsection .text
+  .globl checkpoint_switch_stack
+checkpoint_switch_stack:
+  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15
+  mov %rsp, (%rdi)
+  mov %rsi, %rsp
+  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp
+  ret
+  .popsection
+)");
+#endif
+
+namespace checkpoint::test {
+namespace {
+
+using Stack = std::vector<void*>;
+
+#ifdef __x86_64__
+struct Context {
+  void* top = nullptr;
+
+  // Six registers, the address to return to, and a slot that aligns the stack as a call would.
+  void prepare(Stack& stack, void (*start)()) {
+    top = &stack[stack.size() - 8];
+    stack[stack.size() - 2] = reinterpret_cast<void*>(start);
+  }
+  void leave_for(Context& other) { checkpoint_switch_stack(&top, other.top); }
+};
+#else
+struct Context {
+  ucontext_t context{};
+
+  void prepare(Stack& stack, void (*start)()) {
+    getcontext(&context);
+    context.uc_stack.ss_sp = stack.data();
+    context.uc_stack.ss_size = stack.size() * sizeof(void*);
+    makecontext(&context, start, 0);
+  }
+  void leave_for(Context& other) { swapcontext(&context, &other.context); }
+};
+#endif
+
+Fiber* resumed = nullptr;
+
+}  // namespace
+
+struct Fiber::State {
+  std::function<void()> body;
+  Stack stack = Stack(8192);
+  Context own;
+  Context caller;
+};
+
+Fiber::Fiber(std::function<void()> body) : state_(new State{std::move(body)}) {
+  state_->own.prepare(state_->stack, enter);
+}
+
+Fiber::~Fiber() = default;
+
+void Fiber::enter() { resumed->state_->body(); }
+
+void Fiber::resume() {
+  resumed = this;
+  State& state = *state_;
+  state.caller.leave_for(state.own);
+}
+
+void Fiber::pause() {
+  State& state = *state_;
+  state.own.leave_for(state.caller);
+}
+
+}  // namespace checkpoint::test
