@@ -31,6 +31,7 @@ inline constexpr Code kIoChanged = unable("io.changed");
 inline constexpr Code kLimitExceeded = damage("limit.exceeded");
 
 inline constexpr Code kJsonSyntax = damage("json.syntax");
+inline constexpr Code kJsonMark = damage("json.byte_order_mark");
 inline constexpr Code kJsonValue = damage("json.value");
 inline constexpr Code kConfigMissing = damage("config.missing");
 
@@ -70,9 +71,11 @@ inline constexpr Code kPleIncomplete = damage("ple.incomplete");
 inline constexpr Code kPleDuplicate = damage("ple.duplicate");
 inline constexpr Code kPleNoScale = damage("ple.no_scale");
 inline constexpr Code kPleMismatch = damage("ple.mismatch");
+inline constexpr Code kPleStaleIndex = damage("ple.stale_index");
 inline constexpr Code kPleBadConstants = damage("ple.bad_constants");
 inline constexpr Code kPlePatternPath = damage("ple.pattern_path");
 inline constexpr Code kPleNotLinked = note("ple.not_linked");
+inline constexpr Code kTableMissing = damage("table.missing");
 
 inline constexpr Code kOutputInSource = usage("output.in_source");
 inline constexpr Code kOutputForeign = usage("output.foreign");
@@ -80,7 +83,22 @@ inline constexpr Code kOutputExists = usage("output.exists");
 inline constexpr Code kOutputLocked = unable("output.locked");
 inline constexpr Code kOutputInMemory = warning("output.in_memory");
 
+inline constexpr Code kFtwUnfinished = damage("ftw.unfinished");
+inline constexpr Code kFtwNoIndex = damage("ftw.no_index");
+inline constexpr Code kFtwBadIndex = damage("ftw.bad_index");
+inline constexpr Code kFtwOutdated = damage("ftw.outdated");
+inline constexpr Code kFtwUnusual = note("ftw.unusual");
+
 inline constexpr Code kChecksumsDamaged = damage("checksums.damaged");
+inline constexpr Code kContentDamaged = damage("content.damaged");
+inline constexpr Code kContentDiffers = damage("content.differs_from_source");
+inline constexpr Code kSmokeUnavailable = unable("smoke.unavailable");
+inline constexpr Code kStrictUnmet = damage("strict.unmet");
+inline constexpr Code kBundleDamaged = damage("bundle.damaged");
+
+inline constexpr Code kRepairOtherModel = damage("repair.other_model");
+inline constexpr Code kRepairSourceLacks = damage("repair.source_lacks");
+inline constexpr Code kRepairUnconfirmed = warning("repair.unconfirmed");
 
 }  // namespace code
 }  // namespace checkpoint

@@ -56,14 +56,33 @@ bool attempt(Report& report, const std::function<void()>& work) {
       [](const Finding& finding) { return finding.severity == Severity::kError; });
 }
 
+std::optional<Finding> objection_of(const std::function<void()>& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const Failure& failure) {
+    if (failure.finding().code.starts_with("io.") || failure.is(code::kInterrupted)) throw;
+    return failure.finding();
+  }
+}
+
 bool run_check(Report& report, std::string name, const std::function<void()>& work) {
   const bool passed = attempt(report, work);
-  report.checks.push_back({std::move(name), passed ? CheckStatus::kPassed : CheckStatus::kFailed});
+  record_check(report, std::move(name), passed);
   return passed;
 }
 
+void record_check(Report& report, std::string name, bool passed, std::string reason) {
+  for (Finding& finding : report.findings) {
+    if (finding.check.empty()) finding.check = name;
+  }
+  report.checks.push_back(
+      {std::move(name), passed ? CheckStatus::kPassed : CheckStatus::kFailed, std::move(reason)});
+}
+
 void skip_check(Report& report, std::string name, std::string reason) {
-  report.checks.push_back({std::move(name), CheckStatus::kSkipped, std::move(reason)});
+  record_check(report, std::move(name), false, std::move(reason));
+  report.checks.back().status = CheckStatus::kSkipped;
 }
 
 }  // namespace checkpoint

@@ -3,6 +3,7 @@
 
 #include <exception>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -40,8 +41,14 @@ class Failure : public std::exception {
 // Runs `work`, turning whatever it throws into a finding. True if it added no error.
 bool attempt(Report& report, const std::function<void()>& work);
 
+// Runs `work` and returns what it found wrong with its input. I/O errors and interruptions are no
+// such verdict, and pass through.
+std::optional<Finding> objection_of(const std::function<void()>& work);
+
 // As `attempt`, and records the outcome as a check.
 bool run_check(Report& report, std::string name, const std::function<void()>& work);
+// Adds the check, and makes it the origin of the findings that have none yet.
+void record_check(Report& report, std::string name, bool passed, std::string reason = {});
 void skip_check(Report& report, std::string name, std::string reason);
 
 }  // namespace checkpoint

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/findings.h"
@@ -141,6 +142,20 @@ std::uint64_t Json::dimension() const {
 
 std::uint64_t Json::dimension_or(std::uint64_t fallback) const {
   return *this ? dimension() : fallback;
+}
+
+bool Json::equals(const Json& other) const {
+  if (!*this || !other) return !*this && !other;
+  if (node_->kind != other.node_->kind) return false;
+  if (is_array()) return std::ranges::equal(elements(), other.elements(), &Json::equals);
+  if (is_object()) {
+    const auto agrees = [&](const Json& member) {
+      return (*this)[member.key()].equals(other[member.key()]);
+    };
+    return std::ranges::all_of(members(), agrees) && std::ranges::all_of(other.members(), agrees);
+  }
+  const bool both_nan = std::isnan(node_->number) && std::isnan(other.node_->number);
+  return node_->text == other.node_->text && (node_->number == other.node_->number || both_nan);
 }
 
 const std::string& Json::file() const {

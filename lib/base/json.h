@@ -53,6 +53,9 @@ class Json {
   [[nodiscard]] std::uint64_t dimension() const;  // 1 to limit::kDimension
   [[nodiscard]] std::uint64_t dimension_or(std::uint64_t fallback) const;
 
+  // Equal values, however they are spelled and whatever the order of their keys.
+  [[nodiscard]] bool equals(const Json& other) const;
+
   // Throws json.value: "<file>: <key> is <value>, but must be <expected>".
   [[noreturn]] void reject(std::string_view expected) const;
   [[nodiscard]] const std::string& file() const;

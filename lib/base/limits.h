@@ -8,6 +8,7 @@ namespace checkpoint::limit {
 
 inline constexpr std::uint64_t kHeaderBytes = 100'000'000;  // the safetensors format's own
 inline constexpr std::uint64_t kIndexBytes = std::uint64_t{1} << 30;
+inline constexpr std::uint64_t kBundleBytes = std::uint64_t{1} << 30;  // unpacked
 inline constexpr std::uint64_t kJsonBytes = std::uint64_t{64} << 20;
 inline constexpr std::uint64_t kJsonDepth = 64;
 inline constexpr std::uint64_t kTensors = 8'000'000;

@@ -8,23 +8,12 @@
 #include "checkpoint/version.h"
 #include "io/files.h"
 #include "plan/files.h"
+#include "plan/table_files.h"
 
 namespace checkpoint {
 namespace {
 
 constexpr std::size_t kFingerprintDigits = 16;
-
-std::vector<OutputFile> plan_table(const Download& download) {
-  if (!download.census) return {};
-  if (download.census->form == TableForm::kNvfp4) {
-    fail(code::kUnsupportedQuantization,
-         {.message = fmt::format("the PLE table under {} is NVFP4, which is unsupported: FreeToken "
-                                 "reads it only as FP8 or BF16",
-                                 download.folder().string()),
-          .fix = "use a release whose table is FP8 or BF16"});
-  }
-  return plan_table_files(download.catalog, download.census->tensors());
-}
 
 std::string with_index_text(Checksums checksums, std::string_view index_text) {
   checksums.add_text(std::string(kIndexName), FileRole::kIndex, index_text);
@@ -39,8 +28,11 @@ Conversion plan_conversion(FileSystem& fs, const Download& download, std::uint64
                         {.shard_limit = shard_bytes, .banks = download.schema->banks()}};
   auto& [plan, index] = conversion;
   plan.block_bytes = block_bytes;
-  plan.files = plan_table(download);
-  for (const OutputFile& file : plan.files) index.side_files.push_back(file.layout.name);
+  plan.files = plan_table_files(download.catalog, table_tensors(download.census, download.binding));
+  for (const OutputFile& file : plan.files) {
+    index.side_files.push_back(file.layout.name);
+    index.provenance.table_sources[file.layout.name] = source_names(file, download.catalog);
+  }
   std::vector<std::string>& copied = index.copied_files.emplace();
   for (const ListedFile& file : download.companions.copied) {
     plan.files.push_back(plan_copy(fs, plan, download.folder(), file));
@@ -54,11 +46,11 @@ Conversion plan_conversion(FileSystem& fs, const Download& download, std::uint64
     index.append({tensor.name, spec->kind, tensor.dtype, tensor.shape, 0, tensor.content->size()});
   }
   std::ranges::move(plan_shards(index, download.binding.tensors), std::back_inserter(plan.files));
-  index.provenance = {.source_path = download.folder(),
-                      .repository = download.hub.origin.repository,
-                      .revision = download.hub.origin.revision,
-                      .fingerprint = plan.identity().substr(0, kFingerprintDigits),
-                      .converter = fmt::format("ft-checkpoint {}", version())};
+  index.provenance.source_path = download.folder();
+  index.provenance.repository = download.hub.origin.repository;
+  index.provenance.revision = download.hub.origin.revision;
+  index.provenance.fingerprint = plan.identity().substr(0, kFingerprintDigits);
+  index.provenance.converter = fmt::format("ft-checkpoint {}", version());
   return conversion;
 }
 
@@ -80,11 +72,15 @@ ConvertPlan summarize(const Download& download, const Conversion& conversion) {
     (tensor.kind == TensorKind::kBank ? summary.bank_bytes : summary.weight_bytes) += tensor.bytes;
   }
   if (const std::optional<Census>& census = download.census; census && census->form) {
-    summary.table_format = describe(*census->form);
+    const TableForm written = census->form == TableForm::kNvfp4 ? TableForm::kBf16 : *census->form;
+    summary.table_format = describe(written);
+    if (written != census->form) summary.table_widened_from = describe(*census->form);
     summary.table_shards = census->shards.size();
-    summary.table_bytes = census->bytes_in(*census->form);
+    summary.table_bytes = census->bytes_in(written);
     summary.used_tensors += census->tensors().size();
   }
+  for (const StoredTensor* tensor : download.binding.side_tensors)
+    summary.table_bytes += tensor->bytes;
   for (const OutputFile& file : conversion.plan.files) {
     summary.files.push_back(
         {file.layout.name, std::string(role_name(file.layout.role)), file.layout.size()});

@@ -12,8 +12,7 @@ struct Conversion {
   FtwIndex index;
 };
 
-// `download` must have been examined without errors. Throws unsupported.quantization for a table
-// that the engine cannot read.
+// `download` must have been examined without errors. An NVFP4 table is widened.
 Conversion plan_conversion(FileSystem& fs, const Download& download, std::uint64_t shard_bytes,
                            std::uint64_t block_bytes);
 

@@ -17,7 +17,8 @@ namespace checkpoint {
 namespace {
 
 // The command that makes, or completes, this output.
-std::string command_for(const ConvertOptions& options, const Path& source, const Path& output) {
+std::vector<std::string> command_for(const ConvertOptions& options, const Path& source,
+                                     const Path& output) {
   std::vector<std::string> words = {"ft-checkpoint", source, output};
   if (options.shard_bytes != ConvertOptions().shard_bytes) {
     words.insert(words.end(),
@@ -26,7 +27,8 @@ std::string command_for(const ConvertOptions& options, const Path& source, const
   if (options.table_mode == TableMode::kLink) words.insert(words.end(), {"--ple", "link"});
   if (!options.quant_backend.empty())
     words.insert(words.end(), {"--quant-backend", options.quant_backend});
-  return shell_command(words);
+  if (options.widen_table) words.insert(words.end(), {"--ple-as", "bf16"});
+  return words;
 }
 
 class Converter {
@@ -43,6 +45,7 @@ class Converter {
   void run() {
     const std::unique_ptr<Download> download = examine();
     if (!report_.ok()) return;
+    if (!options_.widen_table) refuse_unreadable_table(*download);
     const Conversion conversion = plan_conversion(
         fs_, *download, round_down(options_.shard_bytes, kFtwAlignment), tuning_.block_bytes);
     const bool existed = fs_.info(output_, Links::kKeep).is_directory();
@@ -54,7 +57,8 @@ class Converter {
     plan.output = output_;
     plan.action = state.action;
     if (state.action != ConvertAction::kNothing) weigh_space(plan, writer, state);
-    if (const auto finding = download->census ? check_table_path(output_) : std::nullopt) {
+    if (const auto finding =
+            conversion.index.side_files.empty() ? std::nullopt : check_table_path(output_)) {
       report_.findings.push_back(with_severity(*finding, Severity::kWarning));
     }
     if (report_.ok() && options_.check_source) check_hub_hashes(fs_, *download, controls_, report_);
@@ -80,7 +84,8 @@ class Converter {
     const SchemaOptions schema_options{nvfp4_expert_kernel(options_.quant_backend)};
     const Path source = locate(fs_, options_.source);
     output_ = fs_.resolve(options_.output);
-    command_ = command_for(options_, source, output_);
+    words_ = command_for(options_, source, output_);
+    command_ = shell_command(words_);
     std::unique_ptr<Download> download = examine_download(fs_, source, schema_options, report_);
     // The tokenizer can be added afterwards, without converting again.
     for (Finding& finding : report_.findings) {
@@ -91,12 +96,25 @@ class Converter {
     return download;
   }
 
+  void refuse_unreadable_table(const Download& download) const {
+    if (!download.census || download.census->form != TableForm::kNvfp4) return;
+    fail(
+        code::kUnsupportedQuantization,
+        {.message = fmt::format("the PLE table under {} is NVFP4, which is unsupported: FreeToken "
+                                "reads it only as FP8 or BF16",
+                                download.folder().string()),
+         .details = {fmt::format("--ple-as bf16 widens it without changing a value, from {} to {}.",
+                                 byte_size(download.census->bytes_in(TableForm::kNvfp4)),
+                                 byte_size(download.census->bytes_in(TableForm::kBf16)))},
+         .fix = command_ + " --ple-as bf16"});
+  }
+
   [[nodiscard]] WriteOptions write_options(const Plan& plan, const OutputState& state) const {
     std::set<std::string> files = state.converter_files;
     for (const OutputFile& file : plan.files) files.insert(file.layout.name);
     return {.folder = output_,
             .journal = output_ / kJournalName,
-            .header = {plan.identity(), command_, {files.begin(), files.end()}},
+            .header = {plan.identity(), words_, {files.begin(), files.end()}},
             .activity = "converting",
             .link_twins = options_.table_mode == TableMode::kLink,
             .tuning = tuning_};
@@ -183,6 +201,7 @@ class Converter {
   ConvertResult& result_;
   Report& report_;
   Path output_;
+  std::vector<std::string> words_;
   std::string command_;
   std::unique_ptr<Lock> lock_;
 };

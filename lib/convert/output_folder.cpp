@@ -25,13 +25,9 @@ using Names = std::set<std::string>;
 
 std::optional<FtwIndex> index_if_readable(FileSystem& fs, const Path& output) {
   if (!fs.info(output / kIndexName, Links::kFollow).is_file()) return std::nullopt;
-  try {
-    return parse_index(read_json(fs, output / kIndexName));
-  } catch (const IoError&) {
-    throw;
-  } catch (const Failure&) {
-    return std::nullopt;
-  }
+  std::optional<FtwIndex> index;
+  objection_of([&] { index = parse_index(read_json(fs, output / kIndexName)); });
+  return index;
 }
 
 bool is_finished(FileSystem& fs, const Path& output, const FtwIndex& found,

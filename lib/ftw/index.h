@@ -1,6 +1,7 @@
 // freetoken_weight.json: where each tensor lies in the byte stream that the shards make up.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,8 @@ struct Provenance {
   std::string revision;
   std::string fingerprint;
   std::string converter;
+  // For each table file, the files of the download that it came from.
+  std::map<std::string, std::vector<std::string>> table_sources;
 };
 
 struct FtwIndex {
@@ -56,7 +59,8 @@ struct FtwIndex {
 
 // Checks each value's kind, not that they agree. Throws json.value or unsupported.format.
 FtwIndex parse_index(const Json& json);
-std::string serialize_index(const FtwIndex& index);
+// Keys of `earlier`, the text that it replaces, are kept where we write none of their name.
+std::string serialize_index(const FtwIndex& index, std::string_view earlier = {});
 
 // The part of a range of the stream that lies in one shard.
 struct ShardRange {

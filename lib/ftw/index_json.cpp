@@ -69,12 +69,17 @@ FtwIndex parse_index(const Json& json) {
   index.provenance = {remark(json["source_model_path"]), remark(json["source_repository"]),
                       remark(json["source_revision"]), remark(json["fingerprint"]),
                       remark(json["converter"])};
+  if (json["table_sources"].is_object()) {
+    for (const Json& file : json["table_sources"].members()) {
+      index.provenance.table_sources[std::string(file.key())] = remarks(file);
+    }
+  }
   if (json["copied_metadata"]) index.copied_files = remarks(json["copied_metadata"]);
   index.side_files = remarks(json["side_files"]);
   return index;
 }
 
-std::string serialize_index(const FtwIndex& index) {
+std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
   JsonOut tensors = JsonOut::array();
   for (const FtwTensor& tensor : index.tensors) {
     tensors.push_back({{"name", tensor.name},
@@ -90,7 +95,9 @@ std::string serialize_index(const FtwIndex& index) {
   }
   const BankFormats& banks = index.banks;
   const Provenance& provenance = index.provenance;
-  return to_text({
+  JsonOut json = JsonOut::parse(earlier, nullptr, false);
+  if (!json.is_object()) json = JsonOut::object();
+  json.update({
       {"format", kFormat},
       {"version", kVersion},
       {"align", kFtwAlignment},
@@ -111,7 +118,9 @@ std::string serialize_index(const FtwIndex& index) {
       {"source_revision", text_or_null(provenance.revision)},
       {"fingerprint", text_or_null(provenance.fingerprint)},
       {"converter", text_or_null(provenance.converter)},
+      {"table_sources", provenance.table_sources},
   });
+  return to_text(json);
 }
 
 }  // namespace checkpoint

@@ -1,5 +1,7 @@
 #include "ftw/layout.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace checkpoint {
@@ -31,6 +33,12 @@ std::vector<Segment> segments_of(const FileLayout& layout, std::uint64_t offset,
   return segments;
 }
 
+bool extend(Segment& segment, const Segment& next) {
+  if (next.region != segment.region || next.offset != segment.offset + segment.bytes) return false;
+  segment.bytes += next.bytes;
+  return true;
+}
+
 std::vector<FileLayout> shard_layouts(const FtwIndex& index) {
   std::vector<FileLayout> layouts;
   for (const FtwShard& shard : index.shards) layouts.push_back({shard.file, FileRole::kShard});
@@ -58,6 +66,11 @@ std::string describe(const Region& region) {
       break;
   }
   return "the content";
+}
+
+std::string describe(const FileLayout& layout, const Segment& segment) {
+  return fmt::format("{}, bytes {}-{}: {}", layout.name, segment.offset,
+                     segment.offset + segment.bytes - 1, describe(layout.regions[segment.region]));
 }
 
 }  // namespace checkpoint

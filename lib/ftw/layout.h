@@ -45,10 +45,15 @@ struct Segment {
 std::vector<Segment> segments_of(const FileLayout& layout, std::uint64_t offset,
                                  std::uint64_t bytes);
 
+// Joins `next` to `segment` if it follows it directly, in the same region.
+bool extend(Segment& segment, const Segment& next);
+
 // One for each shard of an index whose tensors do not overlap. All else counts as padding.
 std::vector<FileLayout> shard_layouts(const FtwIndex& index);
 
 // "tensor X", "the padding after X", "the header"
 std::string describe(const Region& region);
+// "<file>, bytes 0-4095: tensor X"
+std::string describe(const FileLayout& layout, const Segment& segment);
 
 }  // namespace checkpoint

@@ -55,18 +55,14 @@ void read_tree(FileSystem& fs, const Path& trees, HubRecord& record) {
   }
   const Path path = trees / (record.origin.revision + ".json");
   if (!fs.info(path, Links::kFollow).is_file()) return;
-  try {
+  objection_of([&] {
     for (const Json& entry : read_json(fs, path)["files"].members()) {
       const std::string etag = entry["lfs_sha256"].or_else(entry["blob_id"]).text();
       if (!is_etag(etag) || !stays_inside(entry.key())) continue;
       HubFile& file = record.files[std::string(entry.key())];
       if (file.etag.empty() || file.etag == etag) file = {entry["size"].whole(), etag};
     }
-  } catch (const IoError&) {
-    throw;
-  } catch (const Failure&) {
-    return;
-  }
+  });
 }
 
 void find_partial_files(FileSystem& fs, const Path& folder, HubRecord& record) {
@@ -91,17 +87,21 @@ std::string HubRecord::refetch_command(const std::vector<std::string>& names) co
   return command + " --force-download";
 }
 
+Origin origin_of_snapshot(const Path& folder) {
+  const std::string name = folder.parent_path().parent_path().filename();
+  if (folder.parent_path().filename() != "snapshots" || !name.starts_with(kCachePrefix)) return {};
+  std::string id = name.substr(kCachePrefix.size());
+  if (const auto dashes = id.find("--"); dashes != std::string::npos) id.replace(dashes, 2, "/");
+  return {id, folder.filename()};
+}
+
 HubRecord read_hub_record(FileSystem& fs, const Listing& listing) {
   HubRecord record{.folder = listing.folder};
   const Path repository = listing.folder.parent_path().parent_path();
-  const std::string name = repository.filename();
-  record.in_cache =
-      listing.folder.parent_path().filename() == "snapshots" && name.starts_with(kCachePrefix);
+  record.origin = origin_of_snapshot(listing.folder);
+  record.in_cache = !record.origin.repository.empty();
   read_cache_links(fs, listing, record);
   if (record.in_cache) {
-    std::string id = name.substr(kCachePrefix.size());
-    if (const auto dashes = id.find("--"); dashes != std::string::npos) id.replace(dashes, 2, "/");
-    record.origin = {id, listing.folder.filename()};
     read_tree(fs, repository / "trees", record);
     find_partial_files(fs, repository / "blobs", record);
   } else {

@@ -33,6 +33,9 @@ struct HubRecord {
   [[nodiscard]] std::string refetch_command(const std::vector<std::string>& names) const;
 };
 
+// What the path of a snapshot in the cache tells. Empty for any other path.
+Origin origin_of_snapshot(const Path& folder);
+
 // Records that cannot be read are passed over, as huggingface_hub does.
 HubRecord read_hub_record(FileSystem& fs, const Listing& listing);
 

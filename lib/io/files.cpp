@@ -91,6 +91,12 @@ Json read_json(FileSystem& fs, const Path& path) {
   return Json::parse(read_file(fs, path, limit::kJsonBytes), path);
 }
 
+bool has_byte_order_mark(FileSystem& fs, const Path& path) {
+  const FileInfo info = fs.info(path, Links::kFollow);
+  return info.is_file() && info.size >= kByteOrderMark.size() &&
+         OpenFile(fs, path, Access::kRead).read_text(0, kByteOrderMark.size()) == kByteOrderMark;
+}
+
 Path temporary_name(const Path& path) { return path.string() + ".part"; }
 
 void publish_file(FileSystem& fs, const Path& path, std::string_view content) {

@@ -53,6 +53,8 @@ class OpenFile {
 std::string read_file(FileSystem& fs, const Path& path, std::uint64_t most);
 Json read_json(FileSystem& fs, const Path& path);
 
+bool has_byte_order_mark(FileSystem& fs, const Path& path);
+
 // Where `path` is written before it is complete.
 Path temporary_name(const Path& path);
 // After a crash the file is either as before or whole; on return it is durable.

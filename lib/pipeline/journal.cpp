@@ -47,7 +47,7 @@ Journal parse_journal(std::string_view text, const std::string& file) {
           .files = {file},
           .fix = "finish the run with that release"});
   }
-  Journal journal{{header["plan"].text(), header["command"].text(), header["files"].texts()}};
+  Journal journal{{header["plan"].text(), header["command"].texts(), header["files"].texts()}};
   for (const std::string_view line : std::span(lines).subspan(1)) {
     const Json block = unsealed(line, file);
     if (!block) break;

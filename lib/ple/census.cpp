@@ -104,11 +104,6 @@ Slot* Census::slot_for(std::string_view tensor) {
   return nvfp4 && words[1] == "weight_scale" ? &shard_scales[*shard] : nullptr;
 }
 
-void Census::learn_home(std::string_view tensor, const std::string& file) {
-  Slot* slot = slot_for(tensor);
-  if (slot != nullptr && slot->home.empty()) slot->home = file;
-}
-
 Census take_census(const Catalog& catalog, const TableSpec& spec) {
   Census census{.spec = spec,
                 .form = prevailing_form(catalog, spec),

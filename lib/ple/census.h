@@ -33,14 +33,13 @@ struct Census {
   std::vector<Slot> shard_scales;  // NVFP4 only
   Slot scale;
   std::vector<const StoredTensor*> strangers;  // named as of the table, but with no place in it
-  bool uncertain = false;  // a file that cannot be read may hold what seems missing
+  std::vector<std::string> lost_files;  // known to have held part of the table, but not which
+  bool uncertain = false;               // a file that cannot be read may hold what seems missing
 
   [[nodiscard]] std::vector<std::uint64_t> missing_shards() const;
   // The tensors that are there and whole: shards in numeric order, then their scales.
   [[nodiscard]] std::vector<const StoredTensor*> tensors() const;
   [[nodiscard]] std::uint64_t bytes_in(TableForm stored) const;
-  // Tells a slot without a home where its tensor belongs.
-  void learn_home(std::string_view tensor, const std::string& file);
 
   // Null if no slot has this name.
   Slot* slot_for(std::string_view tensor);

@@ -87,7 +87,7 @@ class Diagnosis {
   [[nodiscard]] Names homes_of(const std::vector<std::uint64_t>& shards) const {
     Names homes;
     for (const std::uint64_t shard : shards) homes.insert(census_.shards[shard].home);
-    homes.erase("");
+    if (homes.erase("") > 0) homes.insert(census_.lost_files.begin(), census_.lost_files.end());
     return homes;
   }
 
@@ -114,7 +114,9 @@ class Diagnosis {
     Names homes = homes_of(census_.missing_shards());
     if (!census_.scale.home.empty()) homes.insert(census_.scale.home);
     list_homes(homes, details);
-    details.emplace_back("The table was left out, which says nothing against the other weights.");
+    details.emplace_back(
+        "The other weights are not corrupt for that. Older FreeToken converters left the table "
+        "out.");
     tell(code::kPleNoShards, fmt::format("no PLE shards found under {}", folder_), details, homes);
   }
 

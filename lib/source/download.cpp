@@ -82,7 +82,7 @@ void check_tensors(const Download& download, Report& report) {
   if (sound && !download.binding.complete) {
     skip_check(report, "tensors", "some are in files that cannot be read");
   } else {
-    report.checks.push_back({"tensors", sound ? CheckStatus::kPassed : CheckStatus::kFailed});
+    record_check(report, "tensors", sound);
   }
 }
 
@@ -92,7 +92,7 @@ void check_table(FileSystem& fs, const Download& download, const Census& census,
     whole = diagnose_table(report, census, download.catalog, download.refetch());
     check_constants(fs, download, census.spec, report);
   });
-  report.checks.push_back({"ple", sound && whole ? CheckStatus::kPassed : CheckStatus::kFailed});
+  record_check(report, "ple", sound && whole);
 }
 
 }  // namespace
@@ -119,26 +119,29 @@ std::unique_ptr<Download> scan_source(FileSystem& fs, const Path& path) {
   return download;
 }
 
+void interpret_source(FileSystem& fs, Download& download, const SchemaOptions& options) {
+  std::optional<Finding> fault =
+      objection_of([&] { download.config = read_config(fs, download.folder()); });
+  if (fault) {
+    if (fault->code == code::kConfigMissing.name)
+      fault->fix = download.hub.refetch_command(fault->files);
+    throw Failure(*fault);
+  }
+  const Schema& schema = download.schema.emplace(make_schema(download.config, options));
+  download.binding = bind_tensors(schema, download.catalog);
+  if (schema.table)
+    infer_homes_from_name_order(
+        download.census.emplace(take_census(download.catalog, *schema.table)));
+}
+
 std::unique_ptr<Download> examine_download(FileSystem& fs, const Path& path,
                                            const SchemaOptions& options, Report& report) {
   std::unique_ptr<Download> download;
   if (!attempt(report, [&] { download = scan_source(fs, path); })) {
-    report.checks.push_back({"files", CheckStatus::kFailed});
+    record_check(report, "files", false);
     return nullptr;
   }
-  run_check(report, "config", [&] {
-    if (!download->listing.has_file(kConfigName)) {
-      attempt(report, [&] { read_config(fs, path); });
-      report.findings.back().fix = download->hub.refetch_command({std::string(kConfigName)});
-      return;
-    }
-    const Schema& schema = download->schema.emplace(make_schema(read_config(fs, path), options));
-    download->binding = bind_tensors(schema, download->catalog);
-    if (schema.table) {
-      download->census = take_census(download->catalog, *schema.table);
-      infer_homes_from_name_order(*download->census);
-    }
-  });
+  run_check(report, "config", [&] { interpret_source(fs, *download, options); });
   run_check(report, "files", [&] { check_files(fs, *download, report); });
   if (download->schema) {
     check_tensors(*download, report);

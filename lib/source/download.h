@@ -18,6 +18,7 @@ struct Download {
   HubRecord hub;
   Catalog catalog{{}};
   Companions companions;
+  ModelConfig config;
   std::optional<Schema> schema;
   Binding binding;
   std::optional<Census> census;
@@ -28,6 +29,9 @@ struct Download {
 
 // Lists the files and reads the headers. Throws if `path` is no download or has no tensors.
 std::unique_ptr<Download> scan_source(FileSystem& fs, const Path& path);
+
+// Reads the config and matches the tensors with it. Throws what `make_schema` does.
+void interpret_source(FileSystem& fs, Download& download, const SchemaOptions& options);
 
 // Adds the checks "config", "files", "tensors", "ple" and "tokenizer". Null if there was nothing
 // to examine.

@@ -68,6 +68,11 @@ void add_companion_faults(FileSystem& fs, const Download& download,
                         is_vital(file.name)});
     }
   }
+  for (const std::string& name :
+       download.schema ? download.schema->served_files : std::vector<std::string>()) {
+    if (download.listing.find(name) != nullptr) continue;
+    faulty.push_back({name, {code::kFileMissing, "not found"}, "FreeToken reads it while serving"});
+  }
   // People often fetch only part of a repository, so this is no error by itself.
   for (const auto& [name, file] : download.hub.files) {
     if (is_vital(name) && is_in_root(name) && download.listing.find(name) == nullptr) {

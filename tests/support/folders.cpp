@@ -50,7 +50,8 @@ const Path& fixture_ftw(const std::string& name) {
     const Report report =
         convert({.source = fixture_source(name),
                  .output = folder,
-                 .quant_backend = fixtures::describe_fixture(name).value("quant_backend", "")})
+                 .quant_backend = fixtures::describe_fixture(name).value("quant_backend", ""),
+                 .widen_table = true})
             .report;
     if (!report.ok()) throw std::runtime_error(text_of(report));
   });

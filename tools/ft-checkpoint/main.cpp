@@ -23,6 +23,7 @@ int run(int argc, char** argv) {
   std::vector<std::string> paths(2);
   double shard_gib = 8;
   std::string table_mode;
+  std::string table_type;
   std::string ignored;
 
   Arguments arguments(help());
@@ -38,6 +39,8 @@ int run(int argc, char** argv) {
                    "The largest shard, in GiB (default 8)");
   arguments.choice("--ple", {"copy", "link"}, table_mode,
                    "Copy the PLE table (default), or hard-link it");
+  arguments.choice("--ple-as", {"bf16"}, table_type,
+                   "Widen an NVFP4 table, which FreeToken cannot read");
   arguments.text("--quant-backend", "SPEC", options.quant_backend,
                  "moe.nvfp4=w4a4 adds the experts' activation scales");
   arguments.choice("--dtype", {"bfloat16", "float16", "float32"}, ignored,
@@ -57,6 +60,8 @@ int run(int argc, char** argv) {
   if (!paths.empty()) return arguments.misuse("one path too many: " + paths.front());
   options.shard_bytes = static_cast<std::uint64_t>(std::ldexp(shard_gib, 30));
   options.table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy;
+
+  options.widen_table = !table_type.empty();
 
   Console console(arguments.manners(), stderr);
   return run_convert(console, options);

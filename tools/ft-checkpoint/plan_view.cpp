@@ -56,8 +56,13 @@ void say_plan(Console& console, const ConvertPlan& plan, bool list_files) {
                                              byte_size(plan.bank_bytes), plan.bank_format));
   }
   if (plan.table_shards > 0) {
-    console.say_field("table", fmt::format("{}, {}, {}", counted(plan.table_shards, "table shard"),
-                                           byte_size(plan.table_bytes), plan.table_format));
+    console.say_field(
+        "table",
+        fmt::format("{}, {}, {}", counted(plan.table_shards, "table shard"),
+                    byte_size(plan.table_bytes), plan.table_format) +
+            (plan.table_widened_from.empty() ? "" : ", widened from " + plan.table_widened_from));
+  } else if (plan.table_bytes > 0) {
+    console.say_field("tables", byte_size(plan.table_bytes));
   }
   console.say_field("output",
                     fmt::format("{}, {} ({} bytes)", counted(plan.files.size(), "file"),
@@ -100,6 +105,7 @@ JsonOut to_json(const ConvertPlan& plan) {
           {"table_shards", plan.table_shards},
           {"table_bytes", plan.table_bytes},
           {"table_format", text_or_null(plan.table_format)},
+          {"table_widened_from", text_or_null(plan.table_widened_from)},
           {"files", files},
           {"output_bytes", plan.output_bytes},
           {"resumed_bytes", plan.resumed_bytes},

@@ -35,8 +35,9 @@ struct ConvertPlan {
   std::string output;
   std::string family;
   std::string quantization;
-  std::string bank_format;  // empty for a dense model
-  std::string table_format;
+  std::string bank_format;         // empty for a dense model
+  std::string table_format;        // as written
+  std::string table_widened_from;  // empty unless it is
   std::uint64_t source_files = 0;
   std::uint64_t source_tensors = 0;
   std::uint64_t used_tensors = 0;
@@ -46,7 +47,7 @@ struct ConvertPlan {
   std::uint64_t table_shards = 0;
   std::uint64_t weight_bytes = 0;
   std::uint64_t bank_bytes = 0;
-  std::uint64_t table_bytes = 0;
+  std::uint64_t table_bytes = 0;  // of all side tables, as written
   std::vector<PlannedFile> files;
   std::uint64_t output_bytes = 0;   // the exact sum of the files
   std::uint64_t resumed_bytes = 0;  // of those, what an earlier run has done
@@ -60,6 +61,7 @@ struct ConvertOptions {
   std::uint64_t shard_bytes = std::uint64_t{8} << 30;  // rounded down to a multiple of 4096
   TableMode table_mode = TableMode::kCopy;
   std::string quant_backend;  // as `ft checkpoint --quant-backend` takes it
+  bool widen_table = false;   // an NVFP4 table, which the engine cannot read, to BF16
   bool dry_run = false;
   bool check_source = false;
   bool force = false;

@@ -26,6 +26,7 @@ struct Finding {
   std::vector<std::string> details;  // further lines of the message
   std::vector<std::string> files;
   std::string fix;
+  std::string check;  // that it came from, if any
 };
 
 enum class CheckStatus { kPassed, kFailed, kSkipped };

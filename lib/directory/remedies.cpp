@@ -1,0 +1,81 @@
+#include "directory/remedies.h"
+
+#include <set>
+
+#include "base/text.h"
+#include "catalog/weight_map.h"
+#include "hub/record.h"
+#include "schema/config.h"
+
+namespace checkpoint {
+
+Remedies::Remedies(FileSystem& fs, Path folder, Provenance provenance, const std::string& source)
+    : folder_(std::move(folder)), provenance_(std::move(provenance)), source_(source) {
+  const Path recorded = provenance_.source_path;
+  if (source_.empty() && recorded.is_absolute()) {
+    // A path from another machine may be closed to us, which is as good as gone.
+    Report ignored;
+    attempt(ignored, [&] {
+      if (fs.info(recorded / kConfigName, Links::kFollow).is_file() &&
+          !fs.info(recorded / kIndexName, Links::kFollow).exists()) {
+        source_ = recorded;
+      }
+    });
+  }
+  if (provenance_.repository.empty()) {
+    const Origin origin = origin_of_snapshot(recorded);
+    provenance_.repository = origin.repository;
+    provenance_.revision = origin.revision;
+  }
+}
+
+std::string Remedies::with_source(const std::vector<std::string>& before,
+                                  const std::vector<std::string>& after,
+                                  const std::vector<std::string>& needed) const {
+  const auto command = [&](const std::string& quoted_source) {
+    return shell_command(before) + " " + quoted_source +
+           (after.empty() ? "" : " " + shell_command(after));
+  };
+  if (!source_.empty()) return command(shell_command({source_}));
+  if (provenance_.repository.empty()) return command("\"${SRC:?set it to the download}\"");
+  const std::string download = folder_.string() + "-download";
+  return download_command({provenance_.repository, provenance_.revision}, needed, download) +
+         " && " + command(shell_command({download}));
+}
+
+std::string Remedies::repair() const {
+  return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {});
+}
+
+std::string Remedies::restore_table(const std::vector<std::string>& files) const {
+  std::set<std::string> needed;
+  for (const std::string& file : files) {
+    if (const auto known = provenance_.table_sources.find(file);
+        known != provenance_.table_sources.end()) {
+      needed.insert(known->second.begin(), known->second.end());
+    } else if (!is_converter_file_name(file)) {
+      needed.insert(file);
+    } else {
+      needed.clear();
+      break;
+    }
+  }
+  if (!needed.empty()) needed.insert({std::string(kConfigName), std::string(kWeightMapName)});
+  return with_source({"ft-pack-ple"}, {"--into", folder_}, {needed.begin(), needed.end()});
+}
+
+std::string Remedies::revert(const std::vector<std::string>& files) const {
+  std::vector<std::string> steps;
+  for (const std::string& file : files) {
+    const std::string path = folder_ / file;
+    steps.push_back(shell_command({"mv", "--backup=numbered", path, path + ".edited"}));
+  }
+  steps.push_back(repair());
+  return joined(steps, " && ");
+}
+
+FixMaker Remedies::always_repair() const {
+  return [command = repair()](const std::vector<std::string>& /*files*/) { return command; };
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,14 @@
+// The checks of an FTW directory that read no weights.
+#pragma once
+
+#include "directory/directory.h"
+
+namespace checkpoint {
+
+// Adds "index", "files", "config", "tensors", the table's checks and "tokenizer".
+void check_structure(FileSystem& fs, const Directory& directory, Report& report);
+
+// Adds "ple" or "tables", for a model that has such.
+void check_tables(FileSystem& fs, const Directory& directory, Report& report);
+
+}  // namespace checkpoint
