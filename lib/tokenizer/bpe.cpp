@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <bit>
 #include <limits>
 #include <queue>
 #include <string>
@@ -33,33 +35,42 @@ Bpe::Bpe(const Json& settings, std::span<const Entry> vocabulary, std::span<cons
   for (const auto& [left, right] : merges) {
     whole.assign(left).append(right);
     const std::uint64_t key = pair_key(merged_id(left, settings), merged_id(right, settings));
-    merges_[key] = {rank++, merged_id(whole, settings)};
+    merges_.push_back({key, rank++, merged_id(whole, settings)});
   }
+  std::ranges::stable_sort(merges_, {}, &Merge::pair);
 }
 
 void Bpe::keep_vocabulary(std::span<const Entry> vocabulary) {
   for (const Entry& entry : vocabulary) {
     letters_.insert(letters_.end(), entry.spelling.begin(), entry.spelling.end());
   }
-  ids_.reserve(vocabulary.size());
-  spellings_.reserve(vocabulary.size());
+  entries_.reserve(vocabulary.size());
   const char* next = letters_.data();
   for (const Entry& entry : vocabulary) {
-    const std::string_view kept(next, entry.spelling.size());
-    next += kept.size();
-    ids_[kept] = entry.id;
-    spellings_[entry.id] = kept;
+    entries_.push_back({{next, entry.spelling.size()}, entry.id});
+    next += entry.spelling.size();
+  }
+  std::ranges::stable_sort(entries_, {}, &Entry::id);
+  slots_.resize(std::bit_ceil(3 * entries_.size() + 1));
+  std::uint32_t place = 0;
+  for (const Entry& entry : entries_) slots_[slot_of(entry.spelling)] = ++place;
+}
+
+std::size_t Bpe::slot_of(std::string_view spelling) const {
+  for (std::size_t slot = std::hash<std::string_view>()(spelling);; ++slot) {
+    slot &= slots_.size() - 1;
+    if (slots_[slot] == 0 || entries_[slots_[slot] - 1].spelling == spelling) return slot;
   }
 }
 
 std::optional<std::uint32_t> Bpe::id(std::string_view spelling) const {
-  const auto found = ids_.find(spelling);
-  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+  const std::uint32_t place = slots_[slot_of(spelling)];
+  return place == 0 ? std::nullopt : std::optional(entries_[place - 1].id);
 }
 
 std::optional<std::string_view> Bpe::spelling(std::uint32_t id) const {
-  const auto found = spellings_.find(id);
-  return found == spellings_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = std::ranges::equal_range(entries_, id, {}, &Entry::id);
+  return found.empty() ? std::nullopt : std::optional(found.back().spelling);
 }
 
 std::uint32_t Bpe::merged_id(std::string_view spelling, const Json& settings) const {
@@ -70,8 +81,9 @@ std::uint32_t Bpe::merged_id(std::string_view spelling, const Json& settings) co
 }
 
 const Bpe::Merge* Bpe::merge_of(std::uint32_t left, std::uint32_t right) const {
-  const auto found = merges_.find(pair_key(left, right));
-  return found == merges_.end() ? nullptr : &found->second;
+  // Of a pair that is listed twice, the last counts.
+  const auto found = std::ranges::equal_range(merges_, pair_key(left, right), {}, &Merge::pair);
+  return found.empty() ? nullptr : &found.back();
 }
 
 bool Bpe::spell_bytes(std::string_view character, TokenIds& ids) const {
