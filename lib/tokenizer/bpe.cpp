@@ -20,6 +20,13 @@ std::uint64_t pair_key(std::uint32_t left, std::uint32_t right) {
   return std::uint64_t{left} << 32 | right;
 }
 
+// Of what a file lists twice, the last counts.
+template <typename Item, typename Key>
+const Item* last_with(const std::vector<Item>& sorted, Key Item::*field, Key key) {
+  const auto after = std::ranges::upper_bound(sorted, key, {}, field);
+  return after == sorted.begin() || after[-1].*field != key ? nullptr : &after[-1];
+}
+
 }  // namespace
 
 Bpe::Bpe(const Json& settings, std::span<const Entry> vocabulary, std::span<const Pair> merges)
@@ -69,8 +76,8 @@ std::optional<std::uint32_t> Bpe::id(std::string_view spelling) const {
 }
 
 std::optional<std::string_view> Bpe::spelling(std::uint32_t id) const {
-  const auto found = std::ranges::equal_range(entries_, id, {}, &Entry::id);
-  return found.empty() ? std::nullopt : std::optional(found.back().spelling);
+  const Entry* found = last_with(entries_, &Entry::id, id);
+  return found == nullptr ? std::nullopt : std::optional(found->spelling);
 }
 
 std::uint32_t Bpe::merged_id(std::string_view spelling, const Json& settings) const {
@@ -81,9 +88,7 @@ std::uint32_t Bpe::merged_id(std::string_view spelling, const Json& settings) co
 }
 
 const Bpe::Merge* Bpe::merge_of(std::uint32_t left, std::uint32_t right) const {
-  // Of a pair that is listed twice, the last counts.
-  const auto found = std::ranges::equal_range(merges_, pair_key(left, right), {}, &Merge::pair);
-  return found.empty() ? nullptr : &found.back();
+  return last_with(merges_, &Merge::pair, pair_key(left, right));
 }
 
 bool Bpe::spell_bytes(std::string_view character, TokenIds& ids) const {

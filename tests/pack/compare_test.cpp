@@ -110,8 +110,8 @@ TEST_CASE("rows that are shifted, out of order, wrongly scaled or not finite fai
   const std::span values(other);
   const std::size_t shard = kShardRows * kWidth;
   std::string cause = "shifted or out of order";
-  SECTION("by a row") { std::ranges::rotate(other, other.begin() + kWidth); }
-  SECTION("by a value") { std::ranges::rotate(other, other.begin() + 1); }
+  SECTION("by a row") { std::rotate(other.begin(), other.begin() + kWidth, other.end()); }
+  SECTION("by a value") { std::rotate(other.begin(), other.begin() + 1, other.end()); }
   SECTION("the last two shards exchanged") {
     std::ranges::swap_ranges(values.last(shard), values.last(2 * shard).first(shard));
   }
