@@ -31,7 +31,7 @@ class Packer {
         source_(locate(fs, options.source)),
         paths_(fs.resolve(options.output)),
         folder_(paths_.output.parent_path()),
-        command_(shell_command({"ft-pack-ple", source_, "--out", paths_.output})) {}
+        command_(shell_command(words(false))) {}
 
   void run() {
     const std::optional<StoredTable> table = examine();
@@ -82,12 +82,16 @@ class Packer {
     return table;
   }
 
-  [[nodiscard]] std::string rerun() const { return command_ + (options_.force ? " --force" : ""); }
+  [[nodiscard]] std::vector<std::string> words(bool force) const {
+    std::vector<std::string> command = {"ft-pack-ple", source_, "--out", paths_.output};
+    if (force) command.emplace_back("--force");
+    return command;
+  }
 
   [[nodiscard]] WriteOptions write_options(const Plan& plan) const {
     return {.folder = folder_,
             .journal = paths_.journal,
-            .header = {plan.identity(), rerun(), {paths_.partial.filename()}},
+            .header = {plan.identity(), words(options_.force), {paths_.partial.filename()}},
             .activity = "packing",
             .tuning = tuning_};
   }
@@ -152,7 +156,7 @@ class Packer {
     }
     failure.details.push_back(
         fmt::format("{} is unfinished. What is written is kept.", paths_.output.string()));
-    failure.fix = rerun();
+    failure.fix = shell_command(words(options_.force));
   }
 
   FileSystem& fs_;
