@@ -41,7 +41,7 @@ bool has_tensor(const Schema& schema, const std::string& name) {
 // The first fixture of each family.
 std::map<std::string, std::string> fixture_by_family() {
   std::map<std::string, std::string> names;
-  for (const std::string& name : small_fixtures()) {
+  for (const std::string& name : fixtures_with_manifest()) {
     const Description description = fixtures::describe_fixture(name);
     names.emplace(schema_of(description).family, name);
   }
@@ -57,7 +57,7 @@ struct Refusal {
 
 }  // namespace
 
-TEST_CASE("every family has a fixture") {
+TEST_CASE("every family has a fixture that the engine has judged") {
   const auto fixtures = fixture_by_family();
   for (const Family& family : families()) {
     CAPTURE(family.name);
@@ -174,8 +174,8 @@ TEST_CASE("no number in a config gives an empty tensor, or anything but a named 
           faults.insert(value.key() + ": " + text_of(report));
       }
     }
-    CAPTURE(fixture);
-    CHECK(faults == std::set<std::string>());
+    CAPTURE(fixture, faults);
+    CHECK(faults.empty());
   }
 }
 

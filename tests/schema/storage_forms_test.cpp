@@ -9,6 +9,8 @@
 namespace checkpoint::test {
 namespace {
 
+constexpr const char* kAsTheEngine = "converted";
+
 struct Variant {
   Variant(std::string name, const TensorEdit& edit, std::string_view config_patch = "{}")
       : fixture(std::move(name)) {
@@ -24,10 +26,11 @@ struct Variant {
         .report;
   }
 
-  // Empty if it converts to what the engine made of the fixture.
-  [[nodiscard]] std::string complaints() const {
+  // Followed by any differences from what the engine made of the fixture.
+  [[nodiscard]] std::string outcome() const {
     const Report report = converted();
-    return report.ok() ? differences_from_engine(fixture, work / "out") : text_of(report);
+    return report.ok() ? kAsTheEngine + differences_from_engine(fixture, work / "out")
+                       : text_of(report);
   }
 
   TempDir work;
@@ -103,12 +106,12 @@ constexpr std::string_view kPacked = R"({"quantization_config": {"weight_scale_e
 }  // namespace
 
 TEST_CASE("scales packed as CSF unpack to the engine's tensors, in banks and in dense layers") {
-  CHECK(Variant("minimax-m2", pack_all_scales, kPacked).complaints() == std::string());
-  CHECK(Variant("gemma4", pack_all_scales, kPacked).complaints() == std::string());
+  CHECK(Variant("minimax-m2", pack_all_scales, kPacked).outcome() == kAsTheEngine);
+  CHECK(Variant("gemma4", pack_all_scales, kPacked).outcome() == kAsTheEngine);
 }
 
 TEST_CASE("experts whose CSF scales were unpacked beforehand are read as they are") {
-  CHECK(Variant("minimax-m2", keep, kPacked).complaints() == std::string());
+  CHECK(Variant("minimax-m2", keep, kPacked).outcome() == kAsTheEngine);
 }
 
 TEST_CASE("a CSF exception outside its matrix is damage, and no index is written") {
@@ -148,25 +151,24 @@ TEST_CASE("a quantized vision tower gets the engine's names for its scales") {
 }
 
 TEST_CASE("stacked experts are not transposed again if they were saved the engine's way round") {
-  CHECK(Variant("qwen3-vl-moe", turn_experts).complaints() == std::string());
+  CHECK(Variant("qwen3-vl-moe", turn_experts).outcome() == kAsTheEngine);
 }
 
 TEST_CASE("other spellings of the names change nothing") {
-  CHECK(Variant("gemma4", renaming(".linear.", ".")).complaints() == std::string());
-  CHECK(
-      Variant("muse-glimmer", renaming("model.language_model.", "language_model.")).complaints() ==
-      std::string());
+  CHECK(Variant("gemma4", renaming(".linear.", ".")).outcome() == kAsTheEngine);
+  CHECK(Variant("muse-glimmer", renaming("model.language_model.", "language_model.")).outcome() ==
+        kAsTheEngine);
   CHECK(Variant("minimax-m3", renaming("down_proj.weight_scale_inv", "down_proj.weight_scale"))
-            .complaints() == std::string());
+            .outcome() == kAsTheEngine);
 }
 
 TEST_CASE("a text-only class takes its text model under either prefix") {
   constexpr std::string_view kGemma = R"({"architectures": ["Gemma4UnifiedForCausalLM"]})";
-  CHECK(Variant("gemma4-moe", keep, kGemma).complaints() == std::string());
-  CHECK(Variant("gemma4-moe", renaming("model.language_model.", "model."), kGemma).complaints() ==
-        std::string());
+  CHECK(Variant("gemma4-moe", keep, kGemma).outcome() == kAsTheEngine);
+  CHECK(Variant("gemma4-moe", renaming("model.language_model.", "model."), kGemma).outcome() ==
+        kAsTheEngine);
   constexpr std::string_view kGlm = R"({"architectures": ["Glm5NextForCausalLM"]})";
-  CHECK(Variant("glm5-next", keep, kGlm).complaints() == std::string());
+  CHECK(Variant("glm5-next", keep, kGlm).outcome() == kAsTheEngine);
 }
 
 TEST_CASE("an MXFP8 scale that would overflow MiniMax-M3's kernels is refused") {
@@ -193,7 +195,7 @@ TEST_CASE("DeepSeek-V4's sizes come from either of its settings files, and need 
                  "inference/config.json is missing"));
   std::filesystem::rename(variant.work / "model_args.json",
                           variant.work / "source/model_args.json");
-  CHECK(variant.complaints() == std::string());
+  CHECK(variant.outcome() == kAsTheEngine);
 }
 
 }  // namespace checkpoint::test
