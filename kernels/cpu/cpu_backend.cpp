@@ -13,7 +13,6 @@
 namespace checkpoint::kernels {
 namespace {
 
-constexpr std::size_t kCacheLine = 64;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 // A slab that has just been read should still be in the second-level cache when it is used.
 constexpr std::size_t kLargestSlab = std::size_t{256} << 10;

@@ -29,6 +29,8 @@
 
 namespace checkpoint::kernels {
 
+inline constexpr std::size_t kCacheLine = 64;
+
 struct InstructionSet {
   std::string_view name;
   void (*perform)(const Operation& operation, std::size_t first_item, std::size_t end_item);

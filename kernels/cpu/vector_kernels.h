@@ -82,7 +82,6 @@ struct VectorKernels {
     const Slab& slab = product.slab;
     const std::size_t columns = slab.form.columns;
     const unsigned block_bits = slab.form.block_column_bits;
-    const std::size_t next_tile = kRows * bytes_for(kCodes, columns);
     const std::uint8_t* codes[kRows];
     const float* scales[kRows];
     for (std::size_t r = 0; r < kRows; ++r) {
@@ -96,13 +95,16 @@ struct VectorKernels {
     Vector sums[kRows][kTokens] = {};
     std::size_t column = 0;
     for (; column + kLanes <= columns; column += kLanes) {
+      // The next tile, in the order of its addresses. Memory delivers little more than half as
+      // much when it is asked for several short rows at once.
+      const std::uint8_t* ahead = codes[0] + kRows * bytes_for(kCodes, columns + column);
+      for (std::size_t at = 0; at < kRows * bytes_for(kCodes, kLanes); at += kCacheLine) {
+        __builtin_prefetch(ahead + at);
+      }
       Vector weights[kRows];
       CHECKPOINT_UNROLL
       for (std::size_t r = 0; r < kRows; ++r) {
-        const std::uint8_t* stored = codes[r] + bytes_for(kCodes, column);
-        // Rows are too short for the hardware to see the next ones coming.
-        __builtin_prefetch(stored + next_tile);
-        weights[r] = Simd::template decode<kCodes>(stored);
+        weights[r] = Simd::template decode<kCodes>(codes[r] + bytes_for(kCodes, column));
         if constexpr (kBlocks) weights[r] *= Simd::splat(scales[r][column >> block_bits]);
       }
       CHECKPOINT_UNROLL
