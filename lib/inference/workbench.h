@@ -16,7 +16,7 @@ using kernels::Grid;
 
 // The tokens that go through the model together.
 struct Step {
-  std::size_t start = 0;  // the first one's position; 0 begins a new sequence
+  std::size_t start = 0;  // the first one's position
   std::size_t tokens = 0;
   std::size_t length = 0;  // of the sequence, once the current input is all through
   Grid angles;

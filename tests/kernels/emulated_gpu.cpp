@@ -53,7 +53,8 @@ class EmulatedGpu final : public Gpu {
   explicit EmulatedGpu(Emulation& emulation) : emulation_(emulation) {
     for (Fiber*& lane : lanes_) {
       lane = &fibers_.emplace_back([this] {
-        for (;; running->pause()) {
+        // Never false, but AddressSanitizer objects to a function known not to return.
+        for (; kernel_ != nullptr; running->pause()) {
           kernel_();
           ++finished_;
         }
