@@ -176,6 +176,21 @@ TEST_CASE("the best blocks are chosen, and of equal ones the earliest") {
   });
 }
 
+TEST_CASE("blocks are ranked only once every lane can see the last score") {
+  on_every_backend([](Backend& backend, std::mt19937& random, Gap& gap) {
+    const Dims one{1, 1, 1};
+    Array query(backend, one, random), keys(backend, {2, 1, 1}, random);
+    Array scores(backend, {1, 1, 2}, random), chosen(backend, {1, 1, 2}, random);
+    query(0, 0, 0) = keys(1, 0, 0) = 1;
+    keys(0, 0, 0) = 2;
+    scores(0, 0, 1) = 100;  // left over, and better than any
+    for (Array* changed : {&query, &keys, &scores}) changed->send();
+    backend.run(
+        ChooseBlocks{one, 1, 1, 1, query.grid(), keys.grid(), scores.grid(), chosen.grid()});
+    gap.note(chosen.fetch()(0, 0, 0), 1);
+  });
+}
+
 TEST_CASE("the watch keeps the first step that saw a NaN or an infinity") {
   const float bad = GENERATE(NAN, INFINITY, -INFINITY);
   const Index where = GENERATE(3U, 37U);
