@@ -11,13 +11,16 @@ target_compile_options(checkpoint-tests PRIVATE $<$<AND:$<CONFIG:Release>,$<COMP
 set_source_files_properties(support/tool.cpp PROPERTIES
   COMPILE_DEFINITIONS "TOOLS_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")
 
-file(GLOB tools RELATIVE "${PROJECT_SOURCE_DIR}/tools" "${PROJECT_SOURCE_DIR}/tools/ft-*")
-add_dependencies(checkpoint-tests ${tools})
+add_dependencies(checkpoint-tests tools)
 
-# One CTest test for each file name, so that they run side by side.
+# One CTest test for each file name, so that they run side by side. Its folder is its label.
 list(FILTER sources INCLUDE REGEX "_test\\.cpp$")
-list(TRANSFORM sources REPLACE "^.*/([^/]+)\\.cpp$" "\\1")
-list(REMOVE_DUPLICATES sources)
-foreach(name IN LISTS sources)
-  add_test(NAME ${name} COMMAND checkpoint-tests --filenames-as-tags "[#${name}]")
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME label)
+  if(NOT TEST ${name})
+    add_test(NAME ${name} COMMAND checkpoint-tests --filenames-as-tags "[#${name}]")
+  endif()
+  set_property(TEST ${name} APPEND PROPERTY LABELS ${label})
 endforeach()

@@ -1,0 +1,55 @@
+# The usual commands. CMake does the building; docs/install.md describes each.
+
+# Further options for CMake, such as -DCHECKPOINT_CUDA=OFF.
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
+# `no` where the libraries come from elsewhere, such as a conda environment.
+INSTALL_PACKAGES ?= yes
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: tools test demo install package lint bench engine-check clean configure dependencies
+
+BUILD_TARGETS = cmake --build build --parallel $(JOBS) --target
+REQUIRE = $(if $(filter yes,$(INSTALL_PACKAGES)),tools/install-packages.sh,@:)
+
+tools: configure
+	$(BUILD_TARGETS) tools
+
+test: dependencies configure
+	$(BUILD_TARGETS) all
+	ctest --preset release --parallel $(JOBS)
+
+demo: dependencies configure
+	$(BUILD_TARGETS) tools make-fixture
+	tools/demo.sh build/bin
+
+install: tools
+	cmake --install build --prefix "$(PREFIX)"
+
+package: dependencies tools
+	$(REQUIRE) package
+	cd build && cpack
+
+lint:
+	$(REQUIRE) build lint
+	tools/lint.sh
+
+bench: dependencies configure
+	$(BUILD_TARGETS) tools make-fixture
+	tools/bench/run.sh
+
+# Installs FreeToken, about 6 GB, into a virtual environment of its own.
+engine-check: dependencies configure
+	$(BUILD_TARGETS) tools make-fixture
+	fixtures/engine/run judge.py build/bin
+
+clean:
+	rm -rf build build-asan build-tsan build-lint
+
+configure:
+	cmake --preset release $(CMAKE_FLAGS)
+
+dependencies:
+	$(REQUIRE) build
