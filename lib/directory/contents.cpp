@@ -34,8 +34,7 @@ class Comparison {
         entries_(split_flat_banks(index.tensors, schema.bank_formats.size())) {
     for (const FtwTensor& entry : entries_) unclaimed_[entry.name] = &entry;
     contents_.has_flat_banks = entries_ != index.tensors;
-    contents_.has_tiled_banks =
-        index.banks.common == "nvfp4_marlin" || index.banks.common == "nvfp4_b12x";
+    contents_.has_tiled_banks = index.banks.is_tiled();
   }
 
   Contents run() && {

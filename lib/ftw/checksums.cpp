@@ -27,6 +27,12 @@ void Checksums::add_text(std::string name, FileRole role, std::string_view conte
   }
 }
 
+bool matches(const FileChecksums& stored, std::uint64_t block_bytes, std::string_view content) {
+  Checksums now{block_bytes};
+  now.add_text(stored.layout.name, stored.layout.role, content);
+  return now.files.front().blocks == stored.blocks;
+}
+
 BlockDigests digest_block(const FileLayout& layout, std::uint64_t offset, Bytes block) {
   BlockDigests digests;
   for (const Segment& segment : segments_of(layout, offset, block.size())) {

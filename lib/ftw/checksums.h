@@ -30,6 +30,9 @@ struct Checksums {
   void add_text(std::string name, FileRole role, std::string_view content);
 };
 
+// Whether a small file with one region has this content.
+bool matches(const FileChecksums& stored, std::uint64_t block_bytes, std::string_view content);
+
 // `block` is the file's content from `offset` on.
 BlockDigests digest_block(const FileLayout& layout, std::uint64_t offset, Bytes block);
 

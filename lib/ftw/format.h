@@ -24,6 +24,8 @@ struct BankFormats {
   std::vector<std::string> per_layer;  // only where they differ
   std::optional<std::uint64_t> layers;
 
+  // Rearranged by GPU libraries, in ways that only they know.
+  [[nodiscard]] bool is_tiled() const { return common == "nvfp4_marlin" || common == "nvfp4_b12x"; }
   bool operator==(const BankFormats&) const = default;
 };
 

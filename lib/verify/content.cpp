@@ -134,9 +134,7 @@ class ContentCheck {
     for (const std::string& text :
          {read_file(fs_, directory_.folder() / kIndexName, limit::kJsonBytes),
           serialize_index(index_)}) {
-      Checksums now{checksums_.block_bytes};
-      now.add_text(std::string(kIndexName), FileRole::kIndex, text);
-      if (now.files.front().blocks == stored->blocks) return;
+      if (matches(*stored, checksums_.block_bytes, text)) return;
     }
     edited_.emplace(kIndexName);
   }

@@ -57,7 +57,11 @@ void Console::say(std::string_view line) {
 }
 
 void Console::say_field(std::string_view label, std::string_view value) {
-  say(fmt::format("  {:<10} {}", label, value));
+  if (!manners_.quiet) answer_field(label, value);
+}
+
+void Console::answer_field(std::string_view label, std::string_view value) {
+  if (!manners_.json) write(stdout, render_field(label, value, style_of(stdout)));
 }
 
 void Console::say_checks(const Report& report) {

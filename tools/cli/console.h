@@ -34,6 +34,7 @@ class Console {
   void answer(std::string_view line = {});
   // "  label     value"
   void say_field(std::string_view label, std::string_view value);
+  void answer_field(std::string_view label, std::string_view value);
   void say_checks(const Report& report);
   // Those not shown yet, so that warnings can come before a long run.
   void show_findings(const Report& report);

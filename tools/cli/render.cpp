@@ -63,6 +63,17 @@ std::string_view name_of(CheckStatus status) {
   return status == CheckStatus::kFailed ? "failed" : "skipped";
 }
 
+std::string_view describe_kind(std::string_view kind) {
+  if (kind == "ftw") return "FTW directory";
+  if (kind == "download") return "safetensors download";
+  return kind == "gguf" ? "table GGUF" : "safetensors file";
+}
+
+std::string render_field(std::string_view label, std::string_view value, Style style) {
+  const std::string start = fmt::format("  {:<10} ", label);
+  return start + wrapped(value, start.size(), start.size(), style);
+}
+
 std::string render(const Finding& finding, Style style) {
   const bool is_note = finding.severity == Severity::kNote;
   const Color color = finding.severity == Severity::kError

@@ -19,7 +19,11 @@ Style style_of(std::FILE* stream);
 std::string_view name_of(Severity severity);
 std::string_view name_of(CheckStatus status);
 
-// Whole lines, with names escaped.
+// "FTW directory" for "ftw".
+std::string_view describe_kind(std::string_view kind);
+
+// "  label      value". This and the next two give whole lines, with names escaped.
+std::string render_field(std::string_view label, std::string_view value, Style style);
 std::string render(const Finding& finding, Style style);
 std::string render(const Check& check, Style style);
 

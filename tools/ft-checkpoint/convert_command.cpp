@@ -4,6 +4,7 @@
 
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "cli/verdict.h"
 #include "ft-checkpoint/plan_view.h"
 #include "ft-checkpoint/supervisor_lines.h"
 
@@ -27,7 +28,7 @@ std::string outcome(const ConvertOptions& options, const ConvertPlan& plan,
 
 }  // namespace
 
-int run_convert(Console& console, ConvertOptions options) {
+int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   SupervisorLines supervisor(console.wants_json() ? stderr : stdout);
   Controls controls = console.controls();
   controls.on_progress = [&, draw = controls.on_progress](const Progress& progress) {
@@ -53,9 +54,18 @@ int run_convert(Console& console, ConvertOptions options) {
     if (check.name == "hashes") console.say_checks({{check}});
   }
   if (result.report.ok() && result.plan) console.say(outcome(options, *result.plan, elapsed));
-  return console.finish(result.report, {{"dry_run", options.dry_run},
-                                        {"plan", result.plan ? to_json(*result.plan) : JsonOut()},
-                                        {"seconds", elapsed.count()}});
+  JsonOut fields = {{"dry_run", options.dry_run},
+                    {"plan", result.plan ? to_json(*result.plan) : JsonOut()},
+                    {"seconds", elapsed.count()}};
+  if (!then_verify || !result.report.ok()) return console.finish(result.report, fields);
+
+  // One report: the checks are the output's, and the source's notes stay.
+  VerifyResult verdict = verify({.path = options.output}, controls);
+  std::vector<Finding>& findings = verdict.report.findings;
+  findings.insert(findings.begin(), result.report.findings.begin(), result.report.findings.end());
+  say_verdict(console, verdict);
+  fields.update(verdict_fields(verdict));
+  return console.finish(verdict.report, fields);
 }
 
 }  // namespace checkpoint::cli

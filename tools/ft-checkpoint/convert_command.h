@@ -6,6 +6,6 @@
 namespace checkpoint::cli {
 
 // Returns the exit code.
-int run_convert(Console& console, ConvertOptions options);
+int run_convert(Console& console, ConvertOptions options, bool then_verify);
 
 }  // namespace checkpoint::cli

@@ -1,7 +1,9 @@
 #include <cmath>
 
 #include "cli/arguments.h"
+#include "cli/repair_command.h"
 #include "ft-checkpoint/convert_command.h"
+#include "ft-checkpoint/models_command.h"
 
 namespace checkpoint::cli {
 namespace {
@@ -11,11 +13,14 @@ Help help() {
           .summary = "Convert a safetensors download to an FTW directory that FreeToken serves.",
           .usage =
               "SRC OUT [options]\n"
-              "--model SRC --out OUT [options]",
+              "--model SRC --out OUT [options]\n"
+              "--repair DIR --model SRC [--dry-run]\n"
+              "--list-models",
           .examples =
               "  ft-checkpoint /models/flash /models/flash-ftw\n"
               "  ft-checkpoint Qwen/Qwen3-8B qwen3-ftw --dry-run\n"
-              "  ft-checkpoint /models/flash /models/flash-ftw --ple link --check-source"};
+              "  ft-checkpoint /models/flash /models/flash-ftw --ple link --verify\n"
+              "  ft-checkpoint --repair /models/flash-ftw --model /models/flash"};
 }
 
 int run(int argc, char** argv) {
@@ -25,6 +30,9 @@ int run(int argc, char** argv) {
   std::string table_mode;
   std::string table_type;
   std::string ignored;
+  std::string to_repair;
+  bool then_verify = false;
+  bool list = false;
 
   Arguments arguments(help());
   arguments.text("SRC", "", paths[0], "A folder, or org/name in the Hugging Face cache");
@@ -32,6 +40,7 @@ int run(int argc, char** argv) {
   arguments.text("--model", "SRC", options.source, "The engine's spelling of SRC");
   arguments.text("--out", "OUT", options.output, "The engine's spelling of OUT");
   arguments.flag("--dry-run", options.dry_run, "Show the plan and the space; write nothing");
+  arguments.flag("--verify", then_verify, "Then run ft-verify on OUT");
   arguments.flag("--check-source", options.check_source,
                  "First check SRC against the Hub's stored hashes");
   arguments.flag("--force", options.force, "Start over, replacing what a converter wrote in OUT");
@@ -43,17 +52,28 @@ int run(int argc, char** argv) {
                    "Widen an NVFP4 table, which FreeToken cannot read");
   arguments.text("--quant-backend", "SPEC", options.quant_backend,
                  "moe.nvfp4=w4a4 adds the experts' activation scales");
+  arguments.text("--repair", "DIR", to_repair, "Mend this FTW directory in place, from SRC");
+  arguments.flag("--list-models", list, "Show the families and their dialects");
   arguments.choice("--dtype", {"bfloat16", "float16", "float32"}, ignored,
                    "Accepted for `ft checkpoint`; has no effect");
   arguments.text("--moe-backend", "NAME", ignored, "Accepted for `ft checkpoint`; has no effect");
   arguments.text("--gpu", "ID", ignored, "Accepted for `ft checkpoint`; no GPU is used");
+  arguments.exclude("--verify", {"--dry-run"});
+  arguments.exclude("--repair", {"--out", "--force", "--verify", "--check-source", "--shard-gib",
+                                 "--quant-backend", "--list-models"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
+  Console console(arguments.manners(), stderr);
+  if (list) return run_list_models(console);
+  const bool repairing = arguments.has("--repair");
+  if (repairing) options.output = to_repair;
 
   // Plain paths stand for whichever of the two was not given by name.
   std::erase(paths, "");
   for (std::string* named : {&options.source, &options.output}) {
     if (!named->empty()) continue;
-    if (paths.empty()) return arguments.misuse("give a source and an output folder");
+    if (paths.empty())
+      return arguments.misuse(repairing ? "give the download too, as --model SRC"
+                                        : "give a source and an output folder");
     *named = paths.front();
     paths.erase(paths.begin());
   }
@@ -63,8 +83,11 @@ int run(int argc, char** argv) {
 
   options.widen_table = !table_type.empty();
 
-  Console console(arguments.manners(), stderr);
-  return run_convert(console, options);
+  if (!repairing) return run_convert(console, options, then_verify);
+  return run_repair(console, {.directory = options.output,
+                              .source = options.source,
+                              .table_mode = options.table_mode,
+                              .dry_run = options.dry_run});
 }
 
 }  // namespace

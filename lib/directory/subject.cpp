@@ -1,0 +1,54 @@
+#include "directory/subject.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "bundle/bundle.h"
+#include "directory/directory.h"
+#include "hub/cache.h"
+
+namespace checkpoint {
+
+std::string_view name_of(SubjectKind kind) {
+  switch (kind) {
+    case SubjectKind::kFtw:
+      return "ftw";
+    case SubjectKind::kSafetensors:
+      return "safetensors";
+    case SubjectKind::kGguf:
+      return "gguf";
+    case SubjectKind::kDownload:
+      break;
+  }
+  return "download";
+}
+
+Subject classify(FileSystem& fs, const Path& path) {
+  if (fs.info(path, Links::kFollow).is_directory()) {
+    return {is_ftw_directory(fs, path) ? SubjectKind::kFtw : SubjectKind::kDownload, path, &fs};
+  }
+  const std::string extension = lowercase(path.extension().native());
+  if (extension == ".safetensors") return {SubjectKind::kSafetensors, path, &fs};
+  if (extension == ".gguf") return {SubjectKind::kGguf, path, &fs};
+  if (extension == ".json" || extension == ".ftw") return classify(fs, path.parent_path());
+  fail(code::kUsageInvalid,
+       {.message =
+            fmt::format("{} is no folder, index, safetensors file, GGUF or bundle", path.string()),
+        .files = {path},
+        .fix = "give the folder that holds config.json"});
+}
+
+Subject find_subject(FileSystem& fs, const std::string& typed) {
+  Path path = locate(fs, typed);
+  if (fs.info(path, Links::kFollow).is_directory()) return classify(fs, path);
+  // In the Hub's cache a file is a link to a blob, whose name and folder tell nothing.
+  path = fs.resolve(Path(typed).has_parent_path() ? Path(typed).parent_path() : ".") /
+         Path(typed).filename();
+  if (!is_bundle(fs, path)) return classify(fs, path);
+  Bundle bundle = read_bundle(fs, path);
+  Subject subject = classify(*bundle.fs, bundle.subject);
+  subject.bundle = std::move(bundle.fs);
+  return subject;
+}
+
+}  // namespace checkpoint

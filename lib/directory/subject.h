@@ -1,0 +1,27 @@
+// What a user pointed ft-verify or ft-inspect at.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "io/file_system.h"
+
+namespace checkpoint {
+
+enum class SubjectKind { kFtw, kDownload, kSafetensors, kGguf };
+
+std::string_view name_of(SubjectKind kind);
+
+struct Subject {
+  SubjectKind kind = SubjectKind::kDownload;
+  Path path;
+  FileSystem* fs = nullptr;            // on which `path` is
+  std::shared_ptr<FileSystem> bundle;  // that same one, if the user gave a bundle
+};
+
+// An index or a config stands for its folder, and a bundle for what it was made of.
+Subject find_subject(FileSystem& fs, const std::string& typed);
+// For a resolved path that is no bundle.
+Subject classify(FileSystem& fs, const Path& path);
+
+}  // namespace checkpoint

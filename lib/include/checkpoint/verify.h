@@ -1,0 +1,38 @@
+// Is this FTW directory, download or table whole and servable?
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "checkpoint/controls.h"
+#include "checkpoint/report.h"
+#include "checkpoint/smoke.h"
+
+namespace checkpoint {
+
+// Each does all that the one before it does.
+enum class Depth {
+  kQuick,         // reads no weights
+  kContent,       // every byte, against stored checksums or the Hub's hashes
+  kSmoke,         // an inference, where one can be run
+  kSmokeRequired  // and Status::kUnable where it cannot
+};
+
+struct VerifyOptions {
+  std::string path;  // a folder, org/name, a safetensors or GGUF file, an index, or a bundle
+  Depth depth = Depth::kSmoke;
+  std::string source;   // if given, the download to compare an FTW directory with
+  bool strict = false;  // warnings and skipped checks become errors
+  SmokeOptions smoke;
+};
+
+struct VerifyResult {
+  Report report;
+  std::string path;  // resolved
+  std::string kind;  // "ftw", "download", "safetensors" or "gguf"; empty if it was not found
+  std::optional<SmokeResult> smoke;
+};
+
+VerifyResult verify(const VerifyOptions& options, const Controls& controls = {});
+
+}  // namespace checkpoint

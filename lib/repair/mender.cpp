@@ -1,0 +1,118 @@
+#include "repair/mender.h"
+
+#include <fmt/core.h>
+
+namespace checkpoint {
+
+Path Mender::final_path(std::size_t file) const {
+  return folder_ / target_.plan.files[file].layout.name;
+}
+
+bool Mender::is_new(std::size_t file) const {
+  const Treatment treatment = steps_[file].treatment;
+  return treatment == Treatment::kComplete || treatment == Treatment::kWrite ||
+         treatment == Treatment::kLink;
+}
+
+Path Mender::working_path(std::size_t file) const {
+  return is_new(file) ? temporary_name(final_path(file)) : final_path(file);
+}
+
+void Mender::prepare(std::size_t file) {
+  const OutputFile& planned = target_.plan.files[file];
+  Treatment& treatment = steps_[file].treatment;
+  Existing& existing = target_.existing[file];
+  const Path path = working_path(file);
+  if (treatment == Treatment::kComplete) {
+    if (existing.path != path) {
+      fs_.rename(existing.path, path);
+      // Or after a crash it could be back under its name, at full size and full of holes.
+      fs_.sync_directory(path.parent_path());
+      existing.path = path;
+    }
+  } else {
+    make_directories(fs_, path.parent_path());
+    fs_.remove(path);
+    if (treatment == Treatment::kLink &&
+        fs_.hard_link(target_.plan.sources[planned.twin.value()].path, path))
+      return;
+    treatment = Treatment::kWrite;
+  }
+  const OpenFile opened(fs_, path,
+                        treatment == Treatment::kWrite ? Access::kCreate : Access::kUpdate);
+  opened->reserve(planned.layout.size());
+  opened->resize(planned.layout.size());
+}
+
+void Mender::write(const Controls& controls, const Tuning& tuning) {
+  for (std::size_t file = 0; file < steps_.size(); ++file) {
+    if (is_new(file)) prepare(file);
+  }
+  std::vector<BlockSurvey*> blocks;
+  Job job{.start = {"mending"}, .threads = tuning.threads};
+  for (BlockSurvey& each : survey_.blocks) {
+    const Treatment treatment = steps_[each.block.file].treatment;
+    const bool in_part = treatment == Treatment::kPatch || treatment == Treatment::kComplete;
+    if (in_part ? !each.is_wrong() : !is_new(each.block.file)) continue;
+    blocks.push_back(&each);
+    job.start.total_bytes += each.block.bytes;
+  }
+  job.tasks = blocks.size();
+  job.make_worker = [&]() -> Worker {
+    return [&, maker = std::make_shared<BlockMaker>(fs_, target_)](std::size_t task, Meter& meter) {
+      const Block& block = blocks[task]->block;
+      const Bytes bytes = maker->make(*blocks[task], target_.existing[block.file]);
+      if (steps_[block.file].treatment != Treatment::kLink)
+        write_block_to(fs_, working_path(block.file), block.offset, bytes);
+      FileChecksums& file = survey_.checksums.files[block.file];
+      file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
+      meter.advance(block.bytes);
+    };
+  };
+  run_job(job, controls);
+
+  for (std::size_t file = 0; file < steps_.size(); ++file) {
+    const bool patched = steps_[file].treatment == Treatment::kPatch;
+    if (!patched && !is_new(file)) continue;
+    const OpenFile opened(fs_, working_path(file), patched ? Access::kUpdate : Access::kRead);
+    if (patched && target_.existing[file].info.size > target_.plan.files[file].layout.size()) {
+      // Its size is all that marks it as faulty, so the right bytes must be on disk first.
+      opened->sync();
+      opened->resize(target_.plan.files[file].layout.size());
+    }
+    opened->sync();
+  }
+  for (const SourceFile& source : target_.plan.sources) require_unchanged(fs_, source);
+}
+
+void Mender::put_aside(const Path& path, std::string_view suffix) {
+  Path aside = path.string() + std::string(suffix);
+  for (int number = 2; fs_.info(aside, Links::kKeep).exists(); ++number) {
+    aside = fmt::format("{}{}{}", path.string(), suffix, number);
+  }
+  fs_.rename(path, aside);
+}
+
+void Mender::install() {
+  std::set<Path> folders;
+  for (const std::string& name : target_.retired) {
+    put_aside(folder_ / name, ".unused");
+    folders.insert(folder_);
+  }
+  for (std::size_t file = 0; file < steps_.size(); ++file) {
+    if (!is_new(file)) continue;
+    if (steps_[file].keep_old) put_aside(final_path(file), ".edited");
+    fs_.rename(working_path(file), final_path(file));
+    folders.insert(final_path(file).parent_path());
+  }
+  for (const Path& folder : folders) fs_.sync_directory(folder);
+}
+
+void Mender::discard() {
+  for (std::size_t file = 0; file < steps_.size(); ++file) {
+    if (is_new(file) && steps_[file].treatment != Treatment::kComplete)
+      fs_.remove(working_path(file));
+  }
+}
+
+}  // namespace checkpoint

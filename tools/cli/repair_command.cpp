@@ -1,0 +1,82 @@
+#include "cli/repair_command.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+
+namespace checkpoint::cli {
+namespace {
+
+constexpr std::size_t kMostSteps = 40;
+
+bool changes_anything(const RepairPlan& plan) {
+  return std::ranges::any_of(plan.steps,
+                             [](const RepairStep& step) { return step.action != "keep"; });
+}
+
+void say_plan(Console& console, const RepairPlan& plan) {
+  console.say(fmt::format("{} -> {}", plan.source, plan.directory));
+  for (const RepairStep& step :
+       std::span(plan.steps).first(std::min(plan.steps.size(), kMostSteps))) {
+    console.say_field(
+        step.action,
+        fmt::format("{}{}: {}", step.file, step.bytes > 0 ? " (" + byte_size(step.bytes) + ")" : "",
+                    step.reason));
+  }
+  if (plan.steps.size() > kMostSteps) {
+    console.say_field("",
+                      fmt::format("and {} more; --json lists all", plan.steps.size() - kMostSteps));
+  }
+  if (!changes_anything(plan)) return;
+  console.say_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
+                                         byte_size(plan.free_bytes)));
+}
+
+JsonOut to_json(const RepairPlan& plan) {
+  JsonOut steps = JsonOut::array();
+  for (const RepairStep& step : plan.steps) {
+    steps.push_back({{"action", step.action},
+                     {"file", step.file},
+                     {"reason", step.reason},
+                     {"bytes", step.bytes}});
+  }
+  return {{"directory", plan.directory},
+          {"source", plan.source},
+          {"steps", steps},
+          {"write_bytes", plan.write_bytes},
+          {"needed_bytes", plan.needed_bytes},
+          {"free_bytes", plan.free_bytes}};
+}
+
+std::string outcome(const RepairOptions& options, const RepairPlan& plan) {
+  if (!changes_anything(plan))
+    return fmt::format("{} is whole; nothing to do",
+                       options.table_only ? "the table" : plan.directory);
+  if (options.dry_run)
+    return fmt::format("dry run: nothing was written; mending writes {}",
+                       byte_size(plan.write_bytes));
+  return fmt::format("mended {}, writing {}", plan.directory, byte_size(plan.write_bytes));
+}
+
+}  // namespace
+
+int run_repair(Console& console, const RepairOptions& options) {
+  RepairOptions watched = options;
+  bool plan_shown = false;
+  watched.on_plan = [&](const RepairPlan& plan, const Report& so_far) {
+    plan_shown = true;
+    say_plan(console, plan);
+    console.show_findings(so_far);
+  };
+  const RepairResult result = repair(watched, console.controls());
+  if (result.plan && !plan_shown) say_plan(console, *result.plan);
+  console.show_findings(result.report);
+  if (result.report.ok() && result.plan) console.say(outcome(options, *result.plan));
+  return console.finish(result.report, {{"dry_run", options.dry_run},
+                                        {"plan", result.plan ? to_json(*result.plan) : JsonOut()}});
+}
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,75 @@
+#include "base/json_writer.h"
+#include "cli/render.h"
+#include "ft-inspect/views.h"
+
+namespace checkpoint::cli {
+namespace {
+
+JsonOut fields_of(const ModelFacts& model) {
+  return {{"architecture", model.architecture}, {"family", text_or_null(model.family)},
+          {"quantization", model.quantization}, {"layers", model.layers},
+          {"hidden_size", model.hidden_size},   {"experts", model.experts}};
+}
+
+JsonOut fields_of(const ServingNeeds& needs) {
+  return {{"disk_bytes", needs.disk_bytes},
+          {"gpu_bytes", needs.gpu_bytes},
+          {"host_bytes", needs.host_bytes},
+          {"table_bytes", needs.table_bytes}};
+}
+
+JsonOut fields_of(const PartSize& part) {
+  return {{"name", part.name}, {"tensors", part.tensors}, {"bytes", part.bytes}};
+}
+
+JsonOut fields_of(const FileGroup& group) {
+  return {{"role", group.role}, {"files", group.files}, {"bytes", group.bytes}};
+}
+
+JsonOut fields_of(const ShardFacts& shard) {
+  return {{"state", shard.state}, {"file", text_or_null(shard.file)}};
+}
+
+JsonOut fields_of(const TensorFacts& tensor) {
+  return {{"name", tensor.name},   {"dtype", text_or_null(tensor.dtype)},
+          {"shape", tensor.shape}, {"bytes", tensor.bytes},
+          {"file", tensor.file},   {"offset", tensor.offset}};
+}
+
+template <typename Facts>
+JsonOut list_of(const std::vector<Facts>& list) {
+  JsonOut array = JsonOut::array();
+  for (const Facts& each : list) array.push_back(fields_of(each));
+  return array;
+}
+
+JsonOut fields_of(const TableFacts& table) {
+  return {{"format", text_or_null(table.format)},
+          {"rows", table.rows},
+          {"width", table.width},
+          {"shards", list_of(table.shards)}};
+}
+
+template <typename Facts>
+JsonOut null_or(const std::optional<Facts>& facts) {
+  return facts ? fields_of(*facts) : JsonOut();
+}
+
+}  // namespace
+
+JsonOut to_json(const Inspection& facts) {
+  return {{"path", facts.path},
+          {"kind", facts.kind},
+          {"origin", text_or_null(facts.origin)},
+          {"model", null_or(facts.model)},
+          {"parts", list_of(facts.parts)},
+          {"files", list_of(facts.files)},
+          {"serving", null_or(facts.serving)},
+          {"table", null_or(facts.table)},
+          {"tensors", list_of(facts.tensors)},
+          {"row", facts.row},
+          {"bundle_bytes", facts.bundle_bytes},
+          {"structure", to_json(facts.structure)}};
+}
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,59 @@
+#include <fmt/core.h>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "cli/arguments.h"
+#include "ft-inspect/views.h"
+
+namespace checkpoint::cli {
+namespace {
+
+Help help() {
+  return {.program = "ft-inspect",
+          .summary = "What is in this FTW directory, download or file?",
+          .usage = "PATH [--tensors [GLOB]] [--ple] [--row N] [--bundle FILE]",
+          .examples =
+              "  ft-inspect /models/flash-ftw\n"
+              "  ft-inspect /models/flash-ftw --ple\n"
+              "  ft-inspect /models/flash --tensors '*.layers.1.ple.*'\n"
+              "  ft-inspect /models/flash-ftw --bundle report.zst"};
+}
+
+int run(int argc, char** argv) {
+  InspectOptions options;
+  std::string pattern;
+  bool map = false;
+  std::uint64_t row = 0;
+
+  Arguments arguments(help());
+  arguments.text("PATH", "", options.path, "A folder, org/name, index, weight file or bundle");
+  arguments.optional_text("--tensors", "[GLOB]", pattern, "List the tensors, or those that match");
+  arguments.flag("--ple", map, "Map the PLE table's shards and their files");
+  arguments.whole("--row", 0, UINT64_MAX, row, "Print this row of the PLE table");
+  arguments.text("--bundle", "FILE", options.bundle, "Write headers and listings for a bug report");
+  if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
+  // In "--tensors PATH" the flag has taken the path for its pattern.
+  if (options.path.empty()) options.path.swap(pattern);
+  if (options.path.empty()) return arguments.misuse("give the folder or file to inspect");
+  if (arguments.has("--tensors")) options.tensors = pattern;
+  if (arguments.has("--row")) options.row = row;
+
+  Console console(arguments.manners(), stderr);
+  const InspectResult result = inspect(options);
+  if (!result.inspection) return console.finish(result.report);
+  const Inspection& facts = *result.inspection;
+  if (!options.tensors && !map && !options.row) show_overview(console, facts);
+  if (options.tensors) show_tensors(console, facts);
+  if (map) show_table_map(console, facts);
+  show_row(console, facts);
+  if (facts.bundle_bytes > 0) {
+    console.say(fmt::format("wrote {} ({}): listings, headers, index and config; no weights",
+                            options.bundle, byte_size(facts.bundle_bytes)));
+  }
+  return console.finish(result.report, console.wants_json() ? to_json(facts) : JsonOut::object());
+}
+
+}  // namespace
+}  // namespace checkpoint::cli
+
+int main(int argc, char** argv) { return checkpoint::cli::run(argc, argv); }

@@ -1,0 +1,115 @@
+#include <cerrno>
+#include <fstream>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "cli/arguments.h"
+#include "cli/verdict.h"
+#include "ft-verify/junit.h"
+#include "io/files.h"
+
+namespace checkpoint::cli {
+namespace {
+
+Help help() {
+  return {.program = "ft-verify",
+          .summary =
+              "Is this FTW directory, download or table whole and servable? If not: what "
+              "is\nwrong, and the fix.",
+          .usage = "PATH [--quick | --no-smoke | --smoke] [options]",
+          .examples =
+              "  ft-verify /models/flash-ftw\n"
+              "  ft-verify /models/flash-ftw --quick\n"
+              "  ft-verify /models/flash-ftw --source /models/flash --no-smoke\n"
+              "  ft-verify smol-ftw --expect Paris --strict --junit report.xml"};
+}
+
+std::optional<std::vector<std::uint32_t>> parse_tokens(std::string list) {
+  std::erase(list, ' ');
+  std::vector<std::uint32_t> tokens;
+  for (const std::string_view word : split(list, ',')) {
+    const std::optional<std::uint64_t> token = parse_number(word);
+    if (!token || *token > UINT32_MAX) return std::nullopt;
+    tokens.push_back(static_cast<std::uint32_t>(*token));
+  }
+  return tokens;
+}
+
+int verify_and_report(Manners manners, const VerifyOptions& options, const std::string& junit) {
+  Console console(manners, stdout);
+  const auto started = std::chrono::steady_clock::now();
+  VerifyResult result = verify(options, console.controls());
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started;
+  attempt(result.report, [&] {
+    if (junit.empty()) return;
+    if (const Path folder = Path(junit).parent_path(); !folder.empty()) {
+      make_directories(real_file_system(), real_file_system().resolve(folder));
+    }
+    if (!(std::ofstream(junit) << junit_xml(result, elapsed.count()) << std::flush))
+      throw IoError(errno, "write", junit);
+  });
+  say_verdict(console, result);
+  return console.finish(result.report, verdict_fields(result));
+}
+
+int run(int argc, char** argv) {
+  VerifyOptions options;
+  SmokeOptions& smoke = options.smoke;
+  bool quick = false;
+  bool no_smoke = false;
+  bool must_smoke = false;
+  std::string junit;
+  std::string tokens;
+  std::string device;
+  std::uint64_t max_tokens = smoke.max_tokens;
+  std::uint64_t threads = 0;
+  std::uint64_t buffer_mib = smoke.gpu_buffer_bytes >> 20;
+
+  Arguments arguments(help());
+  arguments.text("PATH", "", options.path, "A folder, org/name, a table GGUF or a bundle");
+  arguments.flag("--quick", quick, "Structure only: read no weights");
+  arguments.flag("--no-smoke", no_smoke, "Structure and every byte, but no inference");
+  arguments.flag("--smoke", must_smoke, "Exit with 3 if the inference cannot run");
+  arguments.text("--source", "SRC", options.source, "Also compare every tensor with this download");
+  arguments.flag("--strict", options.strict, "Fail on warnings and skipped checks too");
+  arguments.text("--junit", "FILE", junit, "Also write a JUnit report");
+  arguments.text("--prompt", "TEXT", smoke.prompt, "Default: \"" + smoke.prompt + "\"");
+  arguments.text("--tokens", "1,2,3", tokens, "The prompt as token ids; needs no tokenizer");
+  arguments.whole("--max-tokens", 0, 4096, max_tokens, "How many to generate (default 8)");
+  arguments.text("--expect", "TEXT", smoke.expect, "Fail unless the answer begins with this");
+  arguments.text("--logits", "FILE", smoke.logits_path, "Write tokens and logits as safetensors");
+  arguments.choice("--device", {"auto", "cuda", "cpu"}, device,
+                   "Where the inference runs (default auto)");
+  arguments.whole("--threads", 1, 1024, threads, "For the CPU (default: one per processor)");
+  arguments.whole("--gpu-mib", 1, 1 << 20, buffer_mib,
+                  "The most weights on the GPU (default 2048)");
+  const std::vector<std::string> of_smoke = {"--smoke",      "--prompt", "--tokens",
+                                             "--max-tokens", "--expect", "--logits"};
+  arguments.exclude("--quick", of_smoke);
+  arguments.exclude("--no-smoke", of_smoke);
+  arguments.exclude("--quick", {"--no-smoke"});
+  arguments.exclude("--prompt", {"--tokens"});
+  if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
+  if (options.path.empty()) return arguments.misuse("give the folder or file to verify");
+  if (arguments.has("--tokens")) {
+    const auto parsed = parse_tokens(tokens);
+    if (!parsed)
+      return arguments.misuse("--tokens takes whole numbers with commas between, as 1,2,3");
+    smoke.tokens = *parsed;
+  }
+
+  if (quick) options.depth = Depth::kQuick;
+  if (no_smoke) options.depth = Depth::kContent;
+  if (must_smoke) options.depth = Depth::kSmokeRequired;
+  if (device == "cuda") smoke.device = Device::kCuda;
+  if (device == "cpu") smoke.device = Device::kCpu;
+  smoke.max_tokens = static_cast<std::uint32_t>(max_tokens);
+  smoke.threads = static_cast<unsigned>(threads);
+  smoke.gpu_buffer_bytes = buffer_mib << 20;
+  return verify_and_report(arguments.manners(), options, junit);
+}
+
+}  // namespace
+}  // namespace checkpoint::cli
+
+int main(int argc, char** argv) { return checkpoint::cli::run(argc, argv); }
