@@ -1,4 +1,5 @@
 #include "cli/arguments.h"
+#include "cli/repair_command.h"
 #include "ft-pack-ple/commands.h"
 
 namespace checkpoint::cli {
@@ -6,12 +7,16 @@ namespace {
 
 Help help() {
   return {.program = "ft-pack-ple",
-          .summary = "Pack a model's PLE n-gram table, or compare two forms of it.",
+          .summary =
+              "Pack a model's PLE n-gram table as a GGUF or into an FTW directory, or\ncompare two "
+              "forms of it.",
           .usage =
               "SRC --out TABLE.gguf [--dry-run] [--force]\n"
+              "SRC --into FTW_DIR [--ple copy|link] [--dry-run]\n"
               "--compare REFERENCE OTHER [--rows N]",
           .examples =
               "  ft-pack-ple /models/flash --out /models/flash-ple.gguf\n"
+              "  ft-pack-ple /models/flash --into /models/flash-ftw\n"
               "  ft-pack-ple --compare /models/flash /models/flash-iq4-nl.gguf"};
 }
 
@@ -19,17 +24,24 @@ int run(int argc, char** argv) {
   PackOptions pack;
   CompareTablesOptions compare;
   std::vector<std::string> tables;
+  std::string into;
+  std::string table_mode;
 
   Arguments arguments(help());
   arguments.text("SRC", "", pack.source, "A download, an FTW directory, or a cached org/name");
   arguments.text("--out", "TABLE.gguf", pack.output, "Write the table as Strata reads it");
+  arguments.text("--into", "FTW_DIR", into, "Give this directory what it lacks of the table");
+  arguments.choice("--ple", {"copy", "link"}, table_mode,
+                   "With --into: copy (default), or hard-link");
   arguments.flag("--dry-run", pack.dry_run, "Show the plan and the space; write nothing");
   arguments.flag("--force", pack.force, "Replace another file at TABLE.gguf");
   arguments.texts("--compare", "REFERENCE OTHER", 2, tables,
                   "Measure OTHER's error; each is a folder or a GGUF");
   arguments.whole("--rows", 1, kMostComparedRows, compare.rows, "Rows to sample (default 20000)");
-  arguments.exclude("--compare", {"SRC", "--out", "--dry-run", "--force"});
-  arguments.exclude("--rows", {"--out"});
+  arguments.exclude("--compare", {"SRC", "--out", "--into", "--ple", "--dry-run", "--force"});
+  arguments.exclude("--into", {"--out", "--force"});
+  arguments.exclude("--ple", {"--out"});
+  arguments.exclude("--rows", {"--out", "--into"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
 
   if (!tables.empty()) {
@@ -39,11 +51,17 @@ int run(int argc, char** argv) {
     Console console(arguments.manners(), stdout);
     return run_compare(console, compare);
   }
-  if (pack.source.empty() || pack.output.empty()) {
-    return arguments.misuse("give a source and --out, or --compare and two tables");
+  if (pack.source.empty() || (pack.output.empty() && into.empty())) {
+    return arguments.misuse("give a source with --out or --into, or --compare and two tables");
   }
   Console console(arguments.manners(), stderr);
-  return run_pack(console, pack);
+  if (into.empty()) return run_pack(console, pack);
+  return run_repair(console,
+                    {.directory = into,
+                     .source = pack.source,
+                     .table_only = true,
+                     .table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy,
+                     .dry_run = pack.dry_run});
 }
 
 }  // namespace
