@@ -125,7 +125,9 @@ bool infer_homes_from_name_order(Census& census) {
   std::ranges::sort(by_name, {}, [](std::uint64_t shard) { return std::to_string(shard); });
   std::vector<Slot*> slots;
   for (const std::uint64_t shard : by_name) slots.push_back(&census.shards[shard]);
-  slots.push_back(&census.scale);
+  // A BF16 table need not have a scale, so none is inferred for it.
+  if (census.form != TableForm::kBf16 || census.scale.tensor != nullptr)
+    slots.push_back(&census.scale);
 
   std::map<std::string, std::size_t> held;
   std::size_t run = 0;

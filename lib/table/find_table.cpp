@@ -89,8 +89,7 @@ StoredTable map_rows(FileSystem& fs, const Catalog& catalog, const Census& censu
 std::optional<StoredTable> table_in(FileSystem& fs, const Catalog& catalog, const TableSpec& spec,
                                     TableHome home, const FixMaker& fix, Report& report) {
   Census census = take_census(catalog, spec);
-  // The runs of files that this infers end in a scale, which a BF16 table need not have.
-  if (census.form != TableForm::kBf16) infer_homes_from_name_order(census);
+  infer_homes_from_name_order(census);
   // A BF16 table needs no scale, but a file that cannot be read might hold one.
   if (!diagnose_table(report, census, catalog, fix) ||
       (census.uncertain && !census.scale.is_whole())) {
