@@ -16,7 +16,7 @@ using Kind = Json::Node::Kind;
 
 bool is(const Json::Node* node, Kind kind) { return node != nullptr && node->kind == kind; }
 
-std::string describe(const Json::Node* node) {
+std::string describe_node(const Json::Node* node) {
   if (node == nullptr) return "missing";
   switch (node->kind) {
     case Kind::kFlag:
@@ -165,7 +165,7 @@ const std::string& Json::file() const {
 
 void Json::reject(std::string_view expected) const {
   fail(code::kJsonValue, {.message = fmt::format("{}: {} is {}, but must be {}", file(), path_,
-                                                 describe(node_), expected),
+                                                 describe_node(node_), expected),
                           .files = {file()},
                           .fix = "correct the value, or restore the file from where it came"});
 }

@@ -12,8 +12,8 @@
 namespace checkpoint {
 namespace {
 
-constexpr std::string_view kFormat = "freetoken_checksums";
-constexpr std::uint64_t kVersion = 1;
+constexpr std::string_view kChecksumsFormat = "freetoken_checksums";
+constexpr std::uint64_t kChecksumsVersion = 1;
 constexpr std::uint64_t kLargestBlock = std::uint64_t{16} << 20;
 
 // In the order of their enumerations.
@@ -103,19 +103,19 @@ std::string serialize_checksums(const Checksums& checksums) {
                      {"role", spell(kRoles, file.layout.role)},
                      {"regions", std::move(regions)}});
   }
-  return to_text({{"format", kFormat},
-                  {"version", kVersion},
+  return to_text({{"format", kChecksumsFormat},
+                  {"version", kChecksumsVersion},
                   {"block_bytes", checksums.block_bytes},
                   {"seal", seal_of(checksums)},
                   {"files", std::move(files)}});
 }
 
 Checksums parse_checksums(const Json& json) {
-  if (json["format"].text() != kFormat) json["format"].reject(kFormat);
-  if (json["version"].whole() != kVersion) {
+  if (json["format"].text() != kChecksumsFormat) json["format"].reject(kChecksumsFormat);
+  if (json["version"].whole() != kChecksumsVersion) {
     fail(code::kUnsupportedFormat,
          {.message = fmt::format("{} is of version {}, and only version {} is supported",
-                                 json.file(), json["version"].whole(), kVersion),
+                                 json.file(), json["version"].whole(), kChecksumsVersion),
           .files = {json.file()},
           .fix = "use a newer release of these tools"});
   }

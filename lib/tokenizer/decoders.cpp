@@ -65,7 +65,7 @@ Decoder make_strip(const Json& setting) {
   };
 }
 
-Decoder make_metaspace(const Json& setting) {
+Decoder make_metaspace_decoder(const Json& setting) {
   const Metaspace metaspace(setting);
   const bool has_prefix = metaspace.prefix != Metaspace::Prefix::kNever;
   return [has_prefix, mark = Pattern::literal(metaspace.mark, setting)](Spellings tokens) {
@@ -91,7 +91,7 @@ Decoder make_decoder(const Json& setting) {
   if (type == "Fuse") return joining("");
   if (type == "Replace") return make_replace(setting);
   if (type == "Strip") return make_strip(setting);
-  if (type == "Metaspace") return make_metaspace(setting);
+  if (type == "Metaspace") return make_metaspace_decoder(setting);
   fail_unsupported_tokenizer(setting["type"], type);
 }
 

@@ -19,7 +19,7 @@ constexpr std::uint32_t kMostHeapKiB = 64 << 10;
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
 
-PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
 // PCRE2's \s also takes U+180E, which Unicode and the `tokenizers` package do not.
 std::string with_unicode_spaces(std::string_view source) {
@@ -43,11 +43,11 @@ struct Pattern::Compiled {
 Pattern::Pattern(std::string_view source, unsigned options, const Json& setting) {
   int error = 0;
   PCRE2_SIZE offset = 0;
-  Compiled compiled{
-      {pcre2_compile(units(source), source.size(), options | PCRE2_UTF, &error, &offset, nullptr),
-       pcre2_code_free},
-      {pcre2_match_context_create(nullptr), pcre2_match_context_free},
-      setting};
+  Compiled compiled{{pcre2_compile(code_units(source), source.size(), options | PCRE2_UTF, &error,
+                                   &offset, nullptr),
+                     pcre2_code_free},
+                    {pcre2_match_context_create(nullptr), pcre2_match_context_free},
+                    setting};
   if (!compiled.code) {
     std::array<char, 200> cause{};
     pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(cause.data()), cause.size());
@@ -84,8 +84,8 @@ std::vector<Pattern::Stretch> Pattern::cut(std::string_view text) const {
   while (done < text.size()) {
     // Checking the UTF-8 anew for each match would take quadratic time.
     const unsigned options = PCRE2_NOTEMPTY | (done > 0 ? PCRE2_NO_UTF_CHECK : 0);
-    const int result = pcre2_match(compiled_->code.get(), units(text), text.size(), done, options,
-                                   match.get(), compiled_->limits.get());
+    const int result = pcre2_match(compiled_->code.get(), code_units(text), text.size(), done,
+                                   options, match.get(), compiled_->limits.get());
     if (result == PCRE2_ERROR_NOMATCH) break;
     if (result < 0 || bounds[0] < done || bounds[1] <= bounds[0]) {
       const Json& setting = compiled_->setting;

@@ -13,11 +13,11 @@ namespace {
 
 constexpr unsigned kLanes = 32;
 
-struct Index {
+struct Position {
   unsigned x = 0;
 };
-Index blockIdx;
-Index threadIdx;
+Position blockIdx;
+Position threadIdx;
 
 checkpoint::test::Fiber* running = nullptr;
 // Two sets in turn: a lane may reach the next shuffle before all have read this one.
