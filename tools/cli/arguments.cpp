@@ -32,29 +32,40 @@ class HelpLayout : public CLI::Formatter {
   }
 
   std::string make_footer(const CLI::App* /*app*/) const override {
-    return fmt::format(
-        "\nExamples:\n{}\n\nExit codes:\n"
-        "  0 good, 1 damaged or not servable, 2 wrong usage,\n"
-        "  3 could not do it (I/O error, no space, unsupported), 130 interrupted\n",
-        help_.examples);
+    return fmt::format("\nExamples:\n{}\n\nExit codes:\n{}\n", help_.examples, kExitCodes);
   }
 
  private:
   Help help_;
 };
 
+std::vector<OptionHelp> listed_options(const CLI::App& app) {
+  std::vector<OptionHelp> listed;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_group().empty()) continue;
+    std::vector<std::string> names;
+    for (const std::string& name : option->get_snames()) names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+    if (names.empty()) names.push_back(option->get_name());
+    listed.push_back({names, option->get_option_text(), option->get_description()});
+  }
+  return listed;
+}
+
 }  // namespace
 
 Arguments::Arguments(const Help& help)
-    : program_(help.program), app_(std::make_unique<CLI::App>(help.summary, help.program)) {
+    : help_(help), app_(std::make_unique<CLI::App>(help.summary, help.program)) {
   app_->formatter(std::make_shared<HelpLayout>(help));
   // The last of a repeated option counts, as in the engine's own tools.
   app_->option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app_->set_help_flag("-h,--help", "Show this help");
-  app_->set_version_flag("--version", fmt::format("{} {}", program_, version()))
+  app_->set_version_flag("--version", fmt::format("{} {}", help.program, version()))
       ->description("Show the version");
   flag("--json", manners_.json, "Print one JSON object on stdout, and nothing else");
   flag("-q,--quiet", manners_.quiet, "No progress, summary or notes");
+  choice("--generate", {"man", "bash", "zsh"}, manual_, "");
+  app_->get_option("--generate")->group("");
 }
 
 Arguments::~Arguments() = default;
@@ -122,20 +133,24 @@ void Arguments::exclude(const std::string& name, const std::vector<std::string>&
 std::optional<int> Arguments::parse(int argc, char** argv) {
   try {
     app_->parse(argc, argv);
-    return std::nullopt;
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app_->exit(error);
     // Parsing may have stopped before it came to --json.
     manners_.json = std::count(argv + 1, argv + argc, std::string_view("--json")) > 0;
     return misuse(error.what());
   }
+  if (manual_.empty()) return std::nullopt;
+  if (manual_ == "man") fmt::print("{}", man_page(help_, listed_options(*app_)));
+  if (manual_ == "bash") fmt::print("{}", bash_completion(help_, listed_options(*app_)));
+  if (manual_ == "zsh") fmt::print("{}", zsh_completion(help_, listed_options(*app_)));
+  return 0;
 }
 
 bool Arguments::has(const std::string& name) const { return app_->count(name) > 0; }
 
 int Arguments::misuse(const std::string& message) const {
   Report report;
-  add(report, code::kUsageInvalid, {.message = message, .fix = program_ + " --help"});
+  add(report, code::kUsageInvalid, {.message = message, .fix = help_.program + " --help"});
   return Console(manners_, stderr).finish(report);
 }
 

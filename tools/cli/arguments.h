@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "cli/manuals.h"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
@@ -15,15 +16,8 @@ class App;
 
 namespace checkpoint::cli {
 
-struct Help {
-  std::string program;
-  std::string summary;
-  std::string usage;  // a line for each form, without the program's name
-  std::string examples;
-};
-
-// Adds --json, --quiet, --help and --version to what a tool declares. A name without dashes is a
-// positional argument.
+// Adds --json, --quiet, --help, --version and the unlisted --generate man|bash|zsh to what a tool
+// declares. A name without dashes is a positional argument.
 class Arguments {
  public:
   explicit Arguments(const Help& help);
@@ -54,7 +48,8 @@ class Arguments {
   [[nodiscard]] int misuse(const std::string& message) const;
 
  private:
-  std::string program_;
+  Help help_;
+  std::string manual_;  // what --generate asks for
   Manners manners_;
   std::unique_ptr<CLI::App> app_;
 };

@@ -1,0 +1,31 @@
+// A tool's man page and shell completion, made from what it declares so that they cannot drift.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace checkpoint::cli {
+
+inline constexpr std::string_view kExitCodes =
+    "  0 good, 1 damaged or not servable, 2 wrong usage,\n"
+    "  3 could not do it (I/O error, no space, unsupported), 130 interrupted";
+
+struct Help {
+  std::string program;
+  std::string summary;
+  std::string usage;  // a line for each form, without the program's name
+  std::string examples;
+};
+
+struct OptionHelp {
+  std::vector<std::string> names;  // with their dashes; a positional argument has none
+  std::string placeholder;         // empty for a flag, FILE for any value, copy|link for choices
+  std::string meaning;
+};
+
+std::string man_page(const Help& help, const std::vector<OptionHelp>& options);
+std::string bash_completion(const Help& help, const std::vector<OptionHelp>& options);
+std::string zsh_completion(const Help& help, const std::vector<OptionHelp>& options);
+
+}  // namespace checkpoint::cli
