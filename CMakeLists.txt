@@ -6,8 +6,10 @@ option(CHECKPOINT_TESTS "Build the tests and the fixture generator" ON)
 option(CHECKPOINT_WERROR "Treat compiler warnings as errors" OFF)
 set(CHECKPOINT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
+include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 
 enable_testing()
 add_subdirectory(lib)
@@ -17,3 +19,6 @@ if(CHECKPOINT_TESTS)
   add_subdirectory(fixtures)
   add_subdirectory(tests)
 endif()
+
+include(cmake/Install.cmake)
+include(cmake/Packages.cmake)

@@ -5,12 +5,18 @@ add_library(checkpoint::checkpoint ALIAS checkpoint)
 target_compile_features(checkpoint PUBLIC cxx_std_20)
 target_include_directories(checkpoint
   PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+         "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>"
   PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(checkpoint PRIVATE
   fmt::fmt nlohmann_json::nlohmann_json simdjson::simdjson OpenSSL::Crypto Threads::Threads
   PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::xxhash PkgConfig::zstd)
 set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "CHECKPOINT_VERSION=\"${PROJECT_VERSION}\"")
+
+unite_by_folder(checkpoint)
+# Every family names its steps alike.
+file(GLOB families CONFIGURE_DEPENDS schema/families/*.cpp)
+set_source_files_properties(${families} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The loops that every byte may pass through.
 file(GLOB hot_sources CONFIGURE_DEPENDS base/digest.cpp base/floats.cpp transform/*.cpp)

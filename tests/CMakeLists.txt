@@ -6,6 +6,10 @@ add_executable(checkpoint-tests ${sources})
 target_include_directories(checkpoint-tests PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(checkpoint-tests PRIVATE
   checkpoint_fixtures checkpoint_cli Catch2::Catch2 OpenSSL::Crypto Threads::Threads)
+unite_by_folder(checkpoint-tests)
+# One configures Catch2. In the other, once included, GCC objects to a member of a private type.
+set_source_files_properties(support/main.cpp kernels/fibers.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Optimizing the tests themselves would double the build and gain little.
 target_compile_options(checkpoint-tests PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O0>)
 set_source_files_properties(support/tool.cpp PROPERTIES

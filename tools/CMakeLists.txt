@@ -1,13 +1,17 @@
+find_package(CLI11 REQUIRED)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_library(checkpoint_cli STATIC ${cli_sources})
 target_include_directories(checkpoint_cli PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(checkpoint_cli PUBLIC checkpoint_internal PRIVATE CLI11::CLI11)
+unite_by_folder(checkpoint_cli)
 
 file(GLOB tools CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ft-*)
 foreach(tool IN LISTS tools)
   file(GLOB sources CONFIGURE_DEPENDS ${tool}/*.cpp)
   add_executable(${tool} ${sources})
   target_link_libraries(${tool} PRIVATE checkpoint_cli)
+  unite_by_folder(${tool})
 endforeach()
 add_custom_target(tools)
 add_dependencies(tools ${tools})

@@ -1,0 +1,45 @@
+# What `cmake --install` copies, in three components: tools, library and, on request, bundled.
+include(CMakePackageConfigHelpers)
+
+if(SKBUILD)
+  set(CMAKE_INSTALL_BINDIR "${SKBUILD_SCRIPTS_DIR}")
+  set(CMAKE_INSTALL_DATADIR "${SKBUILD_DATA_DIR}/share")
+  set(CMAKE_INSTALL_MANDIR "${SKBUILD_DATA_DIR}/share/man")
+  set(CMAKE_INSTALL_DOCDIR "${SKBUILD_DATA_DIR}/share/doc/checkpoint")
+endif()
+
+get_target_property(tools tools MANUALLY_ADDED_DEPENDENCIES)
+install(TARGETS ${tools} RUNTIME_DEPENDENCY_SET shared_libraries COMPONENT tools)
+install(FILES LICENSE TYPE DOC COMPONENT tools)
+install(DIRECTORY docs/ TYPE DOC COMPONENT tools)
+
+# Each tool writes its own man page and completions.
+function(install_generated tool kind name folder)
+  set(file "${PROJECT_BINARY_DIR}/manuals/${kind}/${name}")
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/manuals/${kind}")
+  install(CODE "execute_process(COMMAND \"$<TARGET_FILE:${tool}>\" --generate ${kind}
+                  OUTPUT_FILE \"${file}\" COMMAND_ERROR_IS_FATAL ANY)" COMPONENT tools)
+  install(FILES "${file}" DESTINATION "${folder}" COMPONENT tools)
+endfunction()
+foreach(tool IN LISTS tools)
+  install_generated(${tool} man ${tool}.1 "${CMAKE_INSTALL_MANDIR}/man1")
+  install_generated(${tool} bash ${tool} "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
+  install_generated(${tool} zsh _${tool} "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
+endforeach()
+
+set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/checkpoint")
+write_basic_package_version_file(checkpoint-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS checkpoint EXPORT checkpoint-targets COMPONENT library)
+install(DIRECTORY lib/include/ TYPE INCLUDE COMPONENT library)
+install(EXPORT checkpoint-targets NAMESPACE checkpoint:: DESTINATION "${package_folder}"
+        COMPONENT library)
+install(FILES cmake/checkpoint-config.cmake cmake/Dependencies.cmake
+              "${PROJECT_BINARY_DIR}/checkpoint-config-version.cmake"
+        DESTINATION "${package_folder}" COMPONENT library)
+
+# For the tarball: every shared library but glibc's, which must match the machine's loader.
+set_target_properties(${tools} PROPERTIES
+  INSTALL_RPATH "$ORIGIN/../lib/checkpoint" INSTALL_RPATH_USE_LINK_PATH ON)
+install(RUNTIME_DEPENDENCY_SET shared_libraries
+        DESTINATION lib/checkpoint COMPONENT bundled EXCLUDE_FROM_ALL
+        PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|m|pthread|rt)\\.so")
