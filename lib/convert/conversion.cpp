@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kFingerprintDigits = 16;
 
 std::string with_index_text(Checksums checksums, std::string_view index_text) {
-  checksums.add_text(std::string(kIndexName), FileRole::kIndex, index_text);
+  checksums.add_index(index_text);
   return serialize_checksums(checksums);
 }
 

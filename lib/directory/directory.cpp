@@ -42,6 +42,13 @@ void find_tables(FileSystem& fs, Directory& directory) {
   directory.catalog = scan_root(fs, directory.listing);
 }
 
+Provenance provenance_of(FileSystem& fs, const Directory& directory) {
+  if (directory.index) return directory.index->provenance;
+  std::optional<Checksums> checksums;
+  objection_of([&] { checksums = read_checksums(fs, directory.folder()); });
+  return checksums ? checksums->provenance : Provenance();
+}
+
 Census take_directory_census(const Directory& directory, const TableSpec& spec) {
   Census census = take_census(directory.catalog, spec);
   if (!infer_homes_from_name_order(census) && directory.index) {
@@ -82,8 +89,7 @@ std::unique_ptr<Directory> open_directory(FileSystem& fs, const Path& folder,
     directory->index_fault =
         objection_of([&] { directory->journal = read_journal(fs, folder / kJournalName); });
   }
-  directory->remedies =
-      Remedies(fs, folder, directory->index ? directory->index->provenance : Provenance(), source);
+  directory->remedies = Remedies(fs, folder, provenance_of(fs, *directory), source);
   directory->config_fault = objection_of([&] {
     directory->schema = make_schema(directory->config.emplace(read_config(fs, folder)),
                                     directory->schema_options());

@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace checkpoint {
+namespace {
+
+std::vector<BlockDigests> digest_text(std::string_view text, std::uint64_t block_bytes) {
+  std::vector<BlockDigests> blocks;
+  for (std::uint64_t offset = 0; offset < text.size(); offset += block_bytes) {
+    blocks.push_back({digest_of(bytes_of(text.substr(offset, block_bytes)))});
+  }
+  return blocks;
+}
+
+}  // namespace
 
 const FileChecksums* Checksums::find(std::string_view name) const {
   const auto found = std::ranges::find_if(
@@ -18,19 +29,15 @@ FileChecksums& Checksums::add_blank(FileLayout layout) {
   return file;
 }
 
-void Checksums::add_text(std::string name, FileRole role, std::string_view content) {
-  FileLayout layout{std::move(name), role};
-  layout.append(RegionKind::kContent, "", content.size());
-  FileChecksums& file = add_blank(std::move(layout));
-  for (std::size_t i = 0; i < file.blocks.size(); ++i) {
-    file.blocks[i] = {digest_of(bytes_of(content.substr(i * block_bytes, block_bytes)))};
-  }
+void Checksums::add_index(std::string_view index_text) {
+  FileLayout layout{std::string(kIndexName), FileRole::kIndex};
+  layout.append(RegionKind::kContent, "", index_text.size());
+  provenance = parse_index(Json::parse(index_text, layout.name)).provenance;
+  files.push_back({std::move(layout), digest_text(index_text, block_bytes)});
 }
 
 bool matches(const FileChecksums& stored, std::uint64_t block_bytes, std::string_view content) {
-  Checksums now{block_bytes};
-  now.add_text(stored.layout.name, stored.layout.role, content);
-  return now.files.front().blocks == stored.blocks;
+  return digest_text(content, block_bytes) == stored.blocks;
 }
 
 BlockDigests digest_block(const FileLayout& layout, std::uint64_t offset, Bytes block) {

@@ -23,11 +23,13 @@ struct FileChecksums {
 struct Checksums {
   std::uint64_t block_bytes = kDefaultBlockBytes;
   std::vector<FileChecksums> files;
+  // The download's path, repository and revision again, so that a lost index can be mended.
+  Provenance provenance;
 
   [[nodiscard]] const FileChecksums* find(std::string_view name) const;
   // Adds an entry whose digests are all zero, to be filled in.
   FileChecksums& add_blank(FileLayout layout);
-  void add_text(std::string name, FileRole role, std::string_view content);
+  void add_index(std::string_view index_text);
 };
 
 // Whether a small file with one region has this content.

@@ -48,7 +48,9 @@ std::vector<std::vector<std::string>> digests_by_region(const FileChecksums& fil
 
 // Over the values, not the text, so that the file may be saved again by an editor.
 std::string seal_of(const Checksums& checksums) {
-  std::string lines = fmt::format("{}\n", checksums.block_bytes);
+  const Provenance& from = checksums.provenance;
+  std::string lines = fmt::format("{}\n{}\n{}\n{}\n", checksums.block_bytes, from.source_path,
+                                  from.repository, from.revision);
   for (const FileChecksums& file : checksums.files) {
     lines += fmt::format("{} {}\n", spell(kRoles, file.layout.role), file.layout.name);
     const auto digests = digests_by_region(file, checksums.block_bytes);
@@ -107,6 +109,9 @@ std::string serialize_checksums(const Checksums& checksums) {
                   {"version", kChecksumsVersion},
                   {"block_bytes", checksums.block_bytes},
                   {"seal", seal_of(checksums)},
+                  {"source_model_path", text_or_null(checksums.provenance.source_path)},
+                  {"source_repository", text_or_null(checksums.provenance.repository)},
+                  {"source_revision", text_or_null(checksums.provenance.revision)},
                   {"files", std::move(files)}});
 }
 
@@ -127,6 +132,9 @@ Checksums parse_checksums(const Json& json) {
   for (const Json& file : json["files"].elements()) {
     checksums.files.push_back(parse_file(file, checksums.block_bytes));
   }
+  checksums.provenance = {json["source_model_path"].text_or(""),
+                          json["source_repository"].text_or(""),
+                          json["source_revision"].text_or("")};
   if (json["seal"].text() != seal_of(checksums)) {
     fail(code::kChecksumsDamaged,
          {.message = fmt::format("{} does not match its own seal", json.file())});

@@ -59,7 +59,7 @@ std::optional<std::string> Records::new_checksums(
       *earlier = file;
     }
   }
-  checksums.add_text(std::string(kIndexName), FileRole::kIndex, index_text.value_or(index_text_));
+  checksums.add_index(index_text.value_or(index_text_));
   std::string text = serialize_checksums(checksums);
   if (stored_ && text == serialize_checksums(*stored_)) return std::nullopt;
   return text;
