@@ -107,6 +107,11 @@ class ContentCheck {
       if (!file.info.exists() || (stored == nullptr && !directory_.has_tables())) continue;
       if (!choose(file.name, stored)) unchecked_.push_back(file.name);
     }
+    for (const FileChecksums& stored : checksums_.files) {
+      const FileLayout& layout = stored.layout;
+      if (layout.role == FileRole::kTable && !directory_.listing.has_file(layout.name))
+        unchecked_.push_back(layout.name);
+    }
   }
 
   void choose_copies() {
@@ -175,8 +180,11 @@ class ContentCheck {
 void check_content(FileSystem& fs, const Directory& directory, const Controls& controls,
                    Report& report) {
   const std::string& source = directory.remedies.source();
-  const std::string advice = fmt::format("; --source {} compares with the download",
-                                         source.empty() ? "SRC" : shell_command({source}));
+  std::string advice;
+  if (directory.schema && report.ok()) {
+    advice = fmt::format("; --source {} compares with the download",
+                         source.empty() ? "SRC" : shell_command({source}));
+  }
   std::string unchecked = "not checked: there is no index to go by";
   std::string covered;
   const bool passed = attempt(report, [&] {
