@@ -50,10 +50,12 @@ class TableTarget {
     const std::size_t first = target_.plan.files.size();
     for (const FileId id : files_by_trust()) consider(id);
     add_what_is_lacking();
-    target_.index.side_files.clear();
-    for (const OutputFile& file : std::span(target_.plan.files).subspan(first)) {
-      target_.index.side_files.push_back(file.layout.name);
-    }
+    std::vector<std::string> names;
+    for (const OutputFile& file : std::span(target_.plan.files).subspan(first))
+      names.push_back(file.layout.name);
+    // Another order is no reason to write the index again.
+    if (!std::ranges::is_permutation(names, target_.index.side_files))
+      target_.index.side_files = names;
   }
 
  private:
