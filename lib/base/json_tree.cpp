@@ -76,7 +76,7 @@ std::string_view cause_of(simdjson::error_code error) {
       return "it is not UTF-8 text (saved as UTF-16 or in a Windows code page?)";
     case simdjson::UNCLOSED_STRING:
     case simdjson::UNESCAPED_CHARS:
-      return "a quote is never closed, or a string holds a raw control character";
+      return "a quote is never closed (cut short?), or a string holds a raw control character";
     case simdjson::INCOMPLETE_ARRAY_OR_OBJECT:
       return "it does not end with its closing brace (cut short, or text follows it?)";
     case simdjson::TRAILING_CONTENT:

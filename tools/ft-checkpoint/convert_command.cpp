@@ -21,9 +21,8 @@ std::string outcome(const ConvertOptions& options, const ConvertPlan& plan,
   if (options.dry_run) return "dry run: nothing was written";
   const std::uint64_t bytes = plan.output_bytes - plan.resumed_bytes;
   return fmt::format(
-      "converted {} in {} ({}/s); serve it with: {}", byte_size(bytes), duration_text(elapsed),
-      byte_size(static_cast<std::uint64_t>(static_cast<double>(bytes) / elapsed.count())),
-      shell_command({"ft", "serve", "--model", plan.output}));
+      "converted {} in {} ({}/s)", byte_size(bytes), duration_text(elapsed),
+      byte_size(static_cast<std::uint64_t>(static_cast<double>(bytes) / elapsed.count())));
 }
 
 }  // namespace
@@ -53,7 +52,12 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   for (const Check& check : result.report.checks) {
     if (check.name == "hashes") console.say_checks({{check}});
   }
-  if (result.report.ok() && result.plan) console.say(outcome(options, *result.plan, elapsed));
+  if (result.report.ok() && result.plan) {
+    console.say(outcome(options, *result.plan, elapsed));
+    if (!options.dry_run)
+      console.say("serve it with: " +
+                  shell_command({"ft", "serve", "--model", result.plan->output}));
+  }
   JsonOut fields = {{"dry_run", options.dry_run},
                     {"plan", result.plan ? to_json(*result.plan) : JsonOut()},
                     {"seconds", elapsed.count()}};

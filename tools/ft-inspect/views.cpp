@@ -92,22 +92,24 @@ void show_overview(Console& console, const Inspection& facts) {
 }
 
 void show_tensors(Console& console, const Inspection& facts) {
-  constexpr std::size_t kWidestName = 100;
-  std::size_t name_width = 0;
-  std::size_t form_width = 0;
-  std::uint64_t bytes = 0;
   const auto form_of = [](const TensorFacts& tensor) {
     return tensor.dtype.empty() ? "not found"
                                 : fmt::format("{} {}", tensor.dtype, describe(tensor.shape));
   };
+  std::map<std::string_view, std::vector<const TensorFacts*>> by_file;
+  std::size_t form_width = 0;
+  std::uint64_t bytes = 0;
   for (const TensorFacts& tensor : facts.tensors) {
-    name_width = std::max(name_width, std::min(tensor.name.size(), kWidestName));
+    by_file[tensor.file].push_back(&tensor);
     form_width = std::max(form_width, form_of(tensor).size());
     bytes += tensor.bytes;
   }
-  for (const TensorFacts& tensor : facts.tensors) {
-    console.answer(fmt::format("{:<{}}  {:<{}}  {:>10}  {}", tensor.name, name_width,
-                               form_of(tensor), form_width, byte_size(tensor.bytes), tensor.file));
+  for (const auto& [file, tensors] : by_file) {
+    console.answer(file);
+    for (const TensorFacts* tensor : tensors) {
+      console.answer(fmt::format("{:>12}  {:<{}}  {}", byte_size(tensor->bytes), form_of(*tensor),
+                                 form_width, tensor->name));
+    }
   }
   console.say(fmt::format("{}, {}", counted(facts.tensors.size(), "tensor"), byte_size(bytes)));
 }
