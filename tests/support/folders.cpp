@@ -41,6 +41,8 @@ TempDir::~TempDir() {
   fs::remove_all(path_, ignored);
 }
 
+Path project_folder() { return fixtures::fixtures_folder().parent_path(); }
+
 const Path& fixture_source(const std::string& name) {
   return made_once(name, [&](const Path& folder) { fixtures::generate(name, folder); });
 }

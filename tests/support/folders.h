@@ -25,6 +25,8 @@ class TempDir {
   Path path_;
 };
 
+Path project_folder();
+
 // Both are made once for each process, and must not be changed.
 const Path& fixture_source(const std::string& name);
 const Path& fixture_ftw(const std::string& name);

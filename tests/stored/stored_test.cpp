@@ -1,0 +1,68 @@
+// Files that a release wrote, of the "llama" fixture. They are never regenerated: a new format
+// version adds a folder.
+#include <nlohmann/json.hpp>
+
+#include "checkpoint/convert.h"
+#include "checkpoint/verify.h"
+#include "support/catch.h"
+#include "support/edits.h"
+#include "support/manifest.h"
+#include "support/reports.h"
+#include "support/tool.h"
+
+namespace checkpoint::test {
+namespace {
+
+Path stored(const std::string& name) { return project_folder() / "tests/stored/v1" / name; }
+
+// The shard is laid out by the stored index, whatever order a conversion would choose today.
+Path rebuild_stored_directory(const Path& folder) {
+  copy_folder(fixture_source("llama"), folder);
+  std::filesystem::remove(folder / "model.safetensors");
+  const RawTensors tensors = load_ftw(fixture_ftw("llama"));
+  const auto index = nlohmann::json::parse(read_bytes(stored("freetoken_weight.json")));
+  std::string shard(index["total_bytes"].get<std::size_t>(), '\0');
+  for (const nlohmann::json& entry : index["tensors"]) {
+    const std::string& data = tensors.at(entry["name"]).data;
+    shard.replace(entry["global_off"].get<std::size_t>(), data.size(), data);
+  }
+  write_bytes(folder / "freetoken-00000.ftw", shard);
+  return folder;
+}
+
+}  // namespace
+
+TEST_CASE("a stored directory still passes its checksums, and they still catch damage") {
+  const TempDir work;
+  const Path folder = rebuild_stored_directory(work / "ftw");
+  for (const char* name : {"freetoken_weight.json", "freetoken_checksums.json"})
+    std::filesystem::copy(stored(name), folder);
+  const VerifyOptions options{.path = folder, .depth = Depth::kContent, .strict = true};
+  CHECK(verify(options).report.ok());
+  flip_bit(folder / "freetoken-00000.ftw", 0);
+  CHECK(codes_of(verify(options).report) == "content.damaged");
+}
+
+TEST_CASE("a stored resume log is still taken up") {
+  const TempDir work;
+  const Path source = copy_folder(fixture_source("llama"), work / "source");
+  REQUIRE(run_shell("touch -d @1700000000 " + source.string() + "/*").exit_code == 0);
+  const Path folder = rebuild_stored_directory(work / "ftw");
+  std::filesystem::copy(stored("freetoken_resume.log"), folder);
+  const ConvertResult result = convert({.source = source, .output = folder});
+  CAPTURE(text_of(result.report));
+  REQUIRE(result.report.ok());
+  CHECK(result.plan.value().resumed_bytes >=
+        std::filesystem::file_size(folder / "freetoken-00000.ftw"));
+  CHECK(verify({.path = folder, .depth = Depth::kContent, .strict = true}).report.ok());
+  CHECK(differences_from_engine("llama", folder).empty());
+}
+
+TEST_CASE("a stored bundle still shows what its directory lacked") {
+  const Report report = verify({.path = stored("lost-shard.zst"), .depth = Depth::kQuick}).report;
+  CHECK(codes_of(report) == "file.missing");
+  CHECK(finding_of(report, "file.missing").files ==
+        std::vector<std::string>{"freetoken-00000.ftw"});
+}
+
+}  // namespace checkpoint::test

@@ -1,0 +1,93 @@
+// What scripts depend on: streams, exit codes and fields.
+#include <fmt/core.h>
+
+#include "support/catch.h"
+#include "support/edits.h"
+#include "support/mishaps.h"
+#include "support/reports.h"
+#include "support/tool.h"
+
+namespace checkpoint::test {
+
+TEST_CASE("every tool has help with examples, a version, and JSON on failure too") {
+  const std::string tool = GENERATE("ft-checkpoint", "ft-verify", "ft-pack-ple", "ft-inspect");
+  const Outcome help = run_tool({tool, "--help"});
+  CHECK(help.exit_code == 0);
+  CHECK(contains(help.out, "\n  " + tool + " /models/"));
+  CHECK(run_tool({tool, "--version"}).out.starts_with(tool + " "));
+  CHECK(run_tool({tool}).exit_code == 2);
+  const Outcome misused = run_tool({tool, "--no-such-flag", "--json"});
+  CHECK(misused.exit_code == 2);
+  CHECK(json_at(misused.out, "/schema") == "1");
+  CHECK(json_at(misused.out, "/ok") == "false");
+  CHECK(json_at(misused.out, "/findings/0/code") == "usage.invalid");
+}
+
+TEST_CASE("ft-checkpoint takes the engine's spelling, and plans the exact size") {
+  const TempDir work;
+  const std::string source = fixture_source("qwen4-nvfp4");
+  const Outcome planned = run_tool({"ft-checkpoint", source, work / "out", "--dry-run", "--json"});
+  CHECK(std::filesystem::is_empty(work.path()));
+  const Outcome done =
+      run_shell(fmt::format("FREETOKEN_CONVERT_PROGRESS=1 ft-checkpoint --model {} --out {} "
+                            "--dtype bfloat16 --gpu 0 --quiet",
+                            source, (work / "out").string()));
+  CHECK(done.exit_code == 0);
+  CHECK(done.out.starts_with("FTCONVERT dense "));
+  CHECK(contains(done.out, "\nFTCONVERT finalize "));
+  std::uintmax_t bytes = 0;
+  for (const auto& file : std::filesystem::directory_iterator(work / "out"))
+    bytes += file.file_size();
+  CHECK(json_at(planned.out, "/plan/output_bytes") == std::to_string(bytes));
+}
+
+TEST_CASE("ft-checkpoint --verify ends in an inference") {
+  const TempDir work;
+  const Outcome outcome = run_tool(
+      {"ft-checkpoint", fixture_source("qwen4-nvfp4"), work / "out", "--verify", "--json"});
+  CHECK(outcome.exit_code == 0);
+  CHECK(json_at(outcome.out, "/smoke/layers") == "2");
+  CHECK(json_at(outcome.out, "/plan/table_shards") == "128");
+}
+
+TEST_CASE("ft-verify tells CI the same in its exit code, JSON and JUnit") {
+  const TempDir work;
+  const Converted directory("qwen4-nvfp4", work / "a<b>&\x1B[2J\xFF");
+  const Path junit = work / "reports/junit.xml";
+  const std::vector<std::string> command = {"ft-verify", directory.folder, "--junit", junit,
+                                            "--json"};
+  const Outcome good = run_tool(command);
+  CHECK(good.exit_code == 0);
+  CHECK(json_at(good.out, "/ok") == "true");
+  CHECK(contains(read_bytes(junit), R"(failures="0")"));
+
+  directory.remove({ple_file(7)});
+  const Outcome bad = run_tool(command);
+  CHECK(bad.exit_code == 1);
+  CHECK(json_at(bad.out, "/findings/0/code") == "ple.non_contiguous");
+  CHECK(json_at(bad.out, "/findings/0/severity") == "error");
+  CHECK(json_at(bad.out, "/findings/0/files/0") == ple_file(7));
+  CHECK(run_shell(json_at(bad.out, "/findings/0/fix") + " --dry-run").exit_code == 0);
+  CHECK(json_at(bad.out, "/checks/7") ==
+        R"({"name":"smoke","reason":"the PLE table is not whole","status":"skipped"})");
+  const std::string xml = read_bytes(junit);
+  CHECK(contains(xml, R"(name="ple"><failure message="ple.non_contiguous: )"));
+  CHECK(contains(xml, R"(a&#60;b&#62;&#38;\x1b[2J\xff)"));
+  CHECK_FALSE(contains(run_tool({"ft-verify", directory.folder}).all() + xml, "\x1B"));
+}
+
+TEST_CASE("a wrong path fails the JUnit report too") {
+  const TempDir work;
+  CHECK(run_tool({"ft-verify", work / "absent", "--junit", work / "junit.xml"}).exit_code == 2);
+  CHECK(contains(read_bytes(work / "junit.xml"), R"(failures="1")"));
+}
+
+TEST_CASE("--quiet says nothing of a good directory, and the last line claims only what was read") {
+  const std::string folder = fixture_ftw("llama");
+  CHECK(run_tool({"ft-verify", folder, "--no-smoke", "--quiet"}).all().empty());
+  CHECK(run_tool({"ft-verify", folder, "--no-smoke"})
+            .out.ends_with("\nOK: every byte is verified\n"));
+  CHECK(run_tool({"ft-verify", folder, "--quick"}).out.ends_with("are not verified\n"));
+}
+
+}  // namespace checkpoint::test

@@ -1,0 +1,184 @@
+#include "checkpoint/verify.h"
+
+#include <fmt/core.h>
+
+#include "support/catch.h"
+#include "support/edits.h"
+#include "support/manifest.h"
+#include "support/mishaps.h"
+#include "support/reports.h"
+#include "support/tool.h"
+
+namespace checkpoint::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kIndex = "freetoken_weight.json";
+constexpr const char* kNorm = "model.norm.weight";
+
+Report check(const Path& path, const Path& source = {}) {
+  return verify({.path = path, .depth = Depth::kContent, .source = source}).report;
+}
+
+}  // namespace
+
+TEST_CASE("every fixture and its conversion pass, and agree with each other") {
+  const std::string name = GENERATE(from_range(small_fixtures()));
+  const Report report = check(fixture_ftw(name), fixture_source(name));
+  CAPTURE(name, text_of(report));
+  CHECK(report.findings.empty());
+  for (const char* made : {"index", "files", "config", "tensors", "checksums", "source"})
+    CHECK(status_of(report, made) == "passed");
+  CHECK(check(fixture_source(name)).ok());
+}
+
+TEST_CASE("without checksums the content is not checked, and only the source shows a flipped bit") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  edit_ftw(directory.folder, [](RawTensors& tensors) { tensors.at(kNorm).data[3] ^= 1; });
+  const Snapshot before = snapshot_of(directory.folder);
+
+  const Report unchecked = check(directory.folder);
+  CHECK(unchecked.ok());
+  CHECK(status_of(unchecked, "checksums") == "skipped");
+  CHECK(contains(unchecked.checks.back().reason, "not checked"));
+  CHECK(contains(unchecked.checks.back().reason, "--source " + directory.source.string()));
+  CHECK(codes_of(
+            verify({.path = directory.folder, .depth = Depth::kContent, .strict = true}).report) ==
+        "strict.unmet");
+
+  const Finding differs =
+      finding_of(check(directory.folder, directory.source), "content.differs_from_source");
+  CHECK(contains(text_of(differs), "in 1 tensor\n"));
+  CHECK(contains(text_of(differs), kNorm));
+  CHECK(snapshot_of(directory.folder) == before);
+  CHECK(run_shell(differs.fix).exit_code == 0);
+  CHECK(differences_from_engine("qwen2", directory.folder).empty());
+  CHECK(status_of(check(directory.folder), "checksums") == "passed");
+}
+
+TEST_CASE("an edited config is a warning, and its fix keeps the edit aside") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  patch_json(directory / "config.json", R"({"max_position_embeddings": 8192})");
+  const std::string edited = read_bytes(directory / "config.json");
+  const Report report = check(directory.folder);
+  CHECK(report.ok());
+  CHECK(codes_of(report, Severity::kWarning) == "file.edited");
+  CHECK(run_shell(finding_of(report, "file.edited").fix).exit_code == 0);
+  CHECK(check(directory.folder).findings.empty());
+  CHECK(read_bytes(directory / "config.json.edited") == edited);
+}
+
+TEST_CASE("an index that an editor saved again is not even a warning") {
+  const TempDir work;
+  const Converted directory("qwen4-nvfp4", work / "ftw");
+  patch_json(directory / kIndex, "{}");
+  REQUIRE(run_tool({"sed", "-i", "s/$/\\r/", directory / kIndex}).exit_code == 0);
+  CHECK(check(directory.folder).findings.empty());
+}
+
+TEST_CASE("a shard on another drive is a note, and is still checked") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  const Path moved = work / "freetoken-00001.ftw";
+  fs::rename(directory / "freetoken-00001.ftw", moved);
+  patch_json(directory / kIndex,
+             fmt::format(R"([{{"op": "replace", "path": "/shards/1/file", "value": "{}"}}])",
+                         moved.string()));
+  const Report report = check(directory.folder);
+  CHECK(report.ok());
+  CHECK(codes_of(report, Severity::kNote) == "ftw.unusual");
+  flip_bit(moved, 0);
+  CHECK(codes_of(check(directory.folder)) == "content.damaged");
+}
+
+TEST_CASE("the download's ten table files, copied in by hand, make a whole table") {
+  const TempDir work;
+  const Converted directory("qwen4-nvfp4", work / "ftw");
+  edit_ftw(directory.folder);
+  patch_json(directory / kIndex, R"({"side_files": null, "table_sources": null})");
+  directory.lose_table();
+  for (const int number : {0, 1, 2, 3, 4, 5, 6, 9}) directory.copy_from_source({ple_file(number)});
+  CHECK(finding_of(check(directory.folder), "ple.non_contiguous").files ==
+        std::vector{ple_file(7), ple_file(8)});
+  directory.copy_from_source({ple_file(7), ple_file(8)});
+  CHECK(status_of(check(directory.folder), "ple") == "passed");
+}
+
+TEST_CASE("a BF16 table in numbered files is not taken to have lost a scale") {
+  const TempDir work;
+  const Converted directory("qwen4-bf16", work / "ftw");
+  RawTensors table = load_safetensors(directory / "ple-table-00000.safetensors");
+  edit_ftw(directory.folder);
+  directory.lose_table();
+  for (int file = 0; !table.empty(); ++file) {
+    RawTensors run;
+    while (run.size() < 4) run.insert(table.extract(table.begin()));
+    save_safetensors(directory / fmt::format("table-{}.safetensors", file), run);
+  }
+  CHECK(codes_of(check(directory.folder)).empty());
+}
+
+TEST_CASE("a bracket in the path hides the table from the engine, until the folder is renamed") {
+  const TempDir work;
+  const Converted directory("qwen4-nvfp4", work / "models [new]/ftw");
+  CHECK(run_shell(finding_of(check(directory.folder), "ple.pattern_path").fix).exit_code == 0);
+  CHECK(check(work / "models (new)/ftw").ok());
+  CHECK(check(Converted("qwen2", work / "[dense]").folder).ok());
+}
+
+TEST_CASE("with the download gone, the fix fetches only the files that are needed") {
+  const TempDir work;
+  const Converted directory("qwen4-nvfp4", work / "ftw");
+  patch_json(
+      directory / kIndex,
+      R"({"source_model_path": "/gone", "source_repository": "acme/tiny", "source_revision": "abc"})");
+  directory.remove({ple_file(7)});
+  const std::string fix = finding_of(check(directory.folder), "ple.non_contiguous").fix;
+  CHECK(fix.starts_with("hf download acme/tiny config.json " + ple_file(7) +
+                        " model.safetensors.index.json --revision abc --local-dir "));
+  // Stands in for the Hub's client: `hf download REPO FILE FILE FILE --revision R --local-dir DIR`.
+  const std::string hub = fmt::format(
+      R"(hf() {{ mkdir "$9" && cd {} && cp "$3" "$4" "$5" "$9"; }}; )", directory.source.string());
+  const Outcome fixed = run_shell(hub + fix);
+  CAPTURE(fixed.all());
+  CHECK(fixed.exit_code == 0);
+  CHECK(differences_from_engine("qwen4-nvfp4", directory.folder).empty());
+}
+
+TEST_CASE("an unknown family is checked as far as its index and files go") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  patch_json(directory / "config.json",
+             R"({"architectures": ["Glm4MoeForCausalLM"], "model_type": "glm4_moe"})");
+  const Report report = verify({.path = directory.folder}).report;
+  CHECK(report.ok());
+  for (const char* skipped : {"config", "tensors", "smoke"})
+    CHECK(status_of(report, skipped) == "skipped");
+  const Report insisted = verify({.path = directory.folder, .depth = Depth::kSmokeRequired}).report;
+  CHECK(codes_of(insisted) == "smoke.unavailable");
+  CHECK(insisted.status() == Status::kUnable);
+  directory.remove({"freetoken-00000.ftw"});
+  CHECK(codes_of(check(directory.folder)) == "file.missing");
+}
+
+TEST_CASE("an expectation that cannot be put to the test does not pass") {
+  CHECK(codes_of(verify({.path = fixture_ftw("gpt-oss"), .smoke = {.expect = "Paris"}}).report) ==
+        "smoke.unavailable");
+  CHECK(codes_of(verify({.path = fixture_source("llama"), .smoke = {.expect = "Paris"}}).report) ==
+        "smoke.unavailable");
+}
+
+TEST_CASE("files of a later version are refused as such, not called damaged") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  const std::string file = GENERATE(as<std::string>(), kIndex, "freetoken_checksums.json");
+  patch_json(directory / file, R"({"version": 2})");
+  const Report report = check(directory.folder);
+  CHECK(codes_of(report) == "unsupported.format");
+  CHECK(report.status() == Status::kUnable);
+}
+
+}  // namespace checkpoint::test
