@@ -106,7 +106,7 @@ class TableTarget {
       if (directory_.listing.find(files[id].name) != nullptr && is_in_root(files[id].name))
         ids.push_back(id);
     }
-    std::ranges::stable_partition(ids, [&](FileId id) {
+    std::stable_partition(ids.begin(), ids.end(), [&](FileId id) {
       return std::ranges::count(target_.index.side_files, files[id].name) > 0;
     });
     return ids;
