@@ -1,4 +1,4 @@
-# What `cmake --install` copies, in three components: tools, library and, on request, bundled.
+# What `cmake --install` copies: the components tools and library. Packages add one of their own.
 include(CMakePackageConfigHelpers)
 
 if(SKBUILD)
@@ -25,6 +25,9 @@ foreach(tool IN LISTS tools)
   install_generated(${tool} man ${tool}.1 "${CMAKE_INSTALL_MANDIR}/man1")
   install_generated(${tool} bash ${tool} "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
   install_generated(${tool} zsh _${tool} "${CMAKE_INSTALL_DATADIR}/zsh/site-functions")
+  # Where Debian's zsh looks for the completions of packages.
+  install(FILES "${PROJECT_BINARY_DIR}/manuals/zsh/_${tool}" COMPONENT debian EXCLUDE_FROM_ALL
+          DESTINATION "${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions")
 endforeach()
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/checkpoint")
