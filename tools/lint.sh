@@ -4,13 +4,11 @@
 #   tools/lint.sh [FILE...]    default: every file that git does not ignore
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
-chosen=("$@")
+chosen=$(git ls-files --cached --others --exclude-standard -- "$@")
+: "${chosen:?no such files}"
 venv=build-lint/venv
 
-# Of the chosen files, those whose path matches the regular expression.
-files() {
-  git ls-files --cached --others --exclude-standard -- "${chosen[@]}" | { grep -E "$1" || true; }
-}
+files() { grep -E "$1" <<<"$chosen" || true; }
 
 mkdir -p build-lint
 if ! cmp -s .ci/requirements.txt "$venv/requirements.txt"; then
@@ -20,22 +18,28 @@ if ! cmp -s .ci/requirements.txt "$venv/requirements.txt"; then
 fi
 cmake --preset lint >/dev/null
 
-failed=()
-check() {
-  local pattern=$1 name=$2
-  shift 2
-  echo "$name: $(files "$pattern" | wc -l) files"
-  files "$pattern" | xargs --no-run-if-empty "$@" || failed+=("$name")
+# The units that the C++ files are compiled in. clang-tidy spends most of its time in the standard
+# headers, so a folder at once costs little more than a file.
+units() {
+  files '\.cpp$' | while read -r file; do
+    grep -rlF --include='unity_*.cxx' "/$file\"" build-lint || echo "$file"
+  done | sort -u
 }
 
-check '\.(cpp|h|cu|cuh)$' clang-format clang-format --dry-run --Werror
-check '(\.sh|/run)$' shellcheck shellcheck
-check '\.py$' ruff "$venv/bin/ruff" check --quiet
-check '\.py$' mypy "$venv/bin/mypy" --no-error-summary
-# Headers are checked through the files that include them. Without carets clang does not count
-# the warnings that it hides in system headers.
-check '\.cpp$' clang-tidy --max-procs="$(nproc)" --max-args=1 clang-tidy -p build-lint --quiet \
-  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+failed=()
+# check NAME COMMAND... <FILES
+check() {
+  echo "$1"
+  xargs --no-run-if-empty "${@:2}" || failed+=("$1")
+}
+
+check clang-format clang-format --dry-run --Werror < <(files '\.(cpp|h|cu|cuh)$')
+check shellcheck shellcheck < <(files '(\.sh|/run)$')
+check ruff "$venv/bin/ruff" check --quiet < <(files '\.py$')
+check mypy "$venv/bin/mypy" --no-error-summary < <(files '\.py$')
+# Without carets clang does not count the warnings that it hides in system headers.
+check clang-tidy --max-procs="$(nproc)" --max-args=1 clang-tidy -p build-lint --quiet \
+  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics < <(units)
 
 if [ ${#failed[@]} -gt 0 ]; then
   echo "failed: ${failed[*]}" >&2
