@@ -29,11 +29,20 @@ bool errno_among(std::initializer_list<int> numbers) {
   return std::ranges::find(numbers, errno) != numbers.end();
 }
 
+// With a standard stream closed, a file could get its number, and with it all that is printed.
+int above_standard_streams(int number) {
+  if (number < 0 || number > STDERR_FILENO) return number;
+  const int moved = ::fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::close(number);
+  return moved;
+}
+
 class Descriptor : public Lock {
  public:
   Descriptor(const Path& path, int flags)
-      : number_(checked(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666),
-                        (flags & O_CREAT) != 0 ? "create" : "open", path)) {}
+      : number_(checked(
+            above_standard_streams(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666)),
+            (flags & O_CREAT) != 0 ? "create" : "open", path)) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() override { ::close(number_); }
@@ -72,8 +81,9 @@ class RealFile : public File {
   // Not posix_fallocate, which writes to every block where the file system has no such call.
   void reserve(std::uint64_t size) override {
     if (size == 0) return;
+    // On tmpfs a signal ends the call, whatever SA_RESTART says. The writes then find the room.
     const int result = ::fallocate(descriptor_.get(), 0, 0, static_cast<off_t>(size));
-    if (!errno_among({EOPNOTSUPP, ENOSYS})) checked(result, "make room for", path_);
+    if (!errno_among({EOPNOTSUPP, ENOSYS, EINTR})) checked(result, "make room for", path_);
   }
 
   bool clone_from(const Path& source) override {
