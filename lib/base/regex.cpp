@@ -7,12 +7,14 @@
 #include <array>
 
 #include "base/findings.h"
+#include "base/text.h"
 
 namespace checkpoint {
 namespace {
 
 // Real patterns take a few hundred steps on a module name.
-constexpr std::uint32_t kMostSteps = 100'000;
+constexpr std::array<std::uint32_t, 5> kStepLimits = {32, 256, 2048, 16'384, 100'000};
+constexpr std::uint32_t kMostHeapKiB = 16 << 10;
 
 template <typename T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
@@ -23,7 +25,6 @@ PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(te
 
 struct Regex::Compiled {
   Owned<pcre2_code> code;
-  Owned<pcre2_match_context> limits;
 };
 
 Regex::Regex(std::string pattern, std::string file)
@@ -32,8 +33,7 @@ Regex::Regex(std::string pattern, std::string file)
   PCRE2_SIZE offset = 0;
   Compiled compiled{
       {pcre2_compile(units(pattern_), pattern_.size(), PCRE2_ANCHORED, &error, &offset, nullptr),
-       pcre2_code_free},
-      {pcre2_match_context_create(nullptr), pcre2_match_context_free}};
+       pcre2_code_free}};
   if (!compiled.code) {
     std::array<char, 200> cause{};
     pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(cause.data()), cause.size());
@@ -42,22 +42,36 @@ Regex::Regex(std::string pattern, std::string file)
                             .files = {file_},
                             .fix = "correct the pattern, or restore the file from where it came"});
   }
-  pcre2_set_match_limit(compiled.limits.get(), kMostSteps);
   compiled_ = std::make_shared<Compiled>(std::move(compiled));
 }
 
 bool Regex::matches_start(std::string_view text) const {
+  StepBudget budget;
+  return matches_start(text, budget);
+}
+
+bool Regex::matches_start(std::string_view text, StepBudget& budget) const {
   const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  const int result = pcre2_match(compiled_->code.get(), units(text), text.size(), 0, 0, match.get(),
-                                 compiled_->limits.get());
-  if (result < PCRE2_ERROR_NOMATCH) {
-    fail(code::kLimitExceeded,
-         {.message = fmt::format("{}: the pattern {} takes more than {} steps on {}", file_,
-                                 pattern_, kMostSteps, text),
-          .files = {file_},
-          .fix = "simplify the pattern"});
+  const Owned<pcre2_match_context> limits(pcre2_match_context_create(nullptr),
+                                          pcre2_match_context_free);
+  if (!match || !limits) throw std::bad_alloc();
+  pcre2_set_heap_limit(limits.get(), kMostHeapKiB);
+  // PCRE2 does not tell how many steps a match took, so it gets rising limits, each paid in full.
+  for (const std::uint32_t steps : kStepLimits) {
+    if (budget.left < steps) break;
+    budget.left -= steps;
+    pcre2_set_match_limit(limits.get(), steps);
+    const int result = pcre2_match(compiled_->code.get(), units(text), text.size(), 0, 0,
+                                   match.get(), limits.get());
+    if (result >= PCRE2_ERROR_NOMATCH) return result >= 0;
   }
-  return result >= 0;
+  fail(code::kLimitExceeded,
+       {.message =
+            fmt::format("{}: the pattern {} takes too many steps on {}", file_, pattern_, text),
+        .details = {fmt::format("One match may take {}, and all patterns together {}.",
+                                with_commas(kStepLimits.back()), with_commas(StepBudget().left))},
+        .files = {file_},
+        .fix = "simplify the patterns"});
 }
 
 }  // namespace checkpoint

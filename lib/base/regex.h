@@ -1,11 +1,17 @@
 // A Perl-style pattern from a config, with a bound on the work that one match may take.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 
 namespace checkpoint {
+
+// The steps that all patterns of one config may take together: a few seconds' worth.
+struct StepBudget {
+  std::uint64_t left = 1'000'000'000;
+};
 
 class Regex {
  public:
@@ -14,6 +20,7 @@ class Regex {
 
   // Whether a match begins at the start of `text`. Throws limit.exceeded on a runaway pattern.
   [[nodiscard]] bool matches_start(std::string_view text) const;
+  [[nodiscard]] bool matches_start(std::string_view text, StepBudget& budget) const;
 
  private:
   struct Compiled;

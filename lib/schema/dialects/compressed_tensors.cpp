@@ -30,9 +30,9 @@ class Selection {
 
   [[nodiscard]] bool lists(std::string_view name) const { return names_.contains(name); }
 
-  [[nodiscard]] bool has(std::string_view module) const {
+  [[nodiscard]] bool has(std::string_view module, StepBudget& budget) const {
     return lists(module) || std::ranges::any_of(patterns_, [&](const Regex& pattern) {
-             return pattern.matches_start(module);
+             return pattern.matches_start(module, budget);
            });
   }
 
@@ -97,9 +97,9 @@ class CompressedTensors : public Dialect {
 
   [[nodiscard]] Scheme scheme_of(std::string_view module) const override {
     const auto group = std::ranges::find_if(groups_, [&](const Group& candidate) {
-      return candidate.targets.has(module) || candidate.targets.lists(kEveryLinear);
+      return candidate.targets.has(module, budget_) || candidate.targets.lists(kEveryLinear);
     });
-    return group == groups_.end() || ignored_.has(module) ? Scheme() : group->scheme;
+    return group == groups_.end() || ignored_.has(module, budget_) ? Scheme() : group->scheme;
   }
 
  private:
@@ -110,6 +110,7 @@ class CompressedTensors : public Dialect {
 
   Selection ignored_;
   std::vector<Group> groups_;
+  mutable StepBudget budget_;
 };
 
 }  // namespace
