@@ -53,6 +53,7 @@ class TableTarget {
     std::vector<std::string> names;
     for (const OutputFile& file : std::span(target_.plan.files).subspan(first))
       names.push_back(file.layout.name);
+    std::ranges::sort(names);  // the same whichever of them an interrupted run has restored
     // Another order is no reason to write the index again.
     if (!std::ranges::is_permutation(names, target_.index.side_files))
       target_.index.side_files = names;

@@ -24,12 +24,10 @@ void Mender::prepare(std::size_t file) {
   Existing& existing = target_.existing[file];
   const Path path = working_path(file);
   if (treatment == Treatment::kComplete) {
-    if (existing.path != path) {
-      fs_.rename(existing.path, path);
-      // Or after a crash it could be back under its name, at full size and full of holes.
-      fs_.sync_directory(path.parent_path());
-      existing.path = path;
-    }
+    if (existing.path != path) fs_.rename(existing.path, path);
+    existing.path = path;
+    // Or after a crash it could be back under its name, at full size and full of holes.
+    fs_.sync_directory(path.parent_path());
   } else {
     make_directories(fs_, path.parent_path());
     fs_.remove(path);
@@ -71,9 +69,10 @@ void Mender::write(const Controls& controls, const Tuning& tuning) {
   };
   run_job(job, controls);
 
+  // Those that were found right too: an interrupted run may have mended them in the cache only.
   for (std::size_t file = 0; file < steps_.size(); ++file) {
+    if (steps_[file].treatment == Treatment::kKeepEdited) continue;
     const bool patched = steps_[file].treatment == Treatment::kPatch;
-    if (!patched && !is_new(file)) continue;
     const OpenFile opened(fs_, working_path(file), patched ? Access::kUpdate : Access::kRead);
     if (patched && target_.existing[file].info.size > target_.plan.files[file].layout.size()) {
       // Its size is all that marks it as faulty, so the right bytes must be on disk first.
@@ -91,19 +90,18 @@ void Mender::put_aside(const Path& path, std::string_view suffix) {
     aside = fmt::format("{}{}{}", path.string(), suffix, number);
   }
   fs_.rename(path, aside);
+  fs_.sync_directory(path.parent_path());  // before its successor takes the name
 }
 
 void Mender::install() {
-  std::set<Path> folders;
-  for (const std::string& name : target_.retired) {
-    put_aside(folder_ / name, ".unused");
-    folders.insert(folder_);
-  }
+  for (const std::string& name : target_.retired) put_aside(folder_ / name, ".unused");
+  std::set<Path> folders = {folder_};
   for (std::size_t file = 0; file < steps_.size(); ++file) {
+    if (steps_[file].treatment != Treatment::kKeepEdited)
+      folders.insert(final_path(file).parent_path());
     if (!is_new(file)) continue;
     if (steps_[file].keep_old) put_aside(final_path(file), ".edited");
     fs_.rename(working_path(file), final_path(file));
-    folders.insert(final_path(file).parent_path());
   }
   for (const Path& folder : folders) fs_.sync_directory(folder);
 }
