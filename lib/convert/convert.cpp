@@ -164,14 +164,17 @@ class Converter {
   }
 
   void write(const Conversion& conversion, const OutputState& state, Writer& writer) {
+    // Until the old index is gone, only --force gets past it.
+    std::string to_go_on = options_.force ? command_ + " --force" : command_;
     const bool written = attempt(report_, [&] {
       writer.begin();
       clear_old_files(conversion.plan, state.converter_files);
+      to_go_on = command_;
       publish_index(fs_, output_, conversion.index, writer.write(controls_));
       fs_.remove(output_ / kJournalName);
     });
     if (!written) {
-      explain_how_to_go_on(report_.findings.back());
+      explain_how_to_go_on(report_.findings.back(), to_go_on);
     } else if (const auto copies = writer.unlinked_tables();
                options_.table_mode == TableMode::kLink && !copies.empty()) {
       add(report_, code::kPleNotLinked,
@@ -181,7 +184,7 @@ class Converter {
     }
   }
 
-  void explain_how_to_go_on(Finding& failure) const {
+  void explain_how_to_go_on(Finding& failure, const std::string& command) const {
     if (failure.code == code::kIoChanged.name) {
       failure.details.emplace_back("Once nothing writes to the source any more, start over.");
       failure.fix = command_ + " --force";
@@ -191,7 +194,7 @@ class Converter {
       failure.details.push_back("To go on: " + failure.fix + ".");
     failure.details.push_back(
         fmt::format("{} is unfinished. What is written is kept.", output_.string()));
-    failure.fix = command_;
+    failure.fix = command;
   }
 
   FileSystem& fs_;

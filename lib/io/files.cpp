@@ -110,10 +110,17 @@ void publish_file(FileSystem& fs, const Path& path, std::string_view content) {
 }
 
 void make_directories(FileSystem& fs, const Path& path) {
-  if (fs.info(path, Links::kFollow).is_directory()) return;
-  make_directories(fs, path.parent_path());
-  fs.make_directory(path);
-  fs.sync_directory(path.parent_path());
+  if (!fs.info(path, Links::kFollow).is_directory()) {
+    make_directories(fs, path.parent_path());
+    fs.make_directory(path);
+  }
+  // Also for one that exists: a run may have died between making it and this sync.
+  try {
+    fs.sync_directory(path.parent_path());
+  } catch (const IoError& error) {
+    // A folder can be open to passage and closed to reading, as /home often is.
+    if (error.error_number() != EACCES) throw;
+  }
 }
 
 Path nearest_existing(FileSystem& fs, Path path) {

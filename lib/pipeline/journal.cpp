@@ -22,7 +22,7 @@ std::string sealed(const JsonOut& json) {
 Json unsealed(std::string_view line, const std::string& file) {
   if (line.size() <= kSealDigits) return {};
   const std::string_view text = line.substr(kSealDigits + 1);
-  return line.starts_with(hex_digest_of(text)) ? Json::parse(text, file) : Json();
+  return line.starts_with(hex_digest_of(text) + ' ') ? Json::parse(text, file) : Json();
 }
 
 DoneBlock parse_block(const Json& json) {
