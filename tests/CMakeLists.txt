@@ -12,6 +12,11 @@ set_source_files_properties(support/main.cpp kernels/fibers.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Optimizing the tests themselves would double the build and gain little.
 target_compile_options(checkpoint-tests PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O0>)
+# The library comes first, or its calls would go to the tests' slow copies of the same templates.
+target_link_options(checkpoint-tests PRIVATE
+  "LINKER:--whole-archive,$<TARGET_FILE:checkpoint>,--no-whole-archive")
+file(GLOB busy_sources support/memory_*.cpp support/watched_*.cpp durability/judge.cpp)
+set_source_files_properties(${busy_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2>")
 set_source_files_properties(support/tool.cpp PROPERTIES
   COMPILE_DEFINITIONS "TOOLS_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")
 
@@ -28,3 +33,5 @@ foreach(source IN LISTS sources)
   endif()
   set_property(TEST ${name} APPEND PROPERTY LABELS ${label})
 endforeach()
+
+add_subdirectory(fuzz)

@@ -1,0 +1,62 @@
+// A disk that promises only what POSIX does: a change is safe once its own file or folder is
+// synced.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace checkpoint::test {
+
+using InodeId = std::size_t;
+inline constexpr InodeId kRootInode = 0;
+inline constexpr InodeId kNoInode = ~InodeId{0};
+
+struct Written {
+  std::uint64_t offset = 0;
+  std::shared_ptr<const std::string> bytes;
+};
+struct Resized {
+  std::uint64_t size = 0;
+};
+// Happens whole or not at all, so a rename is one of these with two names. kNoInode removes.
+using Named = std::map<std::string, InodeId>;
+using Change = std::variant<Written, Resized, Named>;
+
+struct Inode {
+  struct Version {
+    std::shared_ptr<const std::string> bytes = std::make_shared<std::string>();
+    Named entries;
+
+    void apply(const Change& change);
+  };
+
+  bool is_directory = false;
+  std::int64_t modified_ns = 0;
+  Version now;
+  Version synced;
+  std::vector<Change> unsynced;
+
+  void change(Change change);
+  void sync();
+};
+
+// What a power cut makes of one unsynced change. Only a write can be torn.
+enum class Fate { kLost, kKept, kHeadLost, kTailLost };
+
+// Cheap to copy.
+struct MemoryDisk {
+  std::vector<Inode> inodes = {{.is_directory = true}};
+
+  [[nodiscard]] std::size_t unsynced_changes() const;
+  // `fate_of` is asked about each number below unsynced_changes().
+  [[nodiscard]] MemoryDisk after_power_cut(const std::function<Fate(std::size_t)>& fate_of) const;
+  // Equal for disks that look the same now, and would with all that is unsynced lost.
+  [[nodiscard]] std::string fingerprint() const;
+};
+
+}  // namespace checkpoint::test

@@ -1,0 +1,236 @@
+#include "support/memory_file_system.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/digest.h"
+#include "base/text.h"
+
+namespace checkpoint::test {
+
+class MemoryFileSystem::OpenInode : public File {
+ public:
+  OpenInode(MemoryFileSystem& fs, InodeId id, Path path, Access access, Caching caching)
+      : fs_(fs), id_(id), path_(std::move(path)), access_(access), caching_(caching) {}
+
+  std::size_t read_at(std::uint64_t offset, MutableBytes into) override {
+    require_aligned(offset, into);
+    const std::scoped_lock lock(fs_.mutex_);
+    const std::string& bytes = *inode().now.bytes;
+    if (offset >= bytes.size()) return 0;
+    return bytes.copy(reinterpret_cast<char*>(into.data()), into.size(), offset);
+  }
+
+  std::size_t write_at(std::uint64_t offset, Bytes bytes) override {
+    require_aligned(offset, bytes);
+    const std::scoped_lock lock(fs_.mutex_);
+    change(Written{offset, std::make_shared<std::string>(
+                               reinterpret_cast<const char*>(bytes.data()), bytes.size())});
+    return bytes.size();
+  }
+
+  void resize(std::uint64_t size) override {
+    const std::scoped_lock lock(fs_.mutex_);
+    if (size != inode().now.bytes->size()) change(Resized{size});
+  }
+
+  void reserve(std::uint64_t size) override {
+    const std::scoped_lock lock(fs_.mutex_);
+    if (size > inode().now.bytes->size()) change(Resized{size});
+  }
+
+  bool clone_from(const Path& source) override {
+    const std::scoped_lock lock(fs_.mutex_);
+    if (fs_.can_clone) change(Written{0, fs_.disk_.inodes[fs_.require(source)].now.bytes});
+    return fs_.can_clone;
+  }
+
+  void sync() override {
+    const std::scoped_lock lock(fs_.mutex_);
+    inode().sync();
+  }
+
+ private:
+  Inode& inode() { return fs_.disk_.inodes[id_]; }
+
+  void change(Change what) {
+    if (access_ == Access::kRead) throw IoError(EBADF, "write", path_);
+    inode().change(std::move(what));
+  }
+
+  void require_aligned(std::uint64_t offset, Bytes bytes) const {
+    const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
+    if (caching_ == Caching::kDirect && (offset | bytes.size() | address) % kPageBytes != 0) {
+      throw IoError(EINVAL, "transfer", path_);
+    }
+  }
+
+  MemoryFileSystem& fs_;
+  InodeId id_;
+  Path path_;
+  Access access_;
+  Caching caching_;
+};
+
+InodeId MemoryFileSystem::find(std::string_view path) const {
+  InodeId id = kRootInode;
+  for (const std::string_view step : split(path, '/')) {
+    if (step.empty()) continue;
+    const Named& entries = disk_.inodes[id].now.entries;
+    const auto entry = entries.find(std::string(step));
+    if (entry == entries.end()) return kNoInode;
+    id = entry->second;
+  }
+  return id;
+}
+
+InodeId MemoryFileSystem::require(const Path& path) const {
+  const InodeId id = find(path.native());
+  if (id == kNoInode) throw IoError(ENOENT, "find", path);
+  return id;
+}
+
+void MemoryFileSystem::name(const Path& path, InodeId id) {
+  if (id != kNoInode && find(path.native()) != kNoInode) throw IoError(EEXIST, "create", path);
+  disk_.inodes[require(path.parent_path())].change(Named{{path.filename(), id}});
+}
+
+InodeId MemoryFileSystem::create(const Path& path, bool is_directory) {
+  name(path, disk_.inodes.size());
+  disk_.inodes.push_back({.is_directory = is_directory});
+  return disk_.inodes.size() - 1;
+}
+
+std::unique_ptr<File> MemoryFileSystem::open(const Path& path, Access access, Caching caching) {
+  const std::scoped_lock lock(mutex_);
+  const InodeId id = access == Access::kCreate ? create(path, false) : require(path);
+  if (disk_.inodes[id].is_directory) throw IoError(EISDIR, "open", path);
+  return std::make_unique<OpenInode>(*this, id, path, access, caching);
+}
+
+FileInfo MemoryFileSystem::info(const Path& path, Links /*links*/) {
+  const std::scoped_lock lock(mutex_);
+  const InodeId id = find(path.native());
+  if (id == kNoInode) return {};
+  const Inode& inode = disk_.inodes[id];
+  FileInfo found{.type = inode.is_directory ? FileType::kDirectory : FileType::kRegular,
+                 .size = inode.now.bytes->size(),
+                 .allocated = round_up(inode.now.bytes->size(), kPageBytes),
+                 .modified_ns = inode.modified_ns,
+                 .inode = id};
+  for (const Inode& folder : disk_.inodes) {
+    for (const auto& entry : folder.now.entries) found.links += entry.second == id ? 1 : 0;
+  }
+  return found;
+}
+
+std::vector<std::string> MemoryFileSystem::list(const Path& directory) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> names;
+  for (const auto& entry : disk_.inodes[require(directory)].now.entries) {
+    names.push_back(entry.first);
+  }
+  return names;
+}
+
+Path MemoryFileSystem::link_target(const Path& link) {
+  throw IoError(EINVAL, "read the link", link);
+}
+
+Path MemoryFileSystem::resolve(const Path& path) { return path.lexically_normal(); }
+
+Volume MemoryFileSystem::volume(const Path& /*path*/) { return reported_volume; }
+
+void MemoryFileSystem::make_directory(const Path& path) {
+  const std::scoped_lock lock(mutex_);
+  create(path, true);
+}
+
+void MemoryFileSystem::remove(const Path& path) {
+  const std::scoped_lock lock(mutex_);
+  const InodeId id = find(path.native());
+  if (id == kNoInode) return;
+  if (!disk_.inodes[id].now.entries.empty()) throw IoError(ENOTEMPTY, "remove", path);
+  name(path, kNoInode);
+}
+
+void MemoryFileSystem::rename(const Path& from, const Path& to) {
+  const std::scoped_lock lock(mutex_);
+  if (from.parent_path() != to.parent_path()) throw IoError(EXDEV, "put in place", to);
+  disk_.inodes[require(to.parent_path())].change(
+      Named{{from.filename(), kNoInode}, {to.filename(), require(from)}});
+}
+
+bool MemoryFileSystem::hard_link(const Path& existing, const Path& name) {
+  const std::scoped_lock lock(mutex_);
+  this->name(name, require(existing));
+  return true;
+}
+
+void MemoryFileSystem::sync_directory(const Path& path) {
+  const std::scoped_lock lock(mutex_);
+  disk_.inodes[require(path)].sync();
+}
+
+// Each test has its disk to itself, so there is no rival.
+std::unique_ptr<Lock> MemoryFileSystem::try_lock(const Path& /*path*/) {
+  return std::make_unique<Lock>();
+}
+
+MemoryDisk MemoryFileSystem::settled() const {
+  MemoryDisk disk = disk_;
+  for (Inode& inode : disk.inodes) inode.sync();
+  return disk;
+}
+
+bool MemoryFileSystem::has_unsynced(const Path& path) const {
+  return !disk_.inodes[require(path)].unsynced.empty();
+}
+
+void MemoryFileSystem::forget_unsynced(const Path& path) {
+  Inode& inode = disk_.inodes[require(path)];
+  const std::size_t size = inode.now.bytes->size();
+  inode.now = inode.synced;
+  inode.unsynced.clear();
+  if (size != inode.now.bytes->size()) inode.change(Resized{size});
+}
+
+void MemoryFileSystem::put(const Path& path, std::string content) {
+  Path folder;
+  for (const Path& step : path.parent_path()) {
+    folder /= step;
+    if (find(folder.native()) == kNoInode) create(folder, true);
+  }
+  remove(path);
+  const InodeId id = create(path, false);
+  disk_.inodes[id].change(Written{0, std::make_shared<std::string>(std::move(content))});
+}
+
+void MemoryFileSystem::put_folder(const Path& path, const Path& real_folder) {
+  for (const auto& file : snapshot_of(real_folder)) {
+    put(path / file.first, read_bytes(real_folder / file.first));
+  }
+}
+
+const std::string& MemoryFileSystem::get(const Path& path) const {
+  static const std::string kNothing;
+  const InodeId id = find(path.native());
+  return id == kNoInode ? kNothing : *disk_.inodes[id].now.bytes;
+}
+
+void MemoryFileSystem::add_to_snapshot(const std::string& path, InodeId id,
+                                       Snapshot& snapshot) const {
+  const Inode& inode = disk_.inodes[id];
+  if (!inode.is_directory) snapshot[path] = hex_digest_of(*inode.now.bytes);
+  for (const auto& [name, child] : inode.now.entries) {
+    add_to_snapshot(path + "/" + name, child, snapshot);
+  }
+}
+
+Snapshot MemoryFileSystem::snapshot() const {
+  Snapshot snapshot;
+  add_to_snapshot("", kRootInode, snapshot);
+  return snapshot;
+}
+
+}  // namespace checkpoint::test

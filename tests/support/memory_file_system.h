@@ -1,0 +1,62 @@
+// Files and folders on a MemoryDisk. Paths are absolute, and there are no symbolic links.
+#pragma once
+
+#include <mutex>
+
+#include "io/file_system.h"
+#include "support/folders.h"
+#include "support/memory_disk.h"
+
+namespace checkpoint::test {
+
+class MemoryFileSystem : public FileSystem {
+ public:
+  explicit MemoryFileSystem(MemoryDisk disk = {}) : disk_(std::move(disk)) {}
+
+  // Direct I/O is held to Linux's rules of alignment.
+  std::unique_ptr<File> open(const Path& path, Access access, Caching caching) override;
+  FileInfo info(const Path& path, Links links) override;
+  std::vector<std::string> list(const Path& directory) override;
+  Path link_target(const Path& link) override;
+  Path resolve(const Path& path) override;
+  Volume volume(const Path& path) override;
+  void make_directory(const Path& path) override;
+  void remove(const Path& path) override;
+  void rename(const Path& from, const Path& to) override;
+  bool hard_link(const Path& existing, const Path& name) override;
+  void sync_directory(const Path& path) override;
+  std::unique_ptr<Lock> try_lock(const Path& path) override;
+
+  // The rest is for the test itself, while no other thread uses the file system.
+  [[nodiscard]] const MemoryDisk& disk() const { return disk_; }
+  // The disk with everything synced.
+  [[nodiscard]] MemoryDisk settled() const;
+  [[nodiscard]] bool has_unsynced(const Path& path) const;
+  // What Linux does with the dirty pages of a file whose sync has failed.
+  void forget_unsynced(const Path& path);
+
+  // Makes the folders on the way.
+  void put(const Path& path, std::string content);
+  void put_folder(const Path& path, const Path& real_folder);
+  // Empty if there is no such file.
+  [[nodiscard]] const std::string& get(const Path& path) const;
+  // Every file, by its absolute path.
+  [[nodiscard]] Snapshot snapshot() const;
+
+  Volume reported_volume{.free_bytes = std::uint64_t{1} << 40};
+  bool can_clone = false;
+
+ private:
+  class OpenInode;
+
+  [[nodiscard]] InodeId find(std::string_view path) const;
+  [[nodiscard]] InodeId require(const Path& path) const;
+  void name(const Path& path, InodeId id);
+  InodeId create(const Path& path, bool is_directory);
+  void add_to_snapshot(const std::string& path, InodeId id, Snapshot& snapshot) const;
+
+  MemoryDisk disk_;
+  std::mutex mutex_;
+};
+
+}  // namespace checkpoint::test
