@@ -1,0 +1,44 @@
+#include "durability/commands.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "convert/convert.h"
+#include "pack/pack.h"
+#include "repair/repair.h"
+
+namespace checkpoint::test {
+
+Report run_command(FileSystem& fs, const std::string& command, const Controls& controls) {
+  const Tuning tuning{.block_bytes = kTinyBlockBytes, .threads = 1, .commit_interval = {}};
+  const std::vector<std::string_view> words = split(command, ' ');
+  const auto has = [&](std::string_view flag) { return std::ranges::count(words, flag) > 0; };
+  const auto after = [&](std::string_view word) {
+    return std::string(*std::next(std::ranges::find(words, word)));
+  };
+  const TableMode mode = has("link") ? TableMode::kLink : TableMode::kCopy;
+  const std::string source = after(has("--model") ? "--model" : words.front());
+  if (has("--repair") || has("--into")) {
+    const RepairOptions options{.directory = after(has("--into") ? "--into" : "--repair"),
+                                .source = source,
+                                .table_only = has("--into"),
+                                .table_mode = mode};
+    return repair(fs, options, controls, tuning).report;
+  }
+  if (has("ft-pack-ple")) {
+    const PackOptions options{.source = source, .output = after("--out"), .force = has("--force")};
+    return pack_table(fs, options, controls, tuning).report;
+  }
+  ConvertOptions options{
+      .source = source, .output = after(source), .table_mode = mode, .force = has("--force")};
+  if (has("--shard-gib")) {
+    options.shard_bytes =
+        static_cast<std::uint64_t>(std::ldexp(std::stod(after("--shard-gib")), 30));
+  }
+  return convert(fs, options, controls, tuning).report;
+}
+
+bool is_command(const std::string& fix) { return fix.starts_with("ft-"); }
+
+}  // namespace checkpoint::test

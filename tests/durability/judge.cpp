@@ -1,0 +1,173 @@
+#include "durability/judge.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "durability/commands.h"
+#include "support/reports.h"
+#include "verify/verify.h"
+
+namespace checkpoint::test {
+namespace {
+
+using PathTest = bool (*)(std::string_view path);
+
+// What a run removes at its end, without a sync: beside a whole output it means nothing.
+bool is_leftover(std::string_view path) {
+  return path.ends_with(".lock") || path.ends_with("resume.log") || path.ends_with(".resume") ||
+         path.ends_with(".part");
+}
+
+bool holds_data(std::string_view path) {
+  return contains(path, ".ftw") || contains(path, ".gguf.part") || path.ends_with(".safetensors") ||
+         path.ends_with(".safetensors.part");
+}
+
+// The first file that differs, leaving out those that are `ignored`; empty if there is none.
+std::string first_difference(const Snapshot& a, const Snapshot& b, PathTest ignored) {
+  for (const auto& [one, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+    for (const auto& [path, digest] : *one) {
+      const auto twin = other->find(path);
+      if ((twin == other->end() || twin->second != digest) && !ignored(path)) return path;
+    }
+  }
+  return "";
+}
+
+void require_same(const Snapshot& a, const Snapshot& b, PathTest ignored, std::string_view when) {
+  const std::string path = first_difference(a, b, ignored);
+  if (!path.empty()) throw Flaw(fmt::format("{} differs {}", path, when));
+}
+
+}  // namespace
+
+bool writes_data(const Call& call) {
+  return call.operation == Operation::kWrite && holds_data(call.path.native());
+}
+
+Judge::Judge(Scenario scenario)
+    : scenario_(std::move(scenario)),
+      start_(scenario_.start),
+      end_(scenario_.start),
+      before_(start_.snapshot()) {
+  Report report = run(end_, [&](const Call& call) {
+    calls_.push_back(call);
+    total_work_ += work_of(call);
+  });
+  const std::string source(scenario_.task == Task::kPack ? "" : kSourceFolder);
+  if (report.ok()) {
+    report = verify(end_, {scenario_.output, Depth::kContent, source}).report;
+  }
+  if (!report.ok()) throw Flaw("undisturbed: " + text_of(report));
+  after_ = end_.snapshot();
+}
+
+std::uint64_t Judge::work_of(const Call& call) const {
+  const bool reads_block = call.operation == Operation::kRead && call.caching == Caching::kDirect;
+  return (scenario_.task == Task::kRepair ? writes_data(call) : reads_block) ? call.bytes : 0;
+}
+
+Report Judge::run(MemoryFileSystem& fs, const Watcher& watcher, const Controls& controls) const {
+  fs.can_clone = scenario_.can_clone;
+  WatchedFileSystem watched(fs, watcher);
+  return run_command(watched, scenario_.command, controls);
+}
+
+std::string Judge::check_conversion(MemoryFileSystem& fs) const {
+  const Snapshot now = fs.snapshot();
+  const Report report = verify(fs, {scenario_.output, Depth::kContent}).report;
+  if (now.contains(scenario_.output / "freetoken_weight.json")) {
+    if (!report.ok()) throw Flaw("there is an index, but " + text_of(report));
+    if (first_difference(now, before_, is_leftover).empty()) return "";
+    require_same(now, after_, is_leftover, "beside an index");
+    return "";
+  }
+  const auto is_begun = [](const auto& file) {
+    return file.first.starts_with(kWorkFolder) && !file.first.ends_with("resume.log.part");
+  };
+  if (report.ok() || (std::ranges::any_of(now, is_begun) && codes_of(report) != "ftw.unfinished")) {
+    throw Flaw("it is not called unfinished: " + text_of(report));
+  }
+  return codes_of(report) == "ftw.unfinished" ? finding_of(report, "ftw.unfinished").fix : "";
+}
+
+void Judge::check_pack(const MemoryFileSystem& fs) const {
+  const Snapshot now = fs.snapshot();
+  if (first_difference(now, before_, is_leftover).empty()) return;
+  require_same(now, after_, is_leftover, "from both the old table and the new");
+}
+
+// A file that is being completed is under its temporary name.
+void Judge::check_right_bytes_kept(const MemoryFileSystem& fs, const std::string& path) const {
+  const std::string& old = start_.get(path);
+  const std::string& right = end_.get(path);
+  const std::string& now = fs.get(fs.get(path).empty() ? path + ".part" : path);
+  if (now == old || now == right) return;
+  for (std::size_t i = 0; i < std::min(old.size(), right.size()); ++i) {
+    if (old[i] == right[i] && (i >= now.size() || now[i] != right[i])) {
+      throw Flaw(fmt::format("byte {} of {} was right, and is lost", i, path));
+    }
+  }
+}
+
+void Judge::check_repair(MemoryFileSystem& fs) const {
+  const Snapshot now = fs.snapshot();
+  for (const auto& [path, digest] : before_) {
+    const auto has_it = [wanted = digest](const auto& file) { return file.second == wanted; };
+    if (now.contains(path) && has_it(*now.find(path))) continue;
+    if (holds_data(path)) {
+      check_right_bytes_kept(fs, path);
+    } else if (std::ranges::any_of(after_, has_it) && std::ranges::none_of(now, has_it)) {
+      throw Flaw(path + " was to be put aside, and is lost");
+    }
+  }
+  // The engine looks no closer than this. Each scenario starts out failing it.
+  if (!verify(fs, {scenario_.output, Depth::kQuick}).report.ok()) return;
+  const auto is_no_weight = [](std::string_view path) {
+    return !holds_data(path) || is_leftover(path);
+  };
+  require_same(now, after_, is_no_weight, "in a directory that looks whole");
+}
+
+void Judge::check_stopped(const MemoryDisk& disk) {
+  const std::string fingerprint = disk.fingerprint();
+  if (passed_.contains(fingerprint)) return;
+  MemoryFileSystem fs(disk);
+  const auto is_output = [](std::string_view path) { return path.starts_with(kWorkFolder); };
+  require_same(fs.snapshot(), before_, is_output, "outside the output");
+  if (scenario_.task == Task::kPack) check_pack(fs);
+  if (scenario_.task == Task::kRepair) check_repair(fs);
+  if (scenario_.task == Task::kConvert) {
+    if (const std::string fix = check_conversion(fs); !fix.empty()) check_completes(disk, fix);
+  }
+  check_completes(disk, scenario_.command);
+  passed_.insert(fingerprint);
+}
+
+std::uint64_t Judge::check_completes(const MemoryDisk& disk, const std::string& command) {
+  const std::string key = disk.fingerprint() + command;
+  if (const auto known = completed_.find(key); known != completed_.end()) return known->second;
+  MemoryFileSystem fs(disk);
+  fs.can_clone = scenario_.can_clone;
+  std::uint64_t work = 0;
+  bool wrote = false;
+  WatchedFileSystem watched(fs, [&](const Call& call) {
+    work += work_of(call);
+    wrote |= call.operation == Operation::kWrite;
+  });
+  const Report report = run_command(watched, command);
+  if (!report.ok()) throw Flaw(fmt::format("`{}` then fails: {}", command, text_of(report)));
+  const auto nothing = [](std::string_view /*path*/) { return false; };
+  require_same(fs.snapshot(), after_, nothing, "after a rerun");
+  check_finished(fs.disk());
+  return completed_[key] = wrote ? work : 0;
+}
+
+void Judge::check_finished(const MemoryDisk& disk) const {
+  const MemoryFileSystem cut(disk.after_power_cut([](std::size_t) { return Fate::kLost; }));
+  require_same(MemoryFileSystem(disk).snapshot(), after_, is_leftover, "after success");
+  require_same(cut.snapshot(), after_, is_leftover, "after success and then a power cut");
+}
+
+}  // namespace checkpoint::test

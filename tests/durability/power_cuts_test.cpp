@@ -1,0 +1,152 @@
+// The power fails before each call of each scenario, and takes some of what was not synced.
+#include <fmt/core.h>
+
+#include <optional>
+#include <random>
+#include <utility>
+
+#include "durability/commands.h"
+#include "durability/judge.h"
+#include "support/catch.h"
+#include "support/reports.h"
+
+namespace checkpoint::test {
+namespace {
+
+constexpr int kRandomCuts = 3;
+constexpr std::size_t kSampledChanges = 3;
+
+struct Moment {
+  std::size_t call = 0;  // that is about to be made
+  MemoryDisk disk;
+  std::uint64_t done_work = 0;  // on the blocks that the run has moved on from
+  bool is_sync = false;
+  bool has_effect = false;  // of a sync
+};
+
+// The last moment is the one after the run. `lost_sync` is the number of a call to leave out.
+std::vector<Moment> moments_of(const Judge& judge, std::optional<std::size_t> lost_sync = {}) {
+  MemoryFileSystem fs(judge.scenario().start);
+  std::vector<Moment> moments;
+  std::size_t calls = 0;
+  std::uint64_t work = 0;
+  bool wrote = false;
+  std::uint64_t done = 0;
+  bool changed = true;
+  const Report report = judge.run(fs, [&](Call& call) {
+    using enum Operation;
+    const bool moves_on = judge.work_of(call) > 0 || call.operation == kRename;
+    if (moves_on && std::exchange(wrote, false)) done = work;
+    work += judge.work_of(call);
+    wrote |= call.operation == kWrite;
+    // Before a call that follows a mere look, the disk is as it was before that.
+    if ((changed && is_exhaustive()) || call.is_sync()) {
+      moments.push_back(
+          {calls, fs.disk(), done, call.is_sync(), call.is_sync() && fs.has_unsynced(call.path)});
+    }
+    changed = !call.is_among({kOpen, kRead, kInfo, kList, kResolve, kVolume, kLock});
+    call.skipped = calls++ == lost_sync;
+  });
+  if (!report.ok()) throw std::runtime_error(text_of(report));
+  moments.push_back({calls, fs.disk(), work, true});
+  return moments;
+}
+
+// All kept, all lost, and some at random. Before a sync, where the most is at stake, also each
+// change alone kept and alone lost, and torn.
+std::vector<MemoryDisk> cuts_at(const Moment& moment) {
+  std::vector<MemoryDisk> disks;
+  const auto cut = [&](Fate others, std::size_t chosen, Fate fate) {
+    disks.push_back(
+        moment.disk.after_power_cut([&](std::size_t i) { return i == chosen ? fate : others; }));
+  };
+  cut(Fate::kKept, 0, Fate::kKept);
+  cut(Fate::kLost, 0, Fate::kLost);
+  std::mt19937_64 random(moment.call);
+  for (int i = 0; is_exhaustive() && i < kRandomCuts; ++i) {
+    disks.push_back(
+        moment.disk.after_power_cut([&](std::size_t) { return static_cast<Fate>(random() % 4); }));
+  }
+  for (std::size_t i = 0; moment.is_sync && i < moment.disk.unsynced_changes(); ++i) {
+    if (!is_exhaustive() && i == kSampledChanges) break;
+    cut(Fate::kLost, i, Fate::kKept);
+    cut(Fate::kKept, i, Fate::kLost);
+    if (!is_exhaustive()) continue;
+    cut(Fate::kKept, i, Fate::kHeadLost);
+    cut(Fate::kKept, i, Fate::kTailLost);
+  }
+  return disks;
+}
+
+void check_work_is_kept(Judge& judge, const Moment& moment, const MemoryDisk& disk) {
+  const Scenario& scenario = judge.scenario();
+  std::string resume = scenario.command;
+  // --force starts a conversion over. The packer needs it only while the old table is there.
+  const bool is_replaced = MemoryFileSystem(disk).get(scenario.output) !=
+                           MemoryFileSystem(scenario.start).get(scenario.output);
+  if (scenario.task == Task::kConvert ? moment.done_work > 0 : is_replaced) {
+    resume = resume.substr(0, resume.find(" --force"));
+  }
+  const std::uint64_t work = judge.check_completes(disk, resume);
+  if (work + moment.done_work > judge.total_work()) {
+    throw Flaw(fmt::format("{} of {} bytes were done, and a rerun moves {}", moment.done_work,
+                           judge.total_work(), work));
+  }
+}
+
+void check_moment(Judge& judge, const Moment& moment) {
+  if (moment.call == judge.calls().size()) judge.check_finished(moment.disk);
+  const std::vector<MemoryDisk> disks = cuts_at(moment);
+  for (const MemoryDisk& disk : disks) {
+    judge.check_stopped(disk);
+    // A repair keeps no journal, and goes by what it finds.
+    if (judge.scenario().task != Task::kRepair || &disk == &disks.front()) {
+      check_work_is_kept(judge, moment, disk);
+    }
+  }
+}
+
+// As when a folder is synced for a new subfolder, and again for the new files beside that.
+bool is_repeated_in_time(const std::vector<Call>& calls, std::size_t sync) {
+  for (const Call& later : std::span(calls).subspan(sync + 1)) {
+    if (later.is_among({Operation::kWrite, Operation::kRename})) return false;
+    if (later.operation == Operation::kSyncDirectory && later.path == calls[sync].path) return true;
+  }
+  return false;
+}
+
+bool is_missed(Judge& judge, std::size_t sync) {
+  try {
+    for (const Moment& moment : moments_of(judge, sync)) {
+      if (moment.call > sync) check_moment(judge, moment);
+    }
+  } catch (const Flaw&) {
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+TEST_CASE("no power cut does harm or loses finished blocks, and without any one sync it would") {
+  const std::string name = GENERATE(from_range(scenario_names()));
+  CAPTURE(name);
+  Judge judge(make_scenario(name));
+  const std::vector<Moment> moments = moments_of(judge);
+  for (const Moment& moment : moments) {
+    CAPTURE(moment.call, judge.calls()[std::min(moment.call, judge.calls().size() - 1)].text());
+    REQUIRE_NOTHROW(check_moment(judge, moment));
+  }
+  const std::size_t disks = judge.disks_passed();
+  std::size_t syncs = 0;
+  for (const Moment& moment : moments) {
+    if (!moment.has_effect || !judge.scenario().needs_each_sync) continue;
+    CAPTURE(moment.call, judge.calls()[moment.call].text());
+    const bool missed = is_missed(judge, moment.call);
+    CHECK((missed || is_repeated_in_time(judge.calls(), moment.call)));
+    syncs += missed ? 1 : 0;
+  }
+  SUCCEED(fmt::format("tried: {} different disks, {} syncs missed when left out", disks, syncs));
+}
+
+}  // namespace checkpoint::test

@@ -1,0 +1,149 @@
+#include "durability/scenarios.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "durability/commands.h"
+#include "support/reports.h"
+#include "support/tiny_model.h"
+#include "support/watched_file_system.h"
+
+namespace checkpoint::test {
+namespace {
+
+// Shards of 16 pages, and of 8.
+constexpr const char* kConvert = "ft-checkpoint /source /work/ftw --shard-gib 6.103515625e-05";
+constexpr const char* kConvertFiner =
+    "ft-checkpoint /source /work/ftw --shard-gib 3.0517578125e-05";
+constexpr const char* kPack = "ft-pack-ple /source --out /work/table.gguf";
+constexpr const char* kRepair = "ft-checkpoint --repair /work/ftw --model /source";
+
+void succeed(FileSystem& fs, const std::string& command) {
+  const Report report = run_command(fs, command);
+  if (!report.ok()) throw std::runtime_error(text_of(report));
+}
+
+void edit(MemoryFileSystem& fs, const Path& path, const std::function<void(std::string&)>& change) {
+  std::string content = fs.get(path);
+  if (content.empty()) throw std::runtime_error("there is no " + path.string());
+  change(content);
+  fs.put(path, content);
+}
+
+Scenario convert_anew(MemoryFileSystem& /*fs*/) { return {Task::kConvert, kConvert, "/work/ftw"}; }
+
+// The old directory has more shards, other bytes under the same names, and one more companion.
+Scenario convert_over_another(MemoryFileSystem& fs) {
+  fs.put("/source/old/extra.txt", "gone from the next revision");
+  succeed(fs, kConvertFiner);
+  fs.remove("/source/old/extra.txt");
+  return {.task = Task::kConvert,
+          .command = std::string(kConvert) + " --force",
+          .output = "/work/ftw",
+          .can_clone = true,
+          .needs_each_sync = true};
+}
+
+// Here the journal already vouches for a file that must be made again.
+Scenario resume_with_links(MemoryFileSystem& fs) {
+  const std::string command = std::string(kConvert) + " --ple link";
+  WatchedFileSystem dying(fs, [](const Call& call) {
+    if (call.text() == "write /work/ftw/freetoken-00001.ftw")
+      throw IoError(EIO, "write", call.path);
+  });
+  run_command(dying, command);
+  edit(fs, "/work/ftw/tokenizer.json", [](std::string& text) { text.pop_back(); });
+  return {
+      .task = Task::kConvert, .command = command, .output = "/work/ftw", .needs_each_sync = true};
+}
+
+Scenario pack_anew(MemoryFileSystem& /*fs*/) { return {Task::kPack, kPack, "/work/table.gguf"}; }
+
+Scenario pack_over_another(MemoryFileSystem& fs) {
+  succeed(fs, kPack);
+  edit(fs, "/work/table.gguf", [](std::string& bytes) { bytes.back() ^= 1; });
+  return {Task::kPack, std::string(kPack) + " --force", "/work/table.gguf"};
+}
+
+Scenario repair_damage(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  edit(fs, "/work/ftw/freetoken-00000.ftw", [](std::string& bytes) { bytes[100] ^= 1; });
+  edit(fs, "/work/ftw/tokenizer_config.json", [](std::string& text) { text.pop_back(); });
+  fs.remove("/work/ftw/freetoken-00002.ftw");
+  fs.remove("/work/ftw/notes/card.md");
+  fs.remove("/work/ftw/notes");
+  return {Task::kRepair, kRepair, "/work/ftw"};
+}
+
+// With no checksums, as the engine leaves it, only its size gives the shard away.
+Scenario repair_shifted_shard(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  fs.remove("/work/ftw/freetoken_checksums.json");
+  edit(fs, "/work/ftw/freetoken-00001.ftw",
+       [](std::string& bytes) { bytes.insert(9000, "again"); });
+  return {
+      .task = Task::kRepair, .command = kRepair, .output = "/work/ftw", .needs_each_sync = true};
+}
+
+// The engine would take the full-sized shard for whole, and nothing else is amiss.
+Scenario repair_short_shard(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  edit(fs, "/work/ftw/freetoken-00001.ftw", [](std::string& bytes) { bytes.resize(30'000); });
+  return {
+      .task = Task::kRepair, .command = kRepair, .output = "/work/ftw", .needs_each_sync = true};
+}
+
+Scenario repair_lost_index(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  fs.remove("/work/ftw/freetoken_weight.json");
+  return {Task::kRepair, kRepair, "/work/ftw"};
+}
+
+Scenario restore_table(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  fs.remove("/work/ftw/model-plefp8-00000.safetensors");
+  edit(fs, "/work/ftw/model-plefp8-00001.safetensors",
+       [](std::string& bytes) { bytes.resize(2000); });
+  fs.put("/work/ftw/model.safetensors.index.json", fs.get("/source/model.safetensors.index.json"));
+  return {Task::kRepair, "ft-pack-ple /source --into /work/ftw --ple link", "/work/ftw"};
+}
+
+struct Entry {
+  std::string_view name;
+  Scenario (*prepare)(MemoryFileSystem&);
+};
+
+constexpr Entry kScenarios[] = {
+    {"convert", convert_anew},
+    {"convert over another directory, cloning", convert_over_another},
+    {"resume, linking", resume_with_links},
+    {"pack", pack_anew},
+    {"pack over another table", pack_over_another},
+    {"repair flipped, broken and lost files", repair_damage},
+    {"repair a shifted shard", repair_shifted_shard},
+    {"repair a short shard", repair_short_shard},
+    {"repair a lost index", repair_lost_index},
+    {"restore the table, linking", restore_table},
+};
+
+}  // namespace
+
+bool is_exhaustive() { return std::getenv("CHECKPOINT_EXHAUSTIVE") != nullptr; }
+
+std::vector<std::string> scenario_names() {
+  std::vector<std::string> names;
+  for (const Entry& entry : kScenarios) names.emplace_back(entry.name);
+  return names;
+}
+
+Scenario make_scenario(const std::string& name) {
+  MemoryFileSystem fs;
+  fs.put_folder(kSourceFolder, tiny_source());
+  Scenario scenario = std::ranges::find(kScenarios, name, &Entry::name)->prepare(fs);
+  scenario.start = fs.settled();
+  return scenario;
+}
+
+}  // namespace checkpoint::test

@@ -1,0 +1,33 @@
+// Small runs of each command that writes, from each kind of state that it can start in.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "support/memory_file_system.h"
+
+namespace checkpoint::test {
+
+// Scenarios read only the first, and write only under the second.
+inline constexpr std::string_view kSourceFolder = "/source";
+inline constexpr std::string_view kWorkFolder = "/work";
+
+enum class Task { kConvert, kPack, kRepair };
+
+struct Scenario {
+  Task task = Task::kConvert;
+  std::string command;
+  Path output;
+  MemoryDisk start;
+  bool can_clone = false;
+  // Elsewhere some syncs serve only a rerun, or guard against what other damage hides.
+  bool needs_each_sync = false;
+};
+
+// Whether CHECKPOINT_EXHAUSTIVE is set. If not, the sweeps take a sample, to stay quick.
+bool is_exhaustive();
+
+std::vector<std::string> scenario_names();
+Scenario make_scenario(const std::string& name);
+
+}  // namespace checkpoint::test
