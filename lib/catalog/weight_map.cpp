@@ -5,6 +5,7 @@
 
 #include "base/findings.h"
 #include "base/json.h"
+#include "base/limits.h"
 
 namespace checkpoint {
 namespace {
@@ -23,6 +24,8 @@ void parse_weight_map(std::string text, const std::string& path, const WeightMap
   simdjson::dom::object root;
   if (parser.parse(body.data(), body.size()).get(root) != simdjson::SUCCESS) {
     // Too slow for every real index, but it tells the line and accepts all that Python does.
+    limit::enforce(body.size(), limit::kJsonBytes, "the size of an index that is not strict JSON",
+                   path);
     const Json weight_map = Json::parse(body, path)["weight_map"];
     if (!weight_map) weight_map.reject("an object");
     for (const Json& entry : weight_map.members()) visit(entry.key(), entry.text());

@@ -65,6 +65,10 @@ TEST_CASE_METHOD(Oversized, "a file past its size is refused") {
     std::filesystem::resize_file(index, (1 << 30) + 1);
     check_refused(index, "1,073,741,824");
   }
+  SECTION("an index that only the lenient reader, which takes far more memory, could read") {
+    std::filesystem::resize_file(index, (64 << 20) + 1);
+    check_refused(index, "67,108,864");
+  }
   SECTION("a header") {
     const Path file = source / "model-bf16-00001.safetensors";
     write_bytes(file, std::string("\x01\xE1\xF5\x05\0\0\0\0{", 9));
