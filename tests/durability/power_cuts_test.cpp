@@ -96,6 +96,7 @@ void check_work_is_kept(Judge& judge, const Moment& moment, const MemoryDisk& di
 
 void check_moment(Judge& judge, const Moment& moment) {
   if (moment.call == judge.calls().size()) judge.check_finished(moment.disk);
+  judge.check_stopped(moment.disk);  // the process dies now, and the power fails after the rerun
   const std::vector<MemoryDisk> disks = cuts_at(moment);
   for (const MemoryDisk& disk : disks) {
     judge.check_stopped(disk);
