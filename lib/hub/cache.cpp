@@ -58,7 +58,7 @@ std::optional<Path> find_snapshot(FileSystem& fs, const Path& repository,
 
 Path locate(FileSystem& fs, const std::string& typed) {
   if (fs.info(typed, Links::kFollow).exists()) {
-    const Path path = fs.resolve(typed);
+    Path path = fs.resolve(typed);
     if (!path.filename().string().starts_with("models--")) return path;
     return find_snapshot(fs, path, "").value_or(path);
   }

@@ -101,7 +101,7 @@ void note_disagreements(const Download& download, Report& report) {
   add(report, code::kTensorUnindexed,
       {.message = fmt::format("the index and the files under {} disagree about {}",
                               download.folder().string(), counted(lines.size(), "tensor")),
-       .details = std::move(lines)});
+       .details = lines});
 }
 
 void note_files_passed_over(const Download& download, Report& report) {
