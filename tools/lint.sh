@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks the format and the lint of all code, and changes none of it.
 #
-#   tools/lint.sh [FILE...]    default: every file that git does not ignore
+#   tools/lint.sh [PATH...]    default: every file that git does not ignore
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 chosen=$(git ls-files --cached --others --exclude-standard -- "$@")
