@@ -28,7 +28,8 @@ void multiply_each(const Fp8Blocks& blocks, const TransformCall& call) {
     widen(DType::kE4M3, call.operands[0].bytes.subspan(row * values.size()), values);
     for (std::uint64_t block = 0; block < blocks.across; ++block) {
       const float scale = blocks.scale(call.operands[1], row, block);
-      for (float& value : std::span(values).subspan(block * blocks.columns, blocks.columns)) value *= scale;
+      for (float& value : std::span(values).subspan(block * blocks.columns, blocks.columns))
+        value *= scale;
     }
     narrow(values, call.type, call.out.subspan(row * values.size() * byte_width(call.type)));
   }
@@ -38,7 +39,8 @@ using Bf16Table = std::array<std::uint16_t, 256>;
 
 Bf16Table table_for(float scale) {
   Bf16Table table{};
-  for (std::size_t code = 0; code < table.size(); ++code) table[code] = to_bf16(from_e4m3(static_cast<std::uint8_t>(code)) * scale);
+  for (std::size_t code = 0; code < table.size(); ++code)
+    table[code] = to_bf16(from_e4m3(static_cast<std::uint8_t>(code)) * scale);
   return table;
 }
 
@@ -51,16 +53,19 @@ void look_up_each(const Fp8Blocks& blocks, const TransformCall& call) {
   std::vector<Bf16Table> tables(blocks.across);
   for (std::uint64_t row = 0; row < call.units * blocks.rows; ++row) {
     for (std::uint64_t block = 0; block < blocks.across; ++block) {
-      if (row % blocks.rows == 0) tables[block] = table_for(blocks.scale(call.operands[1], row, block));
+      if (row % blocks.rows == 0)
+        tables[block] = table_for(blocks.scale(call.operands[1], row, block));
       const std::uint64_t at = (row * blocks.across + block) * blocks.columns;
-      look_up_run(tables[block], call.operands[0].bytes.subspan(at, blocks.columns), call.out.subspan(at * sizeof(std::uint16_t)));
+      look_up_run(tables[block], call.operands[0].bytes.subspan(at, blocks.columns),
+                  call.out.subspan(at * sizeof(std::uint16_t)));
     }
   }
 }
 
 }  // namespace
 
-TransformPtr dequantize_fp8(std::uint64_t columns, std::uint64_t block_rows, std::uint64_t block_columns) {
+TransformPtr dequantize_fp8(std::uint64_t columns, std::uint64_t block_rows,
+                            std::uint64_t block_columns) {
   const Fp8Blocks blocks{columns / block_columns, block_rows, block_columns};
   const auto apply = [=](const TransformCall& call) {
     if (call.type == DType::kBF16 && blocks.rows * blocks.columns >= kTabledBlock) {

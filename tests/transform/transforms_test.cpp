@@ -139,8 +139,12 @@ TEST_CASE("large FP8 blocks give BF16 values, each under its own scale") {
   U8s codes(4 * kEdge * kEdge, 0x3C);  // 1.5
   codes.back() = 0xC0;                 // -2
   const Floats scales = {1, 2, 4, 1.0078125F};
-  const U16s values = made<std::uint16_t>(dequantize_fp8(2 * kEdge, kEdge, kEdge), {operand(DType::kE4M3, codes), operand(DType::kF32, scales)}, DType::kBF16, 0, 2);
-  const auto at = [&](std::size_t row, std::size_t column) { return values[row * 2 * kEdge + column]; };
+  const U16s values = made<std::uint16_t>(
+      dequantize_fp8(2 * kEdge, kEdge, kEdge),
+      {operand(DType::kE4M3, codes), operand(DType::kF32, scales)}, DType::kBF16, 0, 2);
+  const auto at = [&](std::size_t row, std::size_t column) {
+    return values[row * 2 * kEdge + column];
+  };
   CHECK(U16s{at(31, 31), at(31, 32), at(32, 31)} == U16s{0x3FC0, 0x4040, 0x40C0});
   CHECK(U16s{at(32, 32), at(63, 63)} == U16s{0x3FC2, 0xC001});  // the first is a tie
 }
