@@ -164,6 +164,7 @@ Checksums Writer::write(const Controls& controls) {
     return [&, gatherer = std::make_shared<Gatherer>(fs_, plan_)](std::size_t task, Meter& meter) {
       write_block(*gatherer, blocks[task]);
       meter.advance(blocks[task].bytes);
+      check_stop(controls);
       const std::unique_lock turn(commit_mutex_, std::try_to_lock);
       if (turn && Clock::now() - last_commit_ >= options_.tuning.commit_interval) commit();
     };
