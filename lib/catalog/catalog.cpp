@@ -16,14 +16,12 @@ FileId Catalog::add_file(std::string name) {
 }
 
 StoredTensor& Catalog::entry_for(std::string_view name, FileId file) {
-  if (const auto found = numbers_.find(name); found != numbers_.end()) {
-    return tensors_[found->second];
-  }
+  if (const auto number = numbers_.find(name)) return tensors_[*number];
   auto* pooled = static_cast<char*>(names_->allocate(name.size() + 1, 1));
   std::ranges::copy(name, pooled);
   const auto number = static_cast<std::uint32_t>(tensors_.size());
   tensors_.push_back({.name = {pooled, name.size()}, .file = file, .number = number});
-  numbers_.emplace(tensors_.back().name, number);
+  numbers_.add(tensors_.back().name, number);
   limit::enforce(tensors_.size() + copies_.size(), limit::kTensors, "the number of tensors",
                  folder_.native());
   return tensors_.back();
@@ -58,8 +56,8 @@ void Catalog::read(FileSystem& fs, FileId file) {
 }
 
 const StoredTensor* Catalog::find(std::string_view name) const {
-  const auto found = numbers_.find(name);
-  return found == numbers_.end() ? nullptr : &tensors_[found->second];
+  const auto number = numbers_.find(name);
+  return number ? &tensors_[*number] : nullptr;
 }
 
 bool Catalog::has_blind_spot() const {

@@ -8,9 +8,9 @@
 #include <set>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "catalog/name_table.h"
 #include "catalog/safetensors.h"
 
 namespace checkpoint {
@@ -76,7 +76,7 @@ class Catalog {
   std::set<Shape> shapes_;
   std::deque<StoredTensor> tensors_;
   std::vector<StoredTensor> copies_;
-  std::unordered_map<std::string_view, std::uint32_t> numbers_;
+  NameTable numbers_;
 };
 
 // Why `path` is no regular file, if it is not one.

@@ -4,10 +4,10 @@
 #include <simdjson.h>
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "catalog/name_table.h"
 #include "io/files.h"
 
 namespace checkpoint {
@@ -29,6 +29,7 @@ std::vector<std::uint64_t> read_numbers(dom::object fields, std::string_view ten
     refuse(fmt::format("the header gives {} no list for {}", tensor, key));
   }
   std::vector<std::uint64_t> numbers;
+  numbers.reserve(std::min(list.size(), limit::kRank));
   for (const dom::element element : list) {
     if (element.get(numbers.emplace_back()) != simdjson::SUCCESS || numbers.size() > limit::kRank) {
       refuse(fmt::format("{} of {} must be at most {} whole numbers", key, tensor, limit::kRank));
@@ -78,11 +79,11 @@ std::vector<HeaderEntry> read_entries(std::string_view text) {
     refuse("the header is not one JSON object in UTF-8");
   }
   std::vector<HeaderEntry> entries;
-  std::unordered_set<std::string_view> names;
+  entries.reserve(root.size());
+  NameTable names;
   for (const dom::key_value_pair field : root) {
-    if (!names.insert(field.key).second) {
-      refuse(fmt::format("the header names {} twice", field.key));
-    }
+    if (names.find(field.key)) refuse(fmt::format("the header names {} twice", field.key));
+    names.add(field.key, 0);
     if (field.key == "__metadata__") {
       check_metadata(field.value);
     } else {
@@ -94,8 +95,8 @@ std::vector<HeaderEntry> read_entries(std::string_view text) {
 
 // Returns where the data ends.
 std::uint64_t sort_and_check_tiling(std::vector<HeaderEntry>& entries) {
-  std::ranges::stable_sort(
-      entries, {}, [](const HeaderEntry& entry) { return std::pair(entry.offset, entry.bytes); });
+  const auto place = [](const HeaderEntry& entry) { return std::pair(entry.offset, entry.bytes); };
+  if (!std::ranges::is_sorted(entries, {}, place)) std::ranges::stable_sort(entries, {}, place);
   std::uint64_t end = 0;
   std::string_view previous;
   for (const HeaderEntry& entry : entries) {
