@@ -39,6 +39,7 @@ inline constexpr Code kUnsupportedModel = unable("unsupported.model");
 inline constexpr Code kUnsupportedQuantization = unable("unsupported.quantization");
 inline constexpr Code kUnsupportedFormat = unable("unsupported.format");
 inline constexpr Code kUnsupportedBackend = unable("unsupported.backend");
+inline constexpr Code kUnsupportedTokenizer = unable("unsupported.tokenizer");
 
 inline constexpr Code kSourceNoWeights = damage("source.no_weights");
 inline constexpr Code kSourceIsFtw = usage("source.is_ftw");
@@ -61,9 +62,11 @@ inline constexpr Code kTensorMissing = damage("tensor.missing");
 inline constexpr Code kTensorMismatch = damage("tensor.mismatch");
 inline constexpr Code kTensorUnexpected = damage("tensor.unexpected");
 inline constexpr Code kTensorDuplicate = damage("tensor.duplicate");
+inline constexpr Code kTensorBadValue = damage("tensor.bad_value");
 inline constexpr Code kTensorUnindexed = note("tensor.unindexed");
 inline constexpr Code kQuantMismatch = damage("quant.mismatch");
 inline constexpr Code kTokenizerMissing = damage("tokenizer.missing");
+inline constexpr Code kTokenizerDamaged = damage("tokenizer.damaged");
 
 inline constexpr Code kPleNoShards = damage("ple.no_shards");
 inline constexpr Code kPleNonContiguous = damage("ple.non_contiguous");
@@ -92,13 +95,32 @@ inline constexpr Code kFtwUnusual = note("ftw.unusual");
 inline constexpr Code kChecksumsDamaged = damage("checksums.damaged");
 inline constexpr Code kContentDamaged = damage("content.damaged");
 inline constexpr Code kContentDiffers = damage("content.differs_from_source");
-inline constexpr Code kSmokeUnavailable = unable("smoke.unavailable");
 inline constexpr Code kStrictUnmet = damage("strict.unmet");
 inline constexpr Code kBundleDamaged = damage("bundle.damaged");
 
 inline constexpr Code kRepairOtherModel = damage("repair.other_model");
 inline constexpr Code kRepairSourceLacks = damage("repair.source_lacks");
 inline constexpr Code kRepairUnconfirmed = warning("repair.unconfirmed");
+
+inline constexpr Code kSmokeUnavailable = unable("smoke.unavailable");
+inline constexpr Code kSmokeNotFinite = damage("smoke.not_finite");
+inline constexpr Code kSmokeUnexpected = damage("smoke.unexpected");
+inline constexpr Code kSmokeForeignTokenizer = damage("smoke.foreign_tokenizer");
+inline constexpr Code kSmokePerplexity = warning("smoke.perplexity");
+inline constexpr Code kSmokeNoGpu = unable("smoke.no_gpu");
+
+inline constexpr Code kPackScaledBf16 = unable("pack.scaled_bf16");
+inline constexpr Code kPackBadScale = damage("pack.bad_scale");
+inline constexpr Code kPackWidth = warning("pack.width");
+inline constexpr Code kCompareShape = damage("compare.shape");
+inline constexpr Code kCompareRowsDiffer = damage("compare.rows_differ");
+inline constexpr Code kCompareNoRows = unable("compare.no_rows");
+
+inline constexpr Code kTableNone = usage("table.none");
+inline constexpr Code kGgufBadHeader = damage("gguf.bad_header");
+inline constexpr Code kGgufNoTable = damage("gguf.no_table");
+inline constexpr Code kGgufBadTable = damage("gguf.bad_table");
+inline constexpr Code kGgufNewerReader = note("gguf.newer_reader");
 
 }  // namespace code
 }  // namespace checkpoint

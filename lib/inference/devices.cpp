@@ -1,6 +1,5 @@
 #include "inference/devices.h"
 
-#include "inference/codes.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "pipeline/workers.h"
 

@@ -6,7 +6,6 @@
 #include <chrono>
 
 #include "base/text.h"
-#include "inference/codes.h"
 #include "inference/devices.h"
 #include "inference/logits_file.h"
 #include "inference/verdict.h"

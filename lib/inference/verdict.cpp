@@ -6,7 +6,6 @@
 
 #include "base/findings.h"
 #include "base/text.h"
-#include "inference/codes.h"
 
 namespace checkpoint::inference {
 namespace {

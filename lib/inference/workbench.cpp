@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "inference/codes.h"
-
 namespace checkpoint::inference {
 namespace {
 

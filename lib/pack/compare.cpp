@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "hub/cache.h"
-#include "pack/codes.h"
 #include "pack/pack.h"
 #include "pack/row_errors.h"
 #include "table/find_table.h"

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "pack/codes.h"
 #include "table/gguf_table.h"
 
 namespace checkpoint {

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "convert/output_folder.h"
 #include "hub/cache.h"
-#include "pack/codes.h"
 #include "pack/gguf_plan.h"
 #include "pack/output_file.h"
 #include "pipeline/destination.h"

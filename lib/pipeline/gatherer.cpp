@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/findings.h"
-#include "transform/codes.h"
 
 namespace checkpoint {
 namespace {

@@ -12,7 +12,6 @@
 #include "io/files.h"
 #include "ple/diagnosis.h"
 #include "source/download.h"
-#include "table/codes.h"
 #include "table/gguf_table.h"
 #include "table/row_format.h"
 

@@ -9,7 +9,6 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "io/files.h"
-#include "table/codes.h"
 
 namespace checkpoint {
 namespace {

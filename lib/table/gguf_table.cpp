@@ -7,7 +7,6 @@
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "table/codes.h"
 #include "table/row_format.h"
 
 namespace checkpoint {

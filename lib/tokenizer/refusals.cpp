@@ -4,7 +4,6 @@
 
 #include "base/findings.h"
 #include "base/limits.h"
-#include "tokenizer/codes.h"
 
 namespace checkpoint {
 
