@@ -89,7 +89,8 @@ class Converter {
     std::unique_ptr<Download> download = examine_download(fs_, source, schema_options, report_);
     // The tokenizer can be added afterwards, without converting again.
     for (Finding& finding : report_.findings) {
-      if (finding.code == code::kTokenizerMissing.name) finding.severity = Severity::kWarning;
+      if (finding.severity == Severity::kError && leaves_weights_usable(finding))
+        finding.severity = Severity::kWarning;
     }
     if (download) require_apart(fs_, download->listing, output_);
     check_stop(controls_);

@@ -109,9 +109,7 @@ class Repairer {
     } else {
       refuse_tiled_banks();
       download_ = examine_download(fs_, source, schema_options(), report_);
-      std::erase_if(report_.findings, [](const Finding& finding) {
-        return finding.severity != Severity::kError || finding.code == code::kTokenizerMissing.name;
-      });
+      std::erase_if(report_.findings, leaves_weights_usable);
       if (report_.ok()) report_.checks.clear();
     }
     if (download_) require_apart(fs_, download_->listing, folder_);
@@ -222,7 +220,8 @@ class Repairer {
   // Some faults are beyond a download's help, and the user should hear of them now.
   void check_result() {
     const std::unique_ptr<Directory> mended = open_directory(fs_, folder_, download_->folder());
-    (options_.table_only ? check_tables : check_structure)(fs_, *mended, report_);
+    if (options_.table_only) return check_tables(fs_, *mended, report_);
+    check_structure(fs_, *mended, Depth::kContent, report_);
   }
 
   FileSystem& fs_;

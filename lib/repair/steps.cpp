@@ -115,7 +115,8 @@ class StepChooser {
     if (name.ends_with(".json")) {
       const bool broken = objection_of([&] { read_json(fs_, ours); }) &&
                           !objection_of([&] { read_json(fs_, theirs); });
-      const bool hollow = name == "tokenizer.json" && check_tokenizer(list_tree(fs_, folder_), "");
+      const bool hollow =
+          name == "tokenizer.json" && check_tokenizer(fs_, list_tree(fs_, folder_), "");
       return broken || hollow ? "is not valid" : "";
     }
     // A copy that stopped early ends on a page, which an edit hardly ever does.

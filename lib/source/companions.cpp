@@ -10,6 +10,7 @@
 #include "catalog/scan.h"
 #include "catalog/weight_map.h"
 #include "ftw/format.h"
+#include "io/files.h"
 
 namespace checkpoint {
 namespace {
@@ -28,6 +29,15 @@ constexpr std::uint64_t kSmallestTokenizer = 1024;
 
 bool ends_with_any(std::string_view name, Suffixes suffixes) {
   return std::ranges::any_of(suffixes, [&](std::string_view end) { return name.ends_with(end); });
+}
+
+// Parsing tens of megabytes would take longer than all other quick checks together.
+bool ends_with_brace(FileSystem& fs, const Path& path, std::uint64_t size) {
+  constexpr std::size_t kTailBytes = 16;
+  const std::string tail =
+      OpenFile(fs, path, Access::kRead).read_text(size - kTailBytes, kTailBytes);
+  const std::size_t last = tail.find_last_not_of(" \t\r\n");
+  return last == std::string::npos || tail[last] == '}';
 }
 
 std::optional<std::string_view> litter_reason(const std::string& name) {
@@ -75,10 +85,20 @@ std::optional<std::string> find_partial_file(const Listing& listing, const std::
   return std::nullopt;
 }
 
-std::optional<Finding> check_tokenizer(const Listing& listing, const std::string& fix) {
+std::optional<Finding> check_tokenizer(FileSystem& fs, const Listing& listing,
+                                       const std::string& fix) {
   // Where there is one, transformers reads it and no other.
   const ListedFile* fast = listing.find("tokenizer.json");
-  if (fast != nullptr && fast->info.size >= kSmallestTokenizer) return std::nullopt;
+  if (fast != nullptr && fast->info.size >= kSmallestTokenizer) {
+    if (ends_with_brace(fs, listing.folder / fast->name, fast->info.size)) return std::nullopt;
+    return make_finding(
+        code::kTokenizerDamaged,
+        {.message = fmt::format("tokenizer.json under {} does not end as JSON does",
+                                listing.folder.string()),
+         .details = {"It is cut short, or was saved as something other than UTF-8."},
+         .files = {fast->name},
+         .fix = fix});
+  }
   const bool has_other = listing.has_file("tokenizer.model") || listing.has_file("tekken.json") ||
                          listing.has_file("tiktoken.model") ||
                          (listing.has_file("vocab.json") && listing.has_file("merges.txt"));

@@ -24,6 +24,7 @@ std::optional<std::string> find_partial_file(const Listing& listing, const std::
                                              bool looks_whole);
 
 // Nothing if the folder has a tokenizer that transformers can load. `fix` gets it back.
-std::optional<Finding> check_tokenizer(const Listing& listing, const std::string& fix);
+std::optional<Finding> check_tokenizer(FileSystem& fs, const Listing& listing,
+                                       const std::string& fix);
 
 }  // namespace checkpoint

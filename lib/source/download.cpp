@@ -152,9 +152,14 @@ std::unique_ptr<Download> examine_download(FileSystem& fs, const Path& path,
   run_check(report, "tokenizer", [&] {
     const std::string fix =
         download->hub.refetch_command({"tokenizer.json", "tokenizer_config.json"});
-    if (auto finding = check_tokenizer(download->listing, fix)) report.findings.push_back(*finding);
+    if (auto finding = check_tokenizer(fs, download->listing, fix))
+      report.findings.push_back(*finding);
   });
   return download;
+}
+
+bool leaves_weights_usable(const Finding& finding) {
+  return finding.severity != Severity::kError || finding.check == "tokenizer";
 }
 
 }  // namespace checkpoint

@@ -38,4 +38,7 @@ void interpret_source(FileSystem& fs, Download& download, const SchemaOptions& o
 std::unique_ptr<Download> examine_download(FileSystem& fs, const Path& path,
                                            const SchemaOptions& options, Report& report);
 
+// Of a finding of `examine_download`.
+bool leaves_weights_usable(const Finding& finding);
+
 }  // namespace checkpoint

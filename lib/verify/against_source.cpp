@@ -53,9 +53,7 @@ void check_against_source(FileSystem& fs, const Directory& directory, const Path
       examine_download(fs, source, directory.schema_options(), of_source);
   std::uint64_t compared = 0;
   const bool passed = attempt(report, [&] {
-    std::erase_if(of_source.findings, [](const Finding& finding) {
-      return finding.severity != Severity::kError || finding.code == code::kTokenizerMissing.name;
-    });
+    std::erase_if(of_source.findings, leaves_weights_usable);
     for (Finding& finding : of_source.findings)
       report.findings.emplace_back(std::move(finding)).check.clear();
     if (!of_source.findings.empty()) return;

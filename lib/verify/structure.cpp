@@ -24,7 +24,7 @@ class StructureCheck {
         folder_(directory.folder()),
         repair_(directory.remedies.repair()) {}
 
-  void run() {
+  void run(Depth depth) {
     run_check(report_, "index", [&] { check_index(); });
     // Its files have their full size from the start, so nothing more can be told from them.
     if (directory_.journal) return;
@@ -42,11 +42,7 @@ class StructureCheck {
           directory_.index ? "not checked: which are needed is unknown" : "there is no index");
     }
     check_tables(fs_, directory_, report_);
-    run_check(report_, "tokenizer", [&] {
-      if (auto finding = check_tokenizer(directory_.listing, repair_))
-        report_.findings.push_back(*finding);
-      refuse_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
-    });
+    run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
   }
 
  private:
@@ -65,6 +61,19 @@ class StructureCheck {
            .details = {"An editor saved it as \"UTF-8 with BOM\"."},
            .files = {std::string(name)},
            .fix = shell_command({"sed", "-i", R"(1s/^\xEF\xBB\xBF//)", path})});
+    }
+  }
+
+  void check_tokenizer_files(Depth depth) {
+    if (auto finding = check_tokenizer(fs_, directory_.listing, repair_))
+      report_.findings.push_back(*finding);
+    refuse_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
+    // Not in a quick check, since a bundle would then hold their text.
+    if (depth == Depth::kQuick) return;
+    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+      if (!directory_.listing.has_file(name)) continue;
+      if (auto fault = objection_of([&] { read_json(fs_, directory_.folder() / name); }))
+        add_mendable(*fault);
     }
   }
 
@@ -224,8 +233,8 @@ class StructureCheck {
 
 }  // namespace
 
-void check_structure(FileSystem& fs, const Directory& directory, Report& report) {
-  StructureCheck(fs, directory, report).run();
+void check_structure(FileSystem& fs, const Directory& directory, Depth depth, Report& report) {
+  StructureCheck(fs, directory, report).run(depth);
 }
 
 }  // namespace checkpoint

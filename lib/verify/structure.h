@@ -1,12 +1,13 @@
 // The checks of an FTW directory that read no weights.
 #pragma once
 
+#include "checkpoint/verify.h"
 #include "directory/directory.h"
 
 namespace checkpoint {
 
 // Adds "index", "files", "config", "tensors", the table's checks and "tokenizer".
-void check_structure(FileSystem& fs, const Directory& directory, Report& report);
+void check_structure(FileSystem& fs, const Directory& directory, Depth depth, Report& report);
 
 // Adds "ple" or "tables", for a model that has such.
 void check_tables(FileSystem& fs, const Directory& directory, Report& report);

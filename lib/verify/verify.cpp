@@ -70,7 +70,7 @@ class Verifier {
 
   void verify_directory() {
     const std::unique_ptr<Directory> directory = open_directory(fs_, subject_.path, source_);
-    check_structure(fs_, *directory, report_);
+    check_structure(fs_, *directory, subject_.bundle ? Depth::kQuick : options_.depth, report_);
     const bool sound = report_.ok();
     if (may_read("checksums", Depth::kContent)) check_content(fs_, *directory, controls_, report_);
     if (report_.status() == Status::kInterrupted) return;
