@@ -203,8 +203,10 @@ void Identity::check_survivors(const Target& target, const Survey& survey) {
         const Region& region = layout.regions[segment.region];
         const bool telling = verdict == Verdict::kSame ||
                              (verdict == Verdict::kDiffers && target.existing[block.file].in_place);
-        if (telling && region.kind == RegionKind::kTensor)
-          differs[layout.role][region.name] |= verdict == Verdict::kDiffers;
+        if (!telling || region.kind != RegionKind::kTensor) return;
+        differs[layout.role][region.name] |= verdict == Verdict::kDiffers;
+        if (verdict == Verdict::kDiffers && !proven_.contains(layout.role))
+          disputed_.insert(region.name);
       });
   for (const auto& [role, tensors] : differs) {
     if (proven_.contains(role)) continue;

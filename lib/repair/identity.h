@@ -23,6 +23,8 @@ class Identity {
 
   // Whether anything spoke for the download.
   [[nodiscard]] bool is_confirmed() const { return confirmed_; }
+  // Tensors in which the two differ, with no checksum to tell which is right.
+  [[nodiscard]] const std::set<std::string>& disputed() const { return disputed_; }
 
  private:
   [[noreturn]] void refuse(std::vector<std::string> evidence) const;
@@ -33,6 +35,7 @@ class Identity {
   const Download& download_;
   const std::optional<Checksums>& stored_;
   std::set<FileRole> proven_;  // by stored checksums, which outweigh any count
+  std::set<std::string> disputed_;
   bool confirmed_ = false;
 };
 

@@ -100,7 +100,9 @@ void Mender::install() {
     if (steps_[file].treatment != Treatment::kKeepEdited)
       folders.insert(final_path(file).parent_path());
     if (!is_new(file)) continue;
-    if (steps_[file].keep_old) put_aside(final_path(file), ".edited");
+    if (steps_[file].keep_old)
+      put_aside(final_path(file),
+                target_.plan.files[file].layout.role == FileRole::kCopy ? ".edited" : ".unused");
     fs_.rename(working_path(file), final_path(file));
   }
   for (const Path& folder : folders) fs_.sync_directory(folder);

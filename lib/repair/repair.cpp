@@ -12,6 +12,7 @@
 #include "repair/identity.h"
 #include "repair/mender.h"
 #include "repair/records.h"
+#include "source/hub_hashes.h"
 #include "verify/structure.h"
 
 namespace checkpoint {
@@ -47,12 +48,15 @@ class Repairer {
     open_both();
     if (!report_.ok()) return;
     Identity identity(*directory_, *download_, stored_);
-    const StepRules rules{identity.check_config(fs_), options_.table_mode == TableMode::kLink};
+    StepRules rules{identity.check_config(fs_), options_.table_mode == TableMode::kLink};
     if (options_.table_only) identity.check_sample(fs_);
     Target target = make_target(rules);
     Survey survey = survey_target(fs_, target, controls_, tuning_);
     identity.check_digests(survey);
     identity.check_survivors(target, survey);
+    settle_dispute(identity.disputed());
+    if (!report_.ok()) return;
+    rules.keep_unmatched = !identity.is_confirmed();
     const std::vector<FileStep> steps =
         choose_steps(fs_, *directory_, *download_, rules, target, survey);
 
@@ -156,6 +160,18 @@ class Repairer {
     });
   }
 
+  // A damaged download must not overwrite good bytes.
+  void settle_dispute(const std::set<std::string>& tensors) {
+    if (tensors.empty()) return;
+    check_hub_hashes(fs_, *download_, controls_, report_);
+    if (report_.checks.back().status != CheckStatus::kSkipped) return;
+    add(report_, code::kRepairUnconfirmed,
+        {.message = fmt::format(
+             "the two differ in {}, and no checksum tells which is right, so {} is taken on trust",
+             counted(tensors.size(), "tensor"), download_->folder().string()),
+         .details = {abridged({tensors.begin(), tensors.end()}, 3)}});
+  }
+
   Target make_target(const StepRules& rules) {
     Target target =
         start_target(*directory_, *download_, stored_ ? stored_->block_bytes : tuning_.block_bytes);
@@ -201,8 +217,7 @@ class Repairer {
     if (identity.is_confirmed() || std::ranges::none_of(plan.steps, brings_data)) return;
     add(report_, code::kRepairUnconfirmed,
         {.message = fmt::format("nothing is left to compare, so {} is taken on trust", plan.source),
-         .details = {
-             "The configs do not disagree, but another revision of the model would pass too."}});
+         .details = {"Another model or revision could pass too."}});
   }
 
   void clear_away(const Target& target) {

@@ -37,6 +37,12 @@ class StepChooser {
     if (has_name && existing.info.size == size && wrong_bytes_[i] == 0) return {};
     if (file.layout.role == FileRole::kCopy) return for_copy(i, has_name);
     if (!has_name) return for_missing(i);
+    if (rules_.keep_unmatched && file.layout.role == FileRole::kShard && !existing.in_place &&
+        is_in_folder(i)) {
+      FileStep step = anew(i, "matches nothing of the download; the old one is kept as .unused");
+      step.keep_old = true;
+      return step;
+    }
 
     const std::string fault =
         existing.info.size == size

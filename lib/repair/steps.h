@@ -32,6 +32,7 @@ void target_copies(FileSystem& fs, const Directory& directory, const Download& d
 struct StepRules {
   bool restore_config = false;
   bool link_twins = false;
+  bool keep_unmatched = false;  // nothing shows that the download is the right one
 };
 
 // One for each file. A shard outside the directory that must change gets a new name inside it.

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "checkpoint/convert.h"
+#include "checkpoint/repair.h"
 #include "checkpoint/verify.h"
 #include "support/catch.h"
 #include "support/edits.h"
@@ -103,6 +104,20 @@ TEST_CASE("a removed blob and an interrupted one are told apart") {
   fs::remove(snapshot / kWeights);
   write_bytes(blob.string() + ".incomplete", "part");
   CHECK(codes_of(verify({.path = snapshot}).report) == "file.unfinished");
+}
+
+TEST_CASE("a download that fails its hashes does not overwrite a directory without checksums") {
+  const TempDir work;
+  const Path download = in_local_folder(work / "download");
+  const Path folder = copy_folder(fixture_ftw("qwen2"), work / "ftw");
+  edit_ftw(folder);
+  const Snapshot before = snapshot_of(folder);
+  flip_bit(download / kWeights, 100'000);
+  CHECK(codes_of(repair({.directory = folder, .source = download}).report) == "file.hash_mismatch");
+  CHECK(snapshot_of(folder) == before);
+  fs::remove_all(download / ".cache");
+  CHECK(codes_of(repair({.directory = folder, .source = download, .dry_run = true}).report,
+                 Severity::kWarning) == "repair.unconfirmed");
 }
 
 }  // namespace checkpoint::test

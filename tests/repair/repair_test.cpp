@@ -100,7 +100,7 @@ TEST_CASE("the engine's directory gains checksums, and flat banks get their laye
   CHECK_FALSE(is_proven_whole(directory.folder));
   CHECK(mend(directory).report.ok());
   CHECK(is_proven_whole(directory.folder));
-  CHECK(differences_from_engine(kFlash, directory.folder) == std::string());
+  CHECK(differences_from_engine(kFlash, directory.folder).empty());
 }
 
 TEST_CASE("a linked file is replaced, never patched") {
@@ -208,6 +208,18 @@ TEST_CASE("only an FTW directory is repaired") {
   CHECK(codes_of(repair({.directory = download, .source = fixture_source("llama")}).report) ==
         "usage.invalid");
   CHECK(snapshot_of(download) == snapshot_of(fixture_source("llama")));
+}
+
+TEST_CASE("a shard that matches nothing of the download is kept aside") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  edit_ftw(directory.folder);
+  directory.remove({kIndex});
+  const std::string shard = read_bytes(directory / "freetoken-00000.ftw");
+  fixtures::generate("qwen2", work / "other", {.seed = 1});
+  CHECK(codes_of(mend(directory, {.source = work / "other"}).report, Severity::kWarning) ==
+        "repair.unconfirmed");
+  CHECK((read_bytes(directory / "freetoken-00000.ftw.unused") == shard));
 }
 
 }  // namespace checkpoint::test
