@@ -31,13 +31,18 @@ Remedies::Remedies(FileSystem& fs, Path folder, Provenance provenance, const std
 
 std::string Remedies::with_source(const std::vector<std::string>& before,
                                   const std::vector<std::string>& after,
-                                  const std::vector<std::string>& needed) const {
+                                  const std::vector<std::string>& needed,
+                                  const std::string& preparation) const {
   const auto command = [&](const std::string& quoted_source) {
-    return shell_command(before) + " " + quoted_source +
+    return preparation + shell_command(before) + " " + quoted_source +
            (after.empty() ? "" : " " + shell_command(after));
   };
   if (!source_.empty()) return command(shell_command({source_}));
-  if (provenance_.repository.empty()) return command("\"${SRC:?set it to the download}\"");
+  if (provenance_.repository.empty()) {
+    const std::string variable = "\"${SRC:?set it to the download}\"";
+    return preparation.empty() ? command(variable)
+                               : "ls -d " + variable + " && " + command("\"$SRC\"");
+  }
   const std::string download = folder_.string() + "-download";
   return download_command({provenance_.repository, provenance_.revision}, needed, download) +
          " && " + command(shell_command({download}));
@@ -65,13 +70,12 @@ std::string Remedies::restore_table(const std::vector<std::string>& files) const
 }
 
 std::string Remedies::revert(const std::vector<std::string>& files) const {
-  std::vector<std::string> steps;
+  std::string moves;
   for (const std::string& file : files) {
     const std::string path = folder_ / file;
-    steps.push_back(shell_command({"mv", "--backup=numbered", path, path + ".edited"}));
+    moves += shell_command({"mv", "--backup=numbered", path, path + ".edited"}) + " && ";
   }
-  steps.push_back(repair());
-  return joined(steps, " && ");
+  return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {}, moves);
 }
 
 FixMaker Remedies::always_repair() const {

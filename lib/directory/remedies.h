@@ -26,9 +26,11 @@ class Remedies {
 
  private:
   // `before` and `after` stand around the source in the command. `needed` is all of it if empty.
+  // `preparation` runs only once the source is at hand.
   [[nodiscard]] std::string with_source(const std::vector<std::string>& before,
                                         const std::vector<std::string>& after,
-                                        const std::vector<std::string>& needed) const;
+                                        const std::vector<std::string>& needed,
+                                        const std::string& preparation = {}) const;
 
   Path folder_;
   Provenance provenance_;

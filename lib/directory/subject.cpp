@@ -6,6 +6,7 @@
 #include "bundle/bundle.h"
 #include "directory/directory.h"
 #include "hub/cache.h"
+#include "io/files.h"
 
 namespace checkpoint {
 
@@ -36,6 +37,17 @@ Subject classify(FileSystem& fs, const Path& path) {
             fmt::format("{} is no folder, index, safetensors file, GGUF or bundle", path.string()),
         .files = {path},
         .fix = "give the folder that holds config.json"});
+}
+
+void require_outside(FileSystem& fs, const std::string& output, const Path& input) {
+  if (output.empty() || input.empty()) return;
+  // By its folder too, since a file in the Hub's cache is a link that leads out of it.
+  const Path folder = fs.resolve(std::filesystem::absolute(output).parent_path());
+  if (!is_within(fs.resolve(output), input) && !is_within(folder, input)) return;
+  fail(code::kUsageInvalid,
+       {.message = fmt::format("{} is inside {}, which is only read", output, input.string()),
+        .files = {output},
+        .fix = "name a file elsewhere"});
 }
 
 Subject find_subject(FileSystem& fs, const std::string& typed) {

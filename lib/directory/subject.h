@@ -21,6 +21,8 @@ struct Subject {
 
 // An index or a config stands for its folder, and a bundle for what it was made of.
 Subject find_subject(FileSystem& fs, const std::string& typed);
+// Throws usage.invalid if writing `output` would change `input`, which is resolved.
+void require_outside(FileSystem& fs, const std::string& output, const Path& input);
 // For a resolved path that is no bundle.
 Subject classify(FileSystem& fs, const Path& path);
 

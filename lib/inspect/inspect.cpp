@@ -12,14 +12,11 @@ namespace {
 
 std::uint64_t write_bundle(FileSystem& fs, const Subject& subject, const std::string& typed) {
   const Path path = fs.resolve(typed);
-  const bool inside = is_within(path, subject.path);
-  if (inside || (fs.info(path, Links::kKeep).exists() && !is_bundle(fs, path))) {
-    fail(code::kUsageInvalid,
-         {.message = fmt::format("{} {}", path.string(),
-                                 inside ? "is inside what is inspected, which is never written to"
-                                        : "exists, and is no bundle"),
-          .files = {path},
-          .fix = "choose another name, such as /tmp/report.zst"});
+  require_outside(fs, typed, subject.path);
+  if (fs.info(path, Links::kKeep).exists() && !is_bundle(fs, path)) {
+    fail(code::kUsageInvalid, {.message = fmt::format("{} exists, and is no bundle", path.string()),
+                               .files = {path},
+                               .fix = "choose another name, such as /tmp/report.zst"});
   }
   // It holds exactly what these ask for, so they find the same in it.
   const std::string bytes = record_bundle(*subject.fs, subject.path, [&](FileSystem& recorder) {

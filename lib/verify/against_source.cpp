@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "compare/survey.h"
 
@@ -44,6 +46,29 @@ void report_differences(const Directory& directory, const Path& source, const Ta
   add(report, code::kContentDiffers, std::move(wording));
 }
 
+void report_edited_copies(FileSystem& fs, const Directory& directory, const Download& download,
+                          Report& report) {
+  // Stored checksums have already told.
+  if (std::ranges::count(report.findings, code::kFileEdited.name, &Finding::code) > 0) return;
+  std::vector<std::string> edited;
+  for (const ListedFile& file : download.companions.copied) {
+    const ListedFile* copy = directory.listing.find(file.name);
+    if (copy == nullptr || !copy->info.is_file() ||
+        std::max(copy->info.size, file.info.size) > limit::kJsonBytes)
+      continue;
+    const std::string ours = read_file(fs, directory.folder() / file.name, limit::kJsonBytes);
+    const std::string theirs = read_file(fs, download.folder() / file.name, limit::kJsonBytes);
+    if (without_byte_order_mark(ours) != without_byte_order_mark(theirs))
+      edited.push_back(file.name);
+  }
+  if (edited.empty()) return;
+  add(report, code::kFileEdited,
+      {.message = fmt::format("not as in the download, under {}: {}", directory.folder().string(),
+                              joined(edited)),
+       .files = edited,
+       .fix = directory.remedies.revert(edited)});
+}
+
 }  // namespace
 
 void check_against_source(FileSystem& fs, const Directory& directory, const Path& source,
@@ -61,6 +86,7 @@ void check_against_source(FileSystem& fs, const Directory& directory, const Path
     target_shards(fs, directory, *download, false, target);
     target_tables(fs, directory, *download, std::nullopt, target);
     report_differences(directory, source, target, survey_target(fs, target, controls, {}), report);
+    report_edited_copies(fs, directory, *download, report);
     compared = target.plan.total_bytes();
   });
   record_check(report, "source", passed, passed ? byte_size(compared) : "");

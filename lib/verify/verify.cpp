@@ -39,6 +39,8 @@ class Verifier {
       }
       source_ = locate(fs_, options_.source);
     }
+    for (const Path& input : {subject_.path, source_})
+      require_outside(fs_, options_.smoke.logits_path, input);
     switch (subject_.kind) {
       case SubjectKind::kFtw:
         return verify_directory();

@@ -88,7 +88,7 @@ void check_a_flip_is_found_and_mended(const Path& source, const Path& out, Dice&
   const Path shard = out / "freetoken-00000.ftw";
   flip_bit(shard, dice.between(0, std::filesystem::file_size(shard) - 1));
   CHECK(codes_of(verify({.path = out, .depth = Depth::kContent}).report) == "content.damaged");
-  CHECK(codes_of(repair({.directory = out, .source = source}).report) == "");
+  CHECK(codes_of(repair({.directory = out, .source = source}).report).empty());
   CHECK(snapshot_of(out) == whole);
 }
 
@@ -125,7 +125,7 @@ TEST_CASE("neither the split of the files nor that of the shards and blocks chan
   }
 
   REQUIRE(convert({.source = work / "plain-source", .output = work / "plain"}).report.ok());
-  CHECK(differences(manifest_of(work / "plain"), manifest_of(options.output)) == "");
+  CHECK(differences(manifest_of(work / "plain"), manifest_of(options.output)).empty());
   check_against_download(work / "plain-source", options.output);
   check_a_flip_is_found_and_mended(options.source, options.output, dice);
 }

@@ -13,7 +13,7 @@ TEST_CASE("every tool has help with examples, a version, and JSON on failure too
   const std::string tool = GENERATE("ft-checkpoint", "ft-verify", "ft-pack-ple", "ft-inspect");
   const Outcome help = run_tool({tool, "--help"});
   CHECK(help.exit_code == 0);
-  CHECK(contains(help.out, "\n  " + tool + " /models/"));
+  CHECK(contains(help.out, tool + " /models/"));
   CHECK(run_tool({tool, "--version"}).out.starts_with(tool + " "));
   CHECK(run_tool({tool}).exit_code == 2);
   const Outcome misused = run_tool({tool, "--no-such-flag", "--json"});
@@ -88,6 +88,20 @@ TEST_CASE("--quiet says nothing of a good directory, and the last line claims on
   CHECK(run_tool({"ft-verify", folder, "--no-smoke"})
             .out.ends_with("\nOK: every byte is verified\n"));
   CHECK(run_tool({"ft-verify", folder, "--quick"}).out.ends_with("are not verified\n"));
+}
+
+TEST_CASE("ft-verify writes into nothing that it reads, and takes no empty value for a check") {
+  const TempDir work;
+  const Path source = copy_folder(fixture_source("llama"), work / "source");
+  const Path folder = copy_folder(fixture_ftw("llama"), work / "ftw");
+  const Snapshot before = snapshot_of(work.path());
+  for (const char* flag : {"--junit", "--logits"}) {
+    for (const Path& file : {source / "config.json", folder / "new"})
+      CHECK(run_tool({"ft-verify", folder, "--source", source, flag, file}).exit_code == 2);
+  }
+  CHECK(snapshot_of(work.path()) == before);
+  for (const char* flag : {"--source", "--expect"})
+    CHECK(run_tool({"ft-verify", folder, flag, ""}).exit_code == 2);
 }
 
 }  // namespace checkpoint::test

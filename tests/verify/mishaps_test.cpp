@@ -51,7 +51,7 @@ TEST_CASE("each mishap gets its finding, in a bundle too, and the fix mends it a
   const Report after = verify_at(directory.folder, Depth::kContent);
   CAPTURE(text_of(after));
   REQUIRE(after.ok());
-  CHECK(differences_from_engine(mishap.fixture, directory.folder) == std::string());
+  CHECK(differences_from_engine(mishap.fixture, directory.folder).empty());
   CHECK(read_bytes(directory / "config.json") == read_bytes(directory.source / "config.json"));
   CHECK(snapshot_of(directory.source) == source);
 }

@@ -181,4 +181,24 @@ TEST_CASE("files of a later version are refused as such, not called damaged") {
   CHECK(report.status() == Status::kUnable);
 }
 
+TEST_CASE("the source shows an edited config where there are no checksums") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  edit_ftw(directory.folder);
+  patch_json(directory / "config.json", R"({"rope_theta": 5})");
+  CHECK(codes_of(check(directory.folder, directory.source), Severity::kWarning) == "file.edited");
+}
+
+TEST_CASE("without the download, the fix for an edit moves nothing") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  patch_json(directory / kIndex, R"({"source_model_path": "/gone"})");
+  patch_json(directory / "config.json", R"({"rope_theta": 5})");
+  const Snapshot before = snapshot_of(directory.folder);
+  CHECK(
+      run_shell("unset SRC; " + finding_of(check(directory.folder), "file.edited").fix).exit_code !=
+      0);
+  CHECK(snapshot_of(directory.folder) == before);
+}
+
 }  // namespace checkpoint::test

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/verdict.h"
+#include "directory/subject.h"
 #include "ft-verify/junit.h"
 #include "io/files.h"
 
@@ -35,8 +36,24 @@ std::optional<std::vector<std::uint32_t>> parse_tokens(std::string list) {
   return tokens;
 }
 
+Report check_junit_path(const VerifyOptions& options, const std::string& junit) {
+  Report report;
+  if (junit.empty()) return report;
+  for (const std::string& typed : {options.path, options.source}) {
+    Path input;
+    // What cannot be found is for the verification to report, in that file too.
+    Report ignored;
+    if (!typed.empty())
+      attempt(ignored, [&] { input = find_subject(real_file_system(), typed).path; });
+    attempt(report, [&] { require_outside(real_file_system(), junit, input); });
+  }
+  return report;
+}
+
 int verify_and_report(Manners manners, const VerifyOptions& options, const std::string& junit) {
   Console console(manners, stdout);
+  if (const Report refusal = check_junit_path(options, junit); !refusal.ok())
+    return console.finish(refusal);
   const auto started = std::chrono::steady_clock::now();
   VerifyResult result = verify(options, console.controls());
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started;
@@ -91,6 +108,10 @@ int run(int argc, char** argv) {
   arguments.exclude("--prompt", {"--tokens"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
   if (options.path.empty()) return arguments.misuse("give the folder or file to verify");
+  // An unset variable in a script must not drop the check.
+  if ((arguments.has("--source") && options.source.empty()) ||
+      (arguments.has("--expect") && smoke.expect.empty()))
+    return arguments.misuse("--source and --expect need a value that is not empty");
   if (arguments.has("--tokens")) {
     const auto parsed = parse_tokens(tokens);
     if (!parsed)
