@@ -3,7 +3,7 @@
 #
 #   tools/bench/run.sh [PART...]    default: plan replica transforms
 #
-# WORK (default build/bench) must be on the disk to measure, with 28 GiB free; `double` needs 54.
+# WORK (default build/bench) must be on the disk to measure, with 28 GiB free.
 # `engine` times FreeToken's own converter, and installs it first. PROGRAMS and ROUNDS may be set.
 set -euo pipefail
 root=$(dirname "$(readlink -f "$0")")/../..
@@ -110,10 +110,11 @@ part_transforms() {
   done
 }
 
+# For its memory only: the source is holes, so the time means nothing.
 part_double() {
-  generate flash-replica --patch '{"config": {"text_config": {"num_hidden_layers": 12, "ngram_vocab_size_base": 2000000}}}'
+  generate flash-replica --sparse --patch '{"config": {"text_config": {"num_hidden_layers": 12, "ngram_vocab_size_base": 2000000}}}'
   measure convert ft-checkpoint --quiet "$source" "$out"
-  row "convert a replica of $(du -sh "$source" | cut -f1)" convert
+  row "convert a replica of $(du -sh "$out" | cut -f1)" convert
 }
 
 part_engine() {
