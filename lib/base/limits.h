@@ -1,4 +1,4 @@
-// Input past these is refused at once. Each is far above any real model: see docs/formats.md.
+// Input past these is refused at once. Each is far above any real model: see docs/guarantees.md.
 #pragma once
 
 #include <cstdint>

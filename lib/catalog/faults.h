@@ -22,7 +22,7 @@ using FixMaker = std::function<std::string(const std::vector<std::string>& names
 void report_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,
                    const FixMaker& fix);
 
-// "holds 1,536 needed tensors, from <first>"
+// "holds <first> and 1,535 more needed tensors"
 std::string describe_loss(std::size_t tensors, std::string_view first);
 
 }  // namespace checkpoint

@@ -27,8 +27,11 @@ bool BlockSurvey::is_wrong() const {
          });
 }
 
-BlockMaker::BlockMaker(FileSystem& fs, const Target& target)
-    : fs_(fs), plan_(target.plan), gatherer_(fs, target.plan), buffer_(target.plan.block_bytes) {}
+BlockMaker::BlockMaker(FileSystem& fs, const Target& target, SharedOperands& shared)
+    : fs_(fs),
+      plan_(target.plan),
+      gatherer_(fs, target.plan, shared),
+      buffer_(target.plan.block_bytes) {}
 
 std::size_t BlockMaker::read_existing(const Block& block, const Existing& existing,
                                       bool dispensable) {
@@ -105,8 +108,10 @@ Survey survey_target(FileSystem& fs, const Target& target, const Controls& contr
     survey.blocks.push_back({block});
   }
   job.tasks = chosen.size();
+  SharedOperands shared(target.plan.block_bytes);
   job.make_worker = [&]() -> Worker {
-    return [&, maker = std::make_shared<BlockMaker>(fs, target)](std::size_t task, Meter& meter) {
+    return [&, maker = std::make_shared<BlockMaker>(fs, target, shared)](std::size_t task,
+                                                                         Meter& meter) {
       BlockSurvey& each = survey.blocks[chosen[task]];
       const Block& block = each.block;
       FileChecksums& file = survey.checksums.files[block.file];

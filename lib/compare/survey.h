@@ -26,7 +26,7 @@ struct BlockSurvey {
 // For one thread.
 class BlockMaker {
  public:
-  BlockMaker(FileSystem& fs, const Target& target);
+  BlockMaker(FileSystem& fs, const Target& target, SharedOperands& shared);
 
   // Page-aligned, and valid until the next call.
   Bytes make(BlockSurvey& survey, const Existing& existing);

@@ -175,7 +175,7 @@ class Converter {
       fs_.remove(output_ / kJournalName);
     });
     if (!written) {
-      explain_how_to_go_on(report_.findings.back(), to_go_on);
+      explain_how_to_go_on(report_.findings.back(), output_, to_go_on, command_ + " --force");
     } else if (const auto copies = writer.unlinked_tables();
                options_.table_mode == TableMode::kLink && !copies.empty()) {
       add(report_, code::kPleNotLinked,
@@ -183,19 +183,6 @@ class Converter {
            .details = {"A link needs a source file that holds only the table, on the same volume."},
            .files = copies});
     }
-  }
-
-  void explain_how_to_go_on(Finding& failure, const std::string& command) const {
-    if (failure.code == code::kIoChanged.name) {
-      failure.details.emplace_back("Once nothing writes to the source any more, start over.");
-      failure.fix = command_ + " --force";
-      return;
-    }
-    if (failure.status != Status::kInterrupted)
-      failure.details.push_back("To go on: " + failure.fix + ".");
-    failure.details.push_back(
-        fmt::format("{} is unfinished. What is written is kept.", output_.string()));
-    failure.fix = command;
   }
 
   FileSystem& fs_;

@@ -102,27 +102,6 @@ void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conv
 
 }  // namespace
 
-void require_apart(FileSystem& fs, const Listing& source, const Path& output) {
-  bool overlap = is_within(source.folder, output);
-  // By identity, which also sees through bind mounts and links out of the source.
-  for (Path above = output; !overlap && above.has_relative_path(); above = above.parent_path()) {
-    const FileInfo info = fs.info(above, Links::kFollow);
-    overlap = std::ranges::any_of(source.directories,
-                                  [&](const FileInfo& folder) { return folder.is_same_as(info); });
-  }
-  if (!overlap && fs.info(output, Links::kFollow).exists()) {
-    overlap = std::ranges::any_of(source.files, [&](const ListedFile& file) {
-      return file.info.exists() && is_within(fs.resolve(source.folder / file.name), output);
-    });
-  }
-  if (!overlap) return;
-  fail(code::kOutputInSource,
-       {.message = fmt::format("the output {} overlaps the source {}", output.string(),
-                               source.folder.string()),
-        .details = {"One is inside the other, or is linked into it. A source is never written to."},
-        .fix = "choose an output folder beside the source"});
-}
-
 OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& conversion,
                          bool force, const std::string& command) {
   const FileInfo info = fs.info(output, Links::kKeep);
@@ -166,15 +145,6 @@ void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string
       fs.remove(folder / above);
     }
   }
-}
-
-bool is_really_inside(FileSystem& fs, const Path& folder, const std::string& name) {
-  if (!stays_inside(name) || Path(name).lexically_normal() != name) return false;
-  for (Path above = Path(name).parent_path(); !above.empty(); above = above.parent_path()) {
-    const FileInfo info = fs.info(folder / above, Links::kKeep);
-    if (info.exists() && !info.is_directory()) return false;
-  }
-  return true;
 }
 
 }  // namespace checkpoint

@@ -11,9 +11,6 @@
 
 namespace checkpoint {
 
-// Throws output.in_source if writing under the resolved `output` could touch the source.
-void require_apart(FileSystem& fs, const Listing& source, const Path& output);
-
 struct OutputState {
   ConvertAction action = ConvertAction::kConvert;
   std::set<std::string> converter_files;  // those that a converter wrote, and may be replaced
@@ -26,8 +23,5 @@ OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& c
 
 // Removes these files, and the folders that they leave empty.
 void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string>& names);
-
-// Whether `name` lies in `folder` itself, with no link to another folder on the way.
-bool is_really_inside(FileSystem& fs, const Path& folder, const std::string& name);
 
 }  // namespace checkpoint

@@ -48,9 +48,7 @@ std::string Remedies::with_source(const std::vector<std::string>& before,
          " && " + command(shell_command({download}));
 }
 
-std::string Remedies::repair() const {
-  return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {});
-}
+std::string Remedies::repair() const { return revert({}); }
 
 std::string Remedies::restore_table(const std::vector<std::string>& files) const {
   std::set<std::string> needed;

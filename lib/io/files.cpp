@@ -141,4 +141,13 @@ bool is_within(const Path& path, const Path& folder) {
          folder.end();
 }
 
+bool is_really_inside(FileSystem& fs, const Path& folder, const std::string& name) {
+  if (!stays_inside(name) || Path(name).lexically_normal() != name) return false;
+  for (Path above = Path(name).parent_path(); !above.empty(); above = above.parent_path()) {
+    const FileInfo info = fs.info(folder / above, Links::kKeep);
+    if (info.exists() && !info.is_directory()) return false;
+  }
+  return true;
+}
+
 }  // namespace checkpoint

@@ -69,4 +69,7 @@ bool stays_inside(std::string_view relative);
 // For resolved paths. A folder is within itself.
 bool is_within(const Path& path, const Path& folder);
 
+// Whether `name` lies in `folder` itself, with no link to another folder on the way.
+bool is_really_inside(FileSystem& fs, const Path& folder, const std::string& name);
+
 }  // namespace checkpoint

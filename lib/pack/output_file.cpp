@@ -53,8 +53,9 @@ bool holds_planned_bytes(FileSystem& fs, const Path& path, const Plan& plan,
   std::vector<Block> blocks;
   append_blocks(blocks, 0, plan.total_bytes(), plan.block_bytes);
   std::atomic<bool> same = true;
+  SharedOperands shared(plan.block_bytes);
   const auto make_worker = [&]() -> Worker {
-    return [&, gatherer = std::make_shared<Gatherer>(fs, plan),
+    return [&, gatherer = std::make_shared<Gatherer>(fs, plan, shared),
             reader = std::make_shared<RangeReader>(fs, existing, plan.block_bytes),
             buffer = std::make_shared<AlignedBuffer>(plan.block_bytes)](std::size_t task,
                                                                         Meter& meter) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "convert/output_folder.h"
 #include "hub/cache.h"
 #include "pack/gguf_plan.h"
 #include "pack/output_file.h"
@@ -141,21 +140,9 @@ class Packer {
       fs_.sync_directory(folder_);  // or a crash could leave the partial file without its journal
       fs_.remove(paths_.journal);
     });
-    if (!written) explain_how_to_go_on(report_.findings.back());
-  }
-
-  void explain_how_to_go_on(Finding& failure) const {
-    if (failure.code == code::kIoChanged.name) {
-      failure.details.emplace_back("Once nothing writes to the source any more, start over.");
-      failure.fix = command_ + " --force";
-      return;
-    }
-    if (failure.status != Status::kInterrupted) {
-      failure.details.push_back("To go on: " + failure.fix + ".");
-    }
-    failure.details.push_back(
-        fmt::format("{} is unfinished. What is written is kept.", paths_.output.string()));
-    failure.fix = shell_command(words(options_.force));
+    if (written) return;
+    explain_how_to_go_on(report_.findings.back(), paths_.output,
+                         shell_command(words(options_.force)), shell_command(words(true)));
   }
 
   FileSystem& fs_;

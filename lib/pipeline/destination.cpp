@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include "base/text.h"
 #include "io/files.h"
 
@@ -37,6 +38,41 @@ std::unique_ptr<Lock> lock_output(FileSystem& fs, const Path& path) {
           .fix = "wait for it to end, or stop it"});
   }
   return lock;
+}
+
+void require_apart(FileSystem& fs, const Listing& source, const Path& output) {
+  bool overlap = is_within(source.folder, output);
+  // By identity, which also sees through bind mounts and links out of the source.
+  for (Path above = output; !overlap && above.has_relative_path(); above = above.parent_path()) {
+    const FileInfo info = fs.info(above, Links::kFollow);
+    overlap = std::ranges::any_of(source.directories,
+                                  [&](const FileInfo& folder) { return folder.is_same_as(info); });
+  }
+  if (!overlap && fs.info(output, Links::kFollow).exists()) {
+    overlap = std::ranges::any_of(source.files, [&](const ListedFile& file) {
+      return file.info.exists() && is_within(fs.resolve(source.folder / file.name), output);
+    });
+  }
+  if (!overlap) return;
+  fail(code::kOutputInSource,
+       {.message = fmt::format("the output {} overlaps the source {}", output.string(),
+                               source.folder.string()),
+        .details = {"One is inside the other, or is linked into it. A source is never written to."},
+        .fix = "choose an output folder beside the source"});
+}
+
+void explain_how_to_go_on(Finding& failure, const Path& output, const std::string& to_go_on,
+                          const std::string& to_start_over) {
+  if (failure.code == code::kIoChanged.name) {
+    failure.details.emplace_back("Once nothing writes to the source any more, start over.");
+    failure.fix = to_start_over;
+    return;
+  }
+  if (failure.status != Status::kInterrupted)
+    failure.details.push_back("To go on: " + failure.fix + ".");
+  failure.details.push_back(
+      fmt::format("{} is unfinished. What is written is kept.", output.string()));
+  failure.fix = to_go_on;
 }
 
 }  // namespace checkpoint

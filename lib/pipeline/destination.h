@@ -1,7 +1,8 @@
-// Making sure, before the first write, that the output can be had: room for it, and no rival.
+// What every writer owes its output: room, no rival, distance from the source, and a way to go on.
 #pragma once
 
 #include "io/file_system.h"
+#include "io/listing.h"
 
 namespace checkpoint {
 
@@ -11,5 +12,12 @@ std::uint64_t check_space(FileSystem& fs, const Path& folder, std::uint64_t need
 
 // Throws output.locked if another run writes there.
 std::unique_ptr<Lock> lock_output(FileSystem& fs, const Path& path);
+
+// Throws output.in_source if writing under the resolved `output` could touch the source.
+void require_apart(FileSystem& fs, const Listing& source, const Path& output);
+
+// Adds to the failure that ended a run what has become of `output`, and the command that follows.
+void explain_how_to_go_on(Finding& failure, const Path& output, const std::string& to_go_on,
+                          const std::string& to_start_over);
 
 }  // namespace checkpoint

@@ -22,10 +22,10 @@ void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t f
   }
 }
 
-Gatherer::Gatherer(FileSystem& fs, const Plan& plan)
+Gatherer::Gatherer(FileSystem& fs, const Plan& plan, SharedOperands& shared)
     : plan_(plan),
       reader_(fs, plan.sources, plan.block_bytes),
-      shared_(SharedOperands::of(plan)),
+      shared_(shared),
       block_(plan.block_bytes) {}
 
 Bytes Gatherer::gather(const Block& block) {
@@ -110,7 +110,7 @@ void Gatherer::finish(Pending& pending) {
   const std::vector<OperandRange>& ranges = pending.derived->operands;
   try {
     if (pending.shares_first_operand) {
-      shared_->use(ranges.front(), reader_, [&](Bytes bytes) {
+      shared_.use(ranges.front(), reader_, [&](Bytes bytes) {
         pending.operands.front().bytes = bytes;
         apply(pending);
       });

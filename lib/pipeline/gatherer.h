@@ -22,7 +22,8 @@ void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t f
 // For one thread.
 class Gatherer {
  public:
-  Gatherer(FileSystem& fs, const Plan& plan);
+  // `shared` is one for all threads of a job.
+  Gatherer(FileSystem& fs, const Plan& plan, SharedOperands& shared);
 
   // Page-aligned, and valid until the next call.
   Bytes gather(const Block& block);
@@ -52,7 +53,7 @@ class Gatherer {
 
   const Plan& plan_;
   RangeReader reader_;
-  std::shared_ptr<SharedOperands> shared_;
+  SharedOperands& shared_;
   AlignedBuffer block_;
   std::string_view region_;  // the name of the one being collected
   std::vector<Request> requests_;

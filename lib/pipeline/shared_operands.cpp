@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <map>
 
 namespace checkpoint {
 namespace {
@@ -22,16 +21,6 @@ std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock,
 }
 
 }  // namespace
-
-std::shared_ptr<SharedOperands> SharedOperands::of(const Plan& plan) {
-  static std::mutex mutex;
-  static std::map<const Plan*, std::weak_ptr<SharedOperands>> in_use;
-  const std::scoped_lock lock(mutex);
-  std::erase_if(in_use, [](const auto& item) { return item.second.expired(); });
-  std::shared_ptr<SharedOperands> shared = in_use[&plan].lock();
-  if (!shared) in_use[&plan] = shared = std::make_shared<SharedOperands>(plan.block_bytes);
-  return shared;
-}
 
 // Null if there is no room yet.
 SharedOperands::Entry* SharedOperands::find_or_admit(const OperandRange& range) {

@@ -23,10 +23,6 @@ class SharedOperands {
   explicit SharedOperands(std::uint64_t slab_bytes, std::uint64_t budget_bytes = kBudgetBytes)
       : slab_bytes_(slab_bytes), budget_bytes_(budget_bytes) {}
 
-  // The same for all who work on `plan` at one time. It ends with the last of them, so no job sees
-  // what an earlier one read.
-  static std::shared_ptr<SharedOperands> of(const Plan& plan);
-
   // The oldest operands make room. That waits while they are in use, so `work` must not ask for
   // another. The budget grows to hold one that is larger.
   void use(const OperandRange& range, RangeReader& reader, const std::function<void(Bytes)>& work);

@@ -159,9 +159,10 @@ Checksums Writer::write(const Controls& controls) {
   }
   std::erase_if(blocks, [&](const Block& block) { return states_[block.file].done[block.number]; });
 
-  last_commit_ = Clock::now();
+  SharedOperands shared(plan_.block_bytes);
   const auto make_worker = [&]() -> Worker {
-    return [&, gatherer = std::make_shared<Gatherer>(fs_, plan_)](std::size_t task, Meter& meter) {
+    return [&, gatherer = std::make_shared<Gatherer>(fs_, plan_, shared)](std::size_t task,
+                                                                          Meter& meter) {
       write_block(*gatherer, blocks[task]);
       meter.advance(blocks[task].bytes);
       check_stop(controls);

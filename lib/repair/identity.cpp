@@ -126,7 +126,8 @@ void Identity::check_sample(FileSystem& fs) {
   const std::vector<BoundTensor>& bound = download_.binding.tensors;
   Plan plan = start_plan(download_.catalog);
   plan.block_bytes = kSampledBytes;
-  Gatherer gatherer(fs, plan);
+  SharedOperands shared(plan.block_bytes);
+  Gatherer gatherer(fs, plan, shared);
   std::size_t alike = 0;
   std::vector<std::string> unlike;
   for (std::size_t i = 0; i < bound.size(); i += divide_up(bound.size(), kSampledTensors)) {

@@ -56,8 +56,10 @@ void Mender::write(const Controls& controls, const Tuning& tuning) {
     job.start.total_bytes += each.block.bytes;
   }
   job.tasks = blocks.size();
+  SharedOperands shared(target_.plan.block_bytes);
   job.make_worker = [&]() -> Worker {
-    return [&, maker = std::make_shared<BlockMaker>(fs_, target_)](std::size_t task, Meter& meter) {
+    return [&, maker = std::make_shared<BlockMaker>(fs_, target_, shared)](std::size_t task,
+                                                                           Meter& meter) {
       const Block& block = blocks[task]->block;
       const Bytes bytes = maker->make(*blocks[task], target_.existing[block.file]);
       if (steps_[block.file].treatment != Treatment::kLink)

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "convert/output_folder.h"
 #include "hub/cache.h"
 #include "pipeline/destination.h"
 #include "ple/diagnosis.h"
@@ -14,6 +13,7 @@
 #include "repair/records.h"
 #include "source/hub_hashes.h"
 #include "verify/structure.h"
+#include "verify/tables.h"
 
 namespace checkpoint {
 namespace {

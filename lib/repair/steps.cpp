@@ -7,7 +7,6 @@
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "convert/output_folder.h"
 #include "plan/files.h"
 
 namespace checkpoint {
@@ -18,6 +17,7 @@ class StepChooser {
   StepChooser(FileSystem& fs, const Directory& directory, const Download& download,
               const StepRules& rules, Target& target, Survey& survey)
       : fs_(fs),
+        listing_(directory.listing),
         folder_(directory.folder()),
         download_(download),
         rules_(rules),
@@ -121,8 +121,7 @@ class StepChooser {
     if (name.ends_with(".json")) {
       const bool broken = objection_of([&] { read_json(fs_, ours); }) &&
                           !objection_of([&] { read_json(fs_, theirs); });
-      const bool hollow =
-          name == "tokenizer.json" && check_tokenizer(fs_, list_tree(fs_, folder_), "");
+      const bool hollow = name == "tokenizer.json" && check_tokenizer(fs_, listing_, "");
       return broken || hollow ? "is not valid" : "";
     }
     // A copy that stopped early ends on a page, which an edit hardly ever does.
@@ -150,6 +149,7 @@ class StepChooser {
   }
 
   FileSystem& fs_;
+  const Listing& listing_;
   const Path& folder_;
   const Download& download_;
   const StepRules& rules_;

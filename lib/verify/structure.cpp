@@ -11,6 +11,7 @@
 #include "io/files.h"
 #include "schema/families/registry.h"
 #include "source/companions.h"
+#include "verify/tables.h"
 
 namespace checkpoint {
 namespace {

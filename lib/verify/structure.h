@@ -9,7 +9,4 @@ namespace checkpoint {
 // Adds "index", "files", "config", "tensors", the table's checks and "tokenizer".
 void check_structure(FileSystem& fs, const Directory& directory, Depth depth, Report& report);
 
-// Adds "ple" or "tables", for a model that has such.
-void check_tables(FileSystem& fs, const Directory& directory, Report& report);
-
 }  // namespace checkpoint

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "catalog/weight_map.h"
 #include "ple/diagnosis.h"
-#include "verify/structure.h"
+#include "verify/tables.h"
 
 namespace checkpoint {
 namespace {

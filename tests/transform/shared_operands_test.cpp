@@ -87,15 +87,4 @@ TEST_CASE("threads get whole operands from a budget that is too small for all, o
   CHECK(right == kThreads * kTurns);
 }
 
-TEST_CASE("operands are shared among those at work on one plan, and end with them") {
-  const Plan plan;
-  const Plan other;
-  std::shared_ptr<SharedOperands> shared = SharedOperands::of(plan);
-  CHECK(SharedOperands::of(plan) == shared);
-  CHECK(SharedOperands::of(other) != shared);
-  const std::weak_ptr<SharedOperands> watch = shared;
-  shared.reset();
-  CHECK(watch.expired());
-}
-
 }  // namespace checkpoint::test

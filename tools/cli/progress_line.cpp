@@ -63,4 +63,10 @@ void ProgressLine::clear() {
   drawn_columns_ = 0;
 }
 
+std::string throughput_text(std::uint64_t bytes, std::chrono::duration<double> elapsed) {
+  const double rate = static_cast<double>(bytes) / elapsed.count();
+  return fmt::format("{} in {} ({}/s)", byte_size(bytes), duration_text(elapsed),
+                     byte_size(static_cast<std::uint64_t>(rate)));
+}
+
 }  // namespace checkpoint::cli

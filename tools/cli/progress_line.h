@@ -27,4 +27,7 @@ class ProgressLine {
 
 std::string duration_text(std::chrono::duration<double> duration);
 
+// "13.1 GiB in 20.0 s (670.7 MiB/s)"
+std::string throughput_text(std::uint64_t bytes, std::chrono::duration<double> elapsed);
+
 }  // namespace checkpoint::cli

@@ -19,10 +19,7 @@ std::string outcome(const ConvertOptions& options, const ConvertPlan& plan,
     return fmt::format("{} is already converted from this source; nothing to do", plan.output);
   }
   if (options.dry_run) return "dry run: nothing was written";
-  const std::uint64_t bytes = plan.output_bytes - plan.resumed_bytes;
-  return fmt::format(
-      "converted {} in {} ({}/s)", byte_size(bytes), duration_text(elapsed),
-      byte_size(static_cast<std::uint64_t>(static_cast<double>(bytes) / elapsed.count())));
+  return "converted " + throughput_text(plan.output_bytes - plan.resumed_bytes, elapsed);
 }
 
 }  // namespace

@@ -58,10 +58,7 @@ std::string outcome(const PackOptions& options, const PackPlan& plan,
     return fmt::format("{} is already packed from this source; nothing to do", plan.output);
   }
   if (options.dry_run) return "dry run: nothing was written";
-  const std::uint64_t bytes = plan.output_bytes - plan.resumed_bytes;
-  return fmt::format(
-      "packed {} in {} ({}/s)", byte_size(bytes), duration_text(elapsed),
-      byte_size(static_cast<std::uint64_t>(static_cast<double>(bytes) / elapsed.count())));
+  return "packed " + throughput_text(plan.output_bytes - plan.resumed_bytes, elapsed);
 }
 
 }  // namespace
