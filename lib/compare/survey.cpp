@@ -6,13 +6,6 @@
 namespace checkpoint {
 namespace {
 
-// Padding is zeros. A longer gap is what some earlier index used, and is left alone.
-bool is_dictated(const OutputFile& file, std::size_t region) {
-  const Region& place = file.layout.regions[region];
-  return file.fills[region].content ||
-         (place.kind == RegionKind::kPadding && place.bytes < kFtwAlignment);
-}
-
 bool same(Bytes a, Bytes b) { return a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0; }
 
 bool is_zeros(Bytes bytes) {
@@ -90,38 +83,50 @@ void Survey::for_each_segment(
   }
 }
 
-Survey survey_target(FileSystem& fs, const Target& target, const Controls& controls,
-                     const Tuning& tuning) {
+// Padding is zeros. A longer gap is what some earlier index used, and is left alone.
+bool is_dictated(const OutputFile& file, std::size_t region) {
+  const Region& place = file.layout.regions[region];
+  return file.fills[region].content ||
+         (place.kind == RegionKind::kPadding && place.bytes < kFtwAlignment);
+}
+
+Survey start_survey(const Target& target) {
   Survey survey{.checksums = target.plan.blank_checksums()};
   std::vector<Block> blocks;
   for (std::size_t i = 0; i < target.plan.files.size(); ++i) {
     append_blocks(blocks, i, target.plan.files[i].layout.size(), target.plan.block_bytes);
   }
-  Job job{.start = {"comparing"}, .threads = tuning.threads};
-  std::vector<std::size_t> chosen;
   for (const Block& block : blocks) {
     const bool is_copy = target.plan.files[block.file].layout.role == FileRole::kCopy;
-    if (is_copy || block.number == 0 || block.offset < target.existing[block.file].info.size) {
-      chosen.push_back(survey.blocks.size());
-      job.start.total_bytes += block.bytes;
-    }
-    survey.blocks.push_back({block});
+    const bool is_there = block.offset < target.existing[block.file].info.size;
+    survey.blocks.push_back({.block = block, .is_due = is_copy || is_there || block.number == 0});
   }
-  job.tasks = chosen.size();
+  return survey;
+}
+
+void run_survey(FileSystem& fs, const Target& target, Survey& survey, const Controls& controls,
+                const Tuning& tuning, const std::function<void(const BlockSurvey&)>& on_block) {
+  Job job{.start = {"comparing"}, .threads = tuning.threads};
+  std::vector<BlockSurvey*> due;
+  for (BlockSurvey& each : survey.blocks) {
+    if (!each.is_due) continue;
+    due.push_back(&each);
+    job.start.total_bytes += each.block.bytes;
+  }
+  job.tasks = due.size();
   SharedOperands shared(target.plan.block_bytes);
   job.make_worker = [&]() -> Worker {
     return [&, maker = std::make_shared<BlockMaker>(fs, target, shared)](std::size_t task,
                                                                          Meter& meter) {
-      BlockSurvey& each = survey.blocks[chosen[task]];
-      const Block& block = each.block;
+      const Block& block = due[task]->block;
       FileChecksums& file = survey.checksums.files[block.file];
-      file.blocks[block.number] =
-          digest_block(file.layout, block.offset, maker->make(each, target.existing[block.file]));
+      file.blocks[block.number] = digest_block(
+          file.layout, block.offset, maker->make(*due[task], target.existing[block.file]));
       meter.advance(block.bytes);
+      if (on_block) on_block(*due[task]);
     };
   };
   run_job(job, controls);
-  return survey;
 }
 
 }  // namespace checkpoint

@@ -18,6 +18,7 @@ enum class Verdict {
 struct BlockSurvey {
   Block block;
   std::vector<Verdict> verdicts;  // by segment; empty for a block that is not there at all
+  bool is_due = false;            // to be compared
 
   [[nodiscard]] bool is_wrong() const;
 };
@@ -49,9 +50,15 @@ struct Survey {
       const std::function<void(const Block&, const Segment&, Verdict, const Digest&)>& visit) const;
 };
 
-// Writes nothing. Of a file that is not there it makes the first block, which can be held against
-// stored checksums.
-Survey survey_target(FileSystem& fs, const Target& target, const Controls& controls,
-                     const Tuning& tuning);
+// Whether the source says what this region holds.
+bool is_dictated(const OutputFile& file, std::size_t region);
+
+// Reads nothing. Of a file that is not there the first block is due, so that it can be held
+// against stored checksums.
+Survey start_survey(const Target& target);
+
+// Compares the blocks that are due, and writes nothing. `on_block` is called on any thread.
+void run_survey(FileSystem& fs, const Target& target, Survey& survey, const Controls& controls,
+                const Tuning& tuning, const std::function<void(const BlockSurvey&)>& on_block = {});
 
 }  // namespace checkpoint

@@ -24,7 +24,7 @@ std::string bank_entry_name(std::string_view bank, std::uint64_t layer) {
 
 bool is_converter_file_name(std::string_view name) {
   static const Regex kNames(R"((freetoken-\d{5}\.ftw|ple-table-\d{5}\.safetensors|)"
-                            R"(freetoken_(weight\.json|checksums\.json|resume\.log)))"
+                            R"(freetoken_(weight\.json|checksums\.json|(resume|repair)\.log)))"
                             R"((\.part|\.tmp)?\z)",
                             "");
   return kNames.matches_start(name);

@@ -5,8 +5,6 @@
 
 namespace checkpoint {
 
-using Clock = std::chrono::steady_clock;
-
 Writer::Writer(FileSystem& fs, const Plan& plan, WriteOptions options,
                const std::vector<DoneBlock>& earlier)
     : fs_(fs), plan_(plan), options_(std::move(options)), checksums_(plan.blank_checksums()) {
@@ -82,10 +80,13 @@ std::vector<std::string> Writer::unlinked_tables() const {
 }
 
 void Writer::begin() {
+  std::vector<Path> paths;
+  for (std::size_t i = 0; i < states_.size(); ++i) paths.push_back(path_of(i));
   // Written anew, so that it no longer vouches for files that are about to be made again.
-  const std::string text = journal_line(options_.header) + journal_lines(resumed_);
-  publish_file(fs_, options_.journal, text);
-  journal_bytes_ = text.size();
+  keeper_ =
+      std::make_unique<JournalKeeper>(fs_, options_.journal, options_.header, std::move(paths),
+                                      resumed_, options_.tuning.commit_interval);
+  keeper_->publish();
 }
 
 void Writer::create(std::size_t file) {
@@ -124,31 +125,7 @@ void Writer::write_block(Gatherer& gatherer, const Block& block) {
   if (!state.linked && !state.cloned) write_block_to(fs_, path_of(block.file), block.offset, bytes);
   FileChecksums& file = checksums_.files[block.file];
   file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
-  const std::scoped_lock lock(pending_mutex_);
-  pending_.push_back({block.file, block.number, file.blocks[block.number]});
-}
-
-// The caller holds commit_mutex_, or the workers have ended.
-void Writer::commit() {
-  std::vector<DoneBlock> blocks;
-  {
-    const std::scoped_lock lock(pending_mutex_);
-    blocks.swap(pending_);
-  }
-  // After a failed sync the kernel forgets what it could not write, and the next sync succeeds.
-  if (blocks.empty() || sync_failed_) return;
-  sync_failed_ = true;
-  std::set<std::size_t> files;
-  for (const DoneBlock& block : blocks) {
-    if (files.insert(block.file).second) OpenFile(fs_, path_of(block.file), Access::kRead)->sync();
-  }
-  const std::string lines = journal_lines(blocks);
-  OpenFile journal(fs_, options_.journal, Access::kUpdate);
-  journal.write(journal_bytes_, bytes_of(lines));
-  journal->sync();
-  journal_bytes_ += lines.size();
-  sync_failed_ = false;
-  last_commit_ = Clock::now();
+  keeper_->add({block.file, block.number, file.blocks[block.number]});
 }
 
 Checksums Writer::write(const Controls& controls) {
@@ -166,8 +143,7 @@ Checksums Writer::write(const Controls& controls) {
       write_block(*gatherer, blocks[task]);
       meter.advance(blocks[task].bytes);
       check_stop(controls);
-      const std::unique_lock turn(commit_mutex_, std::try_to_lock);
-      if (turn && Clock::now() - last_commit_ >= options_.tuning.commit_interval) commit();
+      keeper_->commit_if_due();
     };
   };
   // A stop does not wait for one more commit: that could take long, and would save two seconds.
@@ -176,7 +152,7 @@ Checksums Writer::write(const Controls& controls) {
            .make_worker = make_worker,
            .threads = options_.tuning.threads},
           controls);
-  commit();
+  keeper_->commit();
   for (const SourceFile& source : plan_.sources) require_unchanged(fs_, source);
   return std::move(checksums_);
 }

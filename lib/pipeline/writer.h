@@ -2,13 +2,12 @@
 #pragma once
 
 #include <chrono>
-#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "pipeline/gatherer.h"
-#include "pipeline/journal.h"
+#include "pipeline/journal_keeper.h"
 #include "pipeline/workers.h"
 
 namespace checkpoint {
@@ -63,7 +62,6 @@ class Writer {
   void create(std::size_t file);
   void create_files();
   void write_block(Gatherer& gatherer, const Block& block);
-  void commit();
 
   FileSystem& fs_;
   const Plan& plan_;
@@ -72,13 +70,7 @@ class Writer {
   std::vector<FileState> states_;
   std::vector<DoneBlock> resumed_;
   std::uint64_t resumed_bytes_ = 0;
-  std::uint64_t journal_bytes_ = 0;
-
-  std::mutex pending_mutex_;
-  std::vector<DoneBlock> pending_;  // written, but not yet known to be durable
-  std::mutex commit_mutex_;
-  std::chrono::steady_clock::time_point last_commit_;
-  bool sync_failed_ = false;
+  std::unique_ptr<JournalKeeper> keeper_;
 };
 
 // Writes one block into an existing file, around the page cache where its length allows.

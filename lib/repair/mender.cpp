@@ -42,36 +42,22 @@ void Mender::prepare(std::size_t file) {
   opened->resize(planned.layout.size());
 }
 
-void Mender::write(const Controls& controls, const Tuning& tuning) {
-  for (std::size_t file = 0; file < steps_.size(); ++file) {
-    if (is_new(file)) prepare(file);
-  }
-  std::vector<BlockSurvey*> blocks;
-  Job job{.start = {"mending"}, .threads = tuning.threads};
-  for (BlockSurvey& each : survey_.blocks) {
-    const Treatment treatment = steps_[each.block.file].treatment;
-    const bool in_part = treatment == Treatment::kPatch || treatment == Treatment::kComplete;
-    if (in_part ? !each.is_wrong() : !is_new(each.block.file)) continue;
-    blocks.push_back(&each);
-    job.start.total_bytes += each.block.bytes;
-  }
-  job.tasks = blocks.size();
-  SharedOperands shared(target_.plan.block_bytes);
-  job.make_worker = [&]() -> Worker {
-    return [&, maker = std::make_shared<BlockMaker>(fs_, target_, shared)](std::size_t task,
-                                                                           Meter& meter) {
-      const Block& block = blocks[task]->block;
-      const Bytes bytes = maker->make(*blocks[task], target_.existing[block.file]);
-      if (steps_[block.file].treatment != Treatment::kLink)
-        write_block_to(fs_, working_path(block.file), block.offset, bytes);
-      FileChecksums& file = survey_.checksums.files[block.file];
-      file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
-      meter.advance(block.bytes);
-    };
-  };
-  run_job(job, controls);
+bool Mender::keeps_right_blocks(std::size_t file) const {
+  return steps_[file].treatment != Treatment::kWrite;
+}
 
-  // Those that were found right too: an interrupted run may have mended them in the cache only.
+void Mender::mend(BlockMaker& maker, BlockSurvey& each) {
+  const Block& block = each.block;
+  const Bytes bytes = maker.make(each, target_.existing[block.file]);
+  if (steps_[block.file].treatment != Treatment::kLink &&
+      (each.is_wrong() || !keeps_right_blocks(block.file)))
+    write_block_to(fs_, working_path(block.file), block.offset, bytes);
+  FileChecksums& file = survey_.checksums.files[block.file];
+  file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
+}
+
+// Those that were found right too: an interrupted run may have mended them in the cache only.
+void Mender::sync_files() {
   for (std::size_t file = 0; file < steps_.size(); ++file) {
     if (steps_[file].treatment == Treatment::kKeepEdited) continue;
     const bool patched = steps_[file].treatment == Treatment::kPatch;
@@ -83,6 +69,35 @@ void Mender::write(const Controls& controls, const Tuning& tuning) {
     }
     opened->sync();
   }
+}
+
+void Mender::write(RepairLog& log, const Controls& controls, const Tuning& tuning) {
+  log.begin_mending(steps_);
+  for (std::size_t file = 0; file < steps_.size(); ++file) {
+    if (is_new(file)) prepare(file);
+  }
+  std::vector<BlockSurvey*> blocks;
+  Job job{.start = {"mending"}, .threads = tuning.threads};
+  for (BlockSurvey& each : survey_.blocks) {
+    const std::size_t file = each.block.file;
+    const bool is_treated = is_new(file) || steps_[file].treatment == Treatment::kPatch;
+    if (!is_treated || (!each.is_wrong() && keeps_right_blocks(file))) continue;
+    blocks.push_back(&each);
+    job.start.total_bytes += each.block.bytes;
+  }
+  job.tasks = blocks.size();
+  SharedOperands shared(target_.plan.block_bytes);
+  job.make_worker = [&]() -> Worker {
+    return [&, maker = std::make_shared<BlockMaker>(fs_, target_, shared)](std::size_t task,
+                                                                           Meter& meter) {
+      mend(*maker, *blocks[task]);
+      meter.advance(blocks[task]->block.bytes);
+      check_stop(controls);
+      log.note_mended(blocks[task]->block);
+    };
+  };
+  run_job(job, controls);
+  sync_files();
   for (const SourceFile& source : target_.plan.sources) require_unchanged(fs_, source);
 }
 

@@ -1,8 +1,7 @@
 // Carries out a repair's steps on the data files. Until `install`, every name in the directory
 // still means what it did, or has only gained right bytes.
 #pragma once
-
-#include "repair/steps.h"
+#include "repair/repair_log.h"
 
 namespace checkpoint {
 
@@ -14,7 +13,7 @@ class Mender {
 
   // Patches in place, and writes new files durably under their temporary names. Completes the
   // survey's digests.
-  void write(const Controls& controls, const Tuning& tuning);
+  void write(RepairLog& log, const Controls& controls, const Tuning& tuning);
   // Gives the new files their names, durably.
   void install();
   // Removes the new files, if they turn out to come from the wrong source.
@@ -24,7 +23,10 @@ class Mender {
   [[nodiscard]] Path final_path(std::size_t file) const;
   [[nodiscard]] Path working_path(std::size_t file) const;
   [[nodiscard]] bool is_new(std::size_t file) const;
+  [[nodiscard]] bool keeps_right_blocks(std::size_t file) const;
   void prepare(std::size_t file);
+  void mend(BlockMaker& maker, BlockSurvey& each);
+  void sync_files();
   void put_aside(const Path& path, std::string_view suffix);
 
   FileSystem& fs_;

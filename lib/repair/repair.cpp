@@ -47,11 +47,22 @@ class Repairer {
   void run() {
     open_both();
     if (!report_.ok()) return;
+    attempt(report_, [&] { mend(); });
+    // A refusal leaves the directory as it was.
+    if (report_.status() == Status::kDamaged && !options_.dry_run) remove_repair_log(fs_, folder_);
+  }
+
+ private:
+  void mend() {
     Identity identity(*directory_, *download_, stored_);
     StepRules rules{identity.check_config(fs_), options_.table_mode == TableMode::kLink};
     if (options_.table_only) identity.check_sample(fs_);
     Target target = make_target(rules);
-    Survey survey = survey_target(fs_, target, controls_, tuning_);
+    Survey survey = start_survey(target);
+    RepairLog log(fs_, folder_, target, survey, tuning_);
+    run_survey(fs_, target, survey, controls_, tuning_, [&](const BlockSurvey& compared) {
+      if (!options_.dry_run) log.note_compared(compared);
+    });
     identity.check_digests(survey);
     identity.check_survivors(target, survey);
     settle_dispute(identity.disputed());
@@ -64,6 +75,7 @@ class Repairer {
     const std::optional<std::string> index =
         records.new_index(target.index, options_.table_only ? nullptr : download_.get());
     RepairPlan& plan = result_.plan.emplace(describe_steps(target, steps));
+    plan.resumed_bytes = log.resumed_bytes();
     if (index)
       plan.steps.push_back({"write", std::string(kIndexName),
                             directory_->index ? "brought up to date" : "missing or unreadable",
@@ -78,7 +90,7 @@ class Repairer {
     if (options_.dry_run) return;
 
     Mender mender(fs_, folder_, target, steps, survey);
-    mender.write(controls_, tuning_);
+    mender.write(log, controls_, tuning_);
     if (const auto refusal = objection_of([&] { identity.check_digests(survey); })) {
       mender.discard();
       throw Failure(*refusal);
@@ -92,7 +104,6 @@ class Repairer {
     check_result();
   }
 
- private:
   void open_both() {
     folder_ = locate(fs_, options_.directory);
     const Path source = locate(fs_, options_.source);
@@ -223,6 +234,7 @@ class Repairer {
   void clear_away(const Target& target) {
     for (const std::string& name : target.obsolete) fs_.remove(folder_ / name);
     fs_.remove(folder_ / kJournalName);
+    remove_repair_log(fs_, folder_);
     for (const ListedFile& file : directory_->listing.files) {
       const bool is_table_part = file.name.ends_with(".safetensors.part");
       if (file.name.ends_with(".part") && is_converter_file_name(file.name) &&

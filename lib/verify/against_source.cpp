@@ -85,7 +85,9 @@ void check_against_source(FileSystem& fs, const Directory& directory, const Path
     Target target = start_target(directory, *download, kDefaultBlockBytes);
     target_shards(fs, directory, *download, false, target);
     target_tables(fs, directory, *download, std::nullopt, target);
-    report_differences(directory, source, target, survey_target(fs, target, controls, {}), report);
+    Survey survey = start_survey(target);
+    run_survey(fs, target, survey, controls, {});
+    report_differences(directory, source, target, survey, report);
     report_edited_copies(fs, directory, *download, report);
     compared = target.plan.total_bytes();
   });

@@ -10,8 +10,11 @@
 
 namespace checkpoint::test {
 
-Report run_command(FileSystem& fs, const std::string& command, const Controls& controls) {
-  const Tuning tuning{.block_bytes = kTinyBlockBytes, .threads = 1, .commit_interval = {}};
+Report run_command(FileSystem& fs, const std::string& command, const Controls& controls,
+                   Commits commits) {
+  const Tuning tuning{.block_bytes = kTinyBlockBytes,
+                      .threads = 1,
+                      .commit_interval = std::chrono::hours(commits == Commits::kNever ? 24 : 0)};
   const std::vector<std::string_view> words = split(command, ' ');
   const auto has = [&](std::string_view flag) { return std::ranges::count(words, flag) > 0; };
   const auto after = [&](std::string_view word) {

@@ -10,8 +10,11 @@ namespace checkpoint::test {
 
 inline constexpr std::uint64_t kTinyBlockBytes = 6 * kPageBytes;
 
-// On one thread, in tiny blocks, with a commit after each: so every run makes the same calls.
-Report run_command(FileSystem& fs, const std::string& command, const Controls& controls = {});
+enum class Commits { kAfterEachBlock, kNever };
+
+// On one thread, in tiny blocks, and by no clock: so every run makes the same calls.
+Report run_command(FileSystem& fs, const std::string& command, const Controls& controls = {},
+                   Commits commits = Commits::kAfterEachBlock);
 
 bool is_command(const std::string& fix);
 

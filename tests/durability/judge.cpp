@@ -71,7 +71,7 @@ std::uint64_t Judge::work_of(const Call& call) const {
 Report Judge::run(MemoryFileSystem& fs, const Watcher& watcher, const Controls& controls) const {
   fs.can_clone = scenario_.can_clone;
   WatchedFileSystem watched(fs, watcher);
-  return run_command(watched, scenario_.command, controls);
+  return run_command(watched, scenario_.command, controls, scenario_.commits);
 }
 
 std::string Judge::check_conversion(MemoryFileSystem& fs) const {
@@ -156,7 +156,7 @@ std::uint64_t Judge::check_completes(const MemoryDisk& disk, const std::string& 
     work += work_of(call);
     wrote |= call.operation == Operation::kWrite;
   });
-  const Report report = run_command(watched, command);
+  const Report report = run_command(watched, command, {}, scenario_.commits);
   if (!report.ok()) throw Flaw(fmt::format("`{}` then fails: {}", command, text_of(report)));
   const auto nothing = [](std::string_view /*path*/) { return false; };
   require_same(fs.snapshot(), after_, nothing, "after a rerun");

@@ -27,8 +27,8 @@ class Judge {
   [[nodiscard]] const Scenario& scenario() const { return scenario_; }
   [[nodiscard]] const std::vector<Call>& calls() const { return calls_; }
   [[nodiscard]] std::uint64_t total_work() const { return total_work_; }
-  // The bytes of blocks that this call moves. A repair reads everything, so only its writes count;
-  // a link or a clone is not written, so otherwise the reads do.
+  // The bytes of blocks that this call moves. A repair also reads to compare, so only its writes
+  // count; a link or a clone is not written, so otherwise the reads do.
   [[nodiscard]] std::uint64_t work_of(const Call& call) const;
   [[nodiscard]] std::size_t disks_passed() const { return passed_.size(); }
 

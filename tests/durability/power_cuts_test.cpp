@@ -100,8 +100,8 @@ void check_moment(Judge& judge, const Moment& moment) {
   const std::vector<MemoryDisk> disks = cuts_at(moment);
   for (const MemoryDisk& disk : disks) {
     judge.check_stopped(disk);
-    // A repair keeps no journal, and goes by what it finds.
-    if (judge.scenario().task != Task::kRepair || &disk == &disks.front()) {
+    // A brief repair keeps no log, and goes by what it finds.
+    if (judge.scenario().commits != Commits::kNever || &disk == &disks.front()) {
       check_work_is_kept(judge, moment, disk);
     }
   }

@@ -14,11 +14,10 @@ namespace checkpoint::test {
 namespace {
 
 // Shards of 16 pages, and of 8.
-constexpr const char* kConvert = "ft-checkpoint /source /work/ftw --shard-gib 6.103515625e-05";
-constexpr const char* kConvertFiner =
-    "ft-checkpoint /source /work/ftw --shard-gib 3.0517578125e-05";
-constexpr const char* kPack = "ft-pack-ple /source --out /work/table.gguf";
-constexpr const char* kRepair = "ft-checkpoint --repair /work/ftw --model /source";
+constexpr const char* kConvert = "ft-checkpoint /source /out/ftw --shard-gib 6.103515625e-05";
+constexpr const char* kConvertFiner = "ft-checkpoint /source /out/ftw --shard-gib 3.0517578125e-05";
+constexpr const char* kPack = "ft-pack-ple /source --out /out/table.gguf";
+constexpr const char* kRepair = "ft-checkpoint --repair /out/ftw --model /source";
 
 void succeed(FileSystem& fs, const std::string& command) {
   const Report report = run_command(fs, command);
@@ -32,7 +31,7 @@ void edit(MemoryFileSystem& fs, const Path& path, const std::function<void(std::
   fs.put(path, content);
 }
 
-Scenario convert_anew(MemoryFileSystem& /*fs*/) { return {Task::kConvert, kConvert, "/work/ftw"}; }
+Scenario convert_anew(MemoryFileSystem& /*fs*/) { return {Task::kConvert, kConvert, "/out/ftw"}; }
 
 // The old directory has more shards, other bytes under the same names, and one more companion.
 Scenario convert_over_another(MemoryFileSystem& fs) {
@@ -41,7 +40,7 @@ Scenario convert_over_another(MemoryFileSystem& fs) {
   fs.remove("/source/old/extra.txt");
   return {.task = Task::kConvert,
           .command = std::string(kConvert) + " --force",
-          .output = "/work/ftw",
+          .output = "/out/ftw",
           .can_clone = true,
           .needs_each_sync = true};
 }
@@ -50,64 +49,83 @@ Scenario convert_over_another(MemoryFileSystem& fs) {
 Scenario resume_with_links(MemoryFileSystem& fs) {
   const std::string command = std::string(kConvert) + " --ple link";
   WatchedFileSystem dying(fs, [](const Call& call) {
-    if (call.text() == "write /work/ftw/freetoken-00001.ftw")
-      throw IoError(EIO, "write", call.path);
+    if (call.text() == "write /out/ftw/freetoken-00001.ftw") throw IoError(EIO, "write", call.path);
   });
   run_command(dying, command);
-  edit(fs, "/work/ftw/tokenizer.json", [](std::string& text) { text.pop_back(); });
+  edit(fs, "/out/ftw/tokenizer.json", [](std::string& text) { text.pop_back(); });
   return {
-      .task = Task::kConvert, .command = command, .output = "/work/ftw", .needs_each_sync = true};
+      .task = Task::kConvert, .command = command, .output = "/out/ftw", .needs_each_sync = true};
 }
 
-Scenario pack_anew(MemoryFileSystem& /*fs*/) { return {Task::kPack, kPack, "/work/table.gguf"}; }
+Scenario pack_anew(MemoryFileSystem& /*fs*/) { return {Task::kPack, kPack, "/out/table.gguf"}; }
 
 Scenario pack_over_another(MemoryFileSystem& fs) {
   succeed(fs, kPack);
-  edit(fs, "/work/table.gguf", [](std::string& bytes) { bytes.back() ^= 1; });
-  return {Task::kPack, std::string(kPack) + " --force", "/work/table.gguf"};
+  edit(fs, "/out/table.gguf", [](std::string& bytes) { bytes.back() ^= 1; });
+  return {Task::kPack, std::string(kPack) + " --force", "/out/table.gguf"};
 }
 
 Scenario repair_damage(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
-  edit(fs, "/work/ftw/freetoken-00000.ftw", [](std::string& bytes) { bytes[100] ^= 1; });
-  edit(fs, "/work/ftw/tokenizer_config.json", [](std::string& text) { text.pop_back(); });
-  fs.remove("/work/ftw/freetoken-00002.ftw");
-  fs.remove("/work/ftw/notes/card.md");
-  fs.remove("/work/ftw/notes");
-  return {Task::kRepair, kRepair, "/work/ftw"};
+  edit(fs, "/out/ftw/freetoken-00000.ftw", [](std::string& bytes) { bytes[100] ^= 1; });
+  edit(fs, "/out/ftw/tokenizer_config.json", [](std::string& text) { text.pop_back(); });
+  fs.remove("/out/ftw/freetoken-00002.ftw");
+  fs.remove("/out/ftw/notes/card.md");
+  fs.remove("/out/ftw/notes");
+  return {Task::kRepair, kRepair, "/out/ftw"};
 }
 
 // With no checksums, as the engine leaves it, only its size gives the shard away.
 Scenario repair_shifted_shard(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
-  fs.remove("/work/ftw/freetoken_checksums.json");
-  edit(fs, "/work/ftw/freetoken-00001.ftw",
-       [](std::string& bytes) { bytes.insert(9000, "again"); });
-  return {
-      .task = Task::kRepair, .command = kRepair, .output = "/work/ftw", .needs_each_sync = true};
+  fs.remove("/out/ftw/freetoken_checksums.json");
+  edit(fs, "/out/ftw/freetoken-00001.ftw", [](std::string& bytes) { bytes.insert(9000, "again"); });
+  return {.task = Task::kRepair, .command = kRepair, .output = "/out/ftw", .needs_each_sync = true};
 }
 
 // The engine would take the full-sized shard for whole, and nothing else is amiss.
 Scenario repair_short_shard(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
-  edit(fs, "/work/ftw/freetoken-00001.ftw", [](std::string& bytes) { bytes.resize(30'000); });
-  return {
-      .task = Task::kRepair, .command = kRepair, .output = "/work/ftw", .needs_each_sync = true};
+  edit(fs, "/out/ftw/freetoken-00001.ftw", [](std::string& bytes) { bytes.resize(30'000); });
+  return {.task = Task::kRepair, .command = kRepair, .output = "/out/ftw", .needs_each_sync = true};
 }
 
 Scenario repair_lost_index(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
-  fs.remove("/work/ftw/freetoken_weight.json");
-  return {Task::kRepair, kRepair, "/work/ftw"};
+  fs.remove("/out/ftw/freetoken_weight.json");
+  return {Task::kRepair, kRepair, "/out/ftw"};
 }
 
 Scenario restore_table(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
-  fs.remove("/work/ftw/model-plefp8-00000.safetensors");
-  edit(fs, "/work/ftw/model-plefp8-00001.safetensors",
+  fs.remove("/out/ftw/model-plefp8-00000.safetensors");
+  edit(fs, "/out/ftw/model-plefp8-00001.safetensors",
        [](std::string& bytes) { bytes.resize(2000); });
-  fs.put("/work/ftw/model.safetensors.index.json", fs.get("/source/model.safetensors.index.json"));
-  return {Task::kRepair, "ft-pack-ple /source --into /work/ftw --ple link", "/work/ftw"};
+  fs.put("/out/ftw/model.safetensors.index.json", fs.get("/source/model.safetensors.index.json"));
+  return {Task::kRepair, "ft-pack-ple /source --into /out/ftw --ple link", "/out/ftw"};
+}
+
+// The log vouches for blocks of a file that the user has since cleared away.
+Scenario repair_after_losing_a_part(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  fs.remove("/out/ftw/freetoken-00001.ftw");
+  int writes = 0;
+  WatchedFileSystem dying(fs, [&](const Call& call) {
+    if (call.text() == "write /out/ftw/freetoken-00001.ftw.part" && ++writes == 3)
+      throw IoError(EIO, "write", call.path);
+  });
+  run_command(dying, kRepair);
+  if (fs.get("/out/ftw/freetoken_repair.log").empty()) throw std::runtime_error("there is no log");
+  fs.remove("/out/ftw/freetoken-00001.ftw.part");
+  return {Task::kRepair, kRepair, "/out/ftw"};
+}
+
+// Over before the first commit, so that no sync of the log stands in for one of the repair's own.
+template <Scenario (*kPrepare)(MemoryFileSystem&)>
+Scenario brief(MemoryFileSystem& fs) {
+  Scenario scenario = kPrepare(fs);
+  scenario.commits = Commits::kNever;
+  return scenario;
 }
 
 struct Entry {
@@ -122,9 +140,10 @@ constexpr Entry kScenarios[] = {
     {"pack", pack_anew},
     {"pack over another table", pack_over_another},
     {"repair flipped, broken and lost files", repair_damage},
-    {"repair a shifted shard", repair_shifted_shard},
-    {"repair a short shard", repair_short_shard},
-    {"repair a lost index", repair_lost_index},
+    {"repair a shifted shard", brief<repair_shifted_shard>},
+    {"repair a short shard", brief<repair_short_shard>},
+    {"repair a lost index", brief<repair_lost_index>},
+    {"repair after a part file was removed", repair_after_losing_a_part},
     {"restore the table, linking", restore_table},
 };
 

@@ -4,13 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "durability/commands.h"
 #include "support/memory_file_system.h"
 
 namespace checkpoint::test {
 
 // Scenarios read only the first, and write only under the second.
 inline constexpr std::string_view kSourceFolder = "/source";
-inline constexpr std::string_view kWorkFolder = "/work";
+inline constexpr std::string_view kWorkFolder = "/out";
 
 enum class Task { kConvert, kPack, kRepair };
 
@@ -22,6 +23,7 @@ struct Scenario {
   bool can_clone = false;
   // Elsewhere some syncs serve only a rerun, or guard against what other damage hides.
   bool needs_each_sync = false;
+  Commits commits = Commits::kAfterEachBlock;
 };
 
 // Whether CHECKPOINT_EXHAUSTIVE is set. If not, the sweeps take a sample, to stay quick.

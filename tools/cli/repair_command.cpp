@@ -30,6 +30,10 @@ void say_plan(Console& console, const RepairPlan& plan) {
     console.say_field("",
                       fmt::format("and {} more; --json lists all", plan.steps.size() - kMostSteps));
   }
+  if (plan.resumed_bytes > 0) {
+    console.say_field("resuming",
+                      byte_size(plan.resumed_bytes) + " is right by an earlier run's log");
+  }
   if (!changes_anything(plan)) return;
   console.say_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
                                          byte_size(plan.free_bytes)));
@@ -48,7 +52,8 @@ JsonOut to_json(const RepairPlan& plan) {
           {"steps", steps},
           {"write_bytes", plan.write_bytes},
           {"needed_bytes", plan.needed_bytes},
-          {"free_bytes", plan.free_bytes}};
+          {"free_bytes", plan.free_bytes},
+          {"resumed_bytes", plan.resumed_bytes}};
 }
 
 std::string outcome(const RepairOptions& options, const RepairPlan& plan) {

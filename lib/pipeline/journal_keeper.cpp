@@ -1,0 +1,56 @@
+#include "pipeline/journal_keeper.h"
+
+#include <set>
+
+#include "io/files.h"
+
+namespace checkpoint {
+
+JournalKeeper::JournalKeeper(FileSystem& fs, Path path, const JournalHeader& header,
+                             std::vector<Path> files, const std::vector<DoneBlock>& done,
+                             std::chrono::milliseconds interval)
+    : fs_(fs),
+      path_(std::move(path)),
+      files_(std::move(files)),
+      opening_(journal_line(header) + journal_lines(done)),
+      interval_(interval) {}
+
+void JournalKeeper::publish() {
+  publish_file(fs_, path_, opening_);
+  bytes_ = opening_.size();
+}
+
+void JournalKeeper::add(DoneBlock block) {
+  const std::scoped_lock lock(pending_mutex_);
+  pending_.push_back(std::move(block));
+}
+
+void JournalKeeper::commit_if_due() {
+  const std::unique_lock turn(commit_mutex_, std::try_to_lock);
+  if (turn && Clock::now() - last_commit_ >= interval_) commit();
+}
+
+void JournalKeeper::commit() {
+  std::vector<DoneBlock> blocks;
+  {
+    const std::scoped_lock lock(pending_mutex_);
+    blocks.swap(pending_);
+  }
+  // After a failed sync the kernel forgets what it could not write, and the next sync succeeds.
+  if (blocks.empty() || sync_failed_) return;
+  sync_failed_ = true;
+  if (bytes_ == 0) publish();
+  std::set<std::size_t> synced;
+  for (const DoneBlock& block : blocks) {
+    if (synced.insert(block.file).second) OpenFile(fs_, files_[block.file], Access::kRead)->sync();
+  }
+  const std::string lines = journal_lines(blocks);
+  OpenFile journal(fs_, path_, Access::kUpdate);
+  journal.write(bytes_, bytes_of(lines));
+  journal->sync();
+  bytes_ += lines.size();
+  sync_failed_ = false;
+  last_commit_ = Clock::now();
+}
+
+}  // namespace checkpoint
