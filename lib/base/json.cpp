@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <map>
 #include "base/findings.h"
 #include "base/json_tree.h"
 #include "base/limits.h"
@@ -148,14 +149,20 @@ bool Json::equals(const Json& other) const {
   if (!*this || !other) return !*this && !other;
   if (node_->kind != other.node_->kind) return false;
   if (is_array()) return std::ranges::equal(elements(), other.elements(), &Json::equals);
-  if (is_object()) {
-    const auto agrees = [&](const Json& member) {
-      return (*this)[member.key()].equals(other[member.key()]);
-    };
-    return std::ranges::all_of(members(), agrees) && std::ranges::all_of(other.members(), agrees);
-  }
+  if (is_object()) return keys_differing_from(other).empty();
   const bool both_nan = std::isnan(node_->number) && std::isnan(other.node_->number);
   return node_->text == other.node_->text && (node_->number == other.node_->number || both_nan);
+}
+
+std::vector<std::string> Json::keys_differing_from(const Json& other) const {
+  std::map<std::string, std::pair<Json, Json>> pairs;
+  for (const Json& member : members()) pairs[std::string(member.key())].first = member;
+  for (const Json& member : other.members()) pairs[std::string(member.key())].second = member;
+  std::vector<std::string> keys;
+  for (const auto& [key, pair] : pairs) {
+    if (!pair.first.equals(pair.second)) keys.push_back(key);
+  }
+  return keys;
 }
 
 const std::string& Json::file() const {

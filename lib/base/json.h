@@ -55,6 +55,8 @@ class Json {
 
   // Equal values, however they are spelled and whatever the order of their keys.
   [[nodiscard]] bool equals(const Json& other) const;
+  // Of two objects, in sorted order.
+  [[nodiscard]] std::vector<std::string> keys_differing_from(const Json& other) const;
 
   // Throws json.value: "<file>: <key> is <value>, but must be <expected>".
   [[noreturn]] void reject(std::string_view expected) const;

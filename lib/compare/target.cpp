@@ -26,15 +26,36 @@ std::vector<FtwTensor> readable_entries(const FtwIndex& index, std::uint64_t ban
   return split_flat_banks(entries, bank_layers);
 }
 
-// Without an index, the largest shard shows the limit closely enough to give the same cuts again.
-std::uint64_t shard_limit_of(const Directory& directory) {
-  std::uint64_t limit = directory.index ? directory.index->shard_limit : 0;
-  if (!directory.index && directory.listing.has_file(shard_file_name(1))) {
-    for (const ListedFile& file : directory.listing.files) {
-      if (file.name.ends_with(".ftw")) limit = std::max(limit, file.info.size);
-    }
+// Of several shards, the largest shows the limit closely enough to give the same cuts again.
+std::uint64_t infer_shard_limit(const Listing& listing, const std::optional<Checksums>& stored) {
+  std::vector<std::pair<std::string_view, std::uint64_t>> shards;
+  if (stored) {
+    for (const FileChecksums& file : stored->files)
+      shards.emplace_back(file.layout.name, file.layout.size());
+  } else {
+    for (const ListedFile& file : listing.files) shards.emplace_back(file.name, file.info.size);
   }
+  std::uint64_t largest = 0;
+  bool several = false;
+  for (const auto& [name, size] : shards) {
+    if (!name.ends_with(".ftw") || !is_converter_file_name(name)) continue;
+    largest = std::max(largest, size);
+    several |= name != shard_file_name(0);
+  }
+  return several ? largest : 0;
+}
+
+std::uint64_t shard_limit_of(const Directory& directory, const std::optional<Checksums>& stored) {
+  const std::uint64_t limit =
+      directory.index ? directory.index->shard_limit : infer_shard_limit(directory.listing, stored);
   return limit < kFtwAlignment ? ConvertOptions().shard_bytes : round_down(limit, kFtwAlignment);
+}
+
+void restore_types(const Checksums& stored, FtwIndex& index) {
+  for (FtwTensor& tensor : index.tensors) {
+    const auto written = stored.tensor_types.find(tensor.name);
+    if (written != stored.tensor_types.end()) tensor.dtype = written->second;
+  }
 }
 
 void drop_unused_shards(Target& target) {
@@ -95,8 +116,9 @@ Target start_target(const Directory& directory, const Download& download,
 }
 
 void target_shards(FileSystem& fs, const Directory& directory, const Download& download,
-                   bool upgrade, Target& target) {
+                   const std::optional<Checksums>& stored, bool upgrade, Target& target) {
   FtwIndex& index = target.index;
+  if (stored) restore_types(*stored, index);
   std::map<std::string, FtwTensor> wanted;
   for (const BoundTensor& bound : download.binding.tensors)
     wanted[bound.tensor.name] = entry_for(bound);
@@ -117,7 +139,7 @@ void target_shards(FileSystem& fs, const Directory& directory, const Download& d
   drop_unused_shards(target);
   const std::size_t old_shards = index.shards.size();
 
-  FtwIndex addition{.shard_limit = shard_limit_of(directory)};
+  FtwIndex addition{.shard_limit = shard_limit_of(directory, stored)};
   for (const BoundTensor& bound : download.binding.tensors) {
     if (!wanted.contains(bound.tensor.name)) continue;
     addition.append(entry_for(bound));

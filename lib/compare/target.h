@@ -38,7 +38,7 @@ Target start_target(const Directory& directory, const Download& download,
 // Entries that the engine could not read get new places, in new shards. `upgrade` extends that to
 // flat banks whose layers are not aligned, which it can read but no index of ours can name.
 void target_shards(FileSystem& fs, const Directory& directory, const Download& download,
-                   bool upgrade, Target& target);
+                   const std::optional<Checksums>& stored, bool upgrade, Target& target);
 
 // Table files that are sound stay, whoever wrote them. `download` may lack what they hold.
 // Throws repair.source_lacks if it also lacks what they do not.

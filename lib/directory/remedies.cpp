@@ -2,12 +2,28 @@
 
 #include <set>
 
+#include <algorithm>
 #include "base/text.h"
+#include "catalog/scan.h"
 #include "catalog/weight_map.h"
 #include "hub/record.h"
 #include "schema/config.h"
 
 namespace checkpoint {
+
+namespace {
+
+// People free the space by deleting only the weights.
+bool is_usable_download(FileSystem& fs, const Path& folder) {
+  if (!fs.info(folder / kConfigName, Links::kFollow).is_file() ||
+      fs.info(folder / kIndexName, Links::kFollow).exists())
+    return false;
+  return std::ranges::any_of(list_tree(fs, folder).files, [](const ListedFile& file) {
+    return is_safetensors_name(file.name) && file.info.is_file();
+  });
+}
+
+}  // namespace
 
 Remedies::Remedies(FileSystem& fs, Path folder, Provenance provenance, const std::string& source)
     : folder_(std::move(folder)), provenance_(std::move(provenance)), source_(source) {
@@ -16,10 +32,7 @@ Remedies::Remedies(FileSystem& fs, Path folder, Provenance provenance, const std
     // A path from another machine may be closed to us, which is as good as gone.
     Report ignored;
     attempt(ignored, [&] {
-      if (fs.info(recorded / kConfigName, Links::kFollow).is_file() &&
-          !fs.info(recorded / kIndexName, Links::kFollow).exists()) {
-        source_ = recorded;
-      }
+      if (is_usable_download(fs, recorded)) source_ = recorded;
     });
   }
   if (provenance_.repository.empty()) {
@@ -74,6 +87,10 @@ std::string Remedies::revert(const std::vector<std::string>& files) const {
     moves += shell_command({"mv", "--backup=numbered", path, path + ".edited"}) + " && ";
   }
   return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {}, moves);
+}
+
+std::string Remedies::compare() const {
+  return with_source({"ft-verify", folder_, "--no-smoke", "--source"}, {}, {});
 }
 
 FixMaker Remedies::always_repair() const {

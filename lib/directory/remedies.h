@@ -22,6 +22,8 @@ class Remedies {
   [[nodiscard]] std::string restore_table(const std::vector<std::string>& files) const;
   // Puts a file aside, so that a repair brings back the original.
   [[nodiscard]] std::string revert(const std::vector<std::string>& files) const;
+  // Holds every tensor against the download.
+  [[nodiscard]] std::string compare() const;
   [[nodiscard]] FixMaker always_repair() const;
 
  private:

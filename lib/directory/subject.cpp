@@ -50,12 +50,17 @@ void require_outside(FileSystem& fs, const std::string& output, const Path& inpu
         .fix = "name a file elsewhere"});
 }
 
-Subject find_subject(FileSystem& fs, const std::string& typed) {
+Path locate_input(FileSystem& fs, const std::string& typed) {
   Path path = locate(fs, typed);
-  if (fs.info(path, Links::kFollow).is_directory()) return classify(fs, path);
+  if (fs.info(path, Links::kFollow).is_directory()) return path;
   // In the Hub's cache a file is a link to a blob, whose name and folder tell nothing.
   path = fs.resolve(Path(typed).has_parent_path() ? Path(typed).parent_path() : ".") /
          Path(typed).filename();
+  return is_bundle(fs, path) ? path : classify(fs, path).path;
+}
+
+Subject find_subject(FileSystem& fs, const std::string& typed) {
+  const Path path = locate_input(fs, typed);
   if (!is_bundle(fs, path)) return classify(fs, path);
   Bundle bundle = read_bundle(fs, path);
   Subject subject = classify(*bundle.fs, bundle.subject);

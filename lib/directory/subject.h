@@ -19,7 +19,10 @@ struct Subject {
   std::shared_ptr<FileSystem> bundle;  // that same one, if the user gave a bundle
 };
 
-// An index or a config stands for its folder, and a bundle for what it was made of.
+// The folder or file that is read. An index or a config stands for its folder.
+Path locate_input(FileSystem& fs, const std::string& typed);
+
+// Likewise, and a bundle stands for what it was made of.
 Subject find_subject(FileSystem& fs, const std::string& typed);
 // Throws usage.invalid if writing `output` would change `input`, which is resolved.
 void require_outside(FileSystem& fs, const std::string& output, const Path& input);

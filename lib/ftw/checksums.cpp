@@ -32,7 +32,9 @@ FileChecksums& Checksums::add_blank(FileLayout layout) {
 void Checksums::add_index(std::string_view index_text) {
   FileLayout layout{std::string(kIndexName), FileRole::kIndex};
   layout.append(RegionKind::kContent, "", index_text.size());
-  provenance = parse_index(Json::parse(index_text, layout.name)).provenance;
+  const FtwIndex index = parse_index(Json::parse(index_text, layout.name));
+  provenance = index.provenance;
+  for (const FtwTensor& tensor : index.tensors) tensor_types.emplace(tensor.name, tensor.dtype);
   files.push_back({std::move(layout), digest_text(index_text, block_bytes)});
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "base/digest.h"
 #include "ftw/layout.h"
 
@@ -25,6 +26,8 @@ struct Checksums {
   std::vector<FileChecksums> files;
   // The download's path, repository and revision again, so that a lost index can be mended.
   Provenance provenance;
+  // As the index first gave them. Another type of the same width would pass every digest.
+  std::map<std::string, DType> tensor_types;
 
   [[nodiscard]] const FileChecksums* find(std::string_view name) const;
   // Adds an entry whose digests are all zero, to be filled in.

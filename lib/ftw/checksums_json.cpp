@@ -60,6 +60,8 @@ std::string seal_of(const Checksums& checksums) {
                            joined(digests[i], ""), region.name);
     }
   }
+  for (const auto& [name, type] : checksums.tensor_types)
+    lines += fmt::format("{} {}\n", torch_name(type), name);
   return hex_digest_of(lines);
 }
 
@@ -105,6 +107,8 @@ std::string serialize_checksums(const Checksums& checksums) {
                      {"role", spell(kRoles, file.layout.role)},
                      {"regions", std::move(regions)}});
   }
+  std::map<std::string, std::string> types;
+  for (const auto& [name, type] : checksums.tensor_types) types.emplace(name, torch_name(type));
   return to_text({{"format", kChecksumsFormat},
                   {"version", kChecksumsVersion},
                   {"block_bytes", checksums.block_bytes},
@@ -112,7 +116,8 @@ std::string serialize_checksums(const Checksums& checksums) {
                   {"source_model_path", text_or_null(checksums.provenance.source_path)},
                   {"source_repository", text_or_null(checksums.provenance.repository)},
                   {"source_revision", text_or_null(checksums.provenance.revision)},
-                  {"files", std::move(files)}});
+                  {"files", std::move(files)},
+                  {"tensor_types", JsonOut::object_t(types.begin(), types.end())}});
 }
 
 Checksums parse_checksums(const Json& json) {
@@ -135,6 +140,8 @@ Checksums parse_checksums(const Json& json) {
   checksums.provenance = {json["source_model_path"].text_or(""),
                           json["source_repository"].text_or(""),
                           json["source_revision"].text_or("")};
+  for (const Json& type : json["tensor_types"].members())
+    checksums.tensor_types.emplace(type.key(), parse_torch_type(type));
   if (json["seal"].text() != seal_of(checksums)) {
     fail(code::kChecksumsDamaged,
          {.message = fmt::format("{} does not match its own seal", json.file())});

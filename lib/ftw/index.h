@@ -73,4 +73,7 @@ struct ShardRange {
 std::vector<ShardRange> shard_ranges(const FtwIndex& index, std::uint64_t offset,
                                      std::uint64_t bytes);
 
+// Throws json.value.
+DType parse_torch_type(const Json& json);
+
 }  // namespace checkpoint

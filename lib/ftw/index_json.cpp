@@ -18,14 +18,13 @@ FtwTensor parse_tensor(const Json& entry) {
   if (!is_bank && kind != kind_name(TensorKind::kWeight)) {
     entry["kind"].reject("weight or experts_bank");
   }
-  const std::optional<DType> dtype = dtype_from_torch(entry["dtype"].text());
-  if (!dtype) entry["dtype"].reject("a PyTorch type, such as bfloat16");
+  const DType dtype = parse_torch_type(entry["dtype"]);
   if (!entry["shape"]) entry["shape"].reject("a list");
   Shape shape;
   for (const Json& extent : entry["shape"].elements()) shape.push_back(extent.whole());
   return {entry["name"].text(),
           is_bank ? TensorKind::kBank : TensorKind::kWeight,
-          *dtype,
+          dtype,
           std::move(shape),
           entry["global_off"].whole(),
           entry["nbytes"].whole()};
@@ -121,6 +120,12 @@ std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
       {"table_sources", provenance.table_sources},
   });
   return to_text(json);
+}
+
+DType parse_torch_type(const Json& json) {
+  const std::optional<DType> type = dtype_from_torch(json.text());
+  if (!type) json.reject("a PyTorch type, such as bfloat16");
+  return *type;
 }
 
 }  // namespace checkpoint

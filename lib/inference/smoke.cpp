@@ -119,14 +119,14 @@ SmokeResult infer(FileSystem& fs, const Path& folder, const SmokeOptions& option
 bool has_forward_pass(std::string_view family) { return is_known_family(family); }
 
 std::optional<SmokeResult> run_smoke(FileSystem& fs, const Path& folder,
-                                     const SmokeOptions& options, const Controls& controls,
-                                     Report& report) {
+                                     const SmokeOptions& options, const std::string& compare_fix,
+                                     const Controls& controls, Report& report) {
   std::optional<SmokeResult> result;
   std::string obstacle;
   const bool is_clean = attempt(report, [&] {
     try {
       result = infer(fs, folder, options, controls);
-      judge_inference(*result, options.expect, report);
+      judge_inference(*result, options.expect, compare_fix, report);
     } catch (const Failure& failure) {
       if (!is_beyond_us(failure)) throw;
       obstacle = failure.what();

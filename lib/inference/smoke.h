@@ -16,7 +16,7 @@ bool has_forward_pass(std::string_view family);
 // Adds the check and its findings, and never throws. The directory's structure must have passed
 // its checks. There is a result whenever the model ran to the end, even with a wrong answer.
 std::optional<SmokeResult> run_smoke(FileSystem& fs, const Path& folder,
-                                     const SmokeOptions& options, const Controls& controls,
-                                     Report& report);
+                                     const SmokeOptions& options, const std::string& compare_fix,
+                                     const Controls& controls, Report& report);
 
 }  // namespace checkpoint

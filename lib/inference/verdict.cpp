@@ -10,9 +10,6 @@
 namespace checkpoint::inference {
 namespace {
 
-constexpr const char* kCompareFix =
-    "compare the directory with its download: ft-verify DIR --source SRC";
-
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   const std::size_t first = text.find_first_not_of(kSpace);
@@ -35,7 +32,8 @@ bool begins_with_words(std::string_view continuation, std::string_view expected)
          !is_in_word(expected.back()) || !is_in_word(continuation[expected.size()]);
 }
 
-void judge_inference(const SmokeResult& result, std::string_view expected, Report& report) {
+void judge_inference(const SmokeResult& result, std::string_view expected,
+                     const std::string& compare_fix, Report& report) {
   const std::string continuation = result.continuation.value_or("");
   if (!begins_with_words(continuation, expected)) {
     add(report, code::kSmokeUnexpected,
@@ -43,7 +41,7 @@ void judge_inference(const SmokeResult& result, std::string_view expected, Repor
              fmt::format(R"(the model continues with "{}", not with "{}")", continuation, expected),
          .fix = trimmed(expected).starts_with(trimmed(continuation))
                     ? "raise --max-tokens: the answer may only have been cut short"
-                    : kCompareFix});
+                    : compare_fix});
   }
   // Halfway between certainty and guessing, counted in bits.
   const double most = std::sqrt(static_cast<double>(result.vocabulary));
@@ -56,7 +54,7 @@ void judge_inference(const SmokeResult& result, std::string_view expected, Repor
                                  most, with_commas(result.vocabulary)),
                      "The weights are untrained or mixed up, or the config or the tokenizer is "
                      "another model's."},
-         .fix = kCompareFix});
+         .fix = compare_fix});
   }
 }
 

@@ -12,6 +12,7 @@ namespace checkpoint::inference {
 bool begins_with_words(std::string_view continuation, std::string_view expected);
 
 // Adds smoke.unexpected and smoke.perplexity where they apply.
-void judge_inference(const SmokeResult& result, std::string_view expected, Report& report);
+void judge_inference(const SmokeResult& result, std::string_view expected,
+                     const std::string& compare_fix, Report& report);
 
 }  // namespace checkpoint::inference

@@ -28,15 +28,10 @@ std::set<std::string> outline_of(const Schema& schema) {
 }
 
 std::vector<std::string> differing_keys(const Json& ours, const Json& theirs) {
-  std::set<std::string> keys;
-  for (const Json& side : {ours, theirs}) {
-    for (const Json& member : side.members()) {
-      if (!ours[member.key()].equals(theirs[member.key()])) keys.emplace(member.key());
-    }
-  }
-  keys.erase("_name_or_path");
-  keys.erase("transformers_version");
-  return {keys.begin(), keys.end()};
+  std::vector<std::string> keys = ours.keys_differing_from(theirs);
+  std::erase(keys, "_name_or_path");
+  std::erase(keys, "transformers_version");
+  return keys;
 }
 
 const Digest* recorded_digest(const Checksums& stored, const FileLayout& layout, const Block& block,
@@ -153,7 +148,13 @@ void Identity::check_sample(FileSystem& fs) {
   judge(alike, unlike, "sampled weights");
 }
 
-void Identity::check_digests(const Survey& survey) {
+bool Identity::is_shared_with_download(const Existing& file) const {
+  return std::ranges::any_of(download_.catalog.files(), [&](const CatalogFile& source) {
+    return source.info.is_same_as(file.info);
+  });
+}
+
+void Identity::check_digests(const Target& target, const Survey& survey) {
   if (!stored_) return;
   std::set<std::string> unlike;
   std::set<std::string> beyond_help;
@@ -166,7 +167,9 @@ void Identity::check_digests(const Survey& survey) {
                                      : nullptr;
         if (recorded == nullptr) return;
         if (*recorded != digest) {
-          (verdict == Verdict::kUnknown ? beyond_help : unlike).insert(region.name);
+          const bool has_no_other_copy =
+              verdict == Verdict::kUnknown || is_shared_with_download(target.existing[block.file]);
+          (has_no_other_copy ? beyond_help : unlike).insert(region.name);
         } else if (verdict != Verdict::kUnknown) {
           proven_.insert(layout.role);
           confirmed_ = true;
@@ -185,7 +188,7 @@ void Identity::check_digests(const Survey& survey) {
       files.insert(download_.catalog.file_of(*tensor).name);
   }
   fail(code::kRepairSourceLacks,
-       {.message = fmt::format("{} of the table under {} is damaged, and {} lacks it",
+       {.message = fmt::format("{} of the table under {} is damaged, and {} has no other copy",
                                counted(beyond_help.size(), "tensor"), directory_.folder().string(),
                                download_.folder().string()),
         .details = {abridged({beyond_help.begin(), beyond_help.end()}, 3)},

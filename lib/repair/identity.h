@@ -18,7 +18,7 @@ class Identity {
   // Reads the beginnings of a few weights, for a repair that otherwise leaves them alone.
   void check_sample(FileSystem& fs);
   // Also throws repair.source_lacks, for damage that the download cannot mend.
-  void check_digests(const Survey& survey);
+  void check_digests(const Target& target, const Survey& survey);
   void check_survivors(const Target& target, const Survey& survey);
 
   // Whether anything spoke for the download.
@@ -29,6 +29,7 @@ class Identity {
  private:
   [[noreturn]] void refuse(std::vector<std::string> evidence) const;
   void judge(std::size_t alike, const std::vector<std::string>& unlike, std::string_view what);
+  [[nodiscard]] bool is_shared_with_download(const Existing& file) const;
   [[nodiscard]] bool config_is_as_converted(FileSystem& fs) const;
 
   const Directory& directory_;

@@ -59,6 +59,7 @@ std::optional<std::string> Records::new_checksums(
       *earlier = file;
     }
   }
+  if (stored_ && !shards_examined) checksums.tensor_types = stored_->tensor_types;
   checksums.add_index(index_text.value_or(index_text_));
   std::string text = serialize_checksums(checksums);
   if (stored_ && text == serialize_checksums(*stored_)) return std::nullopt;

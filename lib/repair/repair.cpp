@@ -63,7 +63,7 @@ class Repairer {
     run_survey(fs_, target, survey, controls_, tuning_, [&](const BlockSurvey& compared) {
       if (!options_.dry_run) log.note_compared(compared);
     });
-    identity.check_digests(survey);
+    identity.check_digests(target, survey);
     identity.check_survivors(target, survey);
     settle_dispute(identity.disputed());
     if (!report_.ok()) return;
@@ -91,7 +91,7 @@ class Repairer {
 
     Mender mender(fs_, folder_, target, steps, survey);
     mender.write(log, controls_, tuning_);
-    if (const auto refusal = objection_of([&] { identity.check_digests(survey); })) {
+    if (const auto refusal = objection_of([&] { identity.check_digests(target, survey); })) {
       mender.discard();
       throw Failure(*refusal);
     }
@@ -189,7 +189,7 @@ class Repairer {
     target_tables(fs_, *directory_, *download_, stored_, target);
     if (!options_.table_only) {
       target_copies(fs_, *directory_, *download_, rules.restore_config, target);
-      target_shards(fs_, *directory_, *download_, true, target);
+      target_shards(fs_, *directory_, *download_, stored_, true, target);
     }
     std::erase_if(target.obsolete, [&](const std::string& name) {
       return !is_converter_file_name(name) || !fs_.info(folder_ / name, Links::kKeep).exists();

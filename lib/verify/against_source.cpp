@@ -83,7 +83,7 @@ void check_against_source(FileSystem& fs, const Directory& directory, const Path
       report.findings.emplace_back(std::move(finding)).check.clear();
     if (!of_source.findings.empty()) return;
     Target target = start_target(directory, *download, kDefaultBlockBytes);
-    target_shards(fs, directory, *download, false, target);
+    target_shards(fs, directory, *download, std::nullopt, false, target);
     target_tables(fs, directory, *download, std::nullopt, target);
     Survey survey = start_survey(target);
     run_survey(fs, target, survey, controls, {});

@@ -22,6 +22,8 @@ class ContentCheck {
 
   void run(const Controls& controls) {
     choose_shards();
+    check_types();
+    report_changed_entries();
     choose_table_files();
     choose_copies();
     check_index_text();
@@ -72,9 +74,9 @@ class ContentCheck {
       if (region.kind != RegionKind::kTensor) continue;
       const std::vector<Segment> there = segments_of(written, region.offset, 1);
       if (there.empty() || written.regions[there.front().region] == region) continue;
-      misplaced_.push_back(fmt::format("{}: the index points at {} in {}", region.name,
-                                       describe(written.regions[there.front().region]),
-                                       claimed.name));
+      changed_entries_.push_back(fmt::format("{}: the index points at {} in {}", region.name,
+                                             describe(written.regions[there.front().region]),
+                                             claimed.name));
     }
   }
 
@@ -92,11 +94,24 @@ class ContentCheck {
         check_places(claimed[i], stored->layout);
       }
     }
-    if (misplaced_.empty()) return;
+  }
+
+  void check_types() {
+    for (const FtwTensor& tensor : index_.tensors) {
+      const auto written = checksums_.tensor_types.find(tensor.name);
+      if (written == checksums_.tensor_types.end() || written->second == tensor.dtype) continue;
+      changed_entries_.push_back(fmt::format("{}: the index says {}, but it was written as {}",
+                                             tensor.name, torch_name(tensor.dtype),
+                                             torch_name(written->second)));
+    }
+  }
+
+  void report_changed_entries() {
+    if (changed_entries_.empty()) return;
     add(report_, code::kFtwBadIndex,
         {.message = fmt::format("{} under {} no longer agrees with what was written", kIndexName,
                                 directory_.folder().string()),
-         .details = misplaced_,
+         .details = changed_entries_,
          .files = {std::string(kIndexName)},
          .fix = directory_.remedies.repair()});
   }
@@ -171,7 +186,7 @@ class ContentCheck {
   Report& report_;
   std::vector<CheckedFile> chosen_;
   std::vector<std::string> unchecked_;
-  std::vector<std::string> misplaced_;
+  std::vector<std::string> changed_entries_;
   std::set<std::string> edited_;
 };
 

@@ -83,7 +83,8 @@ class Verifier {
     if (!report_.ok()) return skip_check(report_, "smoke", why_no_smoke());
     if (!directory->schema)
       return skip_check(report_, "smoke", "not checked: the model's family is unknown");
-    result_.smoke = run_smoke(fs_, subject_.path, options_.smoke, controls_, report_);
+    result_.smoke = run_smoke(fs_, subject_.path, options_.smoke, directory->remedies.compare(),
+                              controls_, report_);
   }
 
   [[nodiscard]] std::string why_no_smoke() const {
@@ -160,6 +161,10 @@ VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls
     result.kind = name_of(subject.kind);
     Verifier(subject, options, controls, result).run();
   });
+  // Its fix renames the folder, which those of the others name.
+  std::stable_partition(
+      result.report.findings.begin(), result.report.findings.end(),
+      [](const Finding& finding) { return finding.code != code::kPlePatternPath.name; });
   // An expectation that was never put to the test must not pass.
   const bool asks_of_smoke = !options.smoke.expect.empty() || !options.smoke.logits_path.empty() ||
                              options.smoke.device == Device::kCuda;

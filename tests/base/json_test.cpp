@@ -49,4 +49,15 @@ TEST_CASE("a value of the wrong kind is refused with its key") {
   CHECK(contains(finding_of(report, "json.value").message, "config.json: outer[0].size is"));
 }
 
+TEST_CASE("documents are compared by their values, however deep or wide") {
+  const auto parse = [](const std::string& text) { return Json::parse(text, "config.json"); };
+  CHECK(parse(R"({"a": 1, "b": null, "c": [1], "d": 0, "d": 2})")
+            .keys_differing_from(parse(R"({"d": 2.0, "c": [2], "a": 1, "e": 1})")) ==
+        std::vector<std::string>{"c", "e"});
+  // With a visit from each side at each level, this would never end.
+  std::string deep = "1";
+  for (int level = 0; level < 60; ++level) deep.insert(0, R"({"a":)").append("}");
+  CHECK(parse(deep).equals(parse(deep)));
+}
+
 }  // namespace checkpoint::test

@@ -222,4 +222,35 @@ TEST_CASE("a shard that matches nothing of the download is kept aside") {
   CHECK((read_bytes(directory / "freetoken-00000.ftw.unused") == shard));
 }
 
+TEST_CASE("with the index and a middle shard lost, the same shards come back") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  const Snapshot whole = snapshot_of(directory.folder);
+  REQUIRE(whole.contains("freetoken-00002.ftw"));
+  directory.remove({kIndex, kShard});
+  const bool has_checksums = GENERATE(true, false);
+  if (!has_checksums) directory.remove({"freetoken_checksums.json"});
+  CHECK(mend(directory).report.findings.empty());
+  CHECK(differences_from_engine("qwen2", directory.folder).empty());
+  for (const auto& [name, digest] : snapshot_of(directory.folder)) {
+    if (has_checksums && name.ends_with(".ftw")) CHECK(whole.at(name) == digest);
+  }
+}
+
+TEST_CASE("damage in a table file that is linked to the download calls for fetching that file") {
+  const TempDir work;
+  const Path source = copy_folder(fixture_source(kFlash), work / "download");
+  REQUIRE(convert({.source = source, .output = work / "ftw", .table_mode = TableMode::kLink})
+              .report.ok());
+  flip_bit(work / "ftw" / ple_file(4), 9000);
+  const RepairOptions options{.directory = work / "ftw", .source = source};
+  const Finding lack = finding_of(repair(options).report, "repair.source_lacks");
+  CHECK(lack.files == std::vector{ple_file(4)});
+  CHECK(contains(lack.fix, "hf download"));
+  fs::remove(source / ple_file(4));
+  fs::copy(fixture_source(kFlash) / ple_file(4), source);
+  CHECK(repair(options).report.ok());
+  CHECK(is_proven_whole(work / "ftw"));
+}
+
 }  // namespace checkpoint::test

@@ -5,6 +5,7 @@
 #include "checkpoint/convert.h"
 #include "support/edits.h"
 #include "support/reports.h"
+#include "support/tool.h"
 
 namespace checkpoint::test {
 namespace {
@@ -139,6 +140,14 @@ std::vector<Mishap> of_indexes() {
        exchange_names,
        "ftw.bad_index",
        {"points at tensor model.layers.0.input_layernorm.weight"},
+       true},
+      {"entries of another type",
+       "qwen2",
+       [](Dir dir) {
+         run_tool({"sed", "-i", "s/bfloat16/float16/g", dir / kFtwIndex});
+       },
+       "ftw.bad_index",
+       {"the index says float16, but it was written as bfloat16"},
        true},
       {"the wrong bank format",
        kFlash,

@@ -201,4 +201,34 @@ TEST_CASE("without the download, the fix for an edit moves nothing") {
   CHECK(snapshot_of(directory.folder) == before);
 }
 
+TEST_CASE("with a bracket in the path and a second fault, the fixes work in their order") {
+  const TempDir work;
+  const Converted directory("qwen4-nvfp4", work / "[new]");
+  directory.remove({ple_file(3)});
+  for (const Finding& finding : check(directory.folder).findings) run_shell(finding.fix);
+  CHECK(check(work / "(new)").findings.empty());
+}
+
+TEST_CASE("a fix does not name a download whose weights were deleted") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  const Path download = copy_folder(directory.source, work / "download");
+  patch_json(directory / kIndex,
+             fmt::format(R"({{"source_model_path": "{}"}})", download.string()));
+  directory.remove({"freetoken-00000.ftw"});
+  const auto fix = [&] { return finding_of(check(directory.folder), "file.missing").fix; };
+  CHECK(contains(fix(), download.native()));
+  REQUIRE(run_shell("rm " + download.string() + "/*.safetensors").exit_code == 0);
+  CHECK(contains(fix(), "${SRC"));
+}
+
+TEST_CASE("a report is not written over the bundle that it is of") {
+  const TempDir work;
+  REQUIRE(run_tool({"ft-inspect", fixture_ftw("llama"), "--bundle", work / "bundle"}).exit_code ==
+          0);
+  const std::string bundle = read_bytes(work / "bundle");
+  CHECK(run_tool({"ft-verify", work / "bundle", "--junit", work / "bundle"}).exit_code == 2);
+  CHECK((read_bytes(work / "bundle") == bundle));
+}
+
 }  // namespace checkpoint::test

@@ -43,8 +43,7 @@ Report check_junit_path(const VerifyOptions& options, const std::string& junit) 
     Path input;
     // What cannot be found is for the verification to report, in that file too.
     Report ignored;
-    if (!typed.empty())
-      attempt(ignored, [&] { input = find_subject(real_file_system(), typed).path; });
+    if (!typed.empty()) attempt(ignored, [&] { input = locate_input(real_file_system(), typed); });
     attempt(report, [&] { require_outside(real_file_system(), junit, input); });
   }
   return report;
