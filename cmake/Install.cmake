@@ -46,3 +46,14 @@ set_target_properties(${tools} PROPERTIES
 install(RUNTIME_DEPENDENCY_SET shared_libraries
         DESTINATION lib/checkpoint COMPONENT bundled EXCLUDE_FROM_ALL
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|dl|m|pthread|rt)\\.so")
+
+# For both packages: the notices of what is compiled in or carried, as Debian words them.
+foreach(package libcli11-dev libfmt-dev libpcre2-dev libsimdjson-dev libssl-dev libstdc++6
+                libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev)
+  get_filename_component(notice /usr/share/doc/${package}/copyright REALPATH)
+  install(FILES "${notice}" RENAME ${package} DESTINATION "${CMAKE_INSTALL_DOCDIR}/licences"
+          COMPONENT notices EXCLUDE_FROM_ALL)
+endforeach()
+# Those notices cite these texts, which only a Debian system is sure to have.
+install(DIRECTORY /usr/share/common-licenses DESTINATION "${CMAKE_INSTALL_DOCDIR}/licences"
+        COMPONENT bundled EXCLUDE_FROM_ALL)

@@ -49,7 +49,9 @@ harass() {
     wait $! 2>/dev/null || status=$?
     taken=$(($(milliseconds) - sent))
     [ $status != 0 ] || break
-    if [ "$signal" != KILL ]; then
+    if [ "$signal" = KILL ]; then
+      [ $status = 137 ] || fail "exit $status after SIGKILL"
+    else
       [ $status = 130 ] || fail "exit $status after SIG$signal"
       said "fix: "
       slowest=$((taken > slowest ? taken : slowest))
