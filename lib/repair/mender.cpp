@@ -76,6 +76,7 @@ void Mender::write(RepairLog& log, const Controls& controls, const Tuning& tunin
   for (std::size_t file = 0; file < steps_.size(); ++file) {
     if (is_new(file)) prepare(file);
   }
+  fs_.sync_directory(folder_);  // the log is about to vouch for what these names hold
   std::vector<BlockSurvey*> blocks;
   Job job{.start = {"mending"}, .threads = tuning.threads};
   for (BlockSurvey& each : survey_.blocks) {

@@ -1,6 +1,7 @@
 // Carries out a repair's steps on the data files. Until `install`, every name in the directory
 // still means what it did, or has only gained right bytes.
 #pragma once
+
 #include "repair/repair_log.h"
 
 namespace checkpoint {

@@ -1,4 +1,3 @@
-
 #include "fixtures/generator.h"
 #include "repair/repair.h"
 #include "support/catch.h"
