@@ -10,6 +10,8 @@
 
 namespace checkpoint {
 
+inline constexpr std::uint64_t kNvfp4Group = 16;  // values that share a scale
+
 inline float from_bf16(std::uint16_t bits) {
   return std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16);
 }

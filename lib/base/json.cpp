@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <map>
+
 #include "base/findings.h"
 #include "base/json_tree.h"
 #include "base/limits.h"

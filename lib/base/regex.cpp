@@ -1,12 +1,11 @@
 #include "base/regex.h"
 
 #include <fmt/core.h>
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
 
 #include <array>
 
 #include "base/findings.h"
+#include "base/pcre.h"
 #include "base/text.h"
 
 namespace checkpoint {
@@ -16,29 +15,22 @@ namespace {
 constexpr std::array<std::uint32_t, 5> kStepLimits = {32, 256, 2048, 16'384, 100'000};
 constexpr std::uint32_t kMostHeapKiB = 16 << 10;
 
-template <typename T>
-using Owned = std::unique_ptr<T, void (*)(T*)>;
-
-PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
-
 }  // namespace
 
 struct Regex::Compiled {
-  Owned<pcre2_code> code;
+  pcre::Owned<pcre2_code> code;
 };
 
 Regex::Regex(std::string pattern, std::string file)
     : pattern_(std::move(pattern)), file_(std::move(file)) {
   int error = 0;
   PCRE2_SIZE offset = 0;
-  Compiled compiled{
-      {pcre2_compile(units(pattern_), pattern_.size(), PCRE2_ANCHORED, &error, &offset, nullptr),
-       pcre2_code_free}};
+  Compiled compiled{{pcre2_compile(pcre::code_units(pattern_), pattern_.size(), PCRE2_ANCHORED,
+                                   &error, &offset, nullptr),
+                     pcre2_code_free}};
   if (!compiled.code) {
-    std::array<char, 200> cause{};
-    pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(cause.data()), cause.size());
     fail(code::kJsonValue, {.message = fmt::format("{}: the pattern {} is invalid: {}", file_,
-                                                   pattern_, cause.data()),
+                                                   pattern_, pcre::error_text(error)),
                             .files = {file_},
                             .fix = "correct the pattern, or restore the file from where it came"});
   }
@@ -51,9 +43,10 @@ bool Regex::matches_start(std::string_view text) const {
 }
 
 bool Regex::matches_start(std::string_view text, StepBudget& budget) const {
-  const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  const Owned<pcre2_match_context> limits(pcre2_match_context_create(nullptr),
-                                          pcre2_match_context_free);
+  const pcre::Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr),
+                                            pcre2_match_data_free);
+  const pcre::Owned<pcre2_match_context> limits(pcre2_match_context_create(nullptr),
+                                                pcre2_match_context_free);
   if (!match || !limits) throw std::bad_alloc();
   pcre2_set_heap_limit(limits.get(), kMostHeapKiB);
   // PCRE2 does not tell how many steps a match took, so it gets rising limits, each paid in full.
@@ -61,7 +54,7 @@ bool Regex::matches_start(std::string_view text, StepBudget& budget) const {
     if (budget.left < steps) break;
     budget.left -= steps;
     pcre2_set_match_limit(limits.get(), steps);
-    const int result = pcre2_match(compiled_->code.get(), units(text), text.size(), 0, 0,
+    const int result = pcre2_match(compiled_->code.get(), pcre::code_units(text), text.size(), 0, 0,
                                    match.get(), limits.get());
     if (result >= PCRE2_ERROR_NOMATCH) return result >= 0;
   }

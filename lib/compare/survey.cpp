@@ -75,7 +75,7 @@ Bytes BlockMaker::make(BlockSurvey& survey, const Existing& existing) {
 
 void Survey::for_each_segment(
     const std::function<void(const Block&, const Segment&, Verdict, const Digest&)>& visit) const {
-  for (const auto& [block, verdicts] : blocks) {
+  for (const auto& [block, verdicts, is_due] : blocks) {
     const FileChecksums& file = checksums.files[block.file];
     const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
     for (std::size_t i = 0; i < verdicts.size(); ++i)

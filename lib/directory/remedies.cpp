@@ -1,8 +1,8 @@
 #include "directory/remedies.h"
 
+#include <algorithm>
 #include <set>
 
-#include <algorithm>
 #include "base/text.h"
 #include "catalog/scan.h"
 #include "catalog/weight_map.h"

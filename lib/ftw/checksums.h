@@ -2,10 +2,10 @@
 // its own digest: blocks can be checked in any order, and damage has a name.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "base/digest.h"
 #include "ftw/layout.h"
 

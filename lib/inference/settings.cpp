@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "schema/blocks.h"
 #include "schema/families/registry.h"
 
 namespace checkpoint::inference {
@@ -46,7 +47,7 @@ void read_qwen_windows(const Json& text, ModelSettings& model) {
 
 ExpertSettings read_experts(const Json& text, std::size_t usual_per_token, bool renormalize) {
   const ExpertSettings experts{
-      .count = text["num_local_experts"].or_else(text["num_experts"]).dimension(),
+      .count = read_expert_count(text),
       .per_token = text["num_experts_per_tok"].dimension_or(usual_per_token),
       .width = text["moe_intermediate_size"].dimension(),
       .renormalize = renormalize};
@@ -153,7 +154,7 @@ Reader reader_for(std::string_view family) {
 
 }  // namespace
 
-bool is_known_family(std::string_view family) { return reader_for(family) != nullptr; }
+bool has_forward_pass(std::string_view family) { return reader_for(family) != nullptr; }
 
 void lack(const Json& config, const std::string& feature) {
   fail(code::kUnsupportedModel, {.message = "there is no forward pass for " + feature,

@@ -65,7 +65,7 @@ struct ModelSettings {
   std::optional<NgramSettings> ngrams;
 };
 
-bool is_known_family(std::string_view family);
+bool has_forward_pass(std::string_view family);
 // Throws unsupported.model for a family or a feature that the forward pass lacks.
 ModelSettings read_settings(const ModelConfig& config);
 [[noreturn]] void lack(const Json& config, const std::string& feature);

@@ -116,8 +116,6 @@ SmokeResult infer(FileSystem& fs, const Path& folder, const SmokeOptions& option
 
 }  // namespace
 
-bool has_forward_pass(std::string_view family) { return is_known_family(family); }
-
 std::optional<SmokeResult> run_smoke(FileSystem& fs, const Path& folder,
                                      const SmokeOptions& options, const std::string& compare_fix,
                                      const Controls& controls, Report& report) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
+#include <string>
 
 #include "checkpoint/controls.h"
 #include "checkpoint/report.h"
@@ -11,8 +11,7 @@
 
 namespace checkpoint {
 
-bool has_forward_pass(std::string_view family);
-
+// `compare_fix` is the command that holds the directory against its download.
 // Adds the check and its findings, and never throws. The directory's structure must have passed
 // its checks. There is a result whenever the model ran to the end, even with a wrong answer.
 std::optional<SmokeResult> run_smoke(FileSystem& fs, const Path& folder,

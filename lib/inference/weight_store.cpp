@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <bit>
-#include <cerrno>
 
 #include "base/floats.h"
 #include "base/limits.h"
@@ -71,29 +70,19 @@ WeightStore::WeightStore(FileSystem& fs, Path folder) : fs_(fs), folder_(std::mo
   for (const FtwTensor& tensor : index_.tensors) tensors_[tensor.name] = &tensor;
 }
 
-std::shared_ptr<File> WeightStore::open_shard(std::size_t shard) const {
+std::shared_ptr<OpenFile> WeightStore::open_shard(std::size_t shard) const {
   const std::scoped_lock lock(mutex_);
   if (const auto open = open_shards_.find(shard); open != open_shards_.end()) return open->second;
   if (open_shards_.size() == kMostOpenShards) open_shards_.clear();
   // Through the page cache, since every token needs most weights again.
-  std::shared_ptr<File> file =
-      fs_.open(folder_ / index_.shards[shard].file, Access::kRead, Caching::kBuffered);
+  const auto file =
+      std::make_shared<OpenFile>(fs_, folder_ / index_.shards[shard].file, Access::kRead);
   return open_shards_[shard] = file;
 }
 
 void WeightStore::read(std::uint64_t offset, MutableBytes into) const {
   for (const ShardRange& range : shard_ranges(index_, offset, into.size())) {
-    const std::shared_ptr<File> file = open_shard(range.shard);
-    for (std::size_t done = 0; done < range.bytes;) {
-      try {
-        const std::size_t got =
-            file->read_at(range.offset + done, into.subspan(done, range.bytes - done));
-        if (got == 0) fail_changed(folder_ / index_.shards[range.shard].file);
-        done += got;
-      } catch (const IoError& error) {
-        if (error.error_number() != EINTR) throw;
-      }
-    }
+    open_shard(range.shard)->read(range.offset, into.first(range.bytes), range.bytes);
     into = into.subspan(range.bytes);
   }
   if (!into.empty()) fail_changed(folder_ / kIndexName);

@@ -1,6 +1,6 @@
 #include "checkpoint/models.h"
 
-#include "inference/smoke.h"
+#include "inference/settings.h"
 #include "schema/families/registry.h"
 
 namespace checkpoint {
@@ -11,7 +11,7 @@ std::vector<ModelFamily> list_models() {
     models.push_back({std::string(family.name),
                       {family.architectures.begin(), family.architectures.end()},
                       {family.dialects.begin(), family.dialects.end()},
-                      has_forward_pass(family.name)});
+                      inference::has_forward_pass(family.name)});
   }
   return models;
 }

@@ -23,7 +23,8 @@ class AlignedBuffer {
 };
 
 // An open file that finishes short and interrupted transfers. Where direct I/O is refused, at
-// open or at the first transfer, it goes through the page cache. For one thread at a time.
+// open or at the first transfer, it goes through the page cache. Only a buffered one may be shared
+// between threads.
 class OpenFile {
  public:
   OpenFile(FileSystem& fs, Path path, Access access, Caching caching = Caching::kBuffered);

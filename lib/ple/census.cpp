@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/floats.h"
 #include "base/text.h"
 
 namespace checkpoint {
@@ -86,7 +87,7 @@ std::vector<const StoredTensor*> Census::tensors() const {
 
 std::uint64_t Census::bytes_in(TableForm stored) const {
   const std::uint64_t values = spec.rows() * spec.width;
-  if (stored == TableForm::kNvfp4) return values / 2 + values / 16;
+  if (stored == TableForm::kNvfp4) return values / 2 + values / kNvfp4Group;
   return stored == TableForm::kBf16 ? 2 * values : values;
 }
 

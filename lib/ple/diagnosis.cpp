@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "base/floats.h"
 #include "base/text.h"
 
 namespace checkpoint {
@@ -60,7 +61,7 @@ class Diagnosis {
     const DType type = nvfp4 ? DType::kU8 : (form == TableForm::kFp8 ? DType::kE4M3 : DType::kBF16);
     expect(census_.shards, "shard", type, {spec.shard_rows, nvfp4 ? spec.width / 2 : spec.width});
     expect(census_.shard_scales, "the scale of shard", DType::kE4M3,
-           {spec.shard_rows, spec.width / 16});
+           {spec.shard_rows, spec.width / kNvfp4Group});
     const StoredTensor* scale = census_.scale.tensor;
     if (scale != nullptr &&
         (!kFloats.contains(scale->dtype) || element_count(*scale->shape) != 1)) {

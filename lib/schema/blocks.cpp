@@ -51,6 +51,10 @@ void add_attention(SchemaBuilder& builder, const std::string& module, const Atte
   }
 }
 
+std::uint64_t read_expert_count(const Json& text) {
+  return text["num_local_experts"].or_else(text["num_experts"]).dimension();
+}
+
 void refuse_attention_bias(const SchemaBuilder& builder) {
   if (builder.config().text["attention_bias"].truthy()) {
     builder.refuse("FreeToken has no place for the biases that attention_bias asks for");

@@ -7,6 +7,8 @@
 
 namespace checkpoint {
 
+inline constexpr std::uint64_t kColours = 3;  // of an image
+
 std::string layer_module(std::uint64_t layer);  // "model.layers.3"
 
 struct Heads {
@@ -22,6 +24,7 @@ struct HeadDefaults {
 };
 
 Heads read_heads(const Json& text, HeadDefaults defaults);
+std::uint64_t read_expert_count(const Json& text);
 
 struct Attention {
   Heads heads;

@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "schema/builder.h"
-#include "schema/families/registry.h"
 #include "transform/transpose.h"
 
 namespace checkpoint {
@@ -40,22 +38,6 @@ std::string Schema::quantization() const {
   std::vector<std::string> names;
   for (const Encoding encoding : encodings) names.emplace_back(describe(encoding));
   return names.empty() ? dialect : fmt::format("{} ({})", joined(names), dialect);
-}
-
-Schema make_schema(const ModelConfig& config, const SchemaOptions& options) {
-  const Family& family = family_of(config);
-  SchemaBuilder builder(config, options);
-  if (std::ranges::count(family.dialects, builder.dialect_name()) == 0) {
-    fail(code::kUnsupportedQuantization,
-         {.message =
-              fmt::format("{}: unsupported quantization: FreeToken serves no {} checkpoint of {}",
-                          config.root.file(), builder.dialect_name(), family.name),
-          .files = {config.root.file()},
-          .fix = "use a release in one of these forms: " +
-                 joined({family.dialects.begin(), family.dialects.end()})});
-  }
-  family.describe(builder);
-  return std::move(builder).finish(family.name);
 }
 
 bool fits(const Input& input, const Shape& shape) {

@@ -97,7 +97,7 @@ struct Schema {
   std::vector<Respelling> respellings;
 
   [[nodiscard]] BankFormats banks() const;
-  [[nodiscard]] std::string quantization() const;  // "ModelOpt: NVFP4, MXFP8"
+  [[nodiscard]] std::string quantization() const;  // "MXFP8, NVFP4 (ModelOpt)"
 };
 
 struct SchemaOptions {

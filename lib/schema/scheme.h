@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/floats.h"
 #include "transform/scales.h"
 
 namespace checkpoint {
 
 inline constexpr std::uint64_t kFp8BlockEdge = 128;
 inline constexpr std::uint64_t kMxGroup = 32;
-inline constexpr std::uint64_t kNvfp4Group = 16;
 
 enum class Encoding { kPlain, kFp8Tensor, kFp8Row, kFp8Block, kMxfp8, kNvfp4, kMxfp4 };
 

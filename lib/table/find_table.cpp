@@ -9,8 +9,10 @@
 #include "base/text.h"
 #include "catalog/scan.h"
 #include "catalog/weight_map.h"
+#include "directory/directory.h"
 #include "io/files.h"
 #include "ple/diagnosis.h"
+#include "schema/families/registry.h"
 #include "source/download.h"
 #include "table/gguf_table.h"
 #include "table/row_format.h"
@@ -22,11 +24,12 @@ TableSpec read_spec(FileSystem& fs, const Path& folder) {
   ModelConfig config = read_config(fs, folder);
   // The table does not depend on how the other weights are quantized, which we may not support.
   config.quantization = {};
-  const Schema schema = make_schema(config);
-  if (schema.table) return *schema.table;
+  const std::string_view family = family_of(config).name;
+  if (read_ple_layer(config.text)) {
+    if (std::optional<TableSpec> spec = make_schema(config).table) return *spec;
+  }
   fail(code::kTableNone,
-       {.message =
-            fmt::format("the {} model under {} has no PLE table", schema.family, folder.string()),
+       {.message = fmt::format("the {} model under {} has no PLE table", family, folder.string()),
         .fix = "give a model whose config.json has ple_layer_ids, or a table GGUF"});
 }
 
@@ -105,25 +108,12 @@ std::optional<StoredTable> table_in(FileSystem& fs, const Catalog& catalog, cons
   return map_rows(fs, catalog, census, home);
 }
 
-FixMaker restoring_from_download(FileSystem& fs, const Path& folder) {
-  return [&fs, folder](const std::vector<std::string>& /*names*/) {
-    std::string source;
-    Report ignored;  // a damaged index only makes the advice less exact
-    attempt(ignored, [&] {
-      source = parse_index(read_json(fs, folder / kIndexName)).provenance.source_path;
-    });
-    if (fs.info(source, Links::kFollow).is_directory()) {
-      return shell_command({"ft-pack-ple", source, "--into", folder});
-    }
-    return "with the model's download in $SRC: ft-pack-ple \"$SRC\" " +
-           shell_command({"--into", folder});
-  };
-}
-
 std::optional<StoredTable> table_in_ftw(FileSystem& fs, const Path& folder, Report& report) {
   const TableSpec spec = read_spec(fs, folder);
   const Listing listing = list_tree(fs, folder);
-  const FixMaker fix = restoring_from_download(fs, folder);
+  const FixMaker fix = [&](const std::vector<std::string>& files) {
+    return open_directory(fs, folder)->remedies.restore_table(files);
+  };
   // The engine follows a safetensors index. One that leads nowhere is a leftover, and the files
   // themselves may still be whole.
   if (listing.has_file(kWeightMapName)) {

@@ -10,7 +10,6 @@ namespace {
 
 constexpr std::size_t kBlockValues = 32;
 constexpr std::size_t kNibbleBytes = kBlockValues / 2;
-constexpr std::size_t kNvfp4Group = 16;
 
 constexpr std::array<RowTraits, 8> kFormats = {{
     {RowFormat::kFp8, "FP8", 24, "f8_e4m3", 1, 1, true},

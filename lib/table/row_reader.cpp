@@ -15,8 +15,7 @@ constexpr std::size_t kMostOpenFiles = 40;
 
 }  // namespace
 
-RowReader::RowReader(FileSystem& fs, const Path& path, ReadMode mode)
-    : RowReader(fs, require_table(fs, path), mode) {}
+RowReader::RowReader(FileSystem& fs, const Path& path) : RowReader(fs, require_table(fs, path)) {}
 
 RowReader::RowReader(FileSystem& fs, StoredTable table, ReadMode mode)
     : fs_(&fs), table_(std::move(table)), mode_(mode), pages_(table_.info.row_bytes + kPageBytes) {}

@@ -15,7 +15,7 @@ namespace checkpoint {
 class RowReader {
  public:
   // `path` is a download, an FTW directory or a GGUF file. Throws unless its table is whole.
-  RowReader(FileSystem& fs, const Path& path, ReadMode mode = ReadMode::kDirect);
+  RowReader(FileSystem& fs, const Path& path);
   RowReader(FileSystem& fs, StoredTable table, ReadMode mode = ReadMode::kDirect);
 
   [[nodiscard]] const TableInfo& info() const { return table_.info; }

@@ -1,12 +1,9 @@
 #include "tokenizer/pattern.h"
 
 #include <fmt/core.h>
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
-#include <array>
 
 #include "base/findings.h"
+#include "base/pcre.h"
 #include "tokenizer/refusals.h"
 
 namespace checkpoint {
@@ -15,11 +12,6 @@ namespace {
 // Real patterns take a few steps for each character of the word that they match.
 constexpr std::uint32_t kMostSteps = 2'000'000;
 constexpr std::uint32_t kMostHeapKiB = 64 << 10;
-
-template <typename T>
-using Owned = std::unique_ptr<T, void (*)(T*)>;
-
-PCRE2_SPTR code_units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
 // PCRE2's \s also takes U+180E, which Unicode and the `tokenizers` package do not.
 std::string with_unicode_spaces(std::string_view source) {
@@ -35,25 +27,23 @@ std::string with_unicode_spaces(std::string_view source) {
 }  // namespace
 
 struct Pattern::Compiled {
-  Owned<pcre2_code> code;
-  Owned<pcre2_match_context> limits;
+  pcre::Owned<pcre2_code> code;
+  pcre::Owned<pcre2_match_context> limits;
   Json setting;
 };
 
 Pattern::Pattern(std::string_view source, unsigned options, const Json& setting) {
   int error = 0;
   PCRE2_SIZE offset = 0;
-  Compiled compiled{{pcre2_compile(code_units(source), source.size(), options | PCRE2_UTF, &error,
-                                   &offset, nullptr),
+  Compiled compiled{{pcre2_compile(pcre::code_units(source), source.size(), options | PCRE2_UTF,
+                                   &error, &offset, nullptr),
                      pcre2_code_free},
                     {pcre2_match_context_create(nullptr), pcre2_match_context_free},
                     setting};
   if (!compiled.code) {
-    std::array<char, 200> cause{};
-    pcre2_get_error_message(error, reinterpret_cast<PCRE2_UCHAR*>(cause.data()), cause.size());
     // It may be good Oniguruma syntax, so the file is not known to be damaged.
-    fail_unsupported_tokenizer(setting,
-                               fmt::format("a pattern that PCRE2 refuses ({})", cause.data()));
+    fail_unsupported_tokenizer(
+        setting, fmt::format("a pattern that PCRE2 refuses ({})", pcre::error_text(error)));
   }
   if (!compiled.limits) throw std::bad_alloc();
   pcre2_set_match_limit(compiled.limits.get(), kMostSteps);
@@ -76,7 +66,8 @@ Pattern Pattern::from_json(const Json& setting) {
 }
 
 std::vector<Pattern::Stretch> Pattern::cut(std::string_view text) const {
-  const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  const pcre::Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr),
+                                            pcre2_match_data_free);
   if (!match) throw std::bad_alloc();
   const PCRE2_SIZE* const bounds = pcre2_get_ovector_pointer(match.get());
   std::vector<Stretch> stretches;
@@ -84,7 +75,7 @@ std::vector<Pattern::Stretch> Pattern::cut(std::string_view text) const {
   while (done < text.size()) {
     // Checking the UTF-8 anew for each match would take quadratic time.
     const unsigned options = PCRE2_NOTEMPTY | (done > 0 ? PCRE2_NO_UTF_CHECK : 0);
-    const int result = pcre2_match(compiled_->code.get(), code_units(text), text.size(), done,
+    const int result = pcre2_match(compiled_->code.get(), pcre::code_units(text), text.size(), done,
                                    options, match.get(), compiled_->limits.get());
     if (result == PCRE2_ERROR_NOMATCH) break;
     if (result < 0 || bounds[0] < done || bounds[1] <= bounds[0]) {

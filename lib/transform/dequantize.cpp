@@ -91,7 +91,7 @@ TransformPtr dequantize_nvfp4(std::uint64_t columns, Stored global) {
             static_cast<std::uint8_t>(load<std::uint8_t>(codes, at / 2) >> at % 2 * 4);
         // The scales are multiplied first, as in the engine, so that both round alike.
         values[column] =
-            from_e2m1(code) * (from_e4m3(load<std::uint8_t>(scales, at / 16)) * factor);
+            from_e2m1(code) * (from_e4m3(load<std::uint8_t>(scales, at / kNvfp4Group)) * factor);
       }
       narrow(values, call.type, call.out.subspan(row * columns * byte_width(call.type)));
     }

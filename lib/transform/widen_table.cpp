@@ -7,8 +7,6 @@
 namespace checkpoint {
 namespace {
 
-constexpr std::size_t kGroup = 16;
-
 // For each scale and each byte of two codes, the two BF16 values.
 using Products = std::array<std::array<std::uint32_t, 256>, 256>;
 
@@ -34,12 +32,13 @@ TransformPtr widen_nvfp4_groups() {
     const MutableBytes out = call.out;
     for (std::size_t group = 0; group < scales.size(); ++group) {
       const auto& values = (*products)[load<std::uint8_t>(scales, group)];
-      for (std::size_t pair = group * kGroup / 2; pair < (group + 1) * kGroup / 2; ++pair) {
+      for (std::size_t pair = group * kNvfp4Group / 2; pair < (group + 1) * kNvfp4Group / 2;
+           ++pair) {
         store(out, pair, values[load<std::uint8_t>(codes, pair)]);
       }
     }
   };
-  return std::make_shared<Transform>(Transform{kGroup, apply});
+  return std::make_shared<Transform>(Transform{kNvfp4Group, apply});
 }
 
 }  // namespace checkpoint

@@ -66,7 +66,8 @@ inference::TrialResult Subject::run_on_cpu() {
 
 Smoked smoke(const Path& folder, const SmokeOptions& options, const Controls& controls) {
   Smoked smoked;
-  smoked.result = run_smoke(real_file_system(), folder, options, controls, smoked.report);
+  smoked.result =
+      run_smoke(real_file_system(), folder, options, "compare them", controls, smoked.report);
   return smoked;
 }
 

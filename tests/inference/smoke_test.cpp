@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "inference/expected.h"
+#include "inference/settings.h"
 #include "inference/verdict.h"
 #include "support/catch.h"
 #include "support/edits.h"
@@ -54,7 +55,7 @@ TEST_CASE("random weights pass, with a warning that they do not speak") {
   CHECK(result->perplexity.value() > 200);
 
   Report trained;
-  inference::judge_inference({.perplexity = 30, .vocabulary = 50'000}, "", trained);
+  inference::judge_inference({.perplexity = 30, .vocabulary = 50'000}, "", "", trained);
   CHECK(trained.findings.empty());
 }
 
@@ -171,8 +172,8 @@ TEST_CASE("what we cannot run is skipped, with the reason") {
   SECTION("a family") {
     patch_json(copy.folder / "config.json", R"({"architectures": ["GptOssForCausalLM"]})");
     reason = "oss";
-    CHECK_FALSE(has_forward_pass("gpt_oss"));
-    CHECK(has_forward_pass("llama"));
+    CHECK_FALSE(inference::has_forward_pass("gpt_oss"));
+    CHECK(inference::has_forward_pass("llama"));
   }
   SECTION("no tokenizer.json") {
     std::filesystem::remove(copy.folder / "tokenizer.json");

@@ -1,6 +1,8 @@
 // Each operation on each back end against its definition in double precision. The widths are
 // no multiples of a vector or a warp.
 #include <algorithm>
+#include <array>
+#include <complex>
 #include <numeric>
 
 #include "kernels/backends.h"
@@ -79,6 +81,57 @@ TEST_CASE("blending") {
     out.fetch();
     auto next = expected.begin();
     for_all(kDims, [&](Index t, Index g, Index i) { gap.note(out(t, g, i), *next++); });
+  });
+}
+
+TEST_CASE("rotating") {
+  on_every_backend([](Backend& backend, std::mt19937& random, Gap& gap) {
+    Array values(backend, kDims, random), angles(backend, {5, 1, 38}, random);
+    std::vector<double> expected;
+    for_all(kDims, [&](Index t, Index g, Index i) {
+      const Index k = i % 19;
+      const std::complex<double> turned =
+          std::complex<double>(values(t, g, k), values(t, g, k + 19)) *
+          std::complex<double>(angles(t, 0, k), angles(t, 0, k + 19));
+      expected.push_back(i < 19 ? turned.real() : turned.imag());
+    });
+    backend.run(Rotate{kDims, values.grid(), angles.grid()});
+    values.fetch();
+    auto next = expected.begin();
+    for_all(kDims, [&](Index t, Index g, Index i) { gap.note(values(t, g, i), *next++); });
+  });
+}
+
+TEST_CASE("tokens go out to an expert, and come back by their weights") {
+  on_every_backend([](Backend& backend, std::mt19937& random, Gap& gap) {
+    const std::array<Assignment, 2> shares = {{{3, 0.5F}, {1, 2}}};
+    const Memory stored = backend.allocate(sizeof shares);
+    backend.upload(std::as_bytes(std::span(shares)), stored.get());
+    const auto* assignments = reinterpret_cast<const Assignment*>(stored.get());
+    const Dims few{2, 1, 38};
+    Array all(backend, {5, 1, 38}, random), packed(backend, few, random);
+    const std::array<double, 5> factors = {1, 3, 1, 1.5, 1};
+    std::vector<double> expected;
+    for_all({5, 1, 38},
+            [&](Index t, Index, Index i) { expected.push_back(factors.at(t) * all(t, 0, i)); });
+    backend.run(Dispatch{few, assignments, all.grid(), packed.grid()});
+    backend.run(Dispatch{few, assignments, all.grid(), packed.grid(), true});
+    all.fetch();
+    auto next = expected.begin();
+    for_all({5, 1, 38}, [&](Index t, Index, Index i) { gap.note(all(t, 0, i), *next++); });
+  });
+}
+
+TEST_CASE("agreement") {
+  on_every_backend([](Backend& backend, std::mt19937& random, Gap& gap) {
+    Array left(backend, kDims, random), right(backend, kDims, random),
+        out(backend, {5, 4, 1}, random);
+    backend.run(Agreement{kDims, left.grid(), right.grid(), out.grid()});
+    out.fetch();
+    for_all({5, 4, 1}, [&](Index t, Index g, Index) {
+      const double dot = sum(38, [&](Index k) { return left(t, g, k) * right(t, g, k); });
+      gap.note(out(t, g, 0) * std::abs(out(t, g, 0)), dot / std::sqrt(38));
+    });
   });
 }
 

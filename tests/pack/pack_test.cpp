@@ -83,7 +83,7 @@ TEST_CASE("a BF16 table packs without a scale") {
   const TempDir work;
   const std::string rows = random_bytes(kRows * kWidth * 2, 2);
   RawTensors tensors = shards_of("BF16", rows);
-  if (GENERATE(0, 1) == 1) tensors[table_tensor("weight_scale")] = {"F32", {}, raw(1.0F)};
+  if (GENERATE(0, 1) == 1) tensors[ple_tensor("weight_scale")] = {"F32", {}, raw(1.0F)};
   CHECK((packed(write_table_download(work / "model", tensors)) ==
          HandMadeGguf{keys_of("BF16", "model")}.header() + rows));
 }
@@ -118,7 +118,7 @@ TEST_CASE_METHOD(Workspace, "a table that is incomplete or cannot be carried wri
   std::string code;
   SECTION("a BF16 table with a scale") {
     tensors = shards_of("BF16", rows + rows);
-    tensors[table_tensor("weight_scale")] = {"F32", {}, raw(0.5F)};
+    tensors[ple_tensor("weight_scale")] = {"F32", {}, raw(0.5F)};
     code = "pack.scaled_bf16";
   }
   SECTION("a scale of zero") {
@@ -126,11 +126,11 @@ TEST_CASE_METHOD(Workspace, "a table that is incomplete or cannot be carried wri
     code = "pack.bad_scale";
   }
   SECTION("no scale") {
-    tensors.erase(table_tensor("weight_scale"));
+    tensors.erase(ple_tensor("weight_scale"));
     code = "ple.no_scale";
   }
   SECTION("a lost shard") {
-    tensors.erase(table_tensor("shard_7.weight"));
+    tensors.erase(ple_tensor("shard_7.weight"));
     code = "ple.non_contiguous";
   }
   write_table_download(source, tensors);

@@ -105,7 +105,8 @@ void edit_ftw(const Path& folder, const TensorEdit& edit) {
   json index = json::parse(read_bytes(folder / kIndex));
   for (const json& shard : index["shards"]) fs::remove(folder / shard["file"].get<std::string>());
   fs::remove(folder / "freetoken_checksums.json");
-  for (const char* ours : {"converter", "source_repository", "source_revision"}) index.erase(ours);
+  for (const char* ours : {"converter", "source_repository", "source_revision", "table_sources"})
+    index.erase(ours);
   index["tensors"] = json::array();
   std::map<std::string, int> counts = {{"weight", 0}, {"experts_bank", 0}};
   std::string stream;

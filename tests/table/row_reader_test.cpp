@@ -116,7 +116,7 @@ TEST_CASE("ggml's block formats decode as the gguf package decodes them") {
 
 TEST_CASE("a download and its FTW directory give the shards' rows in numeric order") {
   const RawTensors tensors = load_download(fixture_source("qwen4-nvfp4"));
-  const float scale = widened(tensors.at(table_tensor("weight_scale")).data).at(0);
+  const float scale = widened(tensors.at(ple_tensor("weight_scale")).data).at(0);
   const std::vector<float> expected = scaled_e4m3(joined_shards(tensors), scale);
   const ReadMode mode = GENERATE(ReadMode::kDirect, ReadMode::kMapped);
   CHECK(first_difference(expected, all_rows(fixture_source("qwen4-nvfp4"), mode)) == -1);
@@ -127,13 +127,13 @@ TEST_CASE("a download and its FTW directory give the shards' rows in numeric ord
 TEST_CASE("a table of more files than are kept open is read, with the scale of BF16 rows") {
   const TempDir work;
   const std::string rows = random_bytes(kRows * kWidth * 2, 4);
-  write_table_download(work.path(), {{table_tensor("weight_scale"), {"F32", {}, raw(2.0F)}}});
+  write_table_download(work.path(), {{ple_tensor("weight_scale"), {"F32", {}, raw(2.0F)}}});
   patch_json(work / "config.json", R"({"text_config": {"split_ngram_parts": 64}})");
   for (std::size_t shard = 0; shard < 64; ++shard) {
     const std::string name = "shard_" + std::to_string(shard);
-    save_safetensors(work / (name + ".safetensors"),
-                     {{table_tensor(name + ".weight"),
-                       {"BF16", {20, kWidth}, rows.substr(shard * 6400, 6400)}}});
+    save_safetensors(
+        work / (name + ".safetensors"),
+        {{ple_tensor(name + ".weight"), {"BF16", {20, kWidth}, rows.substr(shard * 6400, 6400)}}});
   }
   std::vector<float> expected = widened(rows);
   for (float& value : expected) value *= 2;
@@ -165,7 +165,7 @@ TEST_CASE("an FTW directory's table is found past a leftover index, and its loss
   const TempDir work;
   const Path ftw = copy_folder(fixture_ftw("qwen4-nvfp4"), work / "ftw");
   write_bytes(ftw / "model.safetensors.index.json",
-              R"({"weight_map": {")" + table_tensor("shard_0.weight") + R"(": "gone"}})");
+              R"({"weight_map": {")" + ple_tensor("shard_0.weight") + R"(": "gone"}})");
   CHECK(Table::open(ftw).report.ok());
   write_bytes(ftw / "model-plefp8-00002.safetensors", "");
   CHECK(codes_of(Table::open(ftw).report) == "file.short");
@@ -177,7 +177,8 @@ TEST_CASE("an FTW directory's table is found past a leftover index, and its loss
 }
 
 TEST_CASE("asking for what is not there is a usage error") {
-  CHECK(codes_of(Table::open(fixture_source("llama")).report) == "table.none");
+  for (const char* name : {"llama", "gpt-oss"})
+    CHECK(codes_of(Table::open(fixture_source(name)).report) == "table.none");
   CHECK(codes_of(Table::open("/no/such/table.gguf").report) == "path.not_found");
   const OpenedTable opened = Table::open(expected_rows("Q8_0.gguf"));
   std::vector<float> values(kWidth);

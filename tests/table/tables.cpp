@@ -10,10 +10,6 @@
 
 namespace checkpoint::test {
 
-std::string table_tensor(const std::string& suffix) {
-  return "model.language_model.layers.0.ple.ple_embedding.ngram_embedding." + suffix;
-}
-
 std::string random_bytes(std::size_t count, unsigned seed) {
   std::mt19937 random(seed);
   std::string bytes(count, '\0');
@@ -26,7 +22,7 @@ RawTensors shards_of(const std::string& dtype, const std::string& rows, const st
   const std::uint64_t columns = bytes / kShardRows / (dtype == "BF16" ? 2 : 1);
   RawTensors tensors;
   for (std::size_t shard = 0; shard < kShards; ++shard) {
-    tensors[table_tensor("shard_" + std::to_string(shard) + "." + leaf)] = {
+    tensors[ple_tensor("shard_" + std::to_string(shard) + "." + leaf)] = {
         dtype, {kShardRows, columns}, rows.substr(shard * bytes, bytes)};
   }
   return tensors;
@@ -34,14 +30,14 @@ RawTensors shards_of(const std::string& dtype, const std::string& rows, const st
 
 RawTensors fp8_table(const std::string& rows, float scale) {
   RawTensors tensors = shards_of("F8_E4M3", rows);
-  tensors[table_tensor("weight_scale")] = {"BF16", {1}, raw(scale).substr(2)};
+  tensors[ple_tensor("weight_scale")] = {"BF16", {1}, raw(scale).substr(2)};
   return tensors;
 }
 
 RawTensors nvfp4_table(const std::string& codes, const std::string& scales, float scale) {
   RawTensors tensors = shards_of("U8", codes);
   tensors.merge(shards_of("F8_E4M3", scales, "weight_scale"));
-  tensors[table_tensor("weight_scale_2")] = {"F32", {1}, raw(scale)};
+  tensors[ple_tensor("weight_scale_2")] = {"F32", {1}, raw(scale)};
   return tensors;
 }
 
@@ -54,7 +50,7 @@ Path write_table_download(const Path& folder, const RawTensors& tensors) {
 std::string joined_shards(const RawTensors& tensors) {
   std::string rows;
   for (int shard = 0;; ++shard) {
-    const auto found = tensors.find(table_tensor("shard_" + std::to_string(shard) + ".weight"));
+    const auto found = tensors.find(ple_tensor("shard_" + std::to_string(shard) + ".weight"));
     if (found == tensors.end()) return rows;
     rows += found->second.data;
   }

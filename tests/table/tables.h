@@ -6,6 +6,7 @@
 
 #include "checkpoint/table.h"
 #include "support/edits.h"
+#include "support/mishaps.h"
 
 namespace checkpoint::test {
 
@@ -20,7 +21,6 @@ std::string raw(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof(value)};
 }
 
-std::string table_tensor(const std::string& suffix);
 std::string random_bytes(std::size_t count, unsigned seed);
 // `rows` cut into the config's shards, each named shard_<k>.<leaf>.
 RawTensors shards_of(const std::string& dtype, const std::string& rows,

@@ -231,4 +231,12 @@ TEST_CASE("a report is not written over the bundle that it is of") {
   CHECK((read_bytes(work / "bundle") == bundle));
 }
 
+TEST_CASE("the fix for weights that do not speak compares them with their download") {
+  const Report report =
+      verify({.path = fixture_ftw("qwen3"), .smoke = {.device = Device::kCpu}}).report;
+  const Outcome compared = run_shell(finding_of(report, "smoke.perplexity").fix);
+  CHECK(compared.exit_code == 0);
+  CHECK(contains(compared.out, "source     passed"));
+}
+
 }  // namespace checkpoint::test

@@ -27,8 +27,7 @@ struct RepairPlan {
   std::uint64_t write_bytes = 0;
   std::uint64_t needed_bytes = 0;  // of the volume
   std::uint64_t free_bytes = 0;
-  std::uint64_t resumed_bytes =
-      0;  // that an earlier run found or made right, and are not read again
+  std::uint64_t resumed_bytes = 0;  // right by an earlier run's log, and not read again
 };
 
 struct RepairOptions {

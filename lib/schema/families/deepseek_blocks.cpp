@@ -7,8 +7,6 @@
 namespace checkpoint {
 namespace {
 
-constexpr std::uint64_t kColours = 3;
-
 // Whatever type the config gives the scales.
 void allow_short_scale_name(Scheme& scheme) {
   if (scheme.encoding == Encoding::kFp8Block && scheme.scale != "scale")

@@ -11,7 +11,6 @@ namespace checkpoint::family {
 namespace {
 
 constexpr std::uint64_t kUsualFullInterval = 6;
-constexpr std::uint64_t kColours = 3;
 
 std::vector<bool> read_full_layers(const Json& text, std::uint64_t layers) {
   std::vector<bool> full;

@@ -35,9 +35,9 @@ std::uint64_t read_grouped_width(const Json& value) {
 
 void add_routed(SchemaBuilder& builder, const std::string& module) {
   const Json& text = builder.config().text;
-  const Experts experts{
-      module + ".experts", text["num_local_experts"].or_else(text["num_experts"]).dimension(),
-      read_grouped_width(text["hidden_size"]), read_grouped_width(text["intermediate_size"])};
+  const Experts experts{module + ".experts", read_expert_count(text),
+                        read_grouped_width(text["hidden_size"]),
+                        read_grouped_width(text["intermediate_size"])};
   if (builder.scheme_of({experts.module}).is_plain()) {
     refuse_quantization(builder.config().quantization,
                         "FreeToken serves " + experts.module + " only as MXFP4");

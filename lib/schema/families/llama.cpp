@@ -17,8 +17,7 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
   if (text["mlp_only_layers"].truthy() || text["decoder_sparse_step"].whole_or(1) != 1) {
     builder.refuse("FreeToken serves qwen3_moe only with experts in every layer");
   }
-  const Experts experts{module + ".experts",
-                        text["num_local_experts"].or_else(text["num_experts"]).dimension(),
+  const Experts experts{module + ".experts", read_expert_count(text),
                         text["hidden_size"].dimension(), text["moe_intermediate_size"].dimension()};
   add_plain_linear(builder, module + ".gate", experts.count, experts.hidden);
   add_expert_banks(builder, experts);

@@ -10,15 +10,15 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
   const Json& text = builder.config().text;
   const Json width = text["moe_intermediate_size"].truthy() ? text["moe_intermediate_size"]
                                                             : text["intermediate_size"];
-  const Experts experts = with_numbered_names(
-      {module + ".experts", text["num_local_experts"].or_else(text["num_experts"]).dimension(),
-       text["hidden_size"].dimension(), width.dimension()});
+  const Experts experts = with_numbered_names({module + ".experts", read_expert_count(text),
+                                               text["hidden_size"].dimension(), width.dimension()});
   add_plain_linear(builder, module + ".gate", experts.count, experts.hidden);
   builder.copy(module + ".e_score_correction_bias", {experts.count}).cast_to = DType::kF32;
   add_expert_banks(builder, experts);
 }
 
 void add_model(SchemaBuilder& builder) {
+  refuse_attention_bias(builder);
   const Json& text = builder.config().text;
   const Heads heads = read_heads(text, {.key_value = 8, .width = 128});
   add_embedding(builder);

@@ -55,9 +55,9 @@ void add_indexer(SchemaBuilder& builder, const std::string& module) {
 
 void add_routed(SchemaBuilder& builder, const std::string& module) {
   const Json& text = builder.config().text;
-  const Experts experts = with_numbered_names(
-      {module + ".experts", text["num_local_experts"].or_else(text["num_experts"]).dimension(),
-       text["hidden_size"].dimension(), text["intermediate_size"].dimension()});
+  const Experts experts =
+      with_numbered_names({module + ".experts", read_expert_count(text),
+                           text["hidden_size"].dimension(), text["intermediate_size"].dimension()});
   add_plain_linear(builder, module + ".gate", experts.count, experts.hidden).cast_to = DType::kF32;
   builder.copy(module + ".e_score_correction_bias", {experts.count}).cast_to = DType::kF32;
   add_expert_banks(builder, experts);
@@ -104,6 +104,7 @@ void add_vision(SchemaBuilder& builder, const Json& vision) {
 }
 
 void add_model(SchemaBuilder& builder) {
+  refuse_attention_bias(builder);
   const Json& text = builder.config().text;
   const Attention attention{.heads = read_heads(text, {.key_value = 4, .width = 128}),
                             .qk_norm = true};

@@ -7,8 +7,6 @@
 namespace checkpoint::family {
 namespace {
 
-constexpr std::uint64_t kColours = 3;
-
 void add_vision(SchemaBuilder& builder, const Json& vision) {
   const std::uint64_t hidden = vision["hidden_size"].dimension_or(1536);
   const std::uint64_t width = vision["intermediate_size"].dimension_or(8960);

@@ -8,6 +8,7 @@ namespace checkpoint::family {
 namespace {
 
 void add_model(SchemaBuilder& builder) {
+  refuse_attention_bias(builder);
   const Json& text = builder.config().text;
   const bool routed = text["num_experts"].truthy();
   const Attention attention{

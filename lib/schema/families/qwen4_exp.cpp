@@ -63,6 +63,7 @@ void add_ple(SchemaBuilder& builder, const std::string& module, const Streams& s
 }
 
 void add_model(SchemaBuilder& builder) {
+  refuse_attention_bias(builder);
   const Json& text = builder.config().text;
   const Streams streams{text["hidden_size"].dimension(), text["hc_count"].dimension_or(4),
                         text["hc_lowrank"].dimension_or(320)};

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "schema/builder.h"
 
 namespace checkpoint {
 
@@ -49,6 +50,22 @@ const Family& family_of(const ModelConfig& config) {
        .details = {"Supported families: " + joined(names)},
        .files = {config.root.file()},
        .fix = "if FreeToken serves this model, convert it with its own `ft checkpoint`"});
+}
+
+Schema make_schema(const ModelConfig& config, const SchemaOptions& options) {
+  const Family& family = family_of(config);
+  SchemaBuilder builder(config, options);
+  if (std::ranges::count(family.dialects, builder.dialect_name()) == 0) {
+    fail(code::kUnsupportedQuantization,
+         {.message =
+              fmt::format("{}: unsupported quantization: FreeToken serves no {} checkpoint of {}",
+                          config.root.file(), builder.dialect_name(), family.name),
+          .files = {config.root.file()},
+          .fix = "use a release in one of these forms: " +
+                 joined({family.dialects.begin(), family.dialects.end()})});
+  }
+  family.describe(builder);
+  return std::move(builder).finish(family.name);
 }
 
 }  // namespace checkpoint
