@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/convert.h"
+#include "checkpoint/repair.h"
 #include "checkpoint/verify.h"
 #include "support/catch.h"
 #include "support/edits.h"
@@ -30,13 +31,20 @@ Path rebuild_stored_directory(const Path& folder) {
   return folder;
 }
 
+// The logs know a file by its time.
+Path backdate(const Path& folder) {
+  REQUIRE(run_shell("touch -d @1700000000 " + folder.string() + "/*").exit_code == 0);
+  return folder;
+}
+
 }  // namespace
 
 TEST_CASE("a stored directory still passes its checksums, and they still catch damage") {
   const TempDir work;
   const Path folder = rebuild_stored_directory(work / "ftw");
-  for (const char* name : {"freetoken_weight.json", "freetoken_checksums.json"})
-    std::filesystem::copy(stored(name), folder);
+  std::filesystem::copy(stored("freetoken_weight.json"), folder);
+  const std::string name = GENERATE("freetoken_checksums.json", "checksums-with-types.json");
+  std::filesystem::copy(stored(name), folder / "freetoken_checksums.json");
   const VerifyOptions options{.path = folder, .depth = Depth::kContent, .strict = true};
   CHECK(verify(options).report.ok());
   flip_bit(folder / "freetoken-00000.ftw", 0);
@@ -45,8 +53,7 @@ TEST_CASE("a stored directory still passes its checksums, and they still catch d
 
 TEST_CASE("a stored resume log is still taken up") {
   const TempDir work;
-  const Path source = copy_folder(fixture_source("llama"), work / "source");
-  REQUIRE(run_shell("touch -d @1700000000 " + source.string() + "/*").exit_code == 0);
+  const Path source = backdate(copy_folder(fixture_source("llama"), work / "source"));
   const Path folder = rebuild_stored_directory(work / "ftw");
   std::filesystem::copy(stored("freetoken_resume.log"), folder);
   const ConvertResult result = convert({.source = source, .output = folder});
@@ -56,6 +63,20 @@ TEST_CASE("a stored resume log is still taken up") {
         std::filesystem::file_size(folder / "freetoken-00000.ftw"));
   CHECK(verify({.path = folder, .depth = Depth::kContent, .strict = true}).report.ok());
   CHECK(differences_from_engine("llama", folder).empty());
+}
+
+TEST_CASE("a stored repair log is still taken up") {
+  const TempDir work;
+  const Path source = backdate(copy_folder(fixture_source("llama"), work / "source"));
+  const Path folder = backdate(rebuild_stored_directory(work / "ftw"));
+  for (const char* name : {"freetoken_weight.json", "freetoken_repair.log"})
+    std::filesystem::copy(stored(name), folder);
+  const RepairResult result = repair({.directory = folder, .source = source});
+  CAPTURE(text_of(result.report));
+  REQUIRE(result.report.ok());
+  CHECK(result.plan.value().resumed_bytes ==
+        std::filesystem::file_size(folder / "freetoken-00000.ftw"));
+  CHECK(verify({.path = folder, .depth = Depth::kContent, .strict = true}).report.ok());
 }
 
 TEST_CASE("a stored bundle still shows what its directory lacked") {
