@@ -36,7 +36,7 @@ std::vector<Moment> moments_of(const Judge& judge, std::optional<std::size_t> lo
   const Report report = judge.run(fs, [&](Call& call) {
     using enum Operation;
     // A repair's log is named in the middle of its first commit.
-    const bool names_log = call.path.stem() == "freetoken_repair.log";
+    const bool names_log = call.path.filename() == "freetoken_repair.log";
     const bool moves_on = judge.work_of(call) > 0 || (call.operation == kRename && !names_log);
     if (moves_on && std::exchange(wrote, false)) done = work;
     work += judge.work_of(call);
