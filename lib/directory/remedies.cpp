@@ -63,6 +63,12 @@ std::string Remedies::with_source(const std::vector<std::string>& before,
 
 std::string Remedies::repair() const { return revert({}); }
 
+std::string Remedies::repair_bytes(const Listing& listing) const {
+  if (!listing.has_file(kRepairLogName)) return repair();
+  return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {},
+                     shell_command({"rm", "-f", folder_ / kRepairLogName}) + " && ");
+}
+
 std::string Remedies::restore_table(const std::vector<std::string>& files) const {
   std::set<std::string> needed;
   for (const std::string& file : files) {

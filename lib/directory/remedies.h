@@ -6,6 +6,7 @@
 
 #include "catalog/faults.h"
 #include "ftw/index.h"
+#include "io/listing.h"
 
 namespace checkpoint {
 
@@ -18,6 +19,8 @@ class Remedies {
   // Empty unless the download is known to be at hand.
   [[nodiscard]] const std::string& source() const { return source_; }
   [[nodiscard]] std::string repair() const;
+  // For wrong bytes, which the log of an interrupted repair may still vouch for.
+  [[nodiscard]] std::string repair_bytes(const Listing& listing) const;
   // `files` are the table files at fault, or none if that is unknown.
   [[nodiscard]] std::string restore_table(const std::vector<std::string>& files) const;
   // Puts a file aside, so that a repair brings back the original.

@@ -36,6 +36,7 @@ std::vector<std::string> differing_keys(const Json& ours, const Json& theirs) {
 
 const Digest* recorded_digest(const Checksums& stored, const FileLayout& layout, const Block& block,
                               const Segment& segment) {
+  if (layout.regions[segment.region].kind != RegionKind::kTensor) return nullptr;
   const FileChecksums* file = stored.find(layout.name);
   if (file == nullptr) file = stored.find(base_name(layout.name));
   if (file == nullptr || block.number >= file->blocks.size()) return nullptr;
@@ -154,6 +155,17 @@ bool Identity::is_shared_with_download(const Existing& file) const {
   });
 }
 
+bool Identity::objects_to(const Survey& survey, const Block& block) const {
+  if (!stored_) return false;
+  const FileChecksums& file = survey.checksums.files[block.file];
+  const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
+  for (std::size_t i = 0; i < segments.size(); ++i) {
+    const Digest* recorded = recorded_digest(*stored_, file.layout, block, segments[i]);
+    if (recorded != nullptr && *recorded != file.blocks[block.number][i]) return true;
+  }
+  return false;
+}
+
 void Identity::check_digests(const Target& target, const Survey& survey) {
   if (!stored_) return;
   std::set<std::string> unlike;
@@ -162,9 +174,7 @@ void Identity::check_digests(const Target& target, const Survey& survey) {
       [&](const Block& block, const Segment& segment, Verdict verdict, const Digest& digest) {
         const FileLayout& layout = survey.checksums.files[block.file].layout;
         const Region& region = layout.regions[segment.region];
-        const Digest* recorded = region.kind == RegionKind::kTensor
-                                     ? recorded_digest(*stored_, layout, block, segment)
-                                     : nullptr;
+        const Digest* recorded = recorded_digest(*stored_, layout, block, segment);
         if (recorded == nullptr) return;
         if (*recorded != digest) {
           const bool has_no_other_copy =

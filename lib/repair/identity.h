@@ -21,6 +21,8 @@ class Identity {
   void check_digests(const Target& target, const Survey& survey);
   void check_survivors(const Target& target, const Survey& survey);
 
+  // Whether `check_digests` would object to this block. For any thread.
+  [[nodiscard]] bool objects_to(const Survey& survey, const Block& block) const;
   // Whether anything spoke for the download.
   [[nodiscard]] bool is_confirmed() const { return confirmed_; }
   // Tensors in which the two differ, with no checksum to tell which is right.

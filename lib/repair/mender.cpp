@@ -46,14 +46,16 @@ bool Mender::keeps_right_blocks(std::size_t file) const {
   return steps_[file].treatment != Treatment::kWrite;
 }
 
-void Mender::mend(BlockMaker& maker, BlockSurvey& each) {
+bool Mender::mend(BlockMaker& maker, const Identity& identity, BlockSurvey& each) {
   const Block& block = each.block;
   const Bytes bytes = maker.make(each, target_.existing[block.file]);
+  FileChecksums& file = survey_.checksums.files[block.file];
+  file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
+  if (identity.objects_to(survey_, block)) return false;
   if (steps_[block.file].treatment != Treatment::kLink &&
       (each.is_wrong() || !keeps_right_blocks(block.file)))
     write_block_to(fs_, working_path(block.file), block.offset, bytes);
-  FileChecksums& file = survey_.checksums.files[block.file];
-  file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
+  return true;
 }
 
 // Those that were found right too: an interrupted run may have mended them in the cache only.
@@ -71,7 +73,8 @@ void Mender::sync_files() {
   }
 }
 
-void Mender::write(RepairLog& log, const Controls& controls, const Tuning& tuning) {
+void Mender::write(const Identity& identity, RepairLog& log, const Controls& controls,
+                   const Tuning& tuning) {
   log.begin_mending(steps_);
   for (std::size_t file = 0; file < steps_.size(); ++file) {
     if (is_new(file)) prepare(file);
@@ -91,10 +94,10 @@ void Mender::write(RepairLog& log, const Controls& controls, const Tuning& tunin
   job.make_worker = [&]() -> Worker {
     return [&, maker = std::make_shared<BlockMaker>(fs_, target_, shared)](std::size_t task,
                                                                            Meter& meter) {
-      mend(*maker, *blocks[task]);
+      const bool is_right = mend(*maker, identity, *blocks[task]);
       meter.advance(blocks[task]->block.bytes);
       check_stop(controls);
-      log.note_mended(blocks[task]->block);
+      if (is_right) log.note_mended(blocks[task]->block);
     };
   };
   run_job(job, controls);

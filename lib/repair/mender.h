@@ -2,6 +2,7 @@
 // still means what it did, or has only gained right bytes.
 #pragma once
 
+#include "repair/identity.h"
 #include "repair/repair_log.h"
 
 namespace checkpoint {
@@ -13,8 +14,9 @@ class Mender {
       : fs_(fs), folder_(std::move(folder)), target_(target), steps_(steps), survey_(survey) {}
 
   // Patches in place, and writes new files durably under their temporary names. Completes the
-  // survey's digests.
-  void write(RepairLog& log, const Controls& controls, const Tuning& tuning);
+  // survey's digests. A block that `identity` objects to is left as it is.
+  void write(const Identity& identity, RepairLog& log, const Controls& controls,
+             const Tuning& tuning);
   // Gives the new files their names, durably.
   void install();
   // Removes the new files, if they turn out to come from the wrong source.
@@ -26,7 +28,8 @@ class Mender {
   [[nodiscard]] bool is_new(std::size_t file) const;
   [[nodiscard]] bool keeps_right_blocks(std::size_t file) const;
   void prepare(std::size_t file);
-  void mend(BlockMaker& maker, BlockSurvey& each);
+  // Whether the block is right now.
+  bool mend(BlockMaker& maker, const Identity& identity, BlockSurvey& each);
   void sync_files();
   void put_aside(const Path& path, std::string_view suffix);
 

@@ -59,8 +59,9 @@ std::optional<std::string> Records::new_checksums(
       *earlier = file;
     }
   }
-  if (stored_ && !shards_examined) checksums.tensor_types = stored_->tensor_types;
   checksums.add_index(index_text.value_or(index_text_));
+  // Only a comparison with the download shows that the index's types are right.
+  if (!shards_examined) checksums.tensor_types = stored_.value_or(Checksums()).tensor_types;
   std::string text = serialize_checksums(checksums);
   if (stored_ && text == serialize_checksums(*stored_)) return std::nullopt;
   return text;

@@ -90,7 +90,7 @@ class Repairer {
     if (options_.dry_run) return;
 
     Mender mender(fs_, folder_, target, steps, survey);
-    mender.write(log, controls_, tuning_);
+    mender.write(identity, log, controls_, tuning_);
     if (const auto refusal = objection_of([&] { identity.check_digests(target, survey); })) {
       mender.discard();
       throw Failure(*refusal);
@@ -107,10 +107,15 @@ class Repairer {
   void open_both() {
     folder_ = locate(fs_, options_.directory);
     const Path source = locate(fs_, options_.source);
-    if (!fs_.info(folder_, Links::kFollow).is_directory() || !is_ftw_directory(fs_, folder_)) {
+    const auto is_ftw = [&](const Path& path) {
+      return fs_.info(path, Links::kFollow).is_directory() && is_ftw_directory(fs_, path);
+    };
+    if (!is_ftw(folder_)) {
       fail(code::kUsageInvalid,
            {.message = fmt::format("{} is no FTW directory", folder_.string()),
-            .fix = "to make one, run: " + shell_command({"ft-checkpoint", source}) + " OUT"});
+            .fix = is_ftw(source)
+                       ? fmt::format("swap the two paths: {} is one", source.string())
+                       : "to make one, run: " + shell_command({"ft-checkpoint", source}) + " OUT"});
     }
     if (!options_.dry_run) lock_ = lock_output(fs_, folder_);
     directory_ = open_directory(fs_, folder_, source);

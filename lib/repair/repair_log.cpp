@@ -66,8 +66,9 @@ void RepairLog::recall(const Journal& earlier) {
   for (BlockSurvey& each : survey_.blocks) {
     const Block& block = each.block;
     const LoggedFile& file = files_[block.file];
-    // Mending begins only once all is compared, so what the log lacks of such a file is wrong.
-    if (file.is_being_mended && block.number > 0) each.is_due = false;
+    // Most of a part file that the log lacks is still holes. The mender compares as it goes.
+    const bool is_part = file.path != folder_ / target_.plan.files[block.file].layout.name;
+    if (file.is_being_mended && is_part && block.number > 0) each.is_due = false;
     const auto found = logged.find({file.key, block.number});
     BlockDigests& digests = survey_.checksums.files[block.file].blocks[block.number];
     if (file.key.empty() || found == logged.end() || found->second->size() != digests.size() ||

@@ -33,7 +33,7 @@ void report_differences(const Directory& directory, const Path& source, const Ta
                                          counted(tensors.size(), "tensor")),
                   .details = {"A few differences are damage. If most tensors differ, it is another "
                               "model or revision."},
-                  .fix = directory.remedies.repair()};
+                  .fix = directory.remedies.repair_bytes(directory.listing)};
   for (const auto& [file, segment] : ranges) {
     const FileLayout& layout = target.plan.files[file].layout;
     if (wording.files.empty() || wording.files.back() != layout.name)

@@ -28,7 +28,7 @@ class ContentCheck {
     choose_copies();
     check_index_text();
     const std::vector<Damage> damage = find_damage(fs_, chosen_, checksums_.block_bytes, controls);
-    Wording wording{.fix = directory_.remedies.repair()};
+    Wording wording{.fix = directory_.remedies.repair_bytes(directory_.listing)};
     for (const Damage& each : damage) {
       const FileLayout& layout = chosen_[each.file].stored->layout;
       if (layout.role == FileRole::kCopy) {

@@ -1,8 +1,11 @@
+#include "checkpoint/verify.h"
+#include "convert/convert.h"
 #include "fixtures/generator.h"
 #include "repair/repair.h"
 #include "support/catch.h"
 #include "support/mishaps.h"
 #include "support/reports.h"
+#include "support/tool.h"
 #include "support/watched_file_system.h"
 
 namespace checkpoint::test {
@@ -10,6 +13,13 @@ namespace {
 
 constexpr const char* kFirstShard = "freetoken-00000.ftw";
 constexpr const char* kLog = "freetoken_repair.log";
+
+// As a failing disk does it: the file's time stays.
+void rot(const Path& file, std::uint64_t offset) {
+  const auto time = std::filesystem::last_write_time(file);
+  flip_bit(file, offset);
+  std::filesystem::last_write_time(file, time);
+}
 
 // A directory with no checksums, whose repair may therefore choose small blocks.
 struct Interrupted {
@@ -93,6 +103,49 @@ TEST_CASE_METHOD(Interrupted,
   options.source = work / "other";
   CHECK(codes_of(run().report) == "repair.other_model");
   CHECK_FALSE(std::filesystem::exists(directory / kLog));
+}
+
+TEST_CASE("a download that was damaged after a repair stopped cannot spoil right bytes") {
+  const TempDir work;
+  const Path source = copy_folder(fixture_source("qwen2"), work / "source");
+  const Tuning tuning{.block_bytes = 64 << 10, .threads = 1, .commit_interval = {}};
+  REQUIRE(convert(real_file_system(), {.source = source, .output = work / "ftw"}, {}, tuning)
+              .report.ok());
+  const Path shard = work / "ftw" / kFirstShard;
+  const std::string whole = read_bytes(shard);
+  std::filesystem::resize_file(shard, whole.size() - 4096);
+  const RepairOptions options{.directory = work / "ftw", .source = source};
+  WatchedFileSystem dying(real_file_system(), [](const Call& call) {
+    if (call.operation == Operation::kWrite && call.path.stem() == kFirstShard)
+      throw IoError(EIO, "write", call.path);
+  });
+  REQUIRE(codes_of(repair(dying, options, {}, tuning).report) == "io.error");
+  const std::string log = read_bytes(work / "ftw" / kLog);
+  write_bytes(work / "ftw" / kLog, log.substr(0, log.find('\n') + 1));
+  const Path weights = source / "model-00001-of-00003.safetensors";
+  rot(weights, std::filesystem::file_size(weights) / 2);
+
+  CHECK(codes_of(repair(options).report) == "repair.other_model");
+  CHECK((read_bytes(shard.string() + ".part") == whole));
+}
+
+TEST_CASE("the fix for damage works though a repair's log vouches for the block") {
+  const TempDir work;
+  const Converted directory("qwen2", work / "ftw");
+  RepairOptions options{.directory = directory.folder, .source = directory.source};
+  options.on_plan = [&](const RepairPlan&, const Report&) {
+    std::filesystem::copy(directory / kLog, work / kLog);
+  };
+  REQUIRE(
+      repair(real_file_system(), options, {}, {.threads = 1, .commit_interval = {}}).report.ok());
+  std::filesystem::copy(work / kLog, directory / kLog);
+  rot(directory / kFirstShard, 100);
+
+  const VerifyOptions check{.path = directory.folder, .depth = Depth::kContent};
+  const Report damaged = verify(check).report;
+  REQUIRE(codes_of(damaged) == "content.damaged");
+  CHECK(run_shell(damaged.findings.front().fix).exit_code == 0);
+  CHECK(verify(check).report.ok());
 }
 
 }  // namespace checkpoint::test

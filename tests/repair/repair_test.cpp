@@ -198,6 +198,8 @@ TEST_CASE("giving back the table retires a leftover index, and records the table
   CHECK(differences_from_engine("qwen4-bf16", directory.folder).empty());
   const VerifyOptions options{.path = directory.folder, .depth = Depth::kContent};
   CHECK(status_of(verify(options).report, "checksums") == "skipped");
+  // It has not looked at the shards, and so cannot vouch for their types.
+  CHECK_FALSE(contains(read_bytes(directory / "freetoken_checksums.json"), "bfloat16"));
   flip_bit(directory / "ple-table-00000.safetensors", 50'000);
   CHECK(codes_of(verify(options).report) == "content.damaged");
 }
@@ -207,6 +209,8 @@ TEST_CASE("only an FTW directory is repaired") {
   const Path download = copy_folder(fixture_source("llama"), work / "download");
   CHECK(codes_of(repair({.directory = download, .source = fixture_source("llama")}).report) ==
         "usage.invalid");
+  const Report swapped = repair({.directory = download, .source = fixture_ftw("llama")}).report;
+  CHECK(contains(text_of(swapped), "swap the two paths"));
   CHECK(snapshot_of(download) == snapshot_of(fixture_source("llama")));
 }
 

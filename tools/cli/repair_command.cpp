@@ -57,6 +57,8 @@ JsonOut to_json(const RepairPlan& plan) {
 }
 
 std::string outcome(const RepairOptions& options, const RepairPlan& plan) {
+  if (!changes_anything(plan) && plan.resumed_bytes > 0)
+    return "nothing is left to do; ft-verify also reads what the log vouched for";
   if (!changes_anything(plan))
     return fmt::format("{} is whole; nothing to do",
                        options.table_only ? "the table" : plan.directory);
