@@ -100,8 +100,29 @@ TEST_CASE("ft-verify writes into nothing that it reads, and takes no empty value
       CHECK(run_tool({"ft-verify", folder, "--source", source, flag, file}).exit_code == 2);
   }
   CHECK(snapshot_of(work.path()) == before);
-  for (const char* flag : {"--source", "--expect"})
+  for (const char* flag : {"--source", "--expect", "--junit", "--logits"})
     CHECK(run_tool({"ft-verify", folder, flag, ""}).exit_code == 2);
+}
+
+TEST_CASE("a flag that would have no effect is refused") {
+  const std::string source = fixture_source("llama");
+  const std::string folder = fixture_ftw("llama");
+  const std::vector<std::string> commands[] = {
+      {"ft-inspect", folder, "--bundle", ""},
+      {"ft-verify", folder, "--quick", "--device", "cuda"},
+      {"ft-checkpoint", "--repair", folder, "--model", source, "--dry-run", "--ple-as", "bf16"},
+      {"ft-checkpoint", "--list-models", source}};
+  for (const std::vector<std::string>& command : commands) {
+    CAPTURE(command);
+    CHECK(run_tool(command).exit_code == 2);
+  }
+}
+
+TEST_CASE("an answer that cannot be written is no success") {
+  const Outcome outcome =
+      run_shell("ft-inspect " + fixture_ftw("llama").string() + " --tensors >/dev/full");
+  CHECK(outcome.exit_code == 3);
+  CHECK(contains(outcome.all(), "No space left on device"));
 }
 
 }  // namespace checkpoint::test

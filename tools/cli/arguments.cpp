@@ -76,7 +76,11 @@ void Arguments::flag(const std::string& name, bool& target, const std::string& h
 
 void Arguments::text(const std::string& name, const std::string& placeholder, std::string& target,
                      const std::string& help) {
-  app_->add_option(name, target, help)->option_text(placeholder);
+  // An unset variable in a script must not drop a check or a report.
+  const auto refuse_empty = [](const std::string& value) -> std::string {
+    return value.empty() ? "the value is empty" : "";
+  };
+  app_->add_option(name, target, help)->option_text(placeholder)->check(refuse_empty);
 }
 
 void Arguments::texts(const std::string& name, const std::string& placeholder, int count,

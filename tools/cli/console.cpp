@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <csignal>
+#include <system_error>
 
 #include "base/json_writer.h"
 #include "base/text.h"
@@ -44,8 +46,9 @@ Controls Console::controls() {
 
 void Console::write(std::FILE* stream, std::string_view text) {
   progress_.clear();
-  std::fwrite(text.data(), 1, text.size(), stream);
-  std::fflush(stream);
+  const bool written =
+      std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+  if (!written && stream == stdout) stdout_error_ = errno;
 }
 
 void Console::answer(std::string_view line) {
@@ -86,10 +89,14 @@ int Console::finish(const Report& report, const JsonOut& fields) {
     JsonOut object = to_json(report);
     object.update(fields);
     write(stdout, to_text(object, 2) + '\n');
-    // A caller that got no answer must not take that for a good one.
-    if (std::ferror(stdout) != 0 && report.ok()) return static_cast<int>(Status::kUnable);
   }
-  return static_cast<int>(report.status());
+  // A caller that got no answer must not take that for a good one. `head` has all that it wants.
+  const bool is_closed = stdout_error_ == EPIPE || stdout_error_ == EBADF;
+  const bool is_lost = stdout_error_ != 0 && (manners_.json || !is_closed);
+  if (!is_lost) return static_cast<int>(report.status());
+  write(stderr, fmt::format("cannot write to standard output: {}\n",
+                            std::generic_category().message(stdout_error_)));
+  return static_cast<int>(report.ok() ? Status::kUnable : report.status());
 }
 
 }  // namespace checkpoint::cli

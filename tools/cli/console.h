@@ -50,6 +50,7 @@ class Console {
   std::FILE* findings_stream_;
   ProgressLine progress_;
   std::size_t findings_shown_ = 0;
+  int stdout_error_ = 0;
 };
 
 }  // namespace checkpoint::cli

@@ -60,7 +60,8 @@ int run(int argc, char** argv) {
   arguments.text("--gpu", "ID", ignored, "Accepted for `ft checkpoint`; no GPU is used");
   arguments.exclude("--verify", {"--dry-run"});
   arguments.exclude("--repair", {"--out", "--force", "--verify", "--check-source", "--shard-gib",
-                                 "--quant-backend", "--list-models"});
+                                 "--quant-backend", "--ple-as", "--list-models"});
+  arguments.exclude("--list-models", {"SRC", "--model", "--out"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
   Console console(arguments.manners(), stderr);
   if (list) return run_list_models(console);

@@ -99,18 +99,15 @@ int run(int argc, char** argv) {
   arguments.whole("--threads", 1, 1024, threads, "For the CPU (default: one per processor)");
   arguments.whole("--gpu-mib", 1, 1 << 20, buffer_mib,
                   "The most weights on the GPU (default 2048)");
-  const std::vector<std::string> of_smoke = {"--smoke",      "--prompt", "--tokens",
-                                             "--max-tokens", "--expect", "--logits"};
+  const std::vector<std::string> of_smoke = {"--smoke",      "--prompt",  "--tokens",
+                                             "--max-tokens", "--expect",  "--logits",
+                                             "--device",     "--threads", "--gpu-mib"};
   arguments.exclude("--quick", of_smoke);
   arguments.exclude("--no-smoke", of_smoke);
   arguments.exclude("--quick", {"--no-smoke"});
   arguments.exclude("--prompt", {"--tokens"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
   if (options.path.empty()) return arguments.misuse("give the folder or file to verify");
-  // An unset variable in a script must not drop the check.
-  if ((arguments.has("--source") && options.source.empty()) ||
-      (arguments.has("--expect") && smoke.expect.empty()))
-    return arguments.misuse("--source and --expect need a value that is not empty");
   if (arguments.has("--tokens")) {
     const auto parsed = parse_tokens(tokens);
     if (!parsed)

@@ -23,7 +23,7 @@ struct PlannedFile {
 
 struct DroppedTensors {
   std::string reason;
-  std::uint64_t count = 0;
+  std::uint64_t count = 0;  // "tensors" in JSON
   std::uint64_t bytes = 0;
 };
 
@@ -52,7 +52,7 @@ struct ConvertPlan {
   std::uint64_t output_bytes = 0;   // the exact sum of the files
   std::uint64_t resumed_bytes = 0;  // of those, what an earlier run has done
   std::uint64_t needed_bytes = 0;   // of the volume
-  std::uint64_t free_bytes = 0;
+  std::uint64_t free_bytes = 0;     // not measured if there is nothing to do
 };
 
 struct ConvertOptions {

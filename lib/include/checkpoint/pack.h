@@ -25,7 +25,7 @@ struct PackPlan {
   std::uint64_t output_bytes = 0;
   std::uint64_t resumed_bytes = 0;  // of those, what an earlier run has done
   std::uint64_t needed_bytes = 0;   // of the volume
-  std::uint64_t free_bytes = 0;
+  std::uint64_t free_bytes = 0;     // not measured if there is nothing to do
 };
 
 struct PackOptions {

@@ -24,7 +24,7 @@ struct Finding {
   Status status = Status::kDamaged;  // what it makes of the run when it is an error
   std::string message;
   std::vector<std::string> details;  // further lines of the message
-  std::vector<std::string> files;
+  std::vector<std::string> files;    // paths, or names within the folder that `message` is about
   std::string fix;
   std::string check;  // that it came from, if any
 };
