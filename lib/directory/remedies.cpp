@@ -61,12 +61,15 @@ std::string Remedies::with_source(const std::vector<std::string>& before,
          " && " + command(shell_command({download}));
 }
 
-std::string Remedies::repair() const { return revert({}); }
+std::string Remedies::repair_after(const std::string& preparation) const {
+  return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {}, preparation);
+}
+
+std::string Remedies::repair() const { return repair_after({}); }
 
 std::string Remedies::repair_bytes(const Listing& listing) const {
   if (!listing.has_file(kRepairLogName)) return repair();
-  return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {},
-                     shell_command({"rm", "-f", folder_ / kRepairLogName}) + " && ");
+  return repair_after(shell_command({"rm", "-f", folder_ / kRepairLogName}) + " && ");
 }
 
 std::string Remedies::restore_table(const std::vector<std::string>& files) const {
@@ -92,7 +95,7 @@ std::string Remedies::revert(const std::vector<std::string>& files) const {
     const std::string path = folder_ / file;
     moves += shell_command({"mv", "--backup=numbered", path, path + ".edited"}) + " && ";
   }
-  return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {}, moves);
+  return repair_after(moves);
 }
 
 std::string Remedies::compare() const {

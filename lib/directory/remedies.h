@@ -36,6 +36,7 @@ class Remedies {
                                         const std::vector<std::string>& after,
                                         const std::vector<std::string>& needed,
                                         const std::string& preparation = {}) const;
+  [[nodiscard]] std::string repair_after(const std::string& preparation) const;
 
   Path folder_;
   Provenance provenance_;
