@@ -49,6 +49,23 @@ Provenance provenance_of(FileSystem& fs, const Directory& directory) {
   return checksums ? checksums->provenance : Provenance();
 }
 
+// As far as its index or resume log, and the remedies that follow from them.
+std::unique_ptr<Directory> open_records(FileSystem& fs, Listing listing,
+                                        const std::string& source) {
+  auto directory = std::make_unique<Directory>();
+  directory->listing = std::move(listing);
+  const Path& folder = directory->folder();
+  if (directory->listing.has_file(kIndexName)) {
+    directory->index_fault =
+        objection_of([&] { directory->index = parse_index(read_json(fs, folder / kIndexName)); });
+  } else {
+    directory->index_fault =
+        objection_of([&] { directory->journal = read_journal(fs, folder / kJournalName); });
+  }
+  directory->remedies = Remedies(fs, folder, provenance_of(fs, *directory), source);
+  return directory;
+}
+
 Census take_directory_census(const Directory& directory, const TableSpec& spec) {
   Census census = take_census(directory.catalog, spec);
   if (!infer_homes_from_name_order(census) && directory.index) {
@@ -80,16 +97,7 @@ bool is_ftw_directory(FileSystem& fs, const Path& folder) {
 
 std::unique_ptr<Directory> open_directory(FileSystem& fs, const Path& folder,
                                           const std::string& source) {
-  auto directory = std::make_unique<Directory>();
-  directory->listing = list_tree(fs, folder);
-  if (directory->listing.has_file(kIndexName)) {
-    directory->index_fault =
-        objection_of([&] { directory->index = parse_index(read_json(fs, folder / kIndexName)); });
-  } else {
-    directory->index_fault =
-        objection_of([&] { directory->journal = read_journal(fs, folder / kJournalName); });
-  }
-  directory->remedies = Remedies(fs, folder, provenance_of(fs, *directory), source);
+  std::unique_ptr<Directory> directory = open_records(fs, list_tree(fs, folder), source);
   directory->config_fault = objection_of([&] {
     directory->schema = make_schema(directory->config.emplace(read_config(fs, folder)),
                                     directory->schema_options());
@@ -99,6 +107,10 @@ std::unique_ptr<Directory> open_directory(FileSystem& fs, const Path& folder,
     directory->census = take_directory_census(*directory, *schema->table);
   }
   return directory;
+}
+
+Remedies remedies_for(FileSystem& fs, const Listing& listing) {
+  return open_records(fs, listing, {})->remedies;
 }
 
 std::optional<Checksums> read_checksums(FileSystem& fs, const Path& folder) {

@@ -46,6 +46,9 @@ bool is_ftw_directory(FileSystem& fs, const Path& folder);
 std::unique_ptr<Directory> open_directory(FileSystem& fs, const Path& folder,
                                           const std::string& source = {});
 
+// The directory's `remedies`, without reading its config or tables.
+Remedies remedies_for(FileSystem& fs, const Listing& listing);
+
 // Nothing if the file is absent. Throws checksums.damaged or unsupported.format.
 std::optional<Checksums> read_checksums(FileSystem& fs, const Path& folder);
 

@@ -112,7 +112,7 @@ std::optional<StoredTable> table_in_ftw(FileSystem& fs, const Path& folder, Repo
   const TableSpec spec = read_spec(fs, folder);
   const Listing listing = list_tree(fs, folder);
   const FixMaker fix = [&](const std::vector<std::string>& files) {
-    return open_directory(fs, folder)->remedies.restore_table(files);
+    return remedies_for(fs, listing).restore_table(files);
   };
   // The engine follows a safetensors index. One that leads nowhere is a leftover, and the files
   // themselves may still be whole.
