@@ -61,7 +61,10 @@ std::optional<std::string> Records::new_checksums(
   }
   checksums.add_index(index_text.value_or(index_text_));
   // Only a comparison with the download shows that the index's types are right.
-  if (!shards_examined) checksums.tensor_types = stored_.value_or(Checksums()).tensor_types;
+  if (!shards_examined) {
+    checksums.tensor_types.clear();
+    if (stored_) checksums.tensor_types = stored_->tensor_types;
+  }
   std::string text = serialize_checksums(checksums);
   if (stored_ && text == serialize_checksums(*stored_)) return std::nullopt;
   return text;
