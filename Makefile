@@ -12,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: tools test demo install package lint bench engine-check clean configure dependencies
 
 BUILD_TARGETS = cmake --build build --parallel $(JOBS) --target
-REQUIRE = $(if $(filter yes,$(INSTALL_PACKAGES)),tools/install-packages.sh,@:)
+REQUIRE = $(if $(filter yes,$(INSTALL_PACKAGES)),scripts/install-packages.sh,@:)
 
 tools: configure
 	$(BUILD_TARGETS) tools
@@ -23,7 +23,7 @@ test: dependencies configure
 
 demo: dependencies configure
 	$(BUILD_TARGETS) tools make-fixture
-	tools/demo.sh build/bin
+	scripts/demo.sh build/bin
 
 install: tools
 	cmake --install build --prefix "$(PREFIX)"
@@ -34,11 +34,11 @@ package: dependencies tools
 
 lint:
 	$(REQUIRE) build lint
-	tools/lint.sh
+	scripts/lint.sh
 
 bench: dependencies configure
 	$(BUILD_TARGETS) tools make-fixture
-	tools/bench/run.sh
+	scripts/bench/run.sh
 
 # Installs FreeToken, about 6 GB, into a virtual environment of its own.
 engine-check: dependencies configure

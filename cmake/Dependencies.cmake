@@ -1,4 +1,4 @@
-# All from the system: tools/install-packages.sh lists them for Debian and Ubuntu.
+# All from the system: scripts/install-packages.sh lists them for Debian and Ubuntu.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)

@@ -15,11 +15,11 @@ set_source_files_properties(base/version.cpp PROPERTIES
 
 unite_by_folder(checkpoint)
 # Every family names its steps alike.
-file(GLOB families CONFIGURE_DEPENDS schema/families/*.cpp)
+file(GLOB families CONFIGURE_DEPENDS model/families/*.cpp)
 set_source_files_properties(${families} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The loops that every byte may pass through.
-file(GLOB hot_sources CONFIGURE_DEPENDS base/digest.cpp base/floats.cpp transform/*.cpp)
+file(GLOB hot_sources CONFIGURE_DEPENDS base/digest.cpp base/floats.cpp model/transforms/*.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
 
 # For the tools and tests, which also use headers that are not public.

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "catalog/safetensors.h"
+#include "formats/safetensors/header.h"
 #include "io/files.h"
 
 namespace checkpoint::inference {

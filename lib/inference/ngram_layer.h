@@ -4,7 +4,7 @@
 #include <set>
 
 #include "inference/workbench.h"
-#include "table/row_reader.h"
+#include "inputs/table/row_reader.h"
 
 namespace checkpoint::inference {
 

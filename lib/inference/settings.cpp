@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "schema/blocks.h"
-#include "schema/families/registry.h"
+#include "model/families/registry.h"
+#include "model/schema/blocks.h"
 
 namespace checkpoint::inference {
 namespace {

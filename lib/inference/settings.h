@@ -7,9 +7,9 @@
 
 #include "inference/rope.h"
 #include "kernels/operations.h"
-#include "ple/table_spec.h"
-#include "schema/blocks.h"
-#include "schema/families/qwen_hybrid.h"
+#include "model/families/qwen_hybrid.h"
+#include "model/ple_spec.h"
+#include "model/schema/blocks.h"
 
 namespace checkpoint::inference {
 

@@ -6,10 +6,10 @@
 #include <chrono>
 
 #include "base/text.h"
+#include "inference/answer_check.h"
 #include "inference/devices.h"
 #include "inference/logits_file.h"
-#include "inference/verdict.h"
-#include "tokenizer/tokenizer.h"
+#include "inference/tokenizer/tokenizer.h"
 
 namespace checkpoint {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/floats.h"
 #include "base/limits.h"
 #include "io/files.h"
-#include "schema/scheme.h"
+#include "model/dialects/encoding.h"
 
 namespace checkpoint::inference {
 namespace {

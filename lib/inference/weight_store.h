@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ftw/index.h"
+#include "formats/ftw/index.h"
 #include "io/files.h"
 #include "kernels/matrix.h"
 

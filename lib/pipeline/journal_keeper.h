@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/journal.h"
+#include "formats/ftw/journal.h"
 
 namespace checkpoint {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "plan/content.h"
+#include "model/schema/schema.h"
+#include "plan/extents.h"
 #include "plan/problems.h"
-#include "schema/schema.h"
 
 namespace checkpoint {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ftw/checksums.h"
-#include "plan/content.h"
+#include "formats/ftw/checksums.h"
+#include "plan/extents.h"
 
 namespace checkpoint {
 

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "schema/dialects/module_set.h"
+#include "model/dialects/module_set.h"
 
 namespace checkpoint {
 namespace {

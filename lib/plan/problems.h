@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "catalog/faults.h"
-#include "schema/scheme.h"
+#include "formats/safetensors/file_faults.h"
+#include "model/dialects/encoding.h"
 
 namespace checkpoint {
 

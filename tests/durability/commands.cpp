@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "convert/convert.h"
-#include "pack/pack.h"
-#include "repair/repair.h"
+#include "ops/convert/convert.h"
+#include "ops/pack/pack.h"
+#include "ops/repair/repair.h"
 
 namespace checkpoint::test {
 

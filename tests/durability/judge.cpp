@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "durability/commands.h"
+#include "ops/verify/verify.h"
 #include "support/reports.h"
-#include "verify/verify.h"
 
 namespace checkpoint::test {
 namespace {

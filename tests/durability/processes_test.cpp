@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "base/text.h"
-#include "convert/convert.h"
+#include "ops/convert/convert.h"
 #include "support/catch.h"
 #include "support/reports.h"
 #include "support/tiny_model.h"

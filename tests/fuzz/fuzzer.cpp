@@ -1,4 +1,4 @@
-// libFuzzer's entry points. It leaves flags with two dashes to us; tools/fuzz.sh shows their use.
+// libFuzzer's entry points. It leaves flags with two dashes to us; scripts/fuzz.sh shows their use.
 #include <fmt/core.h>
 
 #include <cstdlib>

@@ -3,13 +3,13 @@
 #include <stdexcept>
 
 #include "base/json_writer.h"
-#include "bundle/playback.h"
-#include "convert/convert.h"
 #include "fixtures/description.h"
-#include "pack/pack.h"
+#include "inputs/bundle/playback.h"
+#include "ops/convert/convert.h"
+#include "ops/pack/pack.h"
+#include "ops/verify/verify.h"
 #include "support/memory_file_system.h"
 #include "support/tiny_model.h"
-#include "verify/verify.h"
 
 namespace checkpoint::test {
 namespace {

@@ -7,17 +7,17 @@
 #include <stdexcept>
 
 #include "base/text.h"
-#include "bundle/bundle.h"
-#include "catalog/safetensors.h"
-#include "convert/convert.h"
+#include "formats/safetensors/header.h"
 #include "fuzz/seeds.h"
-#include "inspect/describe.h"
-#include "repair/repair.h"
-#include "schema/schema.h"
+#include "inference/tokenizer/tokenizer.h"
+#include "inputs/bundle/bundle.h"
+#include "inputs/table/row_reader.h"
+#include "model/schema/schema.h"
+#include "ops/convert/convert.h"
+#include "ops/inspect/describe.h"
+#include "ops/repair/repair.h"
+#include "ops/verify/verify.h"
 #include "support/memory_file_system.h"
-#include "table/row_reader.h"
-#include "tokenizer/tokenizer.h"
-#include "verify/verify.h"
 
 namespace checkpoint::test {
 namespace {

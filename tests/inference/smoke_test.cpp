@@ -2,9 +2,9 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "inference/answer_check.h"
 #include "inference/expected.h"
 #include "inference/settings.h"
-#include "inference/verdict.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/reports.h"

@@ -2,18 +2,18 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
-#include "bundle/bundle.h"
 #include "checkpoint/inspect.h"
-#include "convert/convert.h"
-#include "pack/pack.h"
-#include "repair/repair.h"
+#include "inputs/bundle/bundle.h"
+#include "ops/convert/convert.h"
+#include "ops/pack/pack.h"
+#include "ops/repair/repair.h"
+#include "ops/verify/verify.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/memory_file_system.h"
 #include "support/reports.h"
 #include "support/tiny_model.h"
 #include "support/watched_file_system.h"
-#include "verify/verify.h"
 
 namespace checkpoint::test {
 namespace {

@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 
 #include "base/regex.h"
-#include "bundle/bundle.h"
 #include "checkpoint/convert.h"
+#include "inputs/bundle/bundle.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/reports.h"

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "convert/convert.h"
+#include "ops/convert/convert.h"
 #include "support/catch.h"
 #include "support/memory_file_system.h"
 #include "support/reports.h"

@@ -3,14 +3,14 @@
 
 #include <random>
 
-#include "convert/convert.h"
 #include "fixtures/generator.h"
-#include "repair/repair.h"
+#include "ops/convert/convert.h"
+#include "ops/repair/repair.h"
+#include "ops/verify/verify.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/manifest.h"
 #include "support/reports.h"
-#include "verify/verify.h"
 
 namespace checkpoint::test {
 namespace {

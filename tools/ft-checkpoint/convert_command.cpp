@@ -4,7 +4,7 @@
 
 #include "base/json_writer.h"
 #include "base/text.h"
-#include "cli/verdict.h"
+#include "cli/last_line.h"
 #include "ft-checkpoint/plan_view.h"
 #include "ft-checkpoint/supervisor_lines.h"
 

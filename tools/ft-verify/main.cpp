@@ -4,9 +4,9 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/arguments.h"
-#include "cli/verdict.h"
-#include "directory/subject.h"
+#include "cli/last_line.h"
 #include "ft-verify/junit.h"
+#include "inputs/input.h"
 #include "io/files.h"
 
 namespace checkpoint::cli {

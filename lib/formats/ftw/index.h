@@ -1,0 +1,79 @@
+// freetoken_weight.json: where each tensor lies in the byte stream that the shards make up.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/dtype.h"
+#include "base/json.h"
+#include "formats/ftw/format.h"
+
+namespace checkpoint {
+
+struct FtwTensor {
+  std::string name;
+  TensorKind kind = TensorKind::kWeight;
+  DType dtype = DType::kU8;
+  Shape shape;
+  std::uint64_t offset = 0;  // in the stream
+  std::uint64_t bytes = 0;
+
+  bool operator==(const FtwTensor&) const = default;
+};
+
+struct FtwShard {
+  std::string file;  // relative to the directory, or absolute
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+
+  [[nodiscard]] std::uint64_t end() const { return offset + bytes; }
+};
+
+// Only informative; any of it may be empty.
+struct Provenance {
+  std::string source_path;
+  std::string repository;
+  std::string revision;
+  std::string fingerprint;
+  std::string converter;
+  // For each table file, the files of the download that it came from.
+  std::map<std::string, std::vector<std::string>> table_sources;
+};
+
+struct FtwIndex {
+  std::uint64_t shard_limit = 0;
+  std::vector<FtwTensor> tensors;
+  std::vector<FtwShard> shards;  // in stream order
+  BankFormats banks;
+  Provenance provenance;
+  std::optional<std::vector<std::string>> copied_files;
+  std::vector<std::string> side_files;
+
+  [[nodiscard]] std::uint64_t total_bytes() const;
+  [[nodiscard]] std::size_t count(TensorKind kind) const;
+  // Places `tensor` at the end of the stream, opening shards as the engine's writer would.
+  void append(FtwTensor tensor);
+};
+
+// Checks each value's kind, not that they agree. Throws json.value or unsupported.format.
+FtwIndex parse_index(const Json& json);
+// Keys of `earlier`, the text that it replaces, are kept where we write none of their name.
+std::string serialize_index(const FtwIndex& index, std::string_view earlier = {});
+
+// The part of a range of the stream that lies in one shard.
+struct ShardRange {
+  std::size_t shard = 0;
+  std::uint64_t offset = 0;  // in that file
+  std::uint64_t bytes = 0;
+};
+
+// In stream order. They add up to less than `bytes` where no shard covers a part.
+std::vector<ShardRange> shard_ranges(const FtwIndex& index, std::uint64_t offset,
+                                     std::uint64_t bytes);
+
+// Throws json.value.
+DType parse_torch_type(const Json& json);
+
+}  // namespace checkpoint

@@ -1,0 +1,131 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/findings.h"
+#include "base/json_writer.h"
+#include "formats/ftw/index.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr std::string_view kFormat = "freetoken_weight";
+constexpr std::uint64_t kVersion = 1;
+
+FtwTensor parse_tensor(const Json& entry) {
+  const std::string kind = entry["kind"].text();
+  const bool is_bank = kind == kind_name(TensorKind::kBank);
+  if (!is_bank && kind != kind_name(TensorKind::kWeight)) {
+    entry["kind"].reject("weight or experts_bank");
+  }
+  const DType dtype = parse_torch_type(entry["dtype"]);
+  if (!entry["shape"]) entry["shape"].reject("a list");
+  Shape shape;
+  for (const Json& extent : entry["shape"].elements()) shape.push_back(extent.whole());
+  return {entry["name"].text(),
+          is_bank ? TensorKind::kBank : TensorKind::kWeight,
+          dtype,
+          std::move(shape),
+          entry["global_off"].whole(),
+          entry["nbytes"].whole()};
+}
+
+// The engine never reads these, so a value of another kind does no harm.
+std::string remark(const Json& value) { return value.is_text() ? value.text() : ""; }
+
+std::vector<std::string> remarks(const Json& list) {
+  std::vector<std::string> texts;
+  if (!list.is_array()) return texts;
+  for (const Json& element : list.elements()) {
+    if (element.is_text()) texts.push_back(element.text());
+  }
+  return texts;
+}
+
+}  // namespace
+
+FtwIndex parse_index(const Json& json) {
+  if (json["format"].text() != kFormat) json["format"].reject(kFormat);
+  if (json["version"].whole_or(kVersion) > kVersion) {
+    fail(code::kUnsupportedFormat,
+         {.message = fmt::format("{} is of FTW version {}, and only version {} is supported",
+                                 json.file(), json["version"].whole(), kVersion),
+          .files = {json.file()},
+          .fix = "use a newer release of these tools"});
+  }
+  for (const char* key : {"tensors", "shards"}) {
+    if (!json[key]) json[key].reject("a list");
+  }
+  FtwIndex index{.shard_limit = json["shard_limit"].whole_or(0)};
+  for (const Json& entry : json["tensors"].elements()) index.tensors.push_back(parse_tensor(entry));
+  for (const Json& entry : json["shards"].elements()) {
+    index.shards.push_back(
+        {entry["file"].text(), entry["global_off"].whole(), entry["nbytes"].whole()});
+  }
+  std::ranges::stable_sort(index.shards, {}, &FtwShard::offset);
+  index.banks = {json["quant_format"].text_or(""), json["layer_quant_formats"].texts()};
+  if (const Json layers = json["expert_bank_num_layers"]) index.banks.layers = layers.whole();
+  index.provenance = {remark(json["source_model_path"]), remark(json["source_repository"]),
+                      remark(json["source_revision"]), remark(json["fingerprint"]),
+                      remark(json["converter"])};
+  if (json["table_sources"].is_object()) {
+    for (const Json& file : json["table_sources"].members()) {
+      index.provenance.table_sources[std::string(file.key())] = remarks(file);
+    }
+  }
+  if (json["copied_metadata"]) index.copied_files = remarks(json["copied_metadata"]);
+  index.side_files = remarks(json["side_files"]);
+  return index;
+}
+
+std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
+  JsonOut tensors = JsonOut::array();
+  for (const FtwTensor& tensor : index.tensors) {
+    tensors.push_back({{"name", tensor.name},
+                       {"kind", kind_name(tensor.kind)},
+                       {"dtype", torch_name(tensor.dtype)},
+                       {"shape", tensor.shape},
+                       {"global_off", tensor.offset},
+                       {"nbytes", tensor.bytes}});
+  }
+  JsonOut shards = JsonOut::array();
+  for (const FtwShard& shard : index.shards) {
+    shards.push_back({{"file", shard.file}, {"global_off", shard.offset}, {"nbytes", shard.bytes}});
+  }
+  const BankFormats& banks = index.banks;
+  const Provenance& provenance = index.provenance;
+  JsonOut json = JsonOut::parse(earlier, nullptr, false);
+  if (!json.is_object()) json = JsonOut::object();
+  json.update({
+      {"format", kFormat},
+      {"version", kVersion},
+      {"align", kFtwAlignment},
+      {"shard_limit", index.shard_limit},
+      {"total_bytes", index.total_bytes()},
+      {"tensors", tensors},
+      {"shards", shards},
+      {"quant_format", text_or_null(banks.common)},
+      {"layer_quant_formats", banks.per_layer.empty() ? JsonOut() : JsonOut(banks.per_layer)},
+      {"expert_bank_num_layers", banks.layers ? JsonOut(*banks.layers) : JsonOut()},
+      {"counts",
+       {{"weight", index.count(TensorKind::kWeight)},
+        {"experts_bank", index.count(TensorKind::kBank)}}},
+      {"copied_metadata", index.copied_files.value_or(std::vector<std::string>())},
+      {"side_files", index.side_files},
+      {"source_model_path", text_or_null(provenance.source_path)},
+      {"source_repository", text_or_null(provenance.repository)},
+      {"source_revision", text_or_null(provenance.revision)},
+      {"fingerprint", text_or_null(provenance.fingerprint)},
+      {"converter", text_or_null(provenance.converter)},
+      {"table_sources", provenance.table_sources},
+  });
+  return to_text(json);
+}
+
+DType parse_torch_type(const Json& json) {
+  const std::optional<DType> type = dtype_from_torch(json.text());
+  if (!type) json.reject("a PyTorch type, such as bfloat16");
+  return *type;
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,82 @@
+#include "formats/ftw/journal.h"
+
+#include <fmt/core.h>
+
+#include "base/json_writer.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "io/files.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr std::string_view kJournalFormat = "freetoken_resume";
+constexpr std::uint64_t kJournalVersion = 1;
+constexpr std::size_t kSealDigits = 32;
+
+std::string sealed(const JsonOut& json) {
+  const std::string text = to_text(json);
+  return fmt::format("{} {}\n", hex_digest_of(text), text);
+}
+
+Json unsealed(std::string_view line, const std::string& file) {
+  if (line.size() <= kSealDigits) return {};
+  const std::string_view text = line.substr(kSealDigits + 1);
+  return line.starts_with(hex_digest_of(text) + ' ') ? Json::parse(text, file) : Json();
+}
+
+DoneBlock parse_block(const Json& json) {
+  DoneBlock block{json["file"].whole(), json["block"].whole()};
+  for (const Json& hex : json["xxh128"].elements()) {
+    const std::optional<Digest> digest = parse_digest(hex.text());
+    if (!digest) hex.reject("32 hexadecimal digits");
+    block.digests.push_back(*digest);
+  }
+  return block;
+}
+
+}  // namespace
+
+Journal parse_journal(std::string_view text, const std::string& file) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  const Json header = unsealed(lines.front(), file);
+  if (!header) return {};
+  if (header["format"].text() != kJournalFormat || header["version"].whole() != kJournalVersion) {
+    fail(code::kUnsupportedFormat,
+         {.message = fmt::format("{} was left by a newer release of these tools", file),
+          .files = {file},
+          .fix = "finish the run with that release"});
+  }
+  Journal journal{{header["plan"].text(), header["command"].texts(), header["files"].texts()}};
+  for (const std::string_view line : std::span(lines).subspan(1)) {
+    const Json block = unsealed(line, file);
+    if (!block) break;
+    journal.blocks.push_back(parse_block(block));
+  }
+  return journal;
+}
+
+std::optional<Journal> read_journal(FileSystem& fs, const Path& path) {
+  if (!fs.info(path, Links::kKeep).is_file()) return std::nullopt;
+  return parse_journal(read_file(fs, path, limit::kIndexBytes), path);
+}
+
+std::string journal_line(const JournalHeader& header) {
+  return sealed({{"format", kJournalFormat},
+                 {"version", kJournalVersion},
+                 {"plan", header.plan},
+                 {"command", header.command},
+                 {"files", header.files}});
+}
+
+std::string journal_lines(const std::vector<DoneBlock>& blocks) {
+  std::string lines;
+  for (const DoneBlock& block : blocks) {
+    std::vector<std::string> digests;
+    for (const Digest& digest : block.digests) digests.push_back(to_hex(digest));
+    lines += sealed({{"file", block.file}, {"block", block.number}, {"xxh128", digests}});
+  }
+  return lines;
+}
+
+}  // namespace checkpoint

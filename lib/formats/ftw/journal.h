@@ -1,0 +1,40 @@
+// The state of an unfinished run: which blocks are safely on disk, with their digests.
+//
+// Each line carries its own checksum and lines are only appended, so a line torn by a crash is
+// simply where the journal ends. See docs/formats.md.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/ftw/checksums.h"
+#include "io/file_system.h"
+
+namespace checkpoint {
+
+struct JournalHeader {
+  std::string plan;                  // its identity
+  std::vector<std::string> command;  // that completes the run
+  std::vector<std::string> files;    // all that the run may create or remove
+};
+
+struct DoneBlock {
+  std::size_t file = 0;
+  std::size_t number = 0;
+  BlockDigests digests;
+};
+
+struct Journal {
+  JournalHeader header;  // empty if even the first line is damaged
+  std::vector<DoneBlock> blocks;
+};
+
+// Throws unsupported.format for a later version.
+Journal parse_journal(std::string_view text, const std::string& file);
+std::optional<Journal> read_journal(FileSystem& fs, const Path& path);
+
+std::string journal_line(const JournalHeader& header);
+std::string journal_lines(const std::vector<DoneBlock>& blocks);
+
+}  // namespace checkpoint

@@ -1,0 +1,98 @@
+#include "formats/ftw/placement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+namespace checkpoint {
+namespace {
+
+std::vector<std::string> check_shards(const FtwIndex& index) {
+  std::vector<std::string> faults;
+  std::set<std::string_view> names;
+  std::uint64_t end = 0;
+  for (const FtwShard& shard : index.shards) {
+    if (shard.file.empty() || shard.file.find('\0') != std::string::npos) {
+      faults.push_back(fmt::format("\"{}\" is no file name", shard.file));
+    } else if (!names.insert(shard.file).second) {
+      faults.push_back(shard.file + ": listed twice");
+    } else if ((shard.offset | shard.bytes) % kFtwAlignment != 0) {
+      faults.push_back(
+          fmt::format("{}: its offset or size is not aligned to {}", shard.file, kFtwAlignment));
+    } else if (shard.offset < end) {
+      faults.push_back(shard.file + ": overlaps the shard before it");
+    }
+    end = std::max(end, shard.end());
+  }
+  return faults;
+}
+
+std::string fault_of(const FtwIndex& index, const FtwTensor& tensor) {
+  if (checked_byte_count(tensor.dtype, tensor.shape) != tensor.bytes) {
+    return fmt::format("its type and shape, {}, do not make its {}",
+                       describe(tensor.dtype, tensor.shape), counted(tensor.bytes, "byte"));
+  }
+  if (tensor.offset % kFtwAlignment != 0) {
+    return fmt::format("its offset {} is not aligned to a multiple of {}", tensor.offset,
+                       kFtwAlignment);
+  }
+  std::uint64_t covered = 0;
+  for (const ShardRange& range : shard_ranges(index, tensor.offset, tensor.bytes))
+    covered += range.bytes;
+  return covered < tensor.bytes ? "it lies outside the shards" : "";
+}
+
+}  // namespace
+
+Placement check_placement(const FtwIndex& index) {
+  Placement placement{check_shards(index)};
+  if (!placement.shard_faults.empty()) return placement;
+  std::vector<std::size_t> order(index.tensors.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return index.tensors[i].offset; });
+
+  std::set<std::string_view> names;
+  const FtwTensor* previous = nullptr;
+  for (const std::size_t i : order) {
+    const FtwTensor& tensor = index.tensors[i];
+    std::string fault = fault_of(index, tensor);
+    if (!names.insert(tensor.name).second) fault = "listed twice";
+    if (fault.empty() && previous != nullptr &&
+        tensor.offset < previous->offset + previous->bytes) {
+      fault = "overlaps " + previous->name;
+    }
+    if (fault.empty()) {
+      previous = &tensor;
+    } else {
+      placement.tensor_faults[i] = fmt::format("{}: {}", tensor.name, fault);
+    }
+  }
+  return placement;
+}
+
+std::vector<FtwTensor> split_flat_banks(const std::vector<FtwTensor>& tensors,
+                                        std::uint64_t layers) {
+  std::vector<FtwTensor> split;
+  for (const FtwTensor& tensor : tensors) {
+    // Vectors with one value for each expert are flat in every version.
+    const bool is_flat = tensor.kind == TensorKind::kBank && tensor.shape.size() > 1 &&
+                         layers > 0 && tensor.name.find('#') == std::string::npos &&
+                         tensor.shape[0] % layers == 0;
+    for (std::uint64_t layer = 0; layer < (is_flat ? layers : 1); ++layer) {
+      FtwTensor& entry = split.emplace_back(tensor);
+      if (!is_flat) break;
+      entry.name = bank_entry_name(tensor.name, layer);
+      entry.shape[0] /= layers;
+      entry.bytes /= layers;
+      entry.offset += layer * entry.bytes;
+    }
+  }
+  return split;
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,86 @@
+#include "formats/safetensors/catalog.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/limits.h"
+#include "io/files.h"
+
+namespace checkpoint {
+
+FileId Catalog::add_file(std::string name) {
+  limit::enforce(files_.size() + 1, limit::kFiles, "the number of files", folder_.native());
+  files_.push_back({.name = std::move(name)});
+  return static_cast<FileId>(files_.size() - 1);
+}
+
+StoredTensor& Catalog::entry_for(std::string_view name, FileId file) {
+  if (const auto number = numbers_.find(name)) return tensors_[*number];
+  auto* pooled = static_cast<char*>(names_->allocate(name.size() + 1, 1));
+  std::ranges::copy(name, pooled);
+  const auto number = static_cast<std::uint32_t>(tensors_.size());
+  tensors_.push_back({.name = {pooled, name.size()}, .file = file, .number = number});
+  numbers_.add(tensors_.back().name, number);
+  limit::enforce(tensors_.size() + copies_.size(), limit::kTensors, "the number of tensors",
+                 folder_.native());
+  return tensors_.back();
+}
+
+void Catalog::assign(std::string_view tensor, FileId file) {
+  has_index_ = true;
+  StoredTensor& entry = entry_for(tensor, file);
+  entry.file = file;
+  entry.indexed = true;
+}
+
+void Catalog::read(FileSystem& fs, FileId file) {
+  CatalogFile& record = files_[file];
+  const Path path = folder_ / record.name;
+  record.info = fs.info(path, Links::kFollow);
+  record.fault = absence_of(fs, path, record.info);
+  if (record.fault) return;
+  Header header = read_header(fs, path, record.info.size);
+  record.fault = std::move(header.fault);
+  record.data_start = header.data_start;
+  record.tensor_count = header.entries.size();
+  for (HeaderEntry& entry : header.entries) {
+    StoredTensor* stored = &entry_for(entry.name, file);
+    if (stored->file != file) stored = &copies_.emplace_back(*stored);
+    stored->file = file;
+    stored->shape = &*shapes_.insert(std::move(entry.shape)).first;
+    stored->dtype = entry.dtype;
+    stored->offset = entry.offset;
+    stored->bytes = entry.bytes;
+  }
+}
+
+const StoredTensor* Catalog::find(std::string_view name) const {
+  const auto number = numbers_.find(name);
+  return number ? &tensors_[*number] : nullptr;
+}
+
+bool Catalog::has_blind_spot() const {
+  return !has_index_ &&
+         std::ranges::any_of(files_, [](const CatalogFile& file) { return file.data_start == 0; });
+}
+
+std::optional<Fault> absence_of(FileSystem& fs, const Path& path, const FileInfo& info) {
+  if (info.is_file()) return std::nullopt;
+  if (info.exists()) {
+    return Fault{code::kFileNotWeights,
+                 info.is_directory() ? "a folder, not a file" : "a pipe or device, not a file"};
+  }
+  if (fs.info(path, Links::kKeep).type != FileType::kLink) {
+    return Fault{code::kFileMissing, "not found"};
+  }
+  return Fault{code::kFileBrokenLink,
+               fmt::format("a link to {}, which does not exist", fs.link_target(path).string())};
+}
+
+std::string read_tensor(FileSystem& fs, const Catalog& catalog, const StoredTensor& tensor) {
+  return OpenFile(fs, catalog.folder() / catalog.file_of(tensor).name, Access::kRead)
+      .read_text(tensor.offset, tensor.bytes);
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,87 @@
+// Name, type, shape, file and offset of every tensor in a set of safetensors files.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <memory_resource>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/safetensors/header.h"
+#include "formats/safetensors/name_table.h"
+
+namespace checkpoint {
+
+using FileId = std::uint32_t;
+
+struct CatalogFile {
+  std::string name;  // relative to the folder
+  FileInfo info;
+  std::optional<Fault> fault;
+  std::uint64_t data_start = 0;  // 0 if the header could not be read
+  std::size_t tensor_count = 0;  // in its header
+};
+
+struct StoredTensor {
+  std::string_view name;
+  const Shape* shape = nullptr;  // null if only the index tells of it
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+  FileId file = 0;
+  std::uint32_t number = 0;  // its place in Catalog::tensors()
+  DType dtype = DType::kU8;
+  bool indexed = false;
+};
+
+// A release can have hundreds of thousands of tensors, so names and shapes are pooled.
+class Catalog {
+ public:
+  explicit Catalog(Path folder) : folder_(std::move(folder)) {}
+
+  FileId add_file(std::string name);
+  // The index's word, which decides between copies.
+  void assign(std::string_view tensor, FileId file);
+  // Reads the file's header, or records why that cannot be done.
+  void read(FileSystem& fs, FileId file);
+  void set_fault(FileId file, Fault fault) { files_[file].fault = std::move(fault); }
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+  [[nodiscard]] bool has_index() const { return has_index_; }
+  [[nodiscard]] const std::vector<CatalogFile>& files() const { return files_; }
+  [[nodiscard]] const CatalogFile& file_of(const StoredTensor& tensor) const {
+    return files_[tensor.file];
+  }
+  // One per name.
+  [[nodiscard]] const std::deque<StoredTensor>& tensors() const { return tensors_; }
+  // Further tensors of those names, in other files.
+  [[nodiscard]] const std::vector<StoredTensor>& copies() const { return copies_; }
+  [[nodiscard]] const StoredTensor* find(std::string_view name) const;
+  [[nodiscard]] bool is_readable(const StoredTensor& tensor) const {
+    return tensor.shape != nullptr && !file_of(tensor).fault;
+  }
+  // Whether a file that cannot be read may hold tensors that no index tells of.
+  [[nodiscard]] bool has_blind_spot() const;
+
+ private:
+  StoredTensor& entry_for(std::string_view name, FileId file);
+
+  Path folder_;
+  bool has_index_ = false;
+  std::vector<CatalogFile> files_;
+  std::unique_ptr<std::pmr::monotonic_buffer_resource> names_ =
+      std::make_unique<std::pmr::monotonic_buffer_resource>();
+  std::set<Shape> shapes_;
+  std::deque<StoredTensor> tensors_;
+  std::vector<StoredTensor> copies_;
+  NameTable numbers_;
+};
+
+// Why `path` is no regular file, if it is not one.
+std::optional<Fault> absence_of(FileSystem& fs, const Path& path, const FileInfo& info);
+// All of a small tensor.
+std::string read_tensor(FileSystem& fs, const Catalog& catalog, const StoredTensor& tensor);
+
+}  // namespace checkpoint

@@ -1,0 +1,59 @@
+#include "formats/safetensors/file_faults.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+
+namespace checkpoint {
+namespace {
+
+std::string_view condition_of(const Code& code) {
+  static const std::map<std::string_view, std::string_view> kConditions = {
+      {code::kFileMissing.name, "missing"},
+      {code::kFileUnfinished.name, "unfinished: the download was interrupted or is still running"},
+      {code::kFileBrokenLink.name, "missing behind a broken link"},
+      {code::kFileShort.name, "too short"},
+      {code::kFileLong.name, "too long"},
+      {code::kFileNotWeights.name, "something other than weights"},
+      {code::kFileBadHeader.name, "not valid safetensors"},
+      {code::kFileHashMismatch.name, "different from the Hub's hash"},
+      {code::kFileEdited.name, "edited"},
+  };
+  return kConditions.at(code.name);
+}
+
+}  // namespace
+
+void report_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,
+                   const FixMaker& fix) {
+  std::map<std::pair<bool, std::string_view>, std::vector<const FaultyFile*>> groups;
+  for (const FaultyFile& file : files)
+    groups[{!file.matters, file.fault.code.name}].push_back(&file);
+  for (auto& [key, group] : groups) {
+    std::ranges::sort(group, {}, &FaultyFile::name);
+    const Code& code = group.front()->fault.code;
+    Wording wording{.message = fmt::format("{} under {} {} {}", counted(group.size(), "file"),
+                                           folder.string(), group.size() == 1 ? "is" : "are",
+                                           condition_of(code))};
+    for (const FaultyFile* file : group) {
+      wording.files.push_back(file->name);
+      wording.details.push_back(fmt::format("{}: {}{}{}", file->name, file->fault.cause,
+                                            file->consequence.empty() ? "" : "; ",
+                                            file->consequence));
+    }
+    wording.fix = fix(wording.files);
+    report.findings.push_back(
+        with_severity(make_finding(code, std::move(wording)),
+                      group.front()->matters ? code.severity : Severity::kNote));
+  }
+}
+
+std::string describe_loss(std::size_t tensors, std::string_view first) {
+  if (tensors == 1) return fmt::format("holds {}", first);
+  return fmt::format("holds {} and {}", first, counted(tensors - 1, "more needed tensor"));
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,28 @@
+// Files that cannot be used, reported as one finding per kind of fault.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "formats/safetensors/header.h"
+
+namespace checkpoint {
+
+struct FaultyFile {
+  std::string name;
+  Fault fault;
+  std::string consequence;  // what is lost with it; may be empty
+  bool matters = true;      // if not, it is only a note
+};
+
+// The command or advice that mends these files.
+using FixMaker = std::function<std::string(const std::vector<std::string>& names)>;
+
+void report_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,
+                   const FixMaker& fix);
+
+// "holds <first> and 1,535 more needed tensors"
+std::string describe_loss(std::size_t tensors, std::string_view first);
+
+}  // namespace checkpoint

@@ -1,0 +1,61 @@
+#include "inference/answer_check.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/findings.h"
+#include "base/text.h"
+
+namespace checkpoint::inference {
+namespace {
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) + 1 - first);
+}
+
+// ASCII only: other scripts need not put anything between their words.
+bool is_in_word(char c) {
+  return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+}  // namespace
+
+bool begins_with_words(std::string_view continuation, std::string_view expected) {
+  continuation = trimmed(continuation);
+  expected = trimmed(expected);
+  if (!continuation.starts_with(expected)) return false;
+  return expected.empty() || continuation.size() == expected.size() ||
+         !is_in_word(expected.back()) || !is_in_word(continuation[expected.size()]);
+}
+
+void judge_inference(const SmokeResult& result, std::string_view expected,
+                     const std::string& compare_fix, Report& report) {
+  const std::string continuation = result.continuation.value_or("");
+  if (!begins_with_words(continuation, expected)) {
+    add(report, code::kSmokeUnexpected,
+        {.message =
+             fmt::format(R"(the model continues with "{}", not with "{}")", continuation, expected),
+         .fix = trimmed(expected).starts_with(trimmed(continuation))
+                    ? "raise --max-tokens: the answer may only have been cut short"
+                    : compare_fix});
+  }
+  // Halfway between certainty and guessing, counted in bits.
+  const double most = std::sqrt(static_cast<double>(result.vocabulary));
+  if (result.perplexity && *result.perplexity > most) {
+    add(report, code::kSmokePerplexity,
+        {.message = fmt::format("the weights load but do not speak: their perplexity on plain "
+                                "English is {:.5g}",
+                                *result.perplexity),
+         .details = {fmt::format("A trained model stays far below {:.0f}, and guessing gives {}.",
+                                 most, with_commas(result.vocabulary)),
+                     "The weights are untrained or mixed up, or the config or the tokenizer is "
+                     "another model's."},
+         .fix = compare_fix});
+  }
+}
+
+}  // namespace checkpoint::inference

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "inputs/bundle/recording.h"
+
+namespace checkpoint {
+
+// A read-only file system that answers from `recording` and never touches a disk. With `live`, it
+// asks that one what it does not know yet, and adds the answer to the recording.
+std::shared_ptr<FileSystem> play_back(std::shared_ptr<Recording> recording,
+                                      FileSystem* live = nullptr);
+
+}  // namespace checkpoint

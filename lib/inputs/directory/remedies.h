@@ -1,0 +1,46 @@
+// The commands that mend an FTW directory, with as much filled in as its index tells.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/ftw/index.h"
+#include "formats/safetensors/file_faults.h"
+#include "io/listing.h"
+
+namespace checkpoint {
+
+class Remedies {
+ public:
+  Remedies() = default;
+  // `source` is the download that the user named, if any; else the index's is used if it exists.
+  Remedies(FileSystem& fs, Path folder, Provenance provenance, const std::string& source = {});
+
+  // Empty unless the download is known to be at hand.
+  [[nodiscard]] const std::string& source() const { return source_; }
+  [[nodiscard]] std::string repair() const;
+  // For wrong bytes, which the log of an interrupted repair may still vouch for.
+  [[nodiscard]] std::string repair_bytes(const Listing& listing) const;
+  // `files` are the table files at fault, or none if that is unknown.
+  [[nodiscard]] std::string restore_table(const std::vector<std::string>& files) const;
+  // Puts a file aside, so that a repair brings back the original.
+  [[nodiscard]] std::string revert(const std::vector<std::string>& files) const;
+  // Holds every tensor against the download.
+  [[nodiscard]] std::string compare() const;
+  [[nodiscard]] FixMaker always_repair() const;
+
+ private:
+  // `before` and `after` stand around the source in the command. `needed` is all of it if empty.
+  // `preparation` runs only once the source is at hand.
+  [[nodiscard]] std::string with_source(const std::vector<std::string>& before,
+                                        const std::vector<std::string>& after,
+                                        const std::vector<std::string>& needed,
+                                        const std::string& preparation = {}) const;
+  [[nodiscard]] std::string repair_after(const std::string& preparation) const;
+
+  Path folder_;
+  Provenance provenance_;
+  std::string source_;
+};
+
+}  // namespace checkpoint

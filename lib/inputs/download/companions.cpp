@@ -1,0 +1,117 @@
+#include "inputs/download/companions.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/text.h"
+#include "formats/ftw/format.h"
+#include "formats/safetensors/scan.h"
+#include "formats/safetensors/weight_map.h"
+#include "io/files.h"
+
+namespace checkpoint {
+namespace {
+
+using Suffixes = std::span<const std::string_view>;
+
+// aria2 sets the whole file aside at once, so only this companion shows that it is not filled.
+constexpr std::string_view kControlSuffix = ".aria2";
+constexpr auto kPartialSuffixes =
+    std::to_array<std::string_view>({".incomplete", ".part", ".crdownload", ".download"});
+constexpr auto kWeightSuffixes =
+    std::to_array<std::string_view>({".bin", ".pth", ".pt", ".ckpt", ".h5", ".msgpack", ".onnx",
+                                     ".onnx_data", ".gguf", ".ftw", ".index.json"});
+// The alphabet of the smallest tokenizer takes more.
+constexpr std::uint64_t kSmallestTokenizer = 1024;
+
+bool ends_with_any(std::string_view name, Suffixes suffixes) {
+  return std::ranges::any_of(suffixes, [&](std::string_view end) { return name.ends_with(end); });
+}
+
+// Parsing tens of megabytes would take longer than all other quick checks together.
+bool ends_with_brace(FileSystem& fs, const Path& path, std::uint64_t size) {
+  constexpr std::size_t kTailBytes = 16;
+  const std::string tail =
+      OpenFile(fs, path, Access::kRead).read_text(size - kTailBytes, kTailBytes);
+  const std::size_t last = tail.find_last_not_of(" \t\r\n");
+  return last == std::string::npos || tail[last] == '}';
+}
+
+std::optional<std::string_view> litter_reason(const std::string& name) {
+  const std::string_view base = base_name(name);
+  if (base.starts_with("._") || base == ".DS_Store") return "macOS bookkeeping";
+  if (ends_with_any(name, kPartialSuffixes) || name.ends_with(kControlSuffix) ||
+      name.ends_with(".lock")) {
+    return "left by a downloader";
+  }
+  if (ends_with_any(name, kWeightSuffixes) || name.ends_with(".safetensors")) {
+    return "weights in another form";
+  }
+  if (is_converter_file_name(base)) return "part of another FTW directory";
+  if (!is_utf8(name)) return "its name is not UTF-8";
+  return std::nullopt;
+}
+
+}  // namespace
+
+Companions sort_companions(const Listing& listing, const Catalog& catalog) {
+  std::set<std::string_view> weights = {kWeightMapName};
+  for (const CatalogFile& file : catalog.files()) weights.insert(file.name);
+  Companions companions;
+  for (const ListedFile& file : listing.files) {
+    if (weights.contains(file.name)) continue;
+    if (is_safetensors_name(file.name)) {
+      companions.other_weights.push_back(file.name);
+    } else if (const auto reason = litter_reason(file.name)) {
+      companions.litter.push_back(fmt::format("{}: {}", file.name, *reason));
+    } else {
+      (file.info.is_file() ? companions.copied : companions.unreadable).push_back(file);
+    }
+  }
+  return companions;
+}
+
+std::optional<std::string> find_partial_file(const Listing& listing, const std::string& name,
+                                             bool looks_whole) {
+  if (std::string control = name + std::string(kControlSuffix); listing.has_file(control)) {
+    return control;
+  }
+  for (const std::string_view suffix : looks_whole ? Suffixes() : kPartialSuffixes) {
+    if (std::string partial = name + std::string(suffix); listing.has_file(partial)) return partial;
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> check_tokenizer(FileSystem& fs, const Listing& listing,
+                                       const std::string& fix) {
+  // Where there is one, transformers reads it and no other.
+  const ListedFile* fast = listing.find("tokenizer.json");
+  if (fast != nullptr && fast->info.size >= kSmallestTokenizer) {
+    if (ends_with_brace(fs, listing.folder / fast->name, fast->info.size)) return std::nullopt;
+    return make_finding(
+        code::kTokenizerDamaged,
+        {.message = fmt::format("tokenizer.json under {} does not end as JSON does",
+                                listing.folder.string()),
+         .details = {"It is cut short, or was saved as something other than UTF-8."},
+         .files = {fast->name},
+         .fix = fix});
+  }
+  const bool has_other = listing.has_file("tokenizer.model") || listing.has_file("tekken.json") ||
+                         listing.has_file("tiktoken.model") ||
+                         (listing.has_file("vocab.json") && listing.has_file("merges.txt"));
+  if (has_other && !listing.has_file("tokenizer.json")) return std::nullopt;
+  return make_finding(
+      code::kTokenizerMissing,
+      {.message = fmt::format("the tokenizer is missing under {}", listing.folder.string()),
+       .details = {listing.has_file("tokenizer.json")
+                       ? fmt::format("tokenizer.json has only {}: a Git LFS pointer, or cut short.",
+                                     counted(fast->info.size, "byte"))
+                       : "FreeToken needs tokenizer.json, or the files that it is made from."},
+       .files = {"tokenizer.json"},
+       .fix = fix});
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,30 @@
+// The files that lie beside a model's weights, and what becomes of each.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/safetensors/catalog.h"
+#include "io/listing.h"
+
+namespace checkpoint {
+
+struct Companions {
+  std::vector<ListedFile> copied;          // config, tokenizer, code, sidecars
+  std::vector<ListedFile> unreadable;      // broken links, pipes and devices
+  std::vector<std::string> other_weights;  // safetensors that the catalog does not use
+  std::vector<std::string> litter;         // with the reason for each
+};
+
+Companions sort_companions(const Listing& listing, const Catalog& catalog);
+
+// The name of a downloader's file which shows that `name` is not finished.
+std::optional<std::string> find_partial_file(const Listing& listing, const std::string& name,
+                                             bool looks_whole);
+
+// Nothing if the folder has a tokenizer that transformers can load. `fix` gets it back.
+std::optional<Finding> check_tokenizer(FileSystem& fs, const Listing& listing,
+                                       const std::string& fix);
+
+}  // namespace checkpoint

@@ -1,0 +1,150 @@
+#include "inputs/download/file_checks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace checkpoint {
+namespace {
+
+std::optional<std::string> hub_partial_file(const HubRecord& hub, const std::string& name) {
+  const auto known = hub.files.find(name);
+  for (const std::string& partial : hub.partial_files) {
+    // Partial files are named by hash. Where that is unknown, any of them may be this one's.
+    if (known == hub.files.end() || partial.find(known->second.etag) != std::string::npos) {
+      return partial;
+    }
+  }
+  return std::nullopt;
+}
+
+// Those that a server reads. A lost README stops nothing.
+bool is_vital(std::string_view name) {
+  const Path extension = Path(name).extension();
+  return extension == ".json" || extension == ".jinja" || extension == ".model" ||
+         extension == ".py" || name == "merges.txt";
+}
+
+void add_weight_faults(const Download& download, std::vector<FaultyFile>& faulty) {
+  const Catalog& catalog = download.catalog;
+  const Binding& binding = download.binding;
+  for (FileId id = 0; id < catalog.files().size(); ++id) {
+    const CatalogFile& file = catalog.files()[id];
+    if (!file.fault) continue;
+    FaultyFile entry{file.name, *file.fault};
+    const bool unknown_content = !download.schema || (!catalog.has_index() && file.data_start == 0);
+    if (const auto lost = binding.lost.find(id); lost != binding.lost.end()) {
+      entry.consequence = describe_loss(lost->second.tensors, lost->second.first);
+    } else if (!unknown_content && !binding.file_is_needed[id]) {
+      entry.consequence = "nothing in it is needed";
+      entry.matters = false;
+    } else if (!unknown_content) {
+      // Only the table is hit. Its own diagnosis names a file that is simply missing.
+      if (file.fault->code.name == code::kFileMissing.name) continue;
+      entry.consequence = "holds part of the PLE table";
+    }
+    const std::optional<std::uint64_t> size = download.hub.size_of(file.name);
+    if (size && size != file.info.size) {
+      entry.fault.cause += fmt::format("; on the Hub it has {} bytes", with_commas(*size));
+    }
+    faulty.push_back(std::move(entry));
+  }
+}
+
+void add_companion_faults(FileSystem& fs, const Download& download,
+                          std::vector<FaultyFile>& faulty) {
+  for (const ListedFile& file : download.companions.unreadable) {
+    if (const auto fault = absence_of(fs, download.folder() / file.name, file.info)) {
+      faulty.push_back({file.name, *fault, "", is_vital(file.name)});
+    }
+  }
+  for (const ListedFile& file : download.companions.copied) {
+    if (const auto control = find_partial_file(download.listing, file.name, true)) {
+      faulty.push_back({file.name,
+                        {code::kFileUnfinished, *control + " lies beside it"},
+                        "",
+                        is_vital(file.name)});
+    }
+  }
+  for (const std::string& name :
+       download.schema ? download.schema->served_files : std::vector<std::string>()) {
+    if (download.listing.find(name) != nullptr) continue;
+    faulty.push_back({name, {code::kFileMissing, "not found"}, "FreeToken reads it while serving"});
+  }
+  // People often fetch only part of a repository, so this is no error by itself.
+  for (const auto& [name, file] : download.hub.files) {
+    if (is_vital(name) && is_in_root(name) && download.listing.find(name) == nullptr) {
+      faulty.push_back({name, {code::kFileMissing, "on the Hub, but not here"}, "", false});
+    }
+  }
+}
+
+void note_disagreements(const Download& download, Report& report) {
+  const Catalog& catalog = download.catalog;
+  std::vector<std::string> lines;
+  for (const StoredTensor& copy : catalog.copies()) {
+    if (!copy.indexed) continue;
+    lines.push_back(
+        fmt::format("{}: the copy in {} is passed over", copy.name, catalog.file_of(copy).name));
+  }
+  for (const StoredTensor& tensor : catalog.tensors()) {
+    const CatalogFile& file = catalog.file_of(tensor);
+    if (catalog.has_index() && !tensor.indexed) {
+      lines.push_back(fmt::format("{}: in {}, but not in the index", tensor.name, file.name));
+    } else if (tensor.shape == nullptr && !file.fault && download.binding.complete) {
+      lines.push_back(fmt::format("{}: in the index, but not in {}", tensor.name, file.name));
+    }
+  }
+  if (lines.empty()) return;
+  add(report, code::kTensorUnindexed,
+      {.message = fmt::format("the index and the files under {} disagree about {}",
+                              download.folder().string(), counted(lines.size(), "tensor")),
+       .details = lines});
+}
+
+void note_files_passed_over(const Download& download, Report& report) {
+  const Companions& companions = download.companions;
+  if (!companions.other_weights.empty()) {
+    add(report, code::kSourceUnusedFile,
+        {.message = fmt::format(
+             "{} not read: {}", counted(companions.other_weights.size(), "safetensors file"),
+             download.catalog.has_index() ? "not in the index" : "not of the model's set"),
+         .details = {abridged(companions.other_weights)},
+         .files = companions.other_weights});
+  }
+  if (!companions.litter.empty()) {
+    add(report, code::kSourceLitter,
+        {.message =
+             fmt::format("{} neither read nor copied", counted(companions.litter.size(), "file")),
+         .details = companions.litter});
+  }
+}
+
+}  // namespace
+
+void mark_unfinished_files(Download& download) {
+  Catalog& catalog = download.catalog;
+  for (FileId id = 0; id < catalog.files().size(); ++id) {
+    const CatalogFile& file = catalog.files()[id];
+    std::optional<std::string> partial =
+        find_partial_file(download.listing, file.name, !file.fault);
+    if (!partial && !file.info.exists()) partial = hub_partial_file(download.hub, file.name);
+    if (!partial) continue;
+    catalog.set_fault(id, {code::kFileUnfinished,
+                           fmt::format("{}its downloader left {}",
+                                       file.fault ? file.fault->cause + "; " : "", *partial)});
+  }
+}
+
+void check_files(FileSystem& fs, const Download& download, Report& report) {
+  std::vector<FaultyFile> faulty;
+  add_weight_faults(download, faulty);
+  add_companion_faults(fs, download, faulty);
+  report_faults(report, download.folder(), faulty, download.refetch());
+  note_disagreements(download, report);
+  note_files_passed_over(download, report);
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,117 @@
+#include "inputs/download/hub_hashes.h"
+
+#include <fmt/core.h>
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "base/text.h"
+#include "formats/ftw/checksums.h"
+#include "formats/safetensors/weight_map.h"
+#include "io/files.h"
+#include "pipeline/workers.h"
+
+namespace checkpoint {
+namespace {
+
+struct Hashed {
+  std::string name;
+  std::uint64_t size = 0;
+  bool is_weights = false;
+  std::string expected;
+  std::string found;
+};
+
+void require(int openssl_result) {
+  if (openssl_result != 1) throw std::runtime_error("OpenSSL could not compute a hash");
+}
+
+// Large files are known by their SHA-256, small ones by git's hash of a blob.
+std::string etag_of(FileSystem& fs, const Path& path, const Hashed& hashed, MutableBytes buffer,
+                    Meter& meter) {
+  const bool as_blob = hashed.expected.size() == 40;
+  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  require(EVP_DigestInit_ex(state.get(), as_blob ? EVP_sha1() : EVP_sha256(), nullptr));
+  if (as_blob) {
+    const std::string prefix = fmt::format("blob {}", hashed.size);
+    require(EVP_DigestUpdate(state.get(), prefix.c_str(), prefix.size() + 1));
+  }
+  OpenFile file(fs, path, Access::kRead, Caching::kDirect);
+  for (std::uint64_t offset = 0; offset < hashed.size; offset += buffer.size()) {
+    const std::size_t bytes = std::min(buffer.size(), hashed.size - offset);
+    file.read(offset, buffer, bytes);
+    require(EVP_DigestUpdate(state.get(), buffer.data(), bytes));
+    if (!meter.advance(bytes)) break;
+  }
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned length = 0;
+  require(EVP_DigestFinal_ex(state.get(), digest.data(), &length));
+  return to_hex(std::span(digest).first(length));
+}
+
+void hash_files(FileSystem& fs, const Path& folder, std::vector<Hashed>& files,
+                const Controls& controls) {
+  // The largest first, so that no thread is left with one of them at the end.
+  std::ranges::sort(files, std::greater(), &Hashed::size);
+  Job job{.start = {"hashing"}, .tasks = files.size()};
+  for (const Hashed& file : files) job.start.total_bytes += file.size;
+  job.make_worker = [&]() -> Worker {
+    return [&, buffer = std::make_shared<AlignedBuffer>(kDefaultBlockBytes)](std::size_t task,
+                                                                             Meter& meter) {
+      Hashed& file = files[task];
+      file.found = etag_of(fs, folder / file.name, file, buffer->bytes(), meter);
+    };
+  };
+  run_job(job, controls);
+}
+
+void report_differences(const Download& download, const std::vector<Hashed>& files,
+                        Report& report) {
+  std::vector<FaultyFile> faulty;
+  for (const Hashed& file : files) {
+    if (file.found == file.expected) continue;
+    faulty.push_back({file.name,
+                      {file.is_weights ? code::kFileHashMismatch : code::kFileEdited,
+                       fmt::format("its hash is {}, the Hub's {}", file.found, file.expected)}});
+  }
+  report_faults(report, download.folder(), faulty, download.refetch());
+}
+
+}  // namespace
+
+void check_hub_hashes(FileSystem& fs, const Download& download, const Controls& controls,
+                      Report& report) {
+  std::vector<Hashed> files;
+  const auto consider = [&](const std::string& name, std::uint64_t size, bool is_weights) {
+    const auto known = download.hub.files.find(name);
+    if (known == download.hub.files.end()) return false;
+    files.push_back({name, size, is_weights, known->second.etag});
+    return true;
+  };
+  std::vector<std::string> unchecked;
+  for (const CatalogFile& file : download.catalog.files()) {
+    if (file.fault || !consider(file.name, file.info.size, true)) unchecked.push_back(file.name);
+  }
+  for (const ListedFile& file : download.companions.copied)
+    consider(file.name, file.info.size, false);
+  if (const ListedFile* index = download.listing.find(kWeightMapName);
+      index != nullptr && index->info.is_file()) {
+    consider(index->name, index->info.size, false);
+  }
+  const bool passed = run_check(report, "hashes", [&] {
+    hash_files(fs, download.folder(), files, controls);
+    report_differences(download, files, report);
+  });
+  if (!passed) return;
+  Check& check = report.checks.back();
+  check.reason = counted(files.size(), "file");
+  if (unchecked.empty()) return;
+  check.status = CheckStatus::kSkipped;
+  check.reason = files.empty()
+                     ? "not checked: none of the Hub's hashes is stored beside the download"
+                     : "not checked for " + abridged(unchecked, 3);
+}
+
+}  // namespace checkpoint

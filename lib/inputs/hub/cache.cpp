@@ -1,0 +1,85 @@
+#include "inputs/hub/cache.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <optional>
+
+#include "base/regex.h"
+#include "base/text.h"
+#include "io/files.h"
+
+namespace checkpoint {
+namespace {
+
+std::optional<Path> path_from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  const std::string_view text = value;
+  const char* home = std::getenv("HOME");
+  return text.starts_with("~/") && home != nullptr ? Path(home) / text.substr(2) : Path(text);
+}
+
+// The variables that huggingface_hub consults, in its order.
+Path cache_folder() {
+  if (const auto path = path_from_environment("HF_HUB_CACHE")) return *path;
+  if (const auto path = path_from_environment("HUGGINGFACE_HUB_CACHE")) return *path;
+  if (const auto path = path_from_environment("HF_HOME")) return *path / "hub";
+  if (const auto path = path_from_environment("XDG_CACHE_HOME")) return *path / "huggingface/hub";
+  return path_from_environment("HOME").value_or("/") / ".cache/huggingface/hub";
+}
+
+std::optional<Path> find_snapshot(FileSystem& fs, const Path& repository,
+                                  const std::string& revision) {
+  const Path snapshots = repository / "snapshots";
+  if (!fs.info(snapshots, Links::kFollow).is_directory()) return std::nullopt;
+  const std::vector<std::string> commits = fs.list(snapshots);
+  const Path ref = repository / "refs" / (revision.empty() ? "main" : revision);
+  std::string wanted = revision;
+  if (fs.info(ref, Links::kFollow).is_file()) {
+    wanted = read_file(fs, ref, kPageBytes);
+    wanted.erase(wanted.find_last_not_of(" \r\n") + 1);
+  }
+  std::vector<std::string> matches;
+  for (const std::string& commit : commits) {
+    if (is_hex(commit, 40) && commit.starts_with(wanted)) matches.push_back(commit);
+  }
+  if (matches.size() > 1) {
+    fail(code::kUsageInvalid,
+         {.message =
+              fmt::format("{} holds several revisions: {}", repository.string(), joined(matches)),
+          .fix = "name one, as org/name@revision or by its folder under snapshots/"});
+  }
+  if (matches.empty()) return std::nullopt;
+  return fs.resolve(snapshots / matches.front());
+}
+
+}  // namespace
+
+Path locate(FileSystem& fs, const std::string& typed) {
+  if (fs.info(typed, Links::kFollow).exists()) {
+    Path path = fs.resolve(typed);
+    if (!path.filename().string().starts_with("models--")) return path;
+    return find_snapshot(fs, path, "").value_or(path);
+  }
+  if (!Regex(R"(\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?\z)", "").matches_start(typed)) {
+    fail(code::kPathNotFound, {.message = fmt::format("{} does not exist", shell_command({typed})),
+                               .files = {typed},
+                               .fix = "check the path, and that its drive is mounted"});
+  }
+  const std::vector<std::string_view> parts = split(typed, '@');
+  const std::vector<std::string_view> names = split(parts[0], '/');
+  const std::string revision(parts.size() > 1 ? parts[1] : "");
+  const Path repository = cache_folder() / fmt::format("models--{}--{}", names[0], names[1]);
+  if (const auto snapshot = find_snapshot(fs, repository, revision)) return *snapshot;
+  std::vector<std::string> download = {"hf", "download", std::string(parts[0])};
+  if (!revision.empty()) download.insert(download.end(), {"--revision", revision});
+  fail(code::kPathNotFound,
+       {.message = fmt::format("{} does not exist, as a path or in the Hugging Face cache at {}",
+                               typed, cache_folder().string()),
+        .details = {"Check the path. If it names a model on the Hub, download that first."},
+        .files = {typed},
+        .fix = shell_command(download)});
+}
+
+}  // namespace checkpoint

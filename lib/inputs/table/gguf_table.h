@@ -1,0 +1,41 @@
+// The table as a tensor of a GGUF file, which is how Strata and llama.cpp read it.
+#pragma once
+
+#include <string>
+
+#include "formats/gguf/header.h"
+#include "inputs/table/stored_table.h"
+
+namespace checkpoint {
+
+inline constexpr std::string_view kGgufTableName = "per_layer_token_embd.weight";
+inline constexpr std::uint64_t kStrataWidth = 160;
+
+struct GgufTable {
+  TableInfo info;
+  std::uint64_t data_offset = 0;  // of the first row, in the file
+  std::uint64_t other_tensors = 0;
+  std::string architecture;  // these two may be empty
+  std::string source;
+
+  [[nodiscard]] std::uint64_t end() const { return data_offset + info.rows * info.row_bytes; }
+};
+
+// What the header says, whether or not the file has the rows. Both throw gguf.no_table,
+// gguf.bad_table, unsupported.format or limit.exceeded.
+GgufTable describe_table_gguf(const GgufHeader& header, const std::string& file);
+GgufTable describe_table_gguf(FileSystem& fs, const Path& path);
+
+// Adds the checks "header", "ple" and "files", by what Strata's reader requires. Reads no rows.
+void check_table_gguf(FileSystem& fs, const Path& path, Report& report);
+
+// Also throws if the file's size shows that rows are missing or shifted.
+StoredTable find_gguf_table(FileSystem& fs, const Path& path);
+
+// All that precedes the rows in a file of only this table. `source` names where it came from.
+std::string table_gguf_header(const TableInfo& info, const std::string& source);
+
+// Whether a GGUF can carry this scale of FP8 or NVFP4 rows.
+bool is_valid_gguf_scale(double scale);
+
+}  // namespace checkpoint

@@ -1,0 +1,65 @@
+#include "inputs/table/row_reader.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "inputs/table/find_table.h"
+#include "inputs/table/row_format.h"
+#include "pipeline/range_reader.h"
+
+namespace checkpoint {
+namespace {
+
+// Published tables take at most 33 files. Several readers must fit a limit of 1,024.
+constexpr std::size_t kMostOpenFiles = 40;
+
+}  // namespace
+
+RowReader::RowReader(FileSystem& fs, const Path& path) : RowReader(fs, require_table(fs, path)) {}
+
+RowReader::RowReader(FileSystem& fs, StoredTable table, ReadMode mode)
+    : fs_(&fs), table_(std::move(table)), mode_(mode), pages_(table_.info.row_bytes + kPageBytes) {}
+
+Bytes RowReader::fetch_direct(FileId file, std::uint64_t offset, std::size_t bytes) {
+  if (!open_.contains(file)) {
+    if (open_.size() == kMostOpenFiles) open_.clear();
+    require_unchanged(*fs_, table_.files[file]);
+    open_.try_emplace(file, *fs_, table_.files[file].path, Access::kRead, Caching::kDirect);
+  }
+  const std::uint64_t skip = offset % kPageBytes;
+  const MutableBytes pages = pages_.bytes().first(round_up(skip + bytes, kPageBytes));
+  open_.at(file).read(offset - skip, pages, skip + bytes);
+  return pages.subspan(skip, bytes);
+}
+
+Bytes RowReader::fetch_mapped(FileId file, std::uint64_t offset, std::size_t bytes) {
+  if (!mapped_.contains(file)) {
+    require_unchanged(*fs_, table_.files[file]);
+    mapped_.try_emplace(file, table_.files[file]);
+  }
+  return mapped_.at(file).bytes().subspan(offset, bytes);
+}
+
+void RowReader::read(std::uint64_t row, std::span<float> values) {
+  const TableInfo& table = table_.info;
+  if (row >= table.rows) {
+    fail(code::kUsageInvalid,
+         {.message = fmt::format("the PLE table of {} has no row {}", table.path, with_commas(row)),
+          .fix = fmt::format("give a row from 0 to {}", table.rows - 1)});
+  }
+  if (values.size() != table.width) {
+    fail(code::kUsageInvalid, {.message = fmt::format("a row of {} does not fit {}", table.path,
+                                                      counted(values.size(), "value")),
+                               .fix = fmt::format("give room for exactly {}", table.width)});
+  }
+  row_.clear();
+  for (const RowPart& part : table_.shards[row / table_.shard_rows]) {
+    const std::uint64_t offset = part.offset + row % table_.shard_rows * part.bytes;
+    const Bytes stored = mode_ == ReadMode::kDirect ? fetch_direct(part.file, offset, part.bytes)
+                                                    : fetch_mapped(part.file, offset, part.bytes);
+    row_.insert(row_.end(), stored.begin(), stored.end());
+  }
+  decode_row(table.format, table.scale, row_, values);
+}
+
+}  // namespace checkpoint

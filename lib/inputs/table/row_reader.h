@@ -1,0 +1,39 @@
+// Single rows of the table, as floats.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "inputs/table/mapped_file.h"
+#include "inputs/table/stored_table.h"
+#include "io/files.h"
+
+namespace checkpoint {
+
+// For one thread at a time. Files are opened when a row in them is first read.
+class RowReader {
+ public:
+  // `path` is a download, an FTW directory or a GGUF file. Throws unless its table is whole.
+  RowReader(FileSystem& fs, const Path& path);
+  RowReader(FileSystem& fs, StoredTable table, ReadMode mode = ReadMode::kDirect);
+
+  [[nodiscard]] const TableInfo& info() const { return table_.info; }
+  // Throws usage.invalid for a row past the end, or unless `values` has info().width elements.
+  void read(std::uint64_t row, std::span<float> values);
+
+ private:
+  // Both are valid until the next call.
+  Bytes fetch_direct(FileId file, std::uint64_t offset, std::size_t bytes);
+  Bytes fetch_mapped(FileId file, std::uint64_t offset, std::size_t bytes);
+
+  FileSystem* fs_;
+  StoredTable table_;
+  ReadMode mode_;
+  AlignedBuffer pages_;
+  std::vector<std::byte> row_;
+  std::map<FileId, OpenFile> open_;
+  std::map<FileId, MappedFile> mapped_;
+};
+
+}  // namespace checkpoint

@@ -1,0 +1,40 @@
+#include "model/config.h"
+
+#include <fmt/core.h>
+
+#include "io/files.h"
+
+namespace checkpoint {
+
+ModelConfig read_config(FileSystem& fs, const Path& folder) {
+  ModelConfig config;
+  config.read_sidecar = [&fs, folder](std::string_view name) {
+    return fs.info(folder / name, Links::kFollow).is_file() ? read_json(fs, folder / name) : Json();
+  };
+  config.root = config.read_sidecar(kConfigName);
+  if (!config.root) {
+    const Path path = folder / kConfigName;
+    const bool is_link = fs.info(path, Links::kKeep).type == FileType::kLink;
+    fail(code::kConfigMissing,
+         {.message = fmt::format(
+              "{} is missing{}", path.string(),
+              is_link ? ": it is a broken link to " + fs.link_target(path).string() : ""),
+          .details = {"It tells which model this is, and so which tensors are needed."},
+          .files = {std::string(kConfigName)},
+          .fix = "restore the file from where the model came"});
+  }
+  config.text = config.root["text_config"].or_else(config.root);
+  const Json architectures = config.root["architectures"];
+  if (!architectures.truthy()) architectures.reject("a list that names the model's class");
+  config.architecture = architectures.texts().front();
+  config.model_type = config.root["model_type"].text_or("");
+  config.quantization =
+      config.root["quantization_config"].or_else(config.text["quantization_config"]);
+  // Older ModelOpt exports say it only here.
+  if (!config.quantization) {
+    config.quantization = config.read_sidecar("hf_quant_config.json")["quantization"];
+  }
+  return config;
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,35 @@
+#include "model/dialects/module_set.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+namespace checkpoint {
+
+std::string_view parent_module(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  return name.substr(0, dot == std::string_view::npos ? 0 : dot);
+}
+
+ModuleSet::ModuleSet(const std::vector<std::string>& entries) {
+  for (const std::string& entry : entries) {
+    if (entry.find_first_of("*?[") == std::string::npos) {
+      names_.insert(entry);
+    } else {
+      patterns_.push_back(entry);
+    }
+  }
+}
+
+bool ModuleSet::covers(std::string_view module) const {
+  for (; !module.empty(); module = parent_module(module)) {
+    const std::string name(module);
+    const auto matches = [&](const std::string& pattern) {
+      return ::fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+    };
+    if (names_.contains(name) || std::ranges::any_of(patterns_, matches)) return true;
+  }
+  return false;
+}
+
+}  // namespace checkpoint

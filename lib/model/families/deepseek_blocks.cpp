@@ -1,0 +1,116 @@
+#include "model/families/deepseek_blocks.h"
+
+#include <fmt/core.h>
+
+#include "model/schema/banks.h"
+
+namespace checkpoint {
+namespace {
+
+// Whatever type the config gives the scales.
+void allow_short_scale_name(Scheme& scheme) {
+  if (scheme.encoding == Encoding::kFp8Block && scheme.scale != "scale")
+    scheme.other_scale_name = "scale";
+}
+
+}  // namespace
+
+DeepSeekShape read_deepseek_shape(const SchemaBuilder& builder, const Json& settings,
+                                  const DeepSeekShape& usual) {
+  const auto either = [&](std::string_view own, std::string_view other) {
+    return settings[own].or_else(settings[other]);
+  };
+  DeepSeekShape shape{
+      .vocabulary = settings["vocab_size"].dimension_or(usual.vocabulary),
+      .hidden = either("dim", "hidden_size").dimension_or(usual.hidden),
+      .layers = read_layer_count(either("n_layers", "num_hidden_layers"), usual.layers),
+      .streams = settings["hc_mult"].dimension_or(usual.streams),
+      .experts = settings["n_routed_experts"].dimension_or(usual.experts),
+      .expert_width =
+          either("moe_inter_dim", "moe_intermediate_size").dimension_or(usual.expert_width),
+      .heads = either("n_heads", "num_attention_heads").dimension_or(usual.heads),
+      .head_width = settings["head_dim"].dimension_or(usual.head_width),
+      .query_rank = settings["q_lora_rank"].dimension_or(usual.query_rank),
+      .output_groups = settings["o_groups"].dimension_or(usual.output_groups),
+      .output_rank = settings["o_lora_rank"].dimension_or(usual.output_rank),
+      .index_heads = settings["index_n_heads"].dimension_or(usual.index_heads),
+      .index_width = settings["index_head_dim"].dimension_or(usual.index_width)};
+  const Json ratios = settings["compress_ratios"];
+  if (!ratios) shape.ratios = usual.ratios;
+  for (const Json& ratio : ratios.elements())
+    shape.ratios.push_back(ratio.whole() == 0 ? 0 : ratio.dimension());
+  if (shape.ratios.size() < shape.layers)
+    ratios.reject(fmt::format("one for each of the {} layers", shape.layers));
+  if (builder.product({shape.heads, shape.head_width}) % shape.output_groups != 0) {
+    settings["o_groups"].reject("a divisor of the attention's width");
+  }
+  return shape;
+}
+
+void begin_deepseek(SchemaBuilder& builder, const DeepSeekShape& shape) {
+  builder.map_prefix("model.", "");
+  builder.map_prefix("visual.", "");
+  builder.habits().amend = allow_short_scale_name;
+  builder.copy("model.embed.weight", {shape.vocabulary, shape.hidden});
+  builder.copy("model.norm.weight", {shape.hidden});
+  drop_speculative_head(builder);
+  builder.drop_suffixed("router bias that the engine does not read",
+                        {".gate.bias", ".gate.bias_vl"});
+}
+
+void add_deepseek_layer(SchemaBuilder& builder, const std::string& layer,
+                        const DeepSeekShape& shape) {
+  add_stream_mixers(builder, layer, shape.streams, shape.hidden);
+  const std::string attention = layer + ".attn";
+  builder.copy(attention + "_norm.weight", {shape.hidden});
+  add_linear(builder, attention + ".wq_a", shape.query_rank, shape.hidden);
+  builder.copy(attention + ".q_norm.weight", {shape.query_rank});
+  add_linear(builder, attention + ".wq_b", shape.heads * shape.head_width, shape.query_rank);
+  add_linear(builder, attention + ".wkv", shape.head_width, shape.hidden);
+  builder.copy(attention + ".kv_norm.weight", {shape.head_width});
+  builder.copy(attention + ".attn_sink", {shape.heads});
+  add_linear(builder, attention + ".wo_b", shape.hidden,
+             builder.product({shape.output_groups, shape.output_rank}));
+
+  const std::string ffn = layer + ".ffn";
+  builder.copy(ffn + "_norm.weight", {shape.hidden});
+  builder.copy(ffn + ".gate.weight", {shape.experts, shape.hidden});
+  add_linear(builder, ffn + ".shared_experts.w1", shape.expert_width, shape.hidden);
+  add_linear(builder, ffn + ".shared_experts.w2", shape.hidden, shape.expert_width);
+  add_linear(builder, ffn + ".shared_experts.w3", shape.expert_width, shape.hidden);
+  add_expert_banks(builder, with_numbered_names({ffn + ".experts", shape.experts, shape.hidden,
+                                                 shape.expert_width}));
+}
+
+void add_index_queries(SchemaBuilder& builder, const std::string& indexer,
+                       const DeepSeekShape& shape) {
+  add_linear(builder, indexer + ".wq_b", builder.product({shape.index_heads, shape.index_width}),
+             shape.query_rank);
+  builder.copy(indexer + ".weights_proj.weight", {shape.index_heads, shape.hidden});
+}
+
+std::vector<std::string> deepseek_tower_prefixes() { return {"vision.", "aligner.", "image_"}; }
+
+void add_deepseek_tower(SchemaBuilder& builder, const DeepSeekTower& tower,
+                        std::uint64_t text_hidden) {
+  const std::uint64_t hidden = tower.hidden;
+  copy_with_bias(builder, "visual.vision.patch_embed.proj",
+                 {hidden, builder.product({kColours, tower.patch, tower.patch})});
+  for (std::uint64_t i = 0; i < tower.layers; ++i) {
+    const std::string block = fmt::format("visual.vision.blocks.{}", i);
+    builder.copy(block + ".norm1.weight", {hidden});
+    builder.copy(block + ".norm2.weight", {hidden});
+    copy_with_bias(builder, block + ".attn.wqkv", {3 * hidden, hidden});
+    copy_with_bias(builder, block + ".attn.wo", {hidden, hidden});
+    builder.copy(block + ".mlp.w1.weight", {2 * tower.width, hidden});
+    builder.copy(block + ".mlp.w2.weight", {hidden, tower.width});
+  }
+  builder.copy("visual.vision.norm.weight", {hidden});
+  copy_with_bias(builder, "visual.aligner.w1",
+                 {text_hidden, builder.product({hidden, tower.downsampling, tower.downsampling})});
+  copy_with_bias(builder, "visual.aligner.w2", {text_hidden, text_hidden});
+  for (const char* marker : {"visual.image_start", "visual.image_end", "visual.image_newline"})
+    builder.copy(marker, {text_hidden});
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,55 @@
+// What DeepSeek-V4 and V4.1 share: most of a layer, the vision tower, and how tensors are named.
+#pragma once
+
+#include "model/schema/blocks.h"
+
+namespace checkpoint {
+
+struct DeepSeekShape {
+  std::uint64_t vocabulary = 0;
+  std::uint64_t hidden = 0;
+  std::uint64_t layers = 0;
+  std::uint64_t streams = 0;
+  std::uint64_t experts = 0;
+  std::uint64_t expert_width = 0;
+  std::uint64_t heads = 0;
+  std::uint64_t head_width = 0;
+  std::uint64_t query_rank = 0;
+  std::uint64_t output_groups = 0;
+  std::uint64_t output_rank = 0;
+  std::uint64_t index_heads = 0;
+  std::uint64_t index_width = 0;
+  std::vector<std::uint64_t> ratios;  // by which each layer compresses its keys; 0 for not at all
+
+  // Of wo_a, which holds one matrix for each group of heads.
+  [[nodiscard]] Shape grouped_output() const {
+    return {output_groups * output_rank, heads * head_width / output_groups};
+  }
+};
+
+// `settings` may use DeepSeek's own keys or transformers'. `usual` stands in for absent ones.
+DeepSeekShape read_deepseek_shape(const SchemaBuilder& builder, const Json& settings,
+                                  const DeepSeekShape& usual);
+
+// To be called first: the names, the embedding and the last norm.
+void begin_deepseek(SchemaBuilder& builder, const DeepSeekShape& shape);
+// All of a layer but wo_a, the compressor, the indexer and the router's biases.
+void add_deepseek_layer(SchemaBuilder& builder, const std::string& layer,
+                        const DeepSeekShape& shape);
+void add_index_queries(SchemaBuilder& builder, const std::string& indexer,
+                       const DeepSeekShape& shape);
+
+struct DeepSeekTower {
+  std::uint64_t layers = 0;
+  std::uint64_t hidden = 0;
+  std::uint64_t width = 0;
+  std::uint64_t patch = 0;
+  std::uint64_t downsampling = 0;
+};
+
+// Under which the download keeps the tower.
+std::vector<std::string> deepseek_tower_prefixes();
+void add_deepseek_tower(SchemaBuilder& builder, const DeepSeekTower& tower,
+                        std::uint64_t text_hidden);
+
+}  // namespace checkpoint

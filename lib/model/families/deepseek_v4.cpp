@@ -1,0 +1,125 @@
+// DeepSeek-V4: compressed keys, first layers that route by token, and MXFP4 experts. Its sizes are
+// not in config.json, but in the settings of the release's own inference code.
+#include <fmt/core.h>
+
+#include "model/families/deepseek_blocks.h"
+#include "model/families/registry.h"
+
+namespace checkpoint::family {
+namespace {
+
+constexpr std::string_view kSettingsName = "inference/config.json";
+constexpr std::string_view kOtherSettingsName = "model_args.json";
+// Windows of this ratio overlap, and an indexer chooses among them.
+constexpr std::uint64_t kIndexedRatio = 4;
+
+// The Flash release's, which the engine assumes.
+DeepSeekShape usual_shape() {
+  return {.vocabulary = 129280,
+          .hidden = 4096,
+          .layers = 43,
+          .streams = 4,
+          .experts = 256,
+          .expert_width = 2048,
+          .heads = 64,
+          .head_width = 512,
+          .query_rank = 1024,
+          .output_groups = 8,
+          .output_rank = 1024,
+          .index_heads = 64,
+          .index_width = 128,
+          .ratios = {0, 0, 4, 128, 4, 128, 4, 0}};
+}
+
+Json read_settings(SchemaBuilder& builder) {
+  for (const std::string_view name : {kSettingsName, kOtherSettingsName}) {
+    if (Json settings = builder.config().read_sidecar(name)) {
+      builder.require_file(std::string(name));
+      return settings;
+    }
+  }
+  const Path path = Path(builder.config().root.file()).parent_path() / kSettingsName;
+  fail(
+      code::kConfigMissing,
+      {.message = fmt::format("{} is missing", path.string()),
+       .details = {"FreeToken takes this model's sizes from it, when converting and when serving."},
+       .files = {std::string(kSettingsName)},
+       .fix = "restore the file from where the model came"});
+}
+
+void add_compressor(SchemaBuilder& builder, const std::string& module, std::uint64_t ratio,
+                    std::uint64_t width, std::uint64_t hidden) {
+  const std::uint64_t rows = ratio == kIndexedRatio ? 2 * width : width;
+  builder.copy(module + ".ape", {ratio, rows});
+  builder.copy(module + ".wkv.weight", {rows, hidden});
+  builder.copy(module + ".wgate.weight", {rows, hidden});
+  builder.copy(module + ".norm.weight", {width});
+}
+
+void add_attention_parts(SchemaBuilder& builder, const std::string& module,
+                         const DeepSeekShape& shape, std::uint64_t ratio) {
+  const Shape output = shape.grouped_output();
+  // The engine multiplies by it group by group, in BF16, and keeps it as a bare tensor.
+  add_plain_linear(builder, module + ".wo_a", output[0], output[1]).name = module + ".wo_a";
+  if (ratio != 0)
+    add_compressor(builder, module + ".compressor", ratio, shape.head_width, shape.hidden);
+  if (ratio != kIndexedRatio) return;
+  add_index_queries(builder, module + ".indexer", shape);
+  add_compressor(builder, module + ".indexer.compressor", ratio, shape.index_width, shape.hidden);
+}
+
+void add_routing(SchemaBuilder& builder, const std::string& module, const Json& settings,
+                 const DeepSeekShape& shape, bool by_token) {
+  const bool takes_images = settings["vision_n_layers"].truthy();
+  if (by_token) {
+    builder.copy(module + ".tid2eid",
+                 {shape.vocabulary, settings["n_activated_experts"].dimension_or(6)},
+                 {DType::kI32, DType::kI64});
+  }
+  if (takes_images || !by_token) builder.copy(module + ".bias", {shape.experts});
+  if (takes_images) builder.copy(module + ".bias_vl", {shape.experts});
+}
+
+// The engine builds the tower by config.json, but converts it by the settings.
+void add_vision(SchemaBuilder& builder, const Json& settings, std::uint64_t hidden) {
+  const bool built = builder.config().root["vision_n_layers"].truthy();
+  const Json source = built ? builder.config().root : settings;
+  add_tower(builder, source["vision_n_layers"].truthy() ? source : Json(), built,
+            deepseek_tower_prefixes(), [&](SchemaBuilder& tower, const Json& vision) {
+              add_deepseek_tower(tower,
+                                 {read_layer_count(vision["vision_n_layers"]),
+                                  vision["vision_dim"].dimension_or(1024),
+                                  vision["vision_inter_dim"].dimension_or(2816),
+                                  vision["vision_patch_size"].dimension_or(14),
+                                  vision["vision_downsample_ratio"].dimension_or(3)},
+                                 hidden);
+              tower.copy("visual.image_pad", {hidden});
+            });
+}
+
+void add_model(SchemaBuilder& builder) {
+  const Json settings = read_settings(builder);
+  const DeepSeekShape shape = read_deepseek_shape(builder, settings, usual_shape());
+  begin_deepseek(builder, shape);
+  for (std::uint64_t number = 0; number < shape.layers; ++number) {
+    const std::string layer = layer_module(number);
+    add_deepseek_layer(builder, layer, shape);
+    add_attention_parts(builder, layer + ".attn", shape, shape.ratios[number]);
+    add_routing(builder, layer + ".ffn.gate", settings, shape,
+                number < settings["n_hash_layers"].whole_or(3));
+  }
+  builder.copy("model.hc_head_fn", {shape.streams, shape.streams * shape.hidden});
+  builder.copy("model.hc_head_base", {shape.streams});
+  builder.copy("model.hc_head_scale", {1});
+  builder.copy("model.head.weight", {shape.vocabulary, shape.hidden});
+  add_vision(builder, settings, shape.hidden);
+}
+
+}  // namespace
+
+Family deepseek_v4() {
+  return {
+      "deepseek_v4", {"DeepseekV4ForCausalLM"}, add_model, {dialect::kUnquantized, dialect::kFp8}};
+}
+
+}  // namespace checkpoint::family

@@ -1,0 +1,158 @@
+// DeepSeek-V4.1: layers that share compressed keys and selections, and Engram tables of n-grams.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "base/limits.h"
+#include "model/families/deepseek_blocks.h"
+#include "model/families/registry.h"
+#include "model/schema/stored_matrix.h"
+
+namespace checkpoint::family {
+namespace {
+
+// The Flash release's, which the engine assumes.
+DeepSeekShape usual_shape() {
+  return {.vocabulary = 129280,
+          .hidden = 5120,
+          .layers = 40,
+          .streams = 4,
+          .experts = 384,
+          .expert_width = 2304,
+          .heads = 64,
+          .head_width = 512,
+          .query_rank = 1280,
+          .output_groups = 8,
+          .output_rank = 1024,
+          .index_heads = 32,
+          .index_width = 128};
+}
+
+std::set<std::uint64_t> read_layer_set(const Json& text, const std::string& stem) {
+  std::set<std::uint64_t> layers;
+  for (const Json& layer : text[stem + "_layer_ids"].or_else(text[stem + "_layers"]).elements())
+    layers.insert(layer.whole());
+  return layers;
+}
+
+// The engine keeps wo_a and its scale as bare tensors. It dequantizes them as it loads if the
+// config declares no FP8.
+void add_grouped_output(SchemaBuilder& builder, const std::string& name, const Shape& shape) {
+  const std::string source = builder.source_name(name);
+  const Scheme declared = builder.scheme_of({source});
+  const bool fp8 = declared.encoding == Encoding::kFp8Block;
+  const std::vector<Json> edges = builder.config().quantization["weight_block_size"].elements();
+  const Scheme blocks{.encoding = Encoding::kFp8Block,
+                      .scale = "scale",
+                      .block = edges.empty() ? kMxGroup : edges.front().dimension(),
+                      .power_of_two_scales = true};
+  const Input plain = StoredMatrix(builder, source, {}, shape[0], shape[1]).codes();
+  if (!fp8 && (shape[0] % blocks.block != 0 || shape[1] % blocks.block != 0)) {
+    builder.copy_from(name, plain);
+    return;
+  }
+  const StoredMatrix matrix(builder, source, blocks, shape[0], shape[1]);
+  TensorSpec& codes = builder.copy_from(name, fp8 ? matrix.codes() : plain);
+  if (!fp8) {
+    codes.types = {DType::kBF16, DType::kF16, DType::kF32, DType::kE4M3};
+    // The scale is not used here, but codes must not pass without one.
+    codes.recipes.push_back({Run{{Piece{element_count(shape), {matrix.codes(), matrix.scale()}}}}});
+  }
+  builder.copy_from(name + "_scale", matrix.scale()).optional = !fp8;
+}
+
+void add_key_source(SchemaBuilder& builder, const std::string& attention,
+                    const DeepSeekShape& shape, std::uint64_t ratio) {
+  const std::string compressor = attention + ".compressor";
+  const Shape matrix = {shape.head_width, shape.hidden};
+  if (ratio == 1) {
+    builder.copy(compressor + ".wkv.weight", matrix);
+  } else {
+    for (const std::string& bare : {compressor + ".wkv", compressor + ".wgate"}) {
+      builder.copy_from(bare, {builder.source_name(bare) + ".weight", kFloats, matrix});
+    }
+  }
+  builder.copy(compressor + ".norm.weight", {shape.head_width});
+  builder.copy(attention + ".indexer.wk.weight", {shape.index_width, shape.head_width});
+  builder.copy(attention + ".indexer.k_norm.weight", {shape.index_width});
+}
+
+void add_engram(SchemaBuilder& builder, std::uint64_t layer, const Json& rows,
+                const DeepSeekShape& shape) {
+  const Json& text = builder.config().text;
+  const std::string module = layer_module(layer) + ".engram";
+  const std::uint64_t width = text["engram_head_dim"].dimension();
+  const std::uint64_t lengths = text["engram_max_ngram_size"].dimension_or(4) - 1;
+  if (width % kMxGroup != 0) text["engram_head_dim"].reject("a multiple of 32");
+  if (lengths == 0) text["engram_max_ngram_size"].reject("at least 2");
+  limit::enforce(rows.whole(), limit::kBytes / width, rows.path(), rows.file());
+  add_linear(builder, module + ".wkv", builder.product({shape.streams + 1, shape.hidden}),
+             builder.product({lengths, text["engram_n_heads"].dimension(), width}));
+  builder.copy(module + ".q_weight", {shape.streams, shape.hidden});
+  builder.copy(module + ".k_weight", {shape.streams, shape.hidden});
+  const std::string table = builder.source_name(module + ".embed");
+  builder.add_side_table(
+      {fmt::format("Engram table of layer {}", layer),
+       {{table + ".weight", {DType::kE4M3}, {rows.whole(), width}},
+        {table + ".scale", {DType::kE8M0, DType::kU8}, {rows.whole(), width / kMxGroup}}}});
+}
+
+void add_engrams(SchemaBuilder& builder, const DeepSeekShape& shape) {
+  const Json& text = builder.config().text;
+  const std::vector<Json> layers = text["engram_layer_ids"].elements();
+  const std::vector<Json> rows = text["engram_num_embeddings"].elements();
+  if (rows.size() != layers.size())
+    text["engram_num_embeddings"].reject("as long as engram_layer_ids");
+  std::set<std::uint64_t> seen;
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const std::uint64_t layer = layers[i].whole();
+    if (!seen.insert(layer).second) layers[i].reject("a layer that is not listed before");
+    if (layer < shape.layers) add_engram(builder, layer, rows[i], shape);
+  }
+}
+
+void add_vision(SchemaBuilder& builder, const Json& vision, const DeepSeekShape& shape) {
+  add_deepseek_tower(
+      builder,
+      {read_layer_count(vision["num_hidden_layers"], 32), vision["hidden_size"].dimension_or(1024),
+       vision["intermediate_size"].dimension_or(2816), vision["patch_size"].dimension_or(14),
+       vision["downsample_ratio"].dimension_or(3)},
+      shape.hidden);
+  const Run biases{{copy_of({"layers.{}.ffn.gate.bias_vl", kFloats, {shape.experts}})},
+                   shape.layers};
+  builder.add({"visual.routing_bias", kFloats, {shape.layers, shape.experts}, {{biases}}});
+}
+
+void add_model(SchemaBuilder& builder) {
+  const Json& text = builder.config().text;
+  const DeepSeekShape shape = read_deepseek_shape(builder, text, usual_shape());
+  const std::set<std::uint64_t> key_sources = read_layer_set(text, "kv_source");
+  const std::set<std::uint64_t> index_sources = read_layer_set(text, "index_source");
+  begin_deepseek(builder, shape);
+  for (std::uint64_t number = 0; number < shape.layers; ++number) {
+    const std::string layer = layer_module(number);
+    add_deepseek_layer(builder, layer, shape);
+    add_grouped_output(builder, layer + ".attn.wo_a", shape.grouped_output());
+    builder.copy(layer + ".ffn.gate.bias", {shape.experts});
+    const std::uint64_t ratio = shape.ratios[number];
+    if (ratio == 0) continue;
+    if (key_sources.contains(number)) add_key_source(builder, layer + ".attn", shape, ratio);
+    if (key_sources.contains(number) || index_sources.contains(number))
+      add_index_queries(builder, layer + ".attn.indexer", shape);
+  }
+  add_engrams(builder, shape);
+  builder.copy("head.weight", {shape.vocabulary, shape.hidden});
+  add_tower(builder, builder.config().root["vision_config"], true, deepseek_tower_prefixes(),
+            [&](SchemaBuilder& tower, const Json& vision) { add_vision(tower, vision, shape); });
+}
+
+}  // namespace
+
+Family deepseek_v41() {
+  return {"deepseek_v41",
+          {"DeepseekV41ForCausalLM"},
+          add_model,
+          {dialect::kUnquantized, dialect::kFp8}};
+}
+
+}  // namespace checkpoint::family

@@ -1,0 +1,184 @@
+// Gemma 4: sliding and full attention with heads of different sizes, experts beside the dense
+// feed-forward block, and either a vision tower or, in the unified models, a patch embedder.
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "model/families/registry.h"
+#include "model/schema/banks.h"
+#include "model/schema/blocks.h"
+
+namespace checkpoint::family {
+namespace {
+
+constexpr std::uint64_t kUsualFullInterval = 6;
+
+std::vector<bool> read_full_layers(const Json& text, std::uint64_t layers) {
+  std::vector<bool> full;
+  for (std::uint64_t i = 1; i <= layers; ++i) full.push_back(i % kUsualFullInterval == 0);
+  if (const Json types = text["layer_types"])
+    full = read_layer_kinds(types, layers, "full_attention");
+  full.back() = true;  // transformers makes it so, whatever the list says
+  return full;
+}
+
+Attention read_attention(const SchemaBuilder& builder, std::uint64_t layer, bool full) {
+  const Json& text = builder.config().text;
+  Attention attention{.heads = read_heads(text, {.key_value = 4, .width = 256}),
+                      .qk_norm = true,
+                      .keys_are_values = full && text["attention_k_eq_v"].truthy()};
+  Heads& heads = attention.heads;
+  const Json overrides = text["per_layer_config"];
+  if (full && overrides.is_absent()) {
+    heads.width = text["global_head_dim"].dimension_or(512);
+    if (attention.keys_are_values) {
+      heads.key_value = text["num_global_key_value_heads"].dimension_or(heads.key_value);
+    }
+  }
+  for (const Json& entry : overrides.members()) {
+    if (parse_number(entry.key()) != layer) continue;
+    heads.width = entry["head_dim"].dimension_or(heads.width);
+    heads.key_value = entry["num_key_value_heads"].dimension_or(heads.key_value);
+  }
+  return attention;
+}
+
+void add_feed_forward(SchemaBuilder& builder, const std::string& module) {
+  const Json& text = builder.config().text;
+  const std::uint64_t hidden = text["hidden_size"].dimension();
+  add_gated_mlp(builder, module + ".shared_mlp", text["intermediate_size"].dimension());
+  builder.copy(module + ".post_feedforward_layernorm.weight", {hidden});
+  builder.copy(module + ".layer_scalar", {1});
+  if (!text["num_experts"].truthy()) return;
+  const Experts experts{module + ".experts", text["num_experts"].dimension(), hidden,
+                        text["moe_intermediate_size"].dimension()};
+  add_plain_linear(builder, module + ".router.proj", experts.count, hidden);
+  builder.copy(module + ".router.per_expert_scale", {experts.count});
+  for (const char* vector :
+       {".router.scale", ".pre_feedforward_layernorm_2.weight",
+        ".post_feedforward_layernorm_1.weight", ".post_feedforward_layernorm_2.weight"}) {
+    builder.copy(module + vector, {hidden});
+  }
+  add_expert_banks(builder, experts);
+}
+
+// transformers wraps each in a module that could clip its values.
+void add_tower_linear(SchemaBuilder& builder, const std::string& module, Shape shape) {
+  const std::string source = builder.source_name(module);
+  builder.copy_from(module + ".weight", {.name = source + ".linear.weight",
+                                         .shape = std::move(shape),
+                                         .other_name = source + ".weight"});
+}
+
+void add_tower_layer(SchemaBuilder& builder, const Json& vision, const std::string& layer,
+                     std::uint64_t hidden) {
+  const std::uint64_t head = vision["head_dim"].dimension_or(64);
+  const std::uint64_t queries =
+      builder.product({vision["num_attention_heads"].dimension_or(12), head});
+  const std::uint64_t keys =
+      builder.product({vision["num_key_value_heads"].dimension_or(12), head});
+  const std::uint64_t width = vision["intermediate_size"].dimension_or(3072);
+  add_tower_linear(builder, layer + ".self_attn.q_proj", {queries, hidden});
+  add_tower_linear(builder, layer + ".self_attn.k_proj", {keys, hidden});
+  add_tower_linear(builder, layer + ".self_attn.v_proj", {keys, hidden});
+  add_tower_linear(builder, layer + ".self_attn.o_proj", {hidden, queries});
+  builder.copy(layer + ".self_attn.q_norm.weight", {head});
+  builder.copy(layer + ".self_attn.k_norm.weight", {head});
+  add_tower_linear(builder, layer + ".mlp.gate_proj", {width, hidden});
+  add_tower_linear(builder, layer + ".mlp.up_proj", {width, hidden});
+  add_tower_linear(builder, layer + ".mlp.down_proj", {hidden, width});
+  for (const char* norm : {"input", "post_attention", "pre_feedforward", "post_feedforward"}) {
+    builder.copy(fmt::format("{}.{}_layernorm.weight", layer, norm), {hidden});
+  }
+}
+
+void add_projection(SchemaBuilder& builder, std::uint64_t hidden) {
+  builder.copy("embed_vision.embedding_projection.weight",
+               {builder.config().text["hidden_size"].dimension(), hidden});
+}
+
+void add_vision_tower(SchemaBuilder& builder, const Json& vision) {
+  if (vision["use_clipped_linears"].truthy()) {
+    builder.refuse("FreeToken's vision tower does not clip values, as use_clipped_linears asks");
+  }
+  const std::uint64_t hidden = vision["hidden_size"].dimension_or(768);
+  const std::uint64_t patch = vision["patch_size"].dimension_or(16);
+  builder.copy("vision_tower.patch_embedder.input_proj.weight",
+               {hidden, builder.product({kColours, patch, patch})});
+  builder.copy("vision_tower.patch_embedder.position_embedding_table",
+               {2, vision["position_embedding_size"].dimension_or(10240), hidden});
+  for (std::uint64_t i = 0; i < read_layer_count(vision["num_hidden_layers"], 16); ++i) {
+    add_tower_layer(builder, vision, fmt::format("vision_tower.encoder.layers.{}", i), hidden);
+  }
+  if (vision["standardize"].truthy()) {
+    builder.copy("vision_tower.std_bias", {hidden});
+    builder.copy("vision_tower.std_scale", {hidden});
+  }
+  add_projection(builder, hidden);
+}
+
+void add_patch_embedder(SchemaBuilder& builder, const Json& vision) {
+  const std::uint64_t hidden = vision["mm_embed_dim"].dimension_or(3840);
+  const std::uint64_t edge = builder.product(
+      {vision["patch_size"].dimension_or(16), vision["pooling_kernel_size"].dimension_or(3)});
+  const std::uint64_t patch = builder.product({kColours, edge, edge});
+  copy_with_bias(builder, "vision_embedder.patch_ln1", {patch});
+  copy_with_bias(builder, "vision_embedder.patch_dense", {hidden, patch});
+  copy_with_bias(builder, "vision_embedder.patch_ln2", {hidden});
+  builder.copy("vision_embedder.pos_embedding",
+               {vision["mm_posemb_size"].dimension_or(1120), 2, hidden});
+  copy_with_bias(builder, "vision_embedder.pos_norm", {hidden});
+  add_projection(builder, hidden);
+}
+
+void add_media(SchemaBuilder& builder) {
+  std::vector<std::string> sources;
+  for (const std::string module : {"vision_tower.", "vision_embedder.", "embed_vision."}) {
+    builder.map_prefix(module, sources.emplace_back("model." + module));
+  }
+  const ModelConfig& config = builder.config();
+  const bool unified = config.model_type.starts_with("gemma4_unified");
+  add_tower(builder, config.root["vision_config"], is_wrapped(builder), sources,
+            unified ? add_patch_embedder : add_vision_tower);
+  builder.drop_prefixed("audio encoder, which the engine does not serve",
+                        {"model.audio_tower.", "model.embed_audio."});
+}
+
+void add_model(SchemaBuilder& builder) {
+  const Json& text = builder.config().text;
+  if (text["hidden_size_per_layer_input"].truthy() || text["num_kv_shared_layers"].truthy()) {
+    builder.refuse(
+        "FreeToken serves no gemma4 with per-layer inputs or shared keys, as E2B and E4B have");
+  }
+  refuse_attention_bias(builder);
+  const std::uint64_t hidden = text["hidden_size"].dimension();
+  const std::vector<bool> full = read_full_layers(text, builder.layer_count());
+  map_text_model(builder, "model.language_model.");
+  builder.map_infix(".feed_forward.shared_mlp", ".mlp");
+  builder.map_infix(".feed_forward.", ".");
+  add_embedding(builder);
+  for (std::uint64_t number = 0; number < full.size(); ++number) {
+    const std::string layer = layer_module(number);
+    add_layer_norms(builder, layer);
+    add_attention(builder, layer + ".self_attn", read_attention(builder, number, full[number]));
+    builder.copy(layer + ".pre_feedforward_layernorm.weight", {hidden});
+    add_feed_forward(builder, layer + ".feed_forward");
+  }
+  builder.copy("model.norm.weight", {hidden});
+  if (text["tie_word_embeddings"].flag_or(true)) {
+    builder.drop_prefixed("output head that is tied to the embedding", {"lm_head."});
+  } else {
+    add_output_head(builder, false);
+  }
+  add_media(builder);
+}
+
+}  // namespace
+
+Family gemma4() {
+  return {"gemma4",
+          {"Gemma4ForConditionalGeneration", "Gemma4UnifiedForConditionalGeneration",
+           "Gemma4ForCausalLM", "Gemma4UnifiedForCausalLM"},
+          add_model};
+}
+
+}  // namespace checkpoint::family

@@ -1,0 +1,173 @@
+// GLM-5.3-Flash: linear and latent attention on several residual streams, and a vision tower.
+// The engine's converter casts every unquantized tensor, to F32 where precision matters.
+#include <fmt/core.h>
+
+#include "model/families/glm_blocks.h"
+#include "model/families/registry.h"
+
+namespace checkpoint::family {
+namespace {
+
+constexpr LatentShape kUsualShape = {1536, 512, 256, 0, 256};
+constexpr std::uint64_t kUsualDenseLayers = 3;
+constexpr std::uint64_t kUsualLatentInterval = 4;
+
+struct Layers {
+  std::vector<bool> linear;
+  std::vector<bool> routed;
+};
+
+Layers read_layers(const Json& text, std::uint64_t count) {
+  Layers layers;
+  for (std::uint64_t i = 1; i <= count; ++i) {
+    layers.linear.push_back(i % kUsualLatentInterval != 0);
+    layers.routed.push_back(i > kUsualDenseLayers);
+  }
+  if (const Json types = text["layer_types"])
+    layers.linear = read_layer_kinds(types, count, "linear_attention");
+  if (const Json types = text["mlp_layer_types"])
+    layers.routed = read_layer_kinds(types, count, "sparse");
+  return layers;
+}
+
+void add_joined_convolution(SchemaBuilder& builder, const std::string& module, const Shape& each) {
+  Run run;
+  for (const char* part : {".q", ".k", ".v"}) {
+    run.pieces.push_back(
+        copy_of({builder.source_name(module + part + "_conv1d.weight"), kFloats, each}));
+  }
+  builder.add({.name = module + ".conv1d.weight",
+               .shape = {3 * each[0], each[1], each[2]},
+               .recipes = {{run}},
+               .cast_to = DType::kBF16});
+}
+
+void add_linear_attention(SchemaBuilder& builder, const std::string& module) {
+  const Json& text = builder.config().text;
+  const auto read = [&](std::string_view nested, std::string_view flat, std::uint64_t usual) {
+    return text["linear_attn_config"][nested].or_else(text[flat]).dimension_or(usual);
+  };
+  const std::uint64_t hidden = text["hidden_size"].dimension();
+  const std::uint64_t heads = read("num_heads", "linear_num_heads", 64);
+  const std::uint64_t head = read("head_dim", "linear_head_dim", 128);
+  const std::uint64_t width = builder.product({heads, head});
+  const std::string queries = builder.source_name(module + ".q_proj");
+  if (builder.scheme_of({queries}).encoding == Encoding::kFp8Block) {
+    refuse_quantization(
+        builder.config().quantization,
+        fmt::format("FreeToken cannot join {} with the layer's other inputs in block FP8",
+                    queries));
+  }
+  add_linear(builder, {module + ".in_proj",
+                       {{module + ".q_proj", width},
+                        {module + ".k_proj", width},
+                        {module + ".v_proj", width},
+                        {module + ".b_proj", heads},
+                        {module + ".f_a_proj", head},
+                        {module + ".g_a_proj", head}},
+                       hidden});
+  add_joined_convolution(builder, module,
+                         {width, 1, read("short_conv_kernel_size", "linear_conv_kernel_dim", 4)});
+  add_linear(builder, module + ".f_b_proj", width, head);
+  add_linear(builder, module + ".g_b_proj", width, head);
+  builder.copy(module + ".A_log", {heads}).cast_to = DType::kF32;
+  builder.copy(module + ".dt_bias", {width}).cast_to = DType::kF32;
+  builder.copy(module + ".o_norm.weight", {head});
+  add_linear(builder, module + ".o_proj", hidden, width);
+}
+
+void add_pooling_indexer(SchemaBuilder& builder, const std::string& module,
+                         const LatentShape& shape) {
+  const Json& text = builder.config().text;
+  const std::uint64_t width = read_indexer_width(text);
+  add_latent_indexer(builder, module, shape);
+  builder.copy(module + ".index_kpool_compress_gate", {width, text["hidden_size"].dimension()});
+  builder.copy(module + ".index_kpool_compress_ape", {text["index_kpool"].dimension_or(16), width})
+      .cast_to = DType::kF32;
+}
+
+void add_tower_linear(SchemaBuilder& builder, const std::string& module, std::uint64_t rows,
+                      std::uint64_t columns, Bias bias) {
+  add_unquantized(builder, {module, {{module, rows}}, columns, bias});
+}
+
+void add_tower_mlp(SchemaBuilder& builder, const std::string& module, std::uint64_t hidden,
+                   std::uint64_t width, Bias bias) {
+  add_tower_linear(builder, module + ".gate_proj", width, hidden, bias);
+  add_tower_linear(builder, module + ".up_proj", width, hidden, bias);
+  add_tower_linear(builder, module + ".down_proj", hidden, width, bias);
+}
+
+void add_vision(SchemaBuilder& builder, const Json& vision) {
+  const std::uint64_t hidden = vision["hidden_size"].dimension_or(1024);
+  const std::uint64_t head =
+      hidden / vision["num_heads"].or_else(vision["num_attention_heads"]).dimension_or(16);
+  const std::uint64_t out = vision["out_hidden_size"].dimension_or(1536);
+  const std::uint64_t patch = vision["patch_size"].dimension_or(14);
+  const std::uint64_t merge = vision["spatial_merge_size"].dimension_or(2);
+  const Bias bias = vision["attention_bias"].flag_or(true) ? Bias::kPresent : Bias::kNone;
+  if (head == 0) vision["num_heads"].reject("at most hidden_size");
+  copy_with_bias(builder, "visual.patch_embed.proj",
+                 {hidden, vision["in_channels"].dimension_or(3),
+                  vision["temporal_patch_size"].dimension_or(2), patch, patch});
+  for (std::uint64_t i = 0; i < read_layer_count(vision["depth"], 24); ++i) {
+    const std::string block = fmt::format("visual.blocks.{}", i);
+    builder.copy(block + ".norm1.weight", {hidden});
+    builder.copy(block + ".norm2.weight", {hidden});
+    add_tower_linear(builder, block + ".attn.qkv", 3 * hidden, hidden, bias);
+    add_tower_linear(builder, block + ".attn.proj", hidden, hidden, bias);
+    builder.copy(block + ".attn.q_norm.weight", {head});
+    builder.copy(block + ".attn.k_norm.weight", {head});
+    add_tower_mlp(builder, block + ".mlp", hidden, vision["intermediate_size"].dimension_or(4096),
+                  bias);
+  }
+  builder.copy("visual.post_layernorm.weight", {hidden});
+  copy_with_bias(builder, "visual.downsample", {out, hidden, merge, merge});
+  builder.copy("visual.merger.proj.weight", {out, out});
+  copy_with_bias(builder, "visual.merger.post_projection_norm", {out});
+  add_tower_mlp(builder, "visual.merger", out,
+                vision["projection_intermediate_size"].dimension_or(10240), Bias::kNone);
+}
+
+void add_model(SchemaBuilder& builder) {
+  const Json& text = builder.config().text;
+  const LatentShape shape = read_latent_shape(text, kUsualShape);
+  if (!text["mhc"].truthy() || shape.rotary_width != 0) {
+    builder.refuse("FreeToken serves glm5_next only with mhc true and qk_rope_head_dim 0");
+  }
+  refuse_attention_bias(builder);
+  const std::uint64_t hidden = text["hidden_size"].dimension();
+  const Layers layers = read_layers(text, builder.layer_count());
+  const std::uint64_t dense = count_leading_dense(builder, layers.routed);
+  map_text_model(builder, "model.language_model.");
+  builder.map_prefix("visual.", "model.visual.");
+  builder.habits().cast_to = DType::kBF16;
+  add_embedding(builder);
+  for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
+    const std::string layer = layer_module(number);
+    builder.habits().cast_to = DType::kF32;
+    add_stream_mixers(builder, layer, text["hc_mult"].dimension_or(4), hidden);
+    builder.habits().cast_to = DType::kBF16;
+    add_layer_norms(builder, layer);
+    if (layers.linear[number]) {
+      add_linear_attention(builder, layer + ".self_attn");
+    } else {
+      add_latent_attention(builder, layer + ".self_attn", shape);
+      add_pooling_indexer(builder, layer + ".self_attn.indexer", shape);
+    }
+    add_glm_feed_forward(builder, layer + ".mlp", number >= dense);
+  }
+  builder.copy("model.norm.weight", {hidden});
+  add_output_head(builder);
+  add_tower(builder, builder.config().root["vision_config"], is_wrapped(builder), {"model.visual."},
+            add_vision);
+  drop_speculative_layers(builder);
+}
+
+}  // namespace
+
+Family glm5_next() {
+  return {"glm5_next", {"Glm5NextForConditionalGeneration", "Glm5NextForCausalLM"}, add_model};
+}
+
+}  // namespace checkpoint::family

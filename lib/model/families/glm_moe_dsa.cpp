@@ -1,0 +1,62 @@
+// GLM-5.2: latent attention whose layers may reuse the selection of an earlier layer's indexer.
+#include <algorithm>
+
+#include "model/families/glm_blocks.h"
+#include "model/families/registry.h"
+
+namespace checkpoint::family {
+namespace {
+
+constexpr LatentShape kUsualShape = {2048, 512, 192, 64, 256};
+
+// A list, a text of F (full) and S (shared), or a period, as transformers reads them.
+std::vector<bool> read_indexed_layers(const Json& text, std::uint64_t layers) {
+  std::vector<bool> indexed;
+  const Json listed = text["indexer_types"].or_else(text["index_topk_pattern"]);
+  if (listed.is_text()) {
+    for (const char kind : listed.text()) indexed.push_back(kind == 'F');
+  } else if (listed) {
+    for (const std::string& kind : listed.texts()) indexed.push_back(kind == "full");
+    if (indexed.empty()) indexed.resize(layers);
+  } else {
+    const std::uint64_t period = std::max<std::uint64_t>(text["index_topk_freq"].whole_or(1), 1);
+    const std::uint64_t offset = text["index_skip_topk_offset"].whole_or(2);
+    for (std::uint64_t i = 1; i <= layers; ++i)
+      indexed.push_back(i <= offset || (i - offset) % period == 0);
+  }
+  if (indexed.size() < layers) listed.reject("one for each layer");
+  return indexed;
+}
+
+void add_model(SchemaBuilder& builder) {
+  const Json& text = builder.config().text;
+  refuse_attention_bias(builder);
+  const LatentShape shape = read_latent_shape(text, kUsualShape);
+  const std::vector<bool> indexed = read_indexed_layers(text, builder.layer_count());
+  const std::uint64_t dense = text["first_k_dense_replace"].whole_or(3);
+  if (dense >= builder.layer_count())
+    builder.refuse("first_k_dense_replace leaves no layer with experts");
+  std::vector<std::string> idle_indexers;
+  add_embedding(builder);
+  for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
+    const std::string layer = layer_module(number);
+    add_layer_norms(builder, layer);
+    add_latent_attention(builder, layer + ".self_attn", shape);
+    if (indexed[number]) {
+      add_latent_indexer(builder, layer + ".self_attn.indexer", shape);
+    } else {
+      idle_indexers.push_back(layer + ".self_attn.indexer.");
+    }
+    add_glm_feed_forward(builder, layer + ".mlp", number >= dense);
+  }
+  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
+  add_output_head(builder);
+  builder.drop_modules("indexer of a layer that reuses another's selection", idle_indexers);
+  drop_speculative_layers(builder);
+}
+
+}  // namespace
+
+Family glm_moe_dsa() { return {"glm_moe_dsa", {"GlmMoeDsaForCausalLM"}, add_model}; }
+
+}  // namespace checkpoint::family

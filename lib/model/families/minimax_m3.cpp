@@ -1,0 +1,149 @@
+// MiniMax-M3: block-sparse attention with an indexer, routed and shared experts, a vision tower.
+#include <fmt/core.h>
+
+#include "model/families/registry.h"
+#include "model/schema/banks.h"
+#include "model/schema/blocks.h"
+
+namespace checkpoint::family {
+namespace {
+
+// The engine's kernels fold a scale into BF16 weights, which a larger one would overflow.
+constexpr std::uint8_t kLargestExponent = 245;
+
+constexpr Scheme kUndeclared = {.encoding = Encoding::kMxfp8, .scale = "weight_scale_inv"};
+
+void bound_exponents(Scheme& scheme) {
+  if (scheme.encoding == Encoding::kMxfp8) scheme.largest_exponent = kLargestExponent;
+}
+
+// transformers lists each layer's kind by name. The release has flags, and may list more layers.
+std::vector<bool> read_layer_flags(const Json& names, std::string_view kind, const Json& flags,
+                                   std::uint64_t layers, bool usual) {
+  if (names) return read_layer_kinds(names, layers, kind);
+  std::vector<bool> set;
+  for (const Json& flag : flags.elements()) set.push_back(flag.truthy());
+  set.resize(layers, set.empty() && usual);
+  return set;
+}
+
+std::vector<bool> read_sparse_layers(const SchemaBuilder& builder) {
+  const Json& text = builder.config().text;
+  const Json sparse = text["sparse_attention_config"];
+  // Only the release's own config class, which auto_map names, keeps the switch for the engine.
+  const bool has_switch = sparse.truthy() && builder.config().root["auto_map"]["AutoConfig"];
+  if (has_switch && !sparse["use_sparse_attention"].truthy())
+    return std::vector<bool>(builder.layer_count());
+  return read_layer_flags(has_switch ? Json() : text["layer_types"], "minimax_m3_sparse",
+                          sparse["sparse_attention_freq"], builder.layer_count(), has_switch);
+}
+
+void add_indexer(SchemaBuilder& builder, const std::string& module) {
+  const Json& text = builder.config().text;
+  const Json sparse = text["sparse_attention_config"];
+  const std::uint64_t heads =
+      sparse["sparse_num_index_heads"].or_else(text["index_n_heads"]).dimension_or(4);
+  const std::uint64_t width =
+      sparse["sparse_index_dim"].or_else(text["index_head_dim"]).dimension_or(128);
+  add_linear(builder, {module + ".index_qk_proj",
+                       {{module + ".index_q_proj", builder.product({heads, width})},
+                        {module + ".index_k_proj", width}},
+                       text["hidden_size"].dimension()});
+  builder.copy(module + ".index_q_norm.weight", {width});
+  builder.copy(module + ".index_k_norm.weight", {width});
+}
+
+void add_routed(SchemaBuilder& builder, const std::string& module) {
+  const Json& text = builder.config().text;
+  const Experts experts =
+      with_numbered_names({module + ".experts", read_expert_count(text),
+                           text["hidden_size"].dimension(), text["intermediate_size"].dimension()});
+  add_plain_linear(builder, module + ".gate", experts.count, experts.hidden).cast_to = DType::kF32;
+  builder.copy(module + ".e_score_correction_bias", {experts.count}).cast_to = DType::kF32;
+  add_expert_banks(builder, experts);
+  add_gated_mlp(builder, module + ".shared_experts",
+                builder.product({text["shared_intermediate_size"].dimension_or(3072),
+                                 text["n_shared_experts"].dimension_or(1)}));
+}
+
+void add_projector(SchemaBuilder& builder, const std::string& name, std::uint64_t in) {
+  const std::uint64_t inner = builder.config().root["projector_hidden_size"].dimension_or(6144);
+  const std::string module = "vision_tower." + name;
+  builder.map_prefix(module, name);
+  copy_with_bias(builder, module + ".linear_1", {inner, in});
+  copy_with_bias(builder, module + ".linear_2",
+                 {builder.config().text["hidden_size"].dimension(), inner});
+}
+
+void add_vision(SchemaBuilder& builder, const Json& vision) {
+  const auto compression = [&](std::string_view key) {
+    return vision[key].or_else(vision["img_token_compression_config"][key]).dimension_or(2);
+  };
+  const std::uint64_t hidden = vision["hidden_size"].dimension_or(1280);
+  const std::uint64_t width = vision["intermediate_size"].dimension_or(5120);
+  const std::uint64_t patch = vision["patch_size"].dimension_or(14);
+  const std::uint64_t merge = compression("spatial_merge_size");
+  const std::string tower = "vision_tower.vision_model";
+  builder.habits() = {.cast_to = DType::kBF16};
+  builder.copy(tower + ".embeddings.patch_embedding.weight",
+               {hidden, vision["num_channels"].dimension_or(3), compression("temporal_patch_size"),
+                patch, patch});
+  copy_with_bias(builder, tower + ".pre_layrnorm", {hidden});  // spelled as in CLIP
+  for (std::uint64_t i = 0; i < read_layer_count(vision["num_hidden_layers"], 32); ++i) {
+    const std::string layer = fmt::format("{}.encoder.layers.{}", tower, i);
+    copy_with_bias(builder, layer + ".layer_norm1", {hidden});
+    copy_with_bias(builder, layer + ".layer_norm2", {hidden});
+    add_tower_qkv(builder, layer + ".self_attn", hidden);
+    copy_with_bias(builder, layer + ".self_attn.out_proj", {hidden, hidden});
+    copy_with_bias(builder, layer + ".mlp.fc1", {width, hidden});
+    copy_with_bias(builder, layer + ".mlp.fc2", {hidden, width});
+  }
+  add_projector(builder, "multi_modal_projector", hidden);
+  add_projector(builder, "patch_merge_mlp",
+                builder.product({merge, merge, builder.config().text["hidden_size"].dimension()}));
+}
+
+void add_model(SchemaBuilder& builder) {
+  refuse_attention_bias(builder);
+  const Json& text = builder.config().text;
+  const Attention attention{.heads = read_heads(text, {.key_value = 4, .width = 128}),
+                            .qk_norm = true};
+  const std::vector<bool> sparse = read_sparse_layers(builder);
+  const std::uint64_t dense = count_leading_dense(
+      builder, read_layer_flags(text["mlp_layer_types"], "sparse", text["moe_layer_freq"],
+                                builder.layer_count(), true));
+  if (is_wrapped(builder)) {
+    builder.map_prefix("model.", "language_model.model.");
+    builder.map_prefix("lm_head", "language_model.lm_head");
+  } else {
+    builder.also_spelled("", "language_model.");
+  }
+  builder.habits() = {.undeclared = kUndeclared, .amend = bound_exponents};
+  add_embedding(builder);
+  for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
+    const std::string layer = layer_module(number);
+    add_layer_norms(builder, layer);
+    add_attention(builder, layer + ".self_attn", attention);
+    if (sparse[number]) add_indexer(builder, layer + ".self_attn");
+    if (number < dense) {
+      add_gated_mlp(builder, layer + ".mlp", text["dense_intermediate_size"].dimension_or(12288));
+    } else {
+      add_routed(builder, layer + ".block_sparse_moe");
+    }
+  }
+  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
+  add_output_head(builder);
+  add_tower(builder, builder.config().root["vision_config"], is_wrapped(builder),
+            {"vision_tower.", "multi_modal_projector.", "patch_merge_mlp."}, add_vision);
+  drop_speculative_head(builder);
+}
+
+}  // namespace
+
+Family minimax_m3() {
+  return {"minimax_m3",
+          {"MiniMaxM3SparseForConditionalGeneration", "MiniMaxM3SparseForCausalLM"},
+          add_model};
+}
+
+}  // namespace checkpoint::family

@@ -1,0 +1,164 @@
+#include "model/schema/banks.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "model/schema/stored_matrix.h"
+
+namespace checkpoint {
+namespace {
+
+// The matrices that one bank joins for each expert: gate and up, or down alone.
+struct Projection {
+  std::string name;
+  std::vector<StoredMatrix> matrices;
+  std::uint64_t rows = 0;
+  std::uint64_t columns = 0;
+};
+
+class BankLayer {
+ public:
+  BankLayer(SchemaBuilder& builder, const Experts& experts, std::string format)
+      : builder_(builder),
+        experts_(experts),
+        layer_(builder.add_bank_layer(std::move(format), experts.count)) {}
+
+  void add_plain(const Projection& projection) {
+    TensorSpec& bank =
+        add(projection, "", DType::kBF16, {projection.rows, projection.columns}, codes);
+    const std::string stacked =
+        fmt::format("{}.{}_proj", builder_.source_name(experts_.module), projection.name);
+    bank.recipes.push_back({Run{{copy_of({stacked, kFloats, bank.shape})}}});
+  }
+
+  void add_fp8(const Projection& projection) {
+    add(projection, "", DType::kE4M3, {projection.rows, projection.columns}, codes);
+    // The engine copies an expert's scales 16 bytes, or 8 values, at a time.
+    const std::uint64_t rows = projection.rows / kFp8BlockEdge;
+    const std::uint64_t columns = projection.columns / kFp8BlockEdge;
+    const std::uint64_t padded = round_up(columns, 8 / std::gcd(rows, std::uint64_t{8}));
+    add(projection, "_scale", DType::kBF16, {rows, padded}, [&](const StoredMatrix& matrix) {
+      const Input scale = matrix.scale();
+      return Piece{scale.shape[0] * padded, {scale}, pad_rows(columns, padded)};
+    });
+  }
+
+  void add_nvfp4(const Projection& projection, const Scheme& scheme) {
+    add(projection, "_packed", DType::kU8, {projection.rows, projection.columns / 2}, codes);
+    TensorSpec& bank =
+        add(projection, "_scale", DType::kE4M3, {projection.rows, projection.columns / kNvfp4Group},
+            &StoredMatrix::scales);
+    // The engine overlooks the packing, so it reads a copy whose scales were unpacked beforehand.
+    if (scheme.packed_scales) bank.recipes.push_back(recipe(projection, stored_scales));
+    add(projection, "_global", DType::kF32, {projection.rows}, &StoredMatrix::row_globals);
+    if (builder_.options().nvfp4_kernel == "w4a4") {
+      builder_.extend_bank_vector(
+          projection.name + "_alpha",
+          {{shared_input_scale(projection.matrices, scheme)}, experts_.count});
+    }
+  }
+
+  void add_mxfp4(const Projection& projection) {
+    add(projection, "_packed", DType::kU8, {projection.rows, projection.columns / 2}, codes);
+    add(projection, "_scale", DType::kE8M0, {projection.rows, projection.columns / kMxGroup},
+        stored_scales);
+  }
+
+ private:
+  using PieceOf = std::function<Piece(const StoredMatrix&)>;
+
+  static Piece codes(const StoredMatrix& matrix) { return copy_of(matrix.codes()); }
+  static Piece stored_scales(const StoredMatrix& matrix) { return copy_of(matrix.scale()); }
+
+  [[nodiscard]] Recipe recipe(const Projection& projection, const PieceOf& piece_of) const {
+    Run run{.repeat = experts_.count};
+    for (const StoredMatrix& matrix : projection.matrices) run.pieces.push_back(piece_of(matrix));
+    return {std::move(run)};
+  }
+
+  TensorSpec& add(const Projection& projection, std::string_view suffix, DType type, Shape shape,
+                  const PieceOf& piece_of) {
+    shape.insert(shape.begin(), experts_.count);
+    return builder_.add({bank_entry_name(projection.name + std::string(suffix), layer_),
+                         {type},
+                         std::move(shape),
+                         {recipe(projection, piece_of)},
+                         TensorKind::kBank});
+  }
+
+  SchemaBuilder& builder_;
+  const Experts& experts_;
+  std::uint64_t layer_;
+};
+
+void check_nvfp4_kernel(const std::string& kernel, const Scheme& scheme) {
+  if (kernel == "marlin" || kernel == "b12x") {
+    fail(code::kUnsupportedBackend,
+         {.message = fmt::format(
+              "the {} expert layout is unsupported: only GPU libraries can tile it", kernel),
+          .details = {"The default layout serves on every GPU. FreeToken's own `ft checkpoint` "
+                      "writes the tiled ones."},
+          .fix = "leave out --quant-backend, or choose moe.nvfp4=w4a4"});
+  }
+  if (kernel == "w4a4" && scheme.input_scale.empty()) {
+    fail(code::kUnsupportedBackend,
+         {.message = "the w4a4 kernel needs activation scales, and these experts are weight-only",
+          .fix = "leave out --quant-backend"});
+  }
+}
+
+std::string bank_format(const SchemaBuilder& builder, const Scheme& scheme) {
+  if (scheme.is_plain()) return "bf16";
+  if (scheme.encoding == Encoding::kFp8Block && scheme.block == kFp8BlockEdge) return "fp8_block";
+  if (scheme.encoding == Encoding::kMxfp4) return "ds_fp4";
+  if (scheme.encoding == Encoding::kNvfp4) {
+    check_nvfp4_kernel(builder.options().nvfp4_kernel, scheme);
+    return "nvfp4";
+  }
+  refuse_quantization(
+      builder.config().quantization,
+      fmt::format("FreeToken has no kernel for routed experts in {}", describe(scheme.encoding)));
+}
+
+}  // namespace
+
+Experts with_numbered_names(Experts experts) {
+  experts.gate = "w1";
+  experts.up = "w3";
+  experts.down = "w2";
+  return experts;
+}
+
+void add_expert_banks(SchemaBuilder& builder, const Experts& experts) {
+  const auto source = [&](std::string_view expert, std::string_view leaf) {
+    return fmt::format("{}.{}.{}", builder.source_name(experts.module), expert, leaf);
+  };
+  // As in the engine, the first expert speaks for all.
+  const Scheme scheme = builder.scheme_of(
+      {source("0", experts.gate), source("0", experts.up), source("0", experts.down)});
+  BankLayer layer(builder, experts, bank_format(builder, scheme));
+  const auto project = [&](std::string name, std::initializer_list<std::string_view> leaves,
+                           std::uint64_t rows, std::uint64_t columns) {
+    Projection projection{std::move(name), {}, leaves.size() * rows, columns};
+    for (const std::string_view leaf : leaves) {
+      projection.matrices.emplace_back(builder, source("{}", leaf), scheme, rows, columns);
+    }
+    return projection;
+  };
+  for (const Projection& projection :
+       {project("gate_up", {experts.gate, experts.up}, experts.width, experts.hidden),
+        project("down", {experts.down}, experts.hidden, experts.width)}) {
+    if (scheme.is_plain()) {
+      layer.add_plain(projection);
+    } else if (scheme.encoding == Encoding::kFp8Block) {
+      layer.add_fp8(projection);
+    } else if (scheme.encoding == Encoding::kMxfp4) {
+      layer.add_mxfp4(projection);
+    } else {
+      layer.add_nvfp4(projection, scheme);
+    }
+  }
+}
+
+}  // namespace checkpoint

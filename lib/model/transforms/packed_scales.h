@@ -1,0 +1,17 @@
+// NVIDIA's CSF, which packs the one-byte block scales of an NVFP4 matrix without loss.
+//
+// Each run of 16 rows has a base byte for every row, then four bits for every scale, which are
+// added to the base. Scales that this cannot express are listed as exceptions: 32-bit words that
+// have a position in the matrix in their low 24 bits, and the value in the rest.
+#pragma once
+
+#include "model/transforms/transform.h"
+
+namespace checkpoint {
+
+inline constexpr std::uint64_t kCsfRows = 16;
+
+// Operands: the runs, then the exceptions, which are needed whole. `columns` is even.
+TransformPtr unpack_csf(std::uint64_t rows, std::uint64_t columns);
+
+}  // namespace checkpoint

@@ -1,0 +1,103 @@
+#include "ops/convert/conversion.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "checkpoint/version.h"
+#include "formats/safetensors/weight_map.h"
+#include "io/files.h"
+#include "plan/files.h"
+#include "plan/tables/table_files.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr std::size_t kFingerprintDigits = 16;
+
+std::string with_index_text(Checksums checksums, std::string_view index_text) {
+  checksums.add_index(index_text);
+  return serialize_checksums(checksums);
+}
+
+}  // namespace
+
+Conversion plan_conversion(FileSystem& fs, const Download& download, std::uint64_t shard_bytes,
+                           std::uint64_t block_bytes) {
+  Conversion conversion{start_plan(download.catalog),
+                        {.shard_limit = shard_bytes, .banks = download.schema->banks()}};
+  auto& [plan, index] = conversion;
+  plan.block_bytes = block_bytes;
+  plan.files = plan_table_files(download.catalog, table_tensors(download.census, download.binding));
+  for (const OutputFile& file : plan.files) {
+    index.side_files.push_back(file.layout.name);
+    index.provenance.table_sources[file.layout.name] = source_names(file, download.catalog);
+  }
+  std::vector<std::string>& copied = index.copied_files.emplace();
+  for (const ListedFile& file : download.companions.copied) {
+    plan.files.push_back(plan_copy(fs, plan, download.folder(), file));
+    copied.push_back(file.name);
+  }
+  // Nothing is read from it any more, but it decided which tensors are.
+  if (const ListedFile* map = download.listing.find(kWeightMapName)) {
+    plan.add_source(download.folder() / map->name, map->info);
+  }
+  for (const auto& [tensor, spec] : download.binding.tensors) {
+    index.append({tensor.name, spec->kind, tensor.dtype, tensor.shape, 0, tensor.content->size()});
+  }
+  std::ranges::move(plan_shards(index, download.binding.tensors), std::back_inserter(plan.files));
+  index.provenance.source_path = download.folder();
+  index.provenance.repository = download.hub.origin.repository;
+  index.provenance.revision = download.hub.origin.revision;
+  index.provenance.fingerprint = plan.identity().substr(0, kFingerprintDigits);
+  index.provenance.converter = fmt::format("ft-checkpoint {}", version());
+  return conversion;
+}
+
+ConvertPlan summarize(const Download& download, const Conversion& conversion) {
+  const FtwIndex& index = conversion.index;
+  ConvertPlan summary{.source = download.folder(),
+                      .family = download.schema->family,
+                      .quantization = download.schema->quantization(),
+                      .bank_format = index.banks.common,
+                      .source_files = download.catalog.files().size(),
+                      .source_tensors = download.catalog.tensors().size(),
+                      .used_tensors = download.binding.used,
+                      .weights = index.count(TensorKind::kWeight),
+                      .banks = index.count(TensorKind::kBank)};
+  for (const auto& [reason, tally] : download.binding.dropped) {
+    summary.dropped.push_back({reason, tally.tensors, tally.bytes});
+  }
+  for (const FtwTensor& tensor : index.tensors) {
+    (tensor.kind == TensorKind::kBank ? summary.bank_bytes : summary.weight_bytes) += tensor.bytes;
+  }
+  if (const std::optional<Census>& census = download.census; census && census->form) {
+    const TableForm written = census->form == TableForm::kNvfp4 ? TableForm::kBf16 : *census->form;
+    summary.table_format = describe(written);
+    if (written != census->form) summary.table_widened_from = describe(*census->form);
+    summary.table_shards = census->shards.size();
+    summary.table_bytes = census->bytes_in(written);
+    summary.used_tensors += census->tensors().size();
+  }
+  for (const StoredTensor* tensor : download.binding.side_tensors)
+    summary.table_bytes += tensor->bytes;
+  for (const OutputFile& file : conversion.plan.files) {
+    summary.files.push_back(
+        {file.layout.name, std::string(role_name(file.layout.role)), file.layout.size()});
+  }
+  const std::string index_text = serialize_index(index);
+  const std::string role(role_name(FileRole::kIndex));
+  summary.files.push_back({std::string(kChecksumsName), role,
+                           with_index_text(conversion.plan.blank_checksums(), index_text).size()});
+  summary.files.push_back({std::string(kIndexName), role, index_text.size()});
+  for (const PlannedFile& file : summary.files) summary.output_bytes += file.bytes;
+  return summary;
+}
+
+void publish_index(FileSystem& fs, const Path& folder, const FtwIndex& index, Checksums checksums) {
+  const std::string index_text = serialize_index(index);
+  publish_file(fs, folder / kChecksumsName, with_index_text(std::move(checksums), index_text));
+  publish_file(fs, folder / kIndexName, index_text);
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,213 @@
+#include "ops/convert/convert.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/text.h"
+#include "inputs/download/hub_hashes.h"
+#include "inputs/hub/cache.h"
+#include "ops/convert/conversion.h"
+#include "ops/convert/output_folder.h"
+#include "ops/convert/quant_backend.h"
+#include "pipeline/destination.h"
+#include "plan/tables/diagnosis.h"
+
+namespace checkpoint {
+namespace {
+
+// The command that makes, or completes, this output.
+std::vector<std::string> command_for(const ConvertOptions& options, const Path& source,
+                                     const Path& output) {
+  std::vector<std::string> words = {"ft-checkpoint", source, output};
+  if (options.shard_bytes != ConvertOptions().shard_bytes) {
+    words.insert(words.end(),
+                 {"--shard-gib", fmt::format("{}", std::ldexp(options.shard_bytes, -30))});
+  }
+  if (options.table_mode == TableMode::kLink) words.insert(words.end(), {"--ple", "link"});
+  if (!options.quant_backend.empty())
+    words.insert(words.end(), {"--quant-backend", options.quant_backend});
+  if (options.widen_table) words.insert(words.end(), {"--ple-as", "bf16"});
+  return words;
+}
+
+class Converter {
+ public:
+  Converter(FileSystem& fs, const ConvertOptions& options, const Controls& controls,
+            const Tuning& tuning, ConvertResult& result)
+      : fs_(fs),
+        options_(options),
+        controls_(controls),
+        tuning_(tuning),
+        result_(result),
+        report_(result.report) {}
+
+  void run() {
+    const std::unique_ptr<Download> download = examine();
+    if (!report_.ok()) return;
+    if (!options_.widen_table) refuse_unreadable_table(*download);
+    const Conversion conversion = plan_conversion(
+        fs_, *download, round_down(options_.shard_bytes, kFtwAlignment), tuning_.block_bytes);
+    const bool existed = fs_.info(output_, Links::kKeep).is_directory();
+    if (existed && !options_.dry_run) lock_ = lock_output(fs_, output_);
+    const OutputState state = judge_output(fs_, output_, conversion, options_.force, command_);
+    Writer writer(fs_, conversion.plan, write_options(conversion.plan, state), state.done);
+
+    ConvertPlan& plan = result_.plan.emplace(summarize(*download, conversion));
+    plan.output = output_;
+    plan.action = state.action;
+    if (state.action != ConvertAction::kNothing) weigh_space(plan, writer, state);
+    if (const auto finding =
+            conversion.index.side_files.empty() ? std::nullopt : check_table_path(output_)) {
+      report_.findings.push_back(with_severity(*finding, Severity::kWarning));
+    }
+    if (report_.ok() && options_.check_source) check_hub_hashes(fs_, *download, controls_, report_);
+    if (!report_.ok()) return;
+    if (options_.on_plan) options_.on_plan(plan, report_);
+    if (options_.dry_run) return;
+    if (state.action == ConvertAction::kNothing) {
+      tidy_up();
+      return;
+    }
+    if (!existed) claim_new_folder(conversion);
+    write(conversion, state, writer);
+  }
+
+ private:
+  std::unique_ptr<Download> examine() {
+    if (options_.shard_bytes < kFtwAlignment || options_.output.empty()) {
+      fail(code::kUsageInvalid,
+           {.message = options_.output.empty() ? "no output folder is given"
+                                               : "a shard must hold at least 4096 bytes",
+            .fix = "see ft-checkpoint --help"});
+    }
+    const SchemaOptions schema_options{nvfp4_expert_kernel(options_.quant_backend)};
+    const Path source = locate(fs_, options_.source);
+    output_ = fs_.resolve(options_.output);
+    words_ = command_for(options_, source, output_);
+    command_ = shell_command(words_);
+    std::unique_ptr<Download> download = examine_download(fs_, source, schema_options, report_);
+    // The tokenizer can be added afterwards, without converting again.
+    for (Finding& finding : report_.findings) {
+      if (finding.severity == Severity::kError && leaves_weights_usable(finding))
+        finding.severity = Severity::kWarning;
+    }
+    if (download) require_apart(fs_, download->listing, output_);
+    check_stop(controls_);
+    return download;
+  }
+
+  void refuse_unreadable_table(const Download& download) const {
+    if (!download.census || download.census->form != TableForm::kNvfp4) return;
+    fail(
+        code::kUnsupportedQuantization,
+        {.message = fmt::format("the PLE table under {} is NVFP4, which is unsupported: FreeToken "
+                                "reads it only as FP8 or BF16",
+                                download.folder().string()),
+         .details = {fmt::format("--ple-as bf16 widens it without changing a value, from {} to {}.",
+                                 byte_size(download.census->bytes_in(TableForm::kNvfp4)),
+                                 byte_size(download.census->bytes_in(TableForm::kBf16)))},
+         .fix = command_ + " --ple-as bf16"});
+  }
+
+  [[nodiscard]] WriteOptions write_options(const Plan& plan, const OutputState& state) const {
+    std::set<std::string> files = state.converter_files;
+    for (const OutputFile& file : plan.files) files.insert(file.layout.name);
+    return {.folder = output_,
+            .journal = output_ / kJournalName,
+            .header = {plan.identity(), words_, {files.begin(), files.end()}},
+            .activity = "converting",
+            .link_twins = options_.table_mode == TableMode::kLink,
+            .tuning = tuning_};
+  }
+
+  void weigh_space(ConvertPlan& plan, const Writer& writer, const OutputState& state) {
+    std::uint64_t freed = 0;
+    for (const std::string& name : state.converter_files) {
+      const FileInfo info = fs_.info(output_ / name, Links::kKeep);
+      if (info.links == 1 && !writer.keeps(name)) freed += info.allocated;
+    }
+    std::uint64_t needed = writer.space_needed();
+    for (const PlannedFile& file : plan.files) {
+      // Thrice, since the journal holds the same digests at more length.
+      if (file.role == role_name(FileRole::kIndex)) needed += 3 * round_up(file.bytes, kPageBytes);
+    }
+    plan.resumed_bytes = writer.resumed_bytes();
+    plan.needed_bytes = needed - std::min(needed, freed);
+    plan.free_bytes = check_space(fs_, output_, plan.needed_bytes, report_);
+  }
+
+  void claim_new_folder(const Conversion& conversion) {
+    make_directories(fs_, output_);
+    lock_ = lock_output(fs_, output_);
+    // Another run may have come and gone since the folder was found absent.
+    if (judge_output(fs_, output_, conversion, false, command_).action != ConvertAction::kConvert) {
+      fail_changed(output_);
+    }
+  }
+
+  // A run that ended between publishing the index and removing its journal.
+  void tidy_up() {
+    if (!fs_.info(output_ / kJournalName, Links::kKeep).exists()) return;
+    fs_.sync_directory(output_);
+    fs_.remove(output_ / kJournalName);
+  }
+
+  void clear_old_files(const Plan& plan, std::set<std::string> old) {
+    // First and durably, so that the old index never describes new bytes.
+    if (fs_.info(output_ / kIndexName, Links::kKeep).exists()) {
+      fs_.remove(output_ / kIndexName);
+      fs_.sync_directory(output_);
+    }
+    old.erase(std::string(kJournalName));
+    for (const OutputFile& file : plan.files) old.erase(file.layout.name);
+    remove_files(fs_, output_, old);
+  }
+
+  void write(const Conversion& conversion, const OutputState& state, Writer& writer) {
+    // Until the old index is gone, only --force gets past it.
+    std::string to_go_on = options_.force ? command_ + " --force" : command_;
+    const bool written = attempt(report_, [&] {
+      writer.begin();
+      clear_old_files(conversion.plan, state.converter_files);
+      to_go_on = command_;
+      publish_index(fs_, output_, conversion.index, writer.write(controls_));
+      fs_.remove(output_ / kJournalName);
+    });
+    if (!written) {
+      explain_how_to_go_on(report_.findings.back(), output_, to_go_on, command_ + " --force");
+    } else if (const auto copies = writer.unlinked_tables();
+               options_.table_mode == TableMode::kLink && !copies.empty()) {
+      add(report_, code::kPleNotLinked,
+          {.message = fmt::format("{} written, not linked", counted(copies.size(), "table file")),
+           .details = {"A link needs a source file that holds only the table, on the same volume."},
+           .files = copies});
+    }
+  }
+
+  FileSystem& fs_;
+  const ConvertOptions& options_;
+  const Controls& controls_;
+  const Tuning& tuning_;
+  ConvertResult& result_;
+  Report& report_;
+  Path output_;
+  std::vector<std::string> words_;
+  std::string command_;
+  std::unique_ptr<Lock> lock_;
+};
+
+}  // namespace
+
+ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Controls& controls,
+                      const Tuning& tuning) {
+  ConvertResult result;
+  attempt(result.report, [&] { Converter(fs, options, controls, tuning, result).run(); });
+  return result;
+}
+
+ConvertResult convert(const ConvertOptions& options, const Controls& controls) {
+  return convert(real_file_system(), options, controls);
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,150 @@
+#include "ops/convert/output_folder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "formats/safetensors/scan.h"
+#include "formats/safetensors/weight_map.h"
+#include "io/files.h"
+
+namespace checkpoint {
+namespace {
+
+using Names = std::set<std::string>;
+
+[[noreturn]] void refuse_foreign(const Path& output, std::string_view what,
+                                 const std::vector<std::string>& names) {
+  fail(code::kOutputForeign,
+       {.message = fmt::format("{} {}", output.string(), what),
+        .details = names.empty() ? names : std::vector{abridged(names)},
+        .files = names,
+        .fix = "choose a new or empty folder, or move these away; --force never removes them"});
+}
+
+std::optional<FtwIndex> index_if_readable(FileSystem& fs, const Path& output) {
+  if (!fs.info(output / kIndexName, Links::kFollow).is_file()) return std::nullopt;
+  std::optional<FtwIndex> index;
+  objection_of([&] { index = parse_index(read_json(fs, output / kIndexName)); });
+  return index;
+}
+
+bool is_finished(FileSystem& fs, const Path& output, const FtwIndex& found,
+                 const Conversion& wanted) {
+  const auto is_there = [&](const OutputFile& file) {
+    const FileInfo info = fs.info(output / file.layout.name, Links::kFollow);
+    // Editing a copied config is the user's right.
+    return info.is_file() &&
+           (file.layout.role == FileRole::kCopy || info.size == file.layout.size());
+  };
+  return found.provenance.fingerprint == wanted.index.provenance.fingerprint &&
+         std::ranges::all_of(wanted.plan.files, is_there) &&
+         fs.info(output / kChecksumsName, Links::kFollow).is_file();
+}
+
+Names find_converter_files(FileSystem& fs, const Path& output, const Plan& plan,
+                           const std::optional<FtwIndex>& index,
+                           const std::optional<Journal>& journal) {
+  Names names;
+  for (const std::string& name : fs.list(output)) {
+    if (is_converter_file_name(name)) names.insert(name);
+  }
+  if (journal) names.insert(journal->header.files.begin(), journal->header.files.end());
+  if (index) {
+    for (const FtwShard& shard : index->shards) names.insert(shard.file);
+    names.insert(index->side_files.begin(), index->side_files.end());
+  }
+  if (index && index->copied_files) {
+    names.insert(index->copied_files->begin(), index->copied_files->end());
+  } else if (!journal || journal->header.plan.empty()) {
+    // With no record of what was copied, files named like the source's own must be those copies.
+    for (const OutputFile& file : plan.files) names.insert(file.layout.name);
+  }
+  std::erase_if(names, [&](const std::string& name) {
+    return !is_really_inside(fs, output, name) ||
+           fs.info(output / name, Links::kKeep).is_directory();
+  });
+  return names;
+}
+
+// The user's files stay, so they must not be where ours go, nor pass for part of the table.
+void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conversion,
+                      const Names& ours) {
+  Names clashes;
+  for (const OutputFile& file : conversion.plan.files) {
+    const std::string& name = file.layout.name;
+    if (!is_really_inside(fs, output, name) ||
+        (!ours.contains(name) && fs.info(output / name, Links::kKeep).exists())) {
+      clashes.insert(name);
+    }
+  }
+  for (const std::string& name : fs.list(output)) {
+    const bool misleads = is_safetensors_name(name) || name == kWeightMapName;
+    if (misleads && !conversion.index.side_files.empty() && !ours.contains(name))
+      clashes.insert(name);
+  }
+  if (clashes.empty()) return;
+  refuse_foreign(output, "holds files that no converter wrote, and they are in the way",
+                 {clashes.begin(), clashes.end()});
+}
+
+[[noreturn]] void refuse_existing(const Path& output, bool unfinished, const std::string& command) {
+  fail(code::kOutputExists,
+       {.message = fmt::format("{} already holds {}", output.string(),
+                               unfinished ? "an unfinished conversion" : "an FTW directory"),
+        .details = {unfinished ? "It cannot be resumed: the source or an option has changed since, "
+                                 "or another converter left it."
+                               : "It is of another source or other options, or is no longer whole.",
+                    "--force replaces what a converter wrote there."},
+        .fix = command + " --force"});
+}
+
+}  // namespace
+
+OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& conversion,
+                         bool force, const std::string& command) {
+  const FileInfo info = fs.info(output, Links::kKeep);
+  if (!info.exists()) return {};
+  if (!info.is_directory()) refuse_foreign(output, "is not a folder", {});
+  std::vector<std::string> entries = fs.list(output);
+  std::erase_if(entries, [](const std::string& name) {
+    return name == "lost+found" || name == temporary_name(kJournalName);
+  });
+  if (entries.empty()) return {};
+  const auto marks_ftw = [](const std::string& name) {
+    return is_converter_file_name(name) && !is_safetensors_name(name);
+  };
+  if (std::ranges::none_of(entries, marks_ftw)) {
+    refuse_foreign(output, "is not empty, and is no FTW directory", entries);
+  }
+
+  const bool has_index = std::ranges::count(entries, kIndexName) > 0;
+  const std::optional<FtwIndex> index = index_if_readable(fs, output);
+  std::optional<Journal> journal = read_journal(fs, output / kJournalName);
+  if (!force && index && is_finished(fs, output, *index, conversion)) {
+    return {ConvertAction::kNothing};
+  }
+  // Without an index the journal is the last word; beside one it is only a leftover.
+  const bool resumable =
+      !has_index && journal && journal->header.plan == conversion.plan.identity();
+  if (!force && !resumable) refuse_existing(output, !has_index, command);
+  OutputState state{force ? ConvertAction::kReplace : ConvertAction::kResume,
+                    find_converter_files(fs, output, conversion.plan, index, journal)};
+  require_no_clash(fs, output, conversion, state.converter_files);
+  if (!force && journal) state.done = std::move(journal->blocks);
+  return state;
+}
+
+void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string>& names) {
+  for (const std::string& name : names) {
+    fs.remove(folder / name);
+    for (Path above = Path(name).parent_path(); !above.empty(); above = above.parent_path()) {
+      if (!fs.info(folder / above, Links::kKeep).is_directory() || !fs.list(folder / above).empty())
+        break;
+      fs.remove(folder / above);
+    }
+  }
+}
+
+}  // namespace checkpoint

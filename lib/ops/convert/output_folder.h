@@ -1,0 +1,27 @@
+// What is in the output folder already, and whether a conversion may go there.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "checkpoint/convert.h"
+#include "formats/ftw/journal.h"
+#include "ops/convert/conversion.h"
+
+namespace checkpoint {
+
+struct OutputState {
+  ConvertAction action = ConvertAction::kConvert;
+  std::set<std::string> converter_files;  // those that a converter wrote, and may be replaced
+  std::vector<DoneBlock> done;            // of a run that can be resumed
+};
+
+// Throws output.foreign, or output.exists unless `force` is set. `command` is the user's own.
+OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& conversion,
+                         bool force, const std::string& command);
+
+// Removes these files, and the folders that they leave empty.
+void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string>& names);
+
+}  // namespace checkpoint

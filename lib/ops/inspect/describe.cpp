@@ -1,0 +1,261 @@
+#include "ops/inspect/describe.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/text.h"
+#include "formats/safetensors/scan.h"
+#include "inputs/directory/directory.h"
+#include "inputs/download/download.h"
+#include "inputs/table/gguf_table.h"
+#include "model/families/registry.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr std::array<std::string_view, 5> kParts = {"dense", "experts", "table", "vision",
+                                                    "unused"};
+
+bool mentions(std::string_view name, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(
+      words, [&](std::string_view word) { return name.find(word) != std::string_view::npos; });
+}
+
+// By name, since this must work where the config tells nothing.
+std::string_view guess_part(std::string_view name) {
+  if (name.starts_with("mtp.")) return "unused";
+  if (is_table_tensor(name)) return "table";
+  if (mentions(name, {".experts."})) return "experts";
+  return mentions(name, {"visual", "vision"}) ? "vision" : "dense";
+}
+
+std::string_view name_of(Part part) {
+  if (part == Part::kExperts) return "experts";
+  return part == Part::kVision ? "vision" : "dense";
+}
+
+ModelFacts model_facts(const ModelConfig& config, const std::optional<Schema>& schema) {
+  ModelFacts facts{config.architecture};
+  objection_of([&] { facts.family = family_of(config).name; });
+  objection_of([&] {
+    const Json& text = config.text;
+    facts.quantization = schema ? schema->quantization()
+                                : config.quantization["quant_method"].text_or("unquantized");
+    facts.layers = text["num_hidden_layers"].whole_or(0);
+    facts.hidden_size = text["hidden_size"].whole_or(0);
+    facts.experts = text["num_experts"]
+                        .or_else(text["num_local_experts"])
+                        .or_else(text["n_routed_experts"])
+                        .whole_or(0);
+  });
+  return facts;
+}
+
+TableFacts table_facts(const Census& census) {
+  TableFacts facts{census.form ? std::string(describe(*census.form)) : "", census.spec.rows(),
+                   census.spec.width};
+  for (const Slot& slot : census.shards) {
+    std::string state = slot.is_missing() ? "missing" : "present";
+    if (slot.in_faulty_file) state = "damaged";
+    if (!slot.other_homes.empty()) state = "duplicate";
+    std::vector<std::string> homes = {slot.home};
+    homes.insert(homes.end(), slot.other_homes.begin(), slot.other_homes.end());
+    facts.shards.push_back({std::move(state), joined(homes)});
+  }
+  return facts;
+}
+
+// From the config, so that it holds for a folder that is not all there yet.
+ServingNeeds serving_needs(const Schema& schema, const std::optional<Census>& census) {
+  ServingNeeds needs;
+  for (const TensorSpec& spec : schema.tensors) {
+    if (spec.optional) continue;
+    const std::uint64_t bytes = element_count(spec.shape) * byte_width(spec.types.first());
+    (spec.part == Part::kExperts ? needs.host_bytes : needs.gpu_bytes) += bytes;
+  }
+  if (census)
+    needs.table_bytes = census->bytes_in(census->form.value_or(TableForm::kFp8) == TableForm::kFp8
+                                             ? TableForm::kFp8
+                                             : TableForm::kBf16);
+  for (const SideTable& table : schema.side_tables) {
+    for (const Input& input : table.tensors)
+      needs.table_bytes += element_count(input.shape) * byte_width(input.types.first());
+  }
+  needs.disk_bytes = needs.gpu_bytes + needs.host_bytes + needs.table_bytes;
+  return needs;
+}
+
+std::string origin_text(const std::string& repository, const std::string& revision,
+                        const std::string& path) {
+  std::vector<std::string> words = {path, repository,
+                                    revision.empty() ? "" : "revision " + revision.substr(0, 8)};
+  std::erase(words, "");
+  return joined(words);
+}
+
+class Describer {
+ public:
+  Describer(const Subject& subject, const std::optional<std::string>& pattern)
+      : fs_(*subject.fs), facts_{subject.path, std::string(name_of(subject.kind))} {
+    if (pattern)
+      pattern_ =
+          pattern->find_first_of("*?[") == std::string::npos ? "*" + *pattern + "*" : *pattern;
+    for (const std::string_view part : kParts) facts_.parts.push_back({std::string(part)});
+  }
+
+  void add_directory() {
+    const std::unique_ptr<Directory> directory = open_directory(fs_, facts_.path);
+    if (directory->config) add_model(*directory->config, directory->schema, directory->census);
+    if (const std::optional<FtwIndex>& index = directory->index) {
+      const Provenance& provenance = index->provenance;
+      facts_.origin =
+          origin_text(provenance.repository, provenance.revision, provenance.source_path);
+      add_entries(*index, directory->schema);
+    }
+    add_catalog(directory->catalog, [](std::string_view) { return "table"; });
+    for (const ListedFile& file : directory->listing.files) {
+      add_file(file.name.ends_with(".ftw") ? "shards"
+                                           : (is_safetensors_name(file.name) ? "table" : "other"),
+               file.info);
+    }
+  }
+
+  void add_download() {
+    std::unique_ptr<Download> download;
+    objection_of([&] { download = scan_source(fs_, facts_.path); });
+    if (!download) {
+      // Its index is at fault, or it has no tensors: show what lies in the root.
+      download = std::make_unique<Download>(Download{list_tree(fs_, facts_.path)});
+      download->catalog = scan_root(fs_, download->listing);
+    }
+    objection_of([&] { interpret_source(fs_, *download, {}); });
+    if (download->config.root) add_model(download->config, download->schema, download->census);
+    facts_.origin = origin_text(download->hub.origin.repository, download->hub.origin.revision, "");
+    const std::vector<const StoredTensor*>& side = download->binding.side_tensors;
+    add_catalog(download->catalog, [&](std::string_view name) {
+      return std::ranges::count(side, name, &StoredTensor::name) > 0 ? "table" : guess_part(name);
+    });
+    for (const ListedFile& file : download->listing.files)
+      add_file(is_safetensors_name(file.name) ? "weights" : "other", file.info);
+  }
+
+  void add_safetensors() {
+    const Path path = facts_.path;
+    Catalog catalog(path.parent_path());
+    catalog.read(fs_, catalog.add_file(path.filename()));
+    add_catalog(catalog, guess_part);
+    add_file("weights", catalog.files().front().info);
+  }
+
+  void add_gguf() {
+    add_file("table", fs_.info(facts_.path, Links::kFollow));
+    objection_of([&] {
+      const GgufTable table = describe_table_gguf(fs_, facts_.path);
+      const TableInfo& info = table.info;
+      facts_.origin = table.source;
+      facts_.table = {std::string(name_of(info.format)), info.rows, info.width};
+      add_tensor("table", kGgufTableName, info.rows * info.row_bytes, [&]() -> TensorFacts {
+        return {"", std::string(name_of(info.format)), {info.rows, info.width},
+                0,  Path(facts_.path).filename(),      table.data_offset};
+      });
+    });
+  }
+
+  Inspection finish() && {
+    std::erase_if(facts_.parts, [](const PartSize& part) { return part.tensors == 0; });
+    return std::move(facts_);
+  }
+
+ private:
+  void add_model(const ModelConfig& config, const std::optional<Schema>& schema,
+                 const std::optional<Census>& census) {
+    facts_.model = model_facts(config, schema);
+    if (schema) facts_.serving = serving_needs(*schema, census);
+    if (census) facts_.table = table_facts(*census);
+  }
+
+  void add_file(std::string_view role, const FileInfo& info) {
+    auto group = std::ranges::find(facts_.files, role, &FileGroup::role);
+    if (group == facts_.files.end())
+      group =
+          facts_.files.insert(role == "other" ? group : facts_.files.begin(), {std::string(role)});
+    ++group->files;
+    group->bytes += info.size;
+  }
+
+  template <typename Details>
+  void add_tensor(std::string_view part, std::string_view name, std::uint64_t bytes,
+                  const Details& details) {
+    PartSize& size = *std::ranges::find(facts_.parts, part, &PartSize::name);
+    ++size.tensors;
+    size.bytes += bytes;
+    if (!pattern_ || ::fnmatch(pattern_->c_str(), std::string(name).c_str(), 0) != 0) return;
+    TensorFacts& tensor = facts_.tensors.emplace_back(details());
+    tensor.name = name;
+    tensor.bytes = bytes;
+  }
+
+  void add_catalog(const Catalog& catalog,
+                   const std::function<std::string_view(std::string_view)>& part_of) {
+    for (const StoredTensor& tensor : catalog.tensors()) {
+      add_tensor(part_of(tensor.name), tensor.name, tensor.bytes, [&]() -> TensorFacts {
+        if (tensor.shape == nullptr) return {.file = catalog.file_of(tensor).name};
+        return {"",
+                std::string(safetensors_name(tensor.dtype)),
+                *tensor.shape,
+                0,
+                catalog.file_of(tensor).name,
+                tensor.offset};
+      });
+    }
+  }
+
+  void add_entries(const FtwIndex& index, const std::optional<Schema>& schema) {
+    std::map<std::string_view, std::string_view> parts;
+    if (schema) {
+      for (const TensorSpec& spec : schema->tensors) parts[spec.name] = name_of(spec.part);
+    }
+    for (const FtwTensor& tensor : index.tensors) {
+      const std::string_view guess =
+          tensor.kind == TensorKind::kBank ? "experts" : guess_part(tensor.name);
+      add_tensor(parts.emplace(tensor.name, guess).first->second, tensor.name, tensor.bytes, [&] {
+        TensorFacts facts{"", std::string(safetensors_name(tensor.dtype)), tensor.shape};
+        for (const ShardRange& range : shard_ranges(index, tensor.offset, 1)) {
+          facts.file = index.shards[range.shard].file;
+          facts.offset = range.offset;
+        }
+        return facts;
+      });
+    }
+  }
+
+  FileSystem& fs_;
+  Inspection facts_;
+  std::optional<std::string> pattern_;
+};
+
+}  // namespace
+
+Inspection describe_subject(const Subject& subject,
+                            const std::optional<std::string>& tensor_pattern) {
+  Describer describer(subject, tensor_pattern);
+  switch (subject.kind) {
+    case SubjectKind::kFtw:
+      describer.add_directory();
+      break;
+    case SubjectKind::kDownload:
+      describer.add_download();
+      break;
+    case SubjectKind::kSafetensors:
+      describer.add_safetensors();
+      break;
+    case SubjectKind::kGguf:
+      describer.add_gguf();
+  }
+  return std::move(describer).finish();
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,19 @@
+#include "checkpoint/models.h"
+
+#include "inference/settings.h"
+#include "model/families/registry.h"
+
+namespace checkpoint {
+
+std::vector<ModelFamily> list_models() {
+  std::vector<ModelFamily> models;
+  for (const Family& family : families()) {
+    models.push_back({std::string(family.name),
+                      {family.architectures.begin(), family.architectures.end()},
+                      {family.dialects.begin(), family.dialects.end()},
+                      inference::has_forward_pass(family.name)});
+  }
+  return models;
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,108 @@
+#include "ops/pack/output_file.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+
+#include "pipeline/destination.h"
+
+namespace checkpoint {
+namespace {
+
+[[noreturn]] void refuse_existing(const Path& path, std::string cause, const std::string& command) {
+  fail(code::kOutputExists, {.message = fmt::format("{} already exists", path.string()),
+                             .details = {std::move(cause), "--force replaces it."},
+                             .files = {path},
+                             .fix = command + " --force"});
+}
+
+}  // namespace
+
+PackPaths::PackPaths(const Path& resolved_output)
+    : output(resolved_output),
+      partial(temporary_name(resolved_output)),
+      journal(resolved_output.string() + ".resume"),
+      lock(resolved_output.string() + ".lock") {}
+
+PackLock::PackLock(FileSystem& fs, Path path) : fs_(fs), path_(std::move(path)) {
+  try {
+    fs.open(path_, Access::kCreate, Caching::kBuffered);
+  } catch (const IoError& error) {
+    if (error.error_number() != EEXIST) throw;
+  }
+  const FileInfo found = fs.info(path_, Links::kKeep);
+  lock_ = lock_output(fs, path_);
+  // A run that ended just now took its file with it, and a lock on that keeps nobody away.
+  if (!found.is_same_as(fs.info(path_, Links::kKeep))) fail_changed(path_);
+}
+
+PackLock::~PackLock() {
+  Report ignored;  // a leftover is harmless
+  attempt(ignored, [&] {
+    // Ours is empty, so any other is the user's.
+    if (fs_.info(path_, Links::kKeep).size == 0) fs_.remove(path_);
+  });
+}
+
+bool holds_planned_bytes(FileSystem& fs, const Path& path, const Plan& plan,
+                         const Controls& controls, const Tuning& tuning) {
+  const std::array<SourceFile, 1> existing = {{{path, fs.info(path, Links::kKeep)}}};
+  if (!existing[0].info.is_file() || existing[0].info.size != plan.total_bytes()) return false;
+  std::vector<Block> blocks;
+  append_blocks(blocks, 0, plan.total_bytes(), plan.block_bytes);
+  std::atomic<bool> same = true;
+  SharedOperands shared(plan.block_bytes);
+  const auto make_worker = [&]() -> Worker {
+    return [&, gatherer = std::make_shared<Gatherer>(fs, plan, shared),
+            reader = std::make_shared<RangeReader>(fs, existing, plan.block_bytes),
+            buffer = std::make_shared<AlignedBuffer>(plan.block_bytes)](std::size_t task,
+                                                                        Meter& meter) {
+      if (!same) return;
+      const Block& block = blocks[task];
+      Request found{0, block.offset, buffer->bytes().first(block.bytes)};
+      reader->read({&found, 1});
+      if (std::memcmp(found.into.data(), gatherer->gather(block).data(), block.bytes) != 0) {
+        same = false;
+      }
+      meter.advance(block.bytes);
+    };
+  };
+  run_job({.start = {"comparing", 0, plan.total_bytes()},
+           .tasks = blocks.size(),
+           .make_worker = make_worker,
+           .threads = tuning.threads},
+          controls);
+  return same;
+}
+
+PackState judge_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
+                            const std::string& command) {
+  const auto exists = [&](const Path& path) {
+    const FileInfo info = fs.info(path, Links::kKeep);
+    if (!info.exists() || info.is_file()) return info.exists();
+    fail(code::kOutputForeign,
+         {.message = fmt::format("{} is in the way, and is not a regular file", path.string()),
+          .files = {path},
+          .fix = "name a file, such as table.gguf; --force replaces nothing else"});
+  };
+  const bool has_output = exists(paths.output);
+  const bool has_partial = exists(paths.partial);
+  const bool has_journal = exists(paths.journal);
+  if (has_output && !force) {
+    refuse_existing(paths.output, "It differs from what this source packs to.", command);
+  }
+  std::optional<Journal> journal = read_journal(fs, paths.journal);
+  if (journal && journal->header.plan == plan.identity()) {
+    return {PackAction::kResume, std::move(journal->blocks)};
+  }
+  if ((has_partial || has_journal) && !force) {
+    refuse_existing(
+        has_partial ? paths.partial : paths.journal,
+        "It cannot be resumed: the source has changed since, or another program left it.", command);
+  }
+  return {has_output || has_partial ? PackAction::kReplace : PackAction::kPack};
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,180 @@
+#include "ops/pack/pack.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "inputs/hub/cache.h"
+#include "inputs/table/find_table.h"
+#include "inputs/table/gguf_table.h"
+#include "ops/pack/gguf_plan.h"
+#include "ops/pack/output_file.h"
+#include "pipeline/destination.h"
+
+namespace checkpoint {
+namespace {
+
+// Of a journal line, with room for the digests of a few shards.
+constexpr std::uint64_t kJournalBytesPerBlock = 256;
+
+class Packer {
+ public:
+  Packer(FileSystem& fs, const PackOptions& options, const Controls& controls, const Tuning& tuning,
+         PackResult& result)
+      : fs_(fs),
+        options_(options),
+        controls_(controls),
+        tuning_(tuning),
+        result_(result),
+        report_(result.report),
+        source_(locate(fs, options.source)),
+        paths_(fs.resolve(options.output)),
+        folder_(paths_.output.parent_path()),
+        command_(shell_command(words(false))) {}
+
+  void run() {
+    const std::optional<StoredTable> table = examine();
+    if (!table) return;
+    const Plan plan = plan_table_gguf(*table, paths_.partial.filename(), tuning_.block_bytes);
+    PackPlan summary{.table = table->info,
+                     .output = paths_.output,
+                     .shards = table->shards.size(),
+                     .source_files = table->files.size(),
+                     .output_bytes = plan.total_bytes()};
+    // Before the lock, so that this answer needs no right to write.
+    if (!options_.force && holds_planned_bytes(fs_, paths_.output, plan, controls_, tuning_)) {
+      summary.action = PackAction::kNothing;
+      if (announce(summary)) tidy_up(plan);
+      return;
+    }
+    const bool had_folder = fs_.info(folder_, Links::kFollow).is_directory();
+    if (had_folder && !options_.dry_run) lock_.emplace(fs_, paths_.lock);
+    const PackState state = judge_pack_output(fs_, paths_, plan, options_.force, command_);
+    Writer writer(fs_, plan, write_options(plan), state.done);
+    summary.action = state.action;
+    weigh_space(summary, writer);
+    if (!announce(summary)) return;
+    if (!had_folder) claim_new_folder(plan);
+    write(writer);
+  }
+
+ private:
+  std::optional<StoredTable> examine() {
+    if (!fs_.info(source_, Links::kFollow).is_directory()) {
+      fail(code::kUsageInvalid, {.message = fmt::format("{} is not a folder", source_.string()),
+                                 .files = {source_},
+                                 .fix = "give a safetensors download or an FTW directory"});
+    }
+    const Listing listing = list_tree(fs_, source_);
+    for (const Path& path : {paths_.output, paths_.partial, paths_.journal}) {
+      require_apart(fs_, listing, path);
+    }
+    std::optional<StoredTable> table;
+    run_check(report_, "ple", [&] { table = find_table(fs_, source_, report_); });
+    if (table && table->info.width != kStrataWidth) {
+      add(report_, code::kPackWidth,
+          {.message =
+               fmt::format("the rows under {} have {} values, and Strata reads only rows of {}",
+                           source_.string(), table->info.width, kStrataWidth)});
+    }
+    check_stop(controls_);
+    return table;
+  }
+
+  [[nodiscard]] std::vector<std::string> words(bool force) const {
+    std::vector<std::string> command = {"ft-pack-ple", source_, "--out", paths_.output};
+    if (force) command.emplace_back("--force");
+    return command;
+  }
+
+  [[nodiscard]] WriteOptions write_options(const Plan& plan) const {
+    return {.folder = folder_,
+            .journal = paths_.journal,
+            .header = {plan.identity(), words(options_.force), {paths_.partial.filename()}},
+            .activity = "packing",
+            .tuning = tuning_};
+  }
+
+  // An old output frees nothing: it stays until the new one is complete.
+  void weigh_space(PackPlan& summary, const Writer& writer) {
+    const FileInfo partial = fs_.info(paths_.partial, Links::kKeep);
+    const bool is_dropped = partial.links == 1 && !writer.keeps(paths_.partial.filename().native());
+    const std::uint64_t blocks = divide_up(summary.output_bytes, tuning_.block_bytes);
+    const std::uint64_t needed =
+        writer.space_needed() + round_up(blocks * kJournalBytesPerBlock, kPageBytes);
+    summary.resumed_bytes = writer.resumed_bytes();
+    summary.needed_bytes = needed - std::min(needed, is_dropped ? partial.allocated : 0);
+    summary.free_bytes = check_space(fs_, folder_, summary.needed_bytes, report_);
+  }
+
+  // Whether to go on and write.
+  bool announce(const PackPlan& summary) {
+    result_.plan = summary;
+    if (report_.ok() && options_.on_plan) options_.on_plan(summary, report_);
+    return report_.ok() && !options_.dry_run;
+  }
+
+  void claim_new_folder(const Plan& plan) {
+    make_directories(fs_, folder_);
+    lock_.emplace(fs_, paths_.lock);
+    // Another run may have come and gone since the folder was found absent.
+    judge_pack_output(fs_, paths_, plan, options_.force, command_);
+  }
+
+  // After a run that ended between publishing the file and removing its journal or its lock.
+  void tidy_up(const Plan& plan) {
+    const auto exists = [&](const Path& path) { return fs_.info(path, Links::kKeep).exists(); };
+    if (!exists(paths_.journal) && !exists(paths_.lock)) return;
+    lock_.emplace(fs_, paths_.lock);
+    const std::optional<Journal> journal = read_journal(fs_, paths_.journal);
+    if (!journal || journal->header.plan != plan.identity()) return;
+    fs_.remove(paths_.partial);
+    fs_.sync_directory(folder_);
+    fs_.remove(paths_.journal);
+  }
+
+  void write(Writer& writer) {
+    const bool written = attempt(report_, [&] {
+      writer.begin();
+      writer.write(controls_);
+      fs_.rename(paths_.partial, paths_.output);
+      fs_.sync_directory(folder_);  // or a crash could leave the partial file without its journal
+      fs_.remove(paths_.journal);
+    });
+    if (written) return;
+    explain_how_to_go_on(report_.findings.back(), paths_.output,
+                         shell_command(words(options_.force)), shell_command(words(true)));
+  }
+
+  FileSystem& fs_;
+  const PackOptions& options_;
+  const Controls& controls_;
+  const Tuning& tuning_;
+  PackResult& result_;
+  Report& report_;
+  Path source_;
+  PackPaths paths_;
+  Path folder_;
+  std::string command_;
+  std::optional<PackLock> lock_;
+};
+
+}  // namespace
+
+PackResult pack_table(FileSystem& fs, const PackOptions& options, const Controls& controls,
+                      const Tuning& tuning) {
+  PackResult result;
+  attempt(result.report, [&] {
+    if (!Path(options.output).has_filename()) {
+      fail(code::kUsageInvalid,
+           {.message = "no output file is given", .fix = "name one, such as table.gguf"});
+    }
+    Packer(fs, options, controls, tuning, result).run();
+  });
+  return result;
+}
+
+PackResult pack_table(const PackOptions& options, const Controls& controls) {
+  return pack_table(real_file_system(), options, controls);
+}
+
+}  // namespace checkpoint

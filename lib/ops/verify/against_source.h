@@ -1,0 +1,13 @@
+// Every tensor of an FTW directory against what its download converts to. Writes nothing.
+#pragma once
+
+#include "checkpoint/controls.h"
+#include "inputs/directory/directory.h"
+
+namespace checkpoint {
+
+// Adds the check "source". The directory's structure must have passed its checks.
+void check_against_source(FileSystem& fs, const Directory& directory, const Path& source,
+                          const Controls& controls, Report& report);
+
+}  // namespace checkpoint

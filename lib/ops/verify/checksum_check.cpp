@@ -1,0 +1,227 @@
+#include "ops/verify/checksum_check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/limits.h"
+#include "base/text.h"
+#include "formats/ftw/placement.h"
+#include "io/files.h"
+#include "ops/verify/damage.h"
+
+namespace checkpoint {
+namespace {
+
+class ContentCheck {
+ public:
+  ContentCheck(FileSystem& fs, const Directory& directory, const FtwIndex& index,
+               const Checksums& checksums, Report& report)
+      : fs_(fs), directory_(directory), index_(index), checksums_(checksums), report_(report) {}
+
+  void run(const Controls& controls) {
+    choose_shards();
+    check_types();
+    report_changed_entries();
+    choose_table_files();
+    choose_copies();
+    check_index_text();
+    const std::vector<Damage> damage = find_damage(fs_, chosen_, checksums_.block_bytes, controls);
+    Wording wording{.fix = directory_.remedies.repair_bytes(directory_.listing)};
+    for (const Damage& each : damage) {
+      const FileLayout& layout = chosen_[each.file].stored->layout;
+      if (layout.role == FileRole::kCopy) {
+        edited_.insert(layout.name);
+        continue;
+      }
+      if (wording.files.empty() || wording.files.back() != layout.name)
+        wording.files.push_back(layout.name);
+      wording.details.push_back(describe(layout, each.segment));
+    }
+    if (!wording.files.empty()) {
+      wording.message =
+          fmt::format("bytes of {} under {} no longer match their checksums",
+                      counted(wording.files.size(), "file"), directory_.folder().string());
+      wording.details.emplace_back(
+          "They changed after conversion: a bad copy, a failing disk or faulty memory.");
+      add(report_, code::kContentDamaged, std::move(wording));
+    }
+    report_edits();
+  }
+
+  [[nodiscard]] const std::vector<std::string>& unchecked() const { return unchecked_; }
+
+  [[nodiscard]] std::uint64_t checked_bytes() const {
+    std::uint64_t bytes = 0;
+    for (const CheckedFile& file : chosen_) bytes += file.stored->layout.size();
+    return bytes;
+  }
+
+ private:
+  // A wrong size is for the structure checks to report.
+  bool choose(const std::string& name, const FileChecksums* stored) {
+    const Path path = directory_.folder() / name;
+    const FileInfo info = fs_.info(path, Links::kFollow);
+    if (stored == nullptr || !info.is_file() || info.size != stored->layout.size()) return false;
+    chosen_.push_back({path, stored});
+    return true;
+  }
+
+  // An index that is sound in itself can still point a name at another tensor's bytes.
+  void check_places(const FileLayout& claimed, const FileLayout& written) {
+    for (const Region& region : claimed.regions) {
+      if (region.kind != RegionKind::kTensor) continue;
+      const std::vector<Segment> there = segments_of(written, region.offset, 1);
+      if (there.empty() || written.regions[there.front().region] == region) continue;
+      changed_entries_.push_back(fmt::format("{}: the index points at {} in {}", region.name,
+                                             describe(written.regions[there.front().region]),
+                                             claimed.name));
+    }
+  }
+
+  void choose_shards() {
+    const std::vector<FileLayout> claimed =
+        check_placement(index_).is_sound() ? shard_layouts(index_) : std::vector<FileLayout>();
+    for (std::size_t i = 0; i < index_.shards.size(); ++i) {
+      const std::string& name = index_.shards[i].file;
+      // A shard that was moved to another drive is still known by its own name.
+      const FileChecksums* stored = checksums_.find(name);
+      if (stored == nullptr) stored = checksums_.find(base_name(name));
+      if (!choose(name, stored)) {
+        unchecked_.push_back(name);
+      } else if (!claimed.empty()) {
+        check_places(claimed[i], stored->layout);
+      }
+    }
+  }
+
+  void check_types() {
+    for (const FtwTensor& tensor : index_.tensors) {
+      const auto written = checksums_.tensor_types.find(tensor.name);
+      if (written == checksums_.tensor_types.end() || written->second == tensor.dtype) continue;
+      changed_entries_.push_back(fmt::format("{}: the index says {}, but it was written as {}",
+                                             tensor.name, torch_name(tensor.dtype),
+                                             torch_name(written->second)));
+    }
+  }
+
+  void report_changed_entries() {
+    if (changed_entries_.empty()) return;
+    add(report_, code::kFtwBadIndex,
+        {.message = fmt::format("{} under {} no longer agrees with what was written", kIndexName,
+                                directory_.folder().string()),
+         .details = changed_entries_,
+         .files = {std::string(kIndexName)},
+         .fix = directory_.remedies.repair()});
+  }
+
+  void choose_table_files() {
+    for (const CatalogFile& file : directory_.catalog.files()) {
+      const FileChecksums* stored = checksums_.find(file.name);
+      if (!file.info.exists() || (stored == nullptr && !directory_.has_tables())) continue;
+      if (!choose(file.name, stored)) unchecked_.push_back(file.name);
+    }
+    for (const FileChecksums& stored : checksums_.files) {
+      const FileLayout& layout = stored.layout;
+      if (layout.role == FileRole::kTable && !directory_.listing.has_file(layout.name))
+        unchecked_.push_back(layout.name);
+    }
+  }
+
+  void choose_copies() {
+    std::vector<FaultyFile> lost;
+    for (const FileChecksums& stored : checksums_.files) {
+      const std::string& name = stored.layout.name;
+      if (stored.layout.role != FileRole::kCopy || !stays_inside(name) || choose(name, &stored))
+        continue;
+      if (directory_.listing.has_file(name)) {
+        edited_.insert(name);
+      } else if (!is_blamed(name)) {
+        lost.push_back({name, {code::kFileMissing, "was copied from the download, and is gone"}});
+      }
+    }
+    Report losses;
+    report_faults(losses, directory_.folder(), lost, directory_.remedies.always_repair());
+    for (Finding& loss : losses.findings)
+      report_.findings.push_back(with_severity(std::move(loss), Severity::kWarning));
+  }
+
+  // By its values too, so that saving it again in an editor changes nothing.
+  void check_index_text() {
+    const FileChecksums* stored = checksums_.find(kIndexName);
+    if (stored == nullptr) return;
+    for (const std::string& text :
+         {read_file(fs_, directory_.folder() / kIndexName, limit::kJsonBytes),
+          serialize_index(index_)}) {
+      if (matches(*stored, checksums_.block_bytes, text)) return;
+    }
+    edited_.emplace(kIndexName);
+  }
+
+  [[nodiscard]] bool is_blamed(const std::string& name) const {
+    const std::string path = directory_.folder() / name;
+    return std::ranges::any_of(report_.findings, [&](const Finding& finding) {
+      return std::ranges::count(finding.files, name) + std::ranges::count(finding.files, path) > 0;
+    });
+  }
+
+  void report_edits() {
+    std::erase_if(edited_, [&](const std::string& name) { return is_blamed(name); });
+    if (edited_.empty()) return;
+    const std::vector<std::string> files(edited_.begin(), edited_.end());
+    edited_.erase(std::string(kIndexName));
+    add(report_, code::kFileEdited,
+        {.message = fmt::format("changed since the conversion, under {}: {}",
+                                directory_.folder().string(), joined(files)),
+         .details = {"That is fine if you edited it. Otherwise the fix brings back the original."},
+         .files = files,
+         .fix = directory_.remedies.revert({edited_.begin(), edited_.end()})});
+  }
+
+  FileSystem& fs_;
+  const Directory& directory_;
+  const FtwIndex& index_;
+  const Checksums& checksums_;
+  Report& report_;
+  std::vector<CheckedFile> chosen_;
+  std::vector<std::string> unchecked_;
+  std::vector<std::string> changed_entries_;
+  std::set<std::string> edited_;
+};
+
+}  // namespace
+
+void check_content(FileSystem& fs, const Directory& directory, const Controls& controls,
+                   Report& report) {
+  const std::string& source = directory.remedies.source();
+  std::string advice;
+  if (directory.schema && report.ok()) {
+    advice = fmt::format("; --source {} compares with the download",
+                         source.empty() ? "SRC" : shell_command({source}));
+  }
+  std::string unchecked = "not checked: there is no index to go by";
+  std::string covered;
+  const bool passed = attempt(report, [&] {
+    if (!directory.index) return;
+    const std::optional<Checksums> checksums = read_checksums(fs, directory.folder());
+    unchecked = "not checked: the directory has no checksums" + advice;
+    if (!checksums) return;
+    ContentCheck check(fs, directory, *directory.index, *checksums, report);
+    check.run(controls);
+    unchecked = check.unchecked().empty()
+                    ? ""
+                    : "not checked for " + abridged(check.unchecked(), 3) + advice;
+    covered = byte_size(check.checked_bytes());
+  });
+  if (!passed && report.findings.back().code == code::kChecksumsDamaged.name) {
+    report.findings.back().fix = directory.remedies.repair();
+  }
+  if (passed && !unchecked.empty()) {
+    skip_check(report, "checksums", unchecked);
+  } else {
+    record_check(report, "checksums", passed, passed ? covered : "");
+  }
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,26 @@
+// Reading files at the disk's speed, and finding the segments that fail their digests.
+#pragma once
+
+#include <vector>
+
+#include "checkpoint/controls.h"
+#include "formats/ftw/checksums.h"
+#include "io/file_system.h"
+
+namespace checkpoint {
+
+struct CheckedFile {
+  Path path;
+  const FileChecksums* stored = nullptr;
+};
+
+struct Damage {
+  std::size_t file = 0;
+  Segment segment;
+};
+
+// In order, with neighbouring segments of one region joined.
+std::vector<Damage> find_damage(FileSystem& fs, const std::vector<CheckedFile>& files,
+                                std::uint64_t block_bytes, const Controls& controls);
+
+}  // namespace checkpoint

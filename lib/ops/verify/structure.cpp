@@ -1,0 +1,241 @@
+#include "ops/verify/structure.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "formats/ftw/placement.h"
+#include "inputs/directory/entry_check.h"
+#include "inputs/download/companions.h"
+#include "io/files.h"
+#include "model/families/registry.h"
+#include "ops/verify/tables.h"
+
+namespace checkpoint {
+namespace {
+
+class StructureCheck {
+ public:
+  StructureCheck(FileSystem& fs, const Directory& directory, Report& report)
+      : fs_(fs),
+        directory_(directory),
+        report_(report),
+        folder_(directory.folder()),
+        repair_(directory.remedies.repair()) {}
+
+  void run(Depth depth) {
+    run_check(report_, "index", [&] { check_index(); });
+    // Its files have their full size from the start, so nothing more can be told from them.
+    if (directory_.journal) return;
+    if (const std::optional<FtwIndex>& index = directory_.index) {
+      run_check(report_, "files", [&] { check_files(*index); });
+    } else {
+      skip_check(report_, "files", "there is no index to tell which are needed");
+    }
+    check_config();
+    if (directory_.index && directory_.schema) {
+      check_tensors(*directory_.index, *directory_.schema);
+    } else {
+      skip_check(
+          report_, "tensors",
+          directory_.index ? "not checked: which are needed is unknown" : "there is no index");
+    }
+    check_tables(fs_, directory_, report_);
+    run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
+  }
+
+ private:
+  void add_mendable(Finding finding) {
+    if (finding.status == Status::kDamaged) finding.fix = repair_;
+    report_.findings.push_back(std::move(finding));
+  }
+
+  void refuse_marks(std::initializer_list<std::string_view> names) {
+    for (const std::string_view name : names) {
+      const std::string path = directory_.folder() / name;
+      if (!has_byte_order_mark(fs_, path)) continue;
+      add(report_, code::kJsonMark,
+          {.message =
+               fmt::format("{} begins with a byte-order mark, so FreeToken cannot read it", path),
+           .details = {"An editor saved it as \"UTF-8 with BOM\"."},
+           .files = {std::string(name)},
+           .fix = shell_command({"sed", "-i", R"(1s/^\xEF\xBB\xBF//)", path})});
+    }
+  }
+
+  void check_tokenizer_files(Depth depth) {
+    if (auto finding = check_tokenizer(fs_, directory_.listing, repair_))
+      report_.findings.push_back(*finding);
+    refuse_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
+    // Not in a quick check, since a bundle would then hold their text.
+    if (depth == Depth::kQuick) return;
+    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+      if (!directory_.listing.has_file(name)) continue;
+      if (auto fault = objection_of([&] { read_json(fs_, directory_.folder() / name); }))
+        add_mendable(*fault);
+    }
+  }
+
+  void report_unfinished(const JournalHeader& header) {
+    const bool known = !header.command.empty() && header.command.front() == "ft-checkpoint";
+    add(report_, code::kFtwUnfinished,
+        {.message = fmt::format(
+             "{} is unfinished: its conversion was interrupted, or is still running", folder_),
+         .details = {fmt::format("{} is written last. What is written so far is kept.",
+                                 kIndexName)},
+         .fix = known ? shell_command(header.command) : repair_});
+  }
+
+  void check_index() {
+    if (directory_.index_fault) return add_mendable(*directory_.index_fault);
+    if (directory_.journal) return report_unfinished(directory_.journal->header);
+    if (!directory_.index) {
+      fail(code::kFtwNoIndex,
+           {.message = fmt::format("{} is missing under {}", kIndexName, folder_),
+            .details = {"It is written last, so a conversion or a copy was interrupted."},
+            .files = {std::string(kIndexName)},
+            .fix = repair_});
+    }
+    refuse_marks({kIndexName});
+    Placement placement = check_placement(*directory_.index);
+    for (auto& [place, fault] : placement.tensor_faults)
+      placement.shard_faults.push_back(std::move(fault));
+    report_bad_index("places data where the engine cannot read it",
+                     std::move(placement.shard_faults));
+  }
+
+  void report_bad_index(std::string_view complaint, std::vector<std::string> faults) {
+    if (faults.empty()) return;
+    faults.emplace_back("No converter writes this: the index was edited or damaged.");
+    add(report_, code::kFtwBadIndex,
+        {.message = fmt::format("{} under {} {}", kIndexName, folder_, complaint),
+         .details = std::move(faults),
+         .files = {std::string(kIndexName)},
+         .fix = repair_});
+  }
+
+  [[nodiscard]] std::optional<Fault> fault_of(const FtwShard& shard) const {
+    const Path path = directory_.folder() / shard.file;
+    const FileInfo info = fs_.info(path, Links::kFollow);
+    if (!info.is_file() || info.size == shard.bytes) return absence_of(fs_, path, info);
+    const std::string sizes = fmt::format("{} bytes, where the index says {}",
+                                          with_commas(info.size), with_commas(shard.bytes));
+    if (info.size < shard.bytes)
+      return Fault{code::kFileShort, sizes + ", as a copy that stopped leaves it"};
+    return Fault{code::kFileLong, sizes + "; a resumed copy may have shifted them"};
+  }
+
+  [[nodiscard]] FaultyFile describe_faulty(const FtwIndex& index, const FtwShard& shard,
+                                           Fault fault) const {
+    const bool is_short = fault.code.name == code::kFileShort.name;
+    const std::uint64_t good =
+        is_short ? fs_.info(directory_.folder() / shard.file, Links::kFollow).size : 0;
+    std::vector<std::string_view> hit;
+    for (const FtwTensor& tensor : index.tensors) {
+      // The engine reads the padding too.
+      const std::uint64_t end = round_up(tensor.offset + tensor.bytes, kFtwAlignment);
+      if (tensor.offset < shard.end() && end > shard.offset + good) hit.emplace_back(tensor.name);
+    }
+    if (hit.empty()) return {shard.file, std::move(fault), "nothing that is needed is lost", false};
+    return {shard.file, std::move(fault), describe_loss(hit.size(), hit.front())};
+  }
+
+  void check_files(const FtwIndex& index) {
+    std::vector<FaultyFile> faulty;
+    std::vector<std::string> remarks;
+    std::set<std::string_view> named;
+    for (const FtwShard& shard : index.shards) {
+      named.insert(shard.file);
+      if (auto fault = fault_of(shard))
+        faulty.push_back(describe_faulty(index, shard, std::move(*fault)));
+      if (!stays_inside(shard.file))
+        remarks.push_back(shard.file + ": a shard outside the directory, which a copy would lose");
+    }
+    for (const ListedFile& file : directory_.listing.files) {
+      if (file.name.ends_with(".ftw") && !named.contains(file.name) &&
+          !base_name(file.name).starts_with('.')) {
+        remarks.push_back(fmt::format("{}: not in the index, so its {} are unused", file.name,
+                                      byte_size(file.info.size)));
+      }
+    }
+    for (const std::string& name :
+         directory_.schema ? directory_.schema->served_files : std::vector<std::string>()) {
+      if (directory_.listing.has_file(name)) continue;
+      faulty.push_back(
+          {name, {code::kFileMissing, "not found"}, "FreeToken reads it while serving"});
+    }
+    report_faults(report_, directory_.folder(), faulty, directory_.remedies.always_repair());
+    note_unusual(std::move(remarks));
+  }
+
+  void note_unusual(std::vector<std::string> remarks) {
+    if (remarks.empty()) return;
+    add(report_, code::kFtwUnusual,
+        {.message = fmt::format("{} is unusual, in ways that FreeToken accepts", folder_),
+         .details = std::move(remarks)});
+  }
+
+  void check_config() {
+    const std::optional<Finding>& fault = directory_.config_fault;
+    const bool unknown_family = fault && fault->code == code::kUnsupportedModel.name &&
+                                directory_.config &&
+                                objection_of([&] { family_of(*directory_.config); });
+    const bool passed = attempt(report_, [&] {
+      if (fault && !unknown_family) add_mendable(*fault);
+      refuse_marks({kConfigName, "hf_quant_config.json"});
+    });
+    if (passed && unknown_family) {
+      skip_check(report_, "config",
+                 fmt::format("not checked: {} is no family that these tools know",
+                             directory_.config->architecture));
+    } else {
+      record_check(report_, "config", passed);
+    }
+  }
+
+  void check_tensors(const FtwIndex& index, const Schema& schema) {
+    Contents contents = check_contents(index, schema);
+    report_problems(report_, directory_.folder(), contents.problems,
+                    directory_.remedies.always_repair());
+    // Where tensors are at fault too, the config is the likelier cause of both.
+    if (contents.problems.empty())
+      report_bad_index("disagrees with config.json", contents.format_faults);
+    if (!contents.outdated.empty()) {
+      add(report_, code::kFtwOutdated,
+          {.message = fmt::format("{} is not damaged, but was written by an older FreeToken, in a "
+                                  "form that today's refuses",
+                                  folder_),
+           .details = contents.outdated,
+           .fix = repair_});
+    }
+    if (contents.has_flat_banks)
+      note_unusual({"Its banks are in the older form, with one entry for all layers."});
+    if (contents.faults() == 0 && contents.has_tiled_banks) {
+      skip_check(
+          report_, "tensors",
+          fmt::format("the weights are right; {} banks are not checked", index.banks.common));
+    } else {
+      record_check(report_, "tensors", contents.faults() == 0,
+                   contents.faults() > 0
+                       ? ""
+                       : fmt::format("{}, {}", counted(index.count(TensorKind::kWeight), "weight"),
+                                     counted(index.count(TensorKind::kBank), "bank")));
+    }
+  }
+
+  FileSystem& fs_;
+  const Directory& directory_;
+  Report& report_;
+  std::string folder_;
+  std::string repair_;
+};
+
+}  // namespace
+
+void check_structure(FileSystem& fs, const Directory& directory, Depth depth, Report& report) {
+  StructureCheck(fs, directory, report).run(depth);
+}
+
+}  // namespace checkpoint

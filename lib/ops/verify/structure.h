@@ -1,0 +1,12 @@
+// The checks of an FTW directory that read no weights.
+#pragma once
+
+#include "checkpoint/verify.h"
+#include "inputs/directory/directory.h"
+
+namespace checkpoint {
+
+// Adds "index", "files", "config", "tensors", the table's checks and "tokenizer".
+void check_structure(FileSystem& fs, const Directory& directory, Depth depth, Report& report);
+
+}  // namespace checkpoint

@@ -1,0 +1,245 @@
+#include "plan/tables/diagnosis.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/floats.h"
+#include "base/text.h"
+
+namespace checkpoint {
+namespace {
+
+using Names = std::set<std::string>;
+
+std::vector<std::string> as_list(const Names& names) { return {names.begin(), names.end()}; }
+
+class Diagnosis {
+ public:
+  Diagnosis(Report& report, const Census& census, const Catalog& catalog, const FixMaker& fix)
+      : report_(report), census_(census), catalog_(catalog), fix_(fix), folder_(catalog.folder()) {}
+
+  void check_presence() {
+    const std::vector<std::uint64_t> missing = census_.missing_shards();
+    if (census_.uncertain) return;
+    if (missing.size() == census_.shards.size()) {
+      report_no_shards();
+      return;
+    }
+    if (!missing.empty()) report_gaps(missing);
+    check_scales(missing);
+  }
+
+  void check_duplicates() {
+    Names files;
+    std::vector<std::uint64_t> twice;
+    const auto note = [&](const Slot& slot) {
+      if (slot.other_homes.empty()) return false;
+      files.insert(slot.home);
+      files.insert(slot.other_homes.begin(), slot.other_homes.end());
+      return true;
+    };
+    for (std::uint64_t shard = 0; shard < census_.shards.size(); ++shard) {
+      if (note(census_.shards[shard])) twice.push_back(shard);
+    }
+    // Of two scales the engine takes the last, which need not belong to the shards.
+    if (!note(census_.scale) && twice.empty()) return;
+    tell(code::kPleDuplicate,
+         fmt::format("PLE tensors under {} are stored twice, with no index to decide", folder_),
+         {twice.empty() ? "twice: the scale" : "duplicate shards: " + as_ranges(twice),
+          "in the files: " + joined(as_list(files))},
+         files);
+  }
+
+  void check_shapes() {
+    const TableSpec& spec = census_.spec;
+    const TableForm form = census_.form.value_or(TableForm::kFp8);
+    const bool nvfp4 = form == TableForm::kNvfp4;
+    const DType type = nvfp4 ? DType::kU8 : (form == TableForm::kFp8 ? DType::kE4M3 : DType::kBF16);
+    expect(census_.shards, "shard", type, {spec.shard_rows, nvfp4 ? spec.width / 2 : spec.width});
+    expect(census_.shard_scales, "the scale of shard", DType::kE4M3,
+           {spec.shard_rows, spec.width / kNvfp4Group});
+    const StoredTensor* scale = census_.scale.tensor;
+    if (scale != nullptr &&
+        (!kFloats.contains(scale->dtype) || element_count(*scale->shape) != 1)) {
+      note_mismatch(*scale, fmt::format("the scale: expected one number, found {}",
+                                        describe(scale->dtype, *scale->shape)));
+    }
+    for (const StoredTensor* stranger : census_.strangers) {
+      note_mismatch(*stranger, fmt::format("{}: has no place in a table of {}", stranger->name,
+                                           counted(spec.shards, "shard")));
+    }
+    if (mismatches_.empty()) return;
+    tell(code::kPleMismatch,
+         fmt::format("the PLE table under {} differs from what config.json calls for", folder_),
+         mismatches_, mismatched_files_);
+  }
+
+ private:
+  void tell(const Code& code, std::string message, std::vector<std::string> details,
+            const Names& files) {
+    add(report_, code,
+        {std::move(message), std::move(details), as_list(files), fix_(as_list(files))});
+  }
+
+  [[nodiscard]] Names homes_of(const std::vector<std::uint64_t>& shards) const {
+    Names homes;
+    for (const std::uint64_t shard : shards) homes.insert(census_.shards[shard].home);
+    if (homes.erase("") > 0) homes.insert(census_.lost_files.begin(), census_.lost_files.end());
+    return homes;
+  }
+
+  // A file that is there, but lacks its shards, is not called missing.
+  void list_homes(const Names& homes, std::vector<std::string>& details) const {
+    std::vector<std::string> absent = as_list(homes);
+    std::vector<std::string> lacking;
+    for (const CatalogFile& file : catalog_.files()) {
+      if (file.info.exists() && std::erase(absent, file.name) > 0) lacking.push_back(file.name);
+    }
+    if (!absent.empty()) details.push_back("missing files:  " + joined(absent));
+    if (!lacking.empty())
+      details.push_back("not in the files that should hold them: " + joined(lacking));
+  }
+
+  void report_no_shards() {
+    const auto size_as = [&](TableForm form) {
+      return fmt::format("{} as {}", byte_size(census_.bytes_in(form)), describe(form));
+    };
+    std::vector<std::string> details = {
+        fmt::format("The model needs {} shards of its n-gram table: {}.", census_.spec.shards,
+                    census_.form ? size_as(*census_.form)
+                                 : size_as(TableForm::kFp8) + " or " + size_as(TableForm::kBf16))};
+    Names homes = homes_of(census_.missing_shards());
+    if (!census_.scale.home.empty()) homes.insert(census_.scale.home);
+    list_homes(homes, details);
+    details.emplace_back(
+        "The other weights are not corrupt for that. Older FreeToken converters left the table "
+        "out.");
+    tell(code::kPleNoShards, fmt::format("no PLE shards found under {}", folder_), details, homes);
+  }
+
+  void report_gaps(const std::vector<std::uint64_t>& missing) {
+    const std::uint64_t found = census_.shards.size() - missing.size();
+    const bool only_the_tail = missing.front() == found;
+    const Names homes = homes_of(missing);
+    std::vector<std::string> details = {"missing shards: " + as_ranges(missing)};
+    list_homes(homes, details);
+    details.emplace_back(only_the_tail
+                             ? "A copy or download stopped early. The rest is not corrupt."
+                             : "Shards are often spread over the files in name order, so whole "
+                               "missing files leave scattered gaps. The rest is not corrupt.");
+    tell(only_the_tail ? code::kPleIncomplete : code::kPleNonContiguous,
+         fmt::format("PLE shards under {} are {}: found {} of {}", folder_,
+                     only_the_tail ? "incomplete" : "non-contiguous", found, census_.spec.shards),
+         details, homes);
+  }
+
+  void check_scales(const std::vector<std::uint64_t>& missing_shards) {
+    const Names already_named = homes_of(missing_shards);
+    std::vector<std::string> details;
+    Names homes;
+    const auto require = [&](const Slot& slot, const std::string& suffix) {
+      if (!slot.is_missing() || already_named.contains(slot.home)) return;
+      details.push_back("missing: " + census_.spec.tensor_name(suffix) +
+                        (slot.home.empty() ? "" : ", of " + slot.home));
+      if (!slot.home.empty()) homes.insert(slot.home);
+    };
+    // A BF16 table needs no scale, unless it is known to have had one.
+    if (census_.form != TableForm::kBf16 || !census_.scale.home.empty()) {
+      require(census_.scale, census_.form == TableForm::kNvfp4 ? "weight_scale_2" : "weight_scale");
+    }
+    for (std::size_t shard = 0; shard < census_.shard_scales.size(); ++shard) {
+      require(census_.shard_scales[shard], fmt::format("shard_{}.weight_scale", shard));
+    }
+    if (details.empty()) return;
+    tell(code::kPleNoScale, fmt::format("the PLE table under {} is without its scale", folder_),
+         details, homes);
+  }
+
+  void note_mismatch(const StoredTensor& tensor, std::string line) {
+    mismatched_files_.insert(catalog_.file_of(tensor).name);
+    mismatches_.push_back(std::move(line));
+  }
+
+  void expect(const std::vector<Slot>& slots, std::string_view what, DType type,
+              const Shape& shape) {
+    std::map<std::string, std::vector<std::uint64_t>> by_finding;
+    for (std::uint64_t shard = 0; shard < slots.size(); ++shard) {
+      const StoredTensor* tensor = slots[shard].tensor;
+      if (tensor == nullptr || (tensor->dtype == type && *tensor->shape == shape)) continue;
+      by_finding[describe(tensor->dtype, *tensor->shape)].push_back(shard);
+      mismatched_files_.insert(slots[shard].home);
+    }
+    for (const auto& [found, shards] : by_finding) {
+      mismatches_.push_back(fmt::format("{} {}: expected {}, found {}", what, as_ranges(shards),
+                                        describe(type, shape), found));
+    }
+  }
+
+  Report& report_;
+  const Census& census_;
+  const Catalog& catalog_;
+  const FixMaker& fix_;
+  std::string folder_;
+  std::vector<std::string> mismatches_;
+  Names mismatched_files_;
+};
+
+}  // namespace
+
+bool diagnose_table(Report& report, const Census& census, const Catalog& catalog,
+                    const FixMaker& fix) {
+  const bool no_findings = attempt(report, [&] {
+    Diagnosis diagnosis(report, census, catalog, fix);
+    diagnosis.check_presence();
+    diagnosis.check_duplicates();
+    diagnosis.check_shapes();
+  });
+  return no_findings && std::ranges::all_of(census.shards, &Slot::is_whole) &&
+         std::ranges::all_of(census.shard_scales, &Slot::is_whole) &&
+         (census.scale.is_whole() ||
+          (census.form == TableForm::kBf16 && census.scale.is_missing()));
+}
+
+void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, Bytes offsets,
+                          const Path& folder, const std::string& fix) {
+  std::vector<std::string> details;
+  for (std::size_t head = 0; head < spec.heads; ++head) {
+    const auto size = load<std::int64_t>(sizes, head);
+    const auto offset = load<std::int64_t>(offsets, head);
+    if (size > 0 && offset >= 0 && size <= static_cast<std::int64_t>(spec.rows()) - offset)
+      continue;
+    details.push_back(fmt::format("head {}: {} rows from row {}", head, size, offset));
+  }
+  if (details.empty()) return;
+  add(report, code::kPleBadConstants,
+      {.message = fmt::format("the n-gram hash constants under {} address rows outside the PLE "
+                              "table, which has {}",
+                              folder.string(), with_commas(spec.rows())),
+       .details = std::move(details),
+       .fix = fix});
+}
+
+std::optional<Finding> check_table_path(const Path& folder) {
+  // The topmost such name, since renaming a deeper one would not be enough.
+  Path prefix;
+  for (const Path& step : folder) {
+    prefix /= step;
+    if (::fnmatch(step.c_str(), step.c_str(), FNM_NOESCAPE) == 0) continue;
+    std::string plain = step;
+    std::ranges::replace(plain, '[', '(');
+    std::ranges::replace(plain, ']', ')');
+    return make_finding(
+        code::kPlePatternPath,
+        {.message = fmt::format("FreeToken cannot find the PLE table under {}", folder.string()),
+         .details = {"It reads the [ ] in that path as a pattern. Rename the folder; the table "
+                     "itself is fine."},
+         .fix = shell_command({"mv", "-T", prefix, prefix.parent_path() / plain})});
+  }
+  return std::nullopt;
+}
+
+}  // namespace checkpoint

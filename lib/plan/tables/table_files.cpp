@@ -1,0 +1,135 @@
+#include "plan/tables/table_files.h"
+
+#include <algorithm>
+#include <map>
+
+#include "formats/safetensors/scan.h"
+#include "model/transforms/widen_table.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr std::uint64_t kTableFileBytes = std::uint64_t{4} << 30;
+
+OperandRange operand_of(const StoredTensor& tensor) {
+  return {tensor.offset, tensor.bytes, tensor.file, tensor.dtype};
+}
+
+// The table's one scale stays apart, under the name that the engine looks for: a product of all
+// three factors would have to be rounded.
+std::vector<TableTensor> widened(const Census& census) {
+  const TableSpec& spec = census.spec;
+  const TransformPtr transform = widen_nvfp4_groups();
+  const Shape shape = {spec.shard_rows, spec.width};
+  std::vector<TableTensor> tensors;
+  for (std::uint64_t shard = 0; shard < spec.shards; ++shard) {
+    const Slot& codes = census.shards[shard];
+    const Slot& scales = census.shard_scales[shard];
+    if (!codes.is_whole() || !scales.is_whole()) continue;
+    Derived derived{
+        transform, DType::kBF16, {operand_of(*codes.tensor), operand_of(*scales.tensor)}};
+    tensors.push_back(
+        {{spec.shard_name(shard), DType::kBF16, shape,
+          single_extent(element_count(shape) * byte_width(DType::kBF16), std::move(derived))}});
+  }
+  if (census.scale.is_whole()) {
+    tensors.push_back({as_stored(*census.scale.tensor)});
+    tensors.back().tensor.name = spec.tensor_name("weight_scale");
+  }
+  return tensors;
+}
+
+OutputFile plan_twin(std::string name, FileId id, const CatalogFile& source,
+                     std::vector<const StoredTensor*> tensors) {
+  OutputFile file{.layout = {std::move(name), FileRole::kTable}, .twin = id};
+  file.append(RegionKind::kHeader, "", single_extent(source.data_start, Copied{id, 0}));
+  std::ranges::sort(tensors, {}, &StoredTensor::offset);
+  for (const StoredTensor* tensor : tensors) {
+    file.append(RegionKind::kTensor, std::string(tensor->name), as_stored(*tensor).content);
+  }
+  return file;
+}
+
+OutputFile plan_packed(std::span<const PlannedTensor* const> tensors,
+                       std::set<std::string>& taken) {
+  std::size_t number = 0;
+  while (!taken.insert(table_file_name(number)).second) ++number;
+  std::vector<HeaderEntry> entries;
+  for (const PlannedTensor* tensor : tensors) {
+    entries.push_back({tensor->name, tensor->dtype, tensor->shape, 0, tensor->content->size()});
+  }
+  const std::string header = lay_out_header(entries);
+  OutputFile file{{table_file_name(number), FileRole::kTable}};
+  file.append(RegionKind::kHeader, "", single_extent(header.size(), header));
+  for (const PlannedTensor* tensor : tensors)
+    file.append(RegionKind::kTensor, tensor->name, tensor->content);
+  return file;
+}
+
+}  // namespace
+
+std::vector<TableTensor> table_tensors(const std::optional<Census>& census,
+                                       const Binding& binding) {
+  std::vector<TableTensor> tensors;
+  std::vector<const StoredTensor*> carried;
+  if (census && census->form == TableForm::kNvfp4) {
+    tensors = widened(*census);
+  } else if (census) {
+    carried = census->tensors();
+  }
+  carried.insert(carried.end(), binding.side_tensors.begin(), binding.side_tensors.end());
+  for (const StoredTensor* tensor : carried) tensors.push_back({as_stored(*tensor), tensor});
+  return tensors;
+}
+
+std::vector<OutputFile> plan_table_files(const Catalog& catalog,
+                                         const std::vector<TableTensor>& tensors,
+                                         std::set<std::string> taken) {
+  std::map<FileId, std::vector<const StoredTensor*>> by_file;
+  for (const TableTensor& each : tensors) {
+    if (each.carried != nullptr) by_file[each.carried->file].push_back(each.carried);
+  }
+  std::vector<OutputFile> files;
+  std::set<FileId> twins;
+  for (const auto& [id, held] : by_file) {
+    const CatalogFile& source = catalog.files()[id];
+    const std::string name(base_name(source.name));
+    // The engine looks in the root, under visible names, and passes over one of them.
+    const bool findable = is_safetensors_name(name) && !name.ends_with("consolidated.safetensors");
+    if (held.size() == source.tensor_count && findable && taken.insert(name).second) {
+      files.push_back(plan_twin(name, id, source, held));
+      twins.insert(id);
+    }
+  }
+  std::vector<const PlannedTensor*> batch;
+  std::uint64_t bytes = 0;
+  for (const TableTensor& each : tensors) {
+    if (each.carried != nullptr && twins.contains(each.carried->file)) continue;
+    bytes += each.tensor.content->size();
+    if (bytes > kTableFileBytes && !batch.empty()) {
+      files.push_back(plan_packed(batch, taken));
+      batch.clear();
+      bytes = each.tensor.content->size();
+    }
+    batch.push_back(&each.tensor);
+  }
+  if (!batch.empty()) files.push_back(plan_packed(batch, taken));
+  return files;
+}
+
+std::vector<std::string> source_names(const OutputFile& file, const Catalog& catalog) {
+  std::set<std::string> names;
+  for (const Fill& fill : file.fills) {
+    for (const Extent& extent : fill.content->extents) {
+      if (const auto* copied = std::get_if<Copied>(&extent.origin)) {
+        names.insert(catalog.files()[copied->file].name);
+      } else if (const auto* derived = std::get_if<Derived>(&extent.origin)) {
+        for (const OperandRange& operand : derived->operands)
+          names.insert(catalog.files()[operand.file].name);
+      }
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+}  // namespace checkpoint

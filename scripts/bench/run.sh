@@ -1,0 +1,130 @@
+#!/usr/bin/env bash
+# Time and peak memory of the tools, each beside `dd` moving the same files. See docs/performance.md.
+#
+#   scripts/bench/run.sh [PART...]    default: plan replica transforms
+#
+# WORK (default build/bench) must be on the disk to measure, with 28 GiB free.
+# `engine` times FreeToken's own converter, and installs it first. PROGRAMS and ROUNDS may be set.
+set -euo pipefail
+root=$(dirname "$(readlink -f "$0")")/../..
+PATH=${PROGRAMS:-$root/build/bin}:$PATH
+rounds=${ROUNDS:-3}
+mkdir -p "${WORK:=$root/build/bench}"
+work=$(mktemp -d -p "$WORK")
+trap 'rm -rf "$work"' EXIT
+source=$work/source out=$work/out
+
+generate() {
+  rm -rf "$source" "$out"
+  make-fixture --quiet "$1" "$source" "${@:2}"
+}
+
+# Appends "SECONDS KIB" to the file named $1. The cache is cold, and the final sync counts.
+measure() {
+  sync
+  find "$work" -type f -size +0 -exec dd if={} iflag=nocache count=0 status=none \;
+  # shellcheck disable=SC2016
+  command time -a -o "$work/$1.times" -f '%e %M' \
+    bash -c '"${@:2}" >/dev/null && sync -f "$1"' - "$work" "${@:2}"
+}
+
+# Four streams, the largest files first, and no stream longer than 1 GiB so that all four stay busy.
+direct() { # FOLDER PATTERN [TO]
+  local name size block target=(of=/dev/null)
+  while read -r size name; do
+    for ((block = 0; block << 23 < size; block += 128)); do
+      [ -z "${3:-}" ] || target=("of=$3/$name" "seek=$block" oflag=direct "conv=notrunc,fsync")
+      printf '%q ' "if=$1/$name" "skip=$block" "${target[@]}"
+      echo bs=8M count=128 iflag=direct status=none
+    done
+  done < <(find "$1" -type f -name "$2" -printf '%s %P\n' | sort -rn) | xargs -P4 -L1 dd
+}
+export -f direct
+
+measure_copy() { # NAME PATTERN
+  rm -rf "$out"
+  mkdir "$out"
+  measure "$1" direct "$source" "$2" "$out"
+  rm -rf "$out"
+}
+
+median() { cut -d' ' -f"$2" "$work/$1.times" | sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; }
+
+row() { # LABEL OURS [BASELINE]
+  awk -v label="$1" -v ours="$(median "$2" 1)" -v kib="$(median "$2" 2)" -v dd="${3:+$(median "$3" 1)}" \
+    -v runs="$(cut -d' ' -f1 "$work/$2.times" | xargs)${3:+ / $(cut -d' ' -f1 "$work/$3.times" | xargs)}" \
+    'BEGIN { printf "%-38s %7.2f %6.0f %7s %6s  %s\n", label, ours, kib / 1024, dd, dd ? sprintf("%.2f", ours / dd) : "", runs }'
+  rm -f "$work/$2.times" "$work/${3:-$2}.times"
+}
+
+# These outputs would not fit, for which a dry run exits with 3.
+plan() { ft-checkpoint --quiet --dry-run "$@" 2>/dev/null || [ $? = 3 ]; }
+export -f plan
+
+part_plan() {
+  generate flash-full --sparse --hollow-ftw "$out"
+  for _ in $(seq "$rounds"); do
+    measure plan plan "$source" "$work/none"
+    measure download ft-verify --quick "$source"
+    measure ftw ft-verify --quick "$out"
+  done
+  row "plan the full release" plan
+  row "--quick on it" download
+  row "--quick on its FTW directory" ftw
+  generate flash-full --sparse --patch '{"config": {"text_config": {"num_experts": 5120}}}'
+  for _ in $(seq "$rounds"); do measure plan plan "$source" "$work/none"; done
+  row "plan ten times its tensors" plan
+}
+
+# In turns with the baseline, so that a slow minute of the disk costs both alike.
+time_conversion() { # LABEL
+  for _ in $(seq "$rounds"); do
+    measure_copy copy '*'
+    measure convert ft-checkpoint --quiet "$source" "$out"
+  done
+  row "$1" convert copy
+}
+
+part_replica() {
+  generate flash-replica
+  time_conversion "convert the replica"
+  for _ in $(seq "$rounds"); do
+    measure read direct "$out" '*'
+    measure check ft-verify --quiet --no-smoke "$out"
+    measure smoke ft-verify --quiet --smoke --device cpu "$out"
+  done
+  row "check its checksums" check read
+  row "that, and the inference" smoke
+  for _ in $(seq "$rounds"); do
+    measure_copy copy 'model-plefp8-*'
+    mkdir "$out"
+    measure pack ft-pack-ple --quiet "$source" --out "$out/table.gguf"
+  done
+  row "pack its table" pack copy
+}
+
+part_transforms() {
+  for name in gpt-oss-large qwen3-vl-moe-large; do
+    generate $name
+    time_conversion "convert $name"
+  done
+}
+
+# For its memory only: the source is holes, so the time means nothing.
+part_double() {
+  generate flash-replica --sparse --patch '{"config": {"text_config": {"num_hidden_layers": 12, "ngram_vocab_size_base": 2000000}}}'
+  measure convert ft-checkpoint --quiet "$source" "$out"
+  row "convert a replica of $(du -sh "$out" | cut -f1)" convert
+}
+
+part_engine() {
+  generate flash-replica
+  "$root/fixtures/engine/run" engine.py --help >/dev/null
+  measure_copy copy '*'
+  measure engine "$root/fixtures/engine/run" engine.py convert "$source" "$out"
+  row "FreeToken converts the replica" engine copy
+}
+
+[ $# -gt 0 ] || set -- plan replica transforms
+printf '%-38s %7s %6s %7s %6s  %s\n' "median of $rounds" seconds MiB dd ratio "each run / dd's"
+for part in "$@"; do "part_$part"; done

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that are missing.
+#
+#   scripts/install-packages.sh [build] [lint] [package]    default: build
+set -euo pipefail
+
+wanted=()
+for purpose in "${@:-build}"; do
+  case $purpose in
+    build)
+      wanted+=(g++ make cmake pkg-config catch2 libcli11-dev libfmt-dev libpcre2-dev
+        libsimdjson-dev libssl-dev libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev)
+      ;;
+    lint) wanted+=(clang-format clang-tidy git python3-venv shellcheck) ;;
+    package) wanted+=(dpkg-dev file) ;;
+    *)
+      echo "usage: $0 [build] [lint] [package]" >&2
+      exit 2
+      ;;
+  esac
+done
+
+if ! command -v apt-get >/dev/null; then
+  cat >&2 <<MESSAGE
+This is not Debian or Ubuntu, so nothing is installed. If the build misses something, use
+environment.yml (see docs/install.md), or install what your system calls these:
+  ${wanted[*]}
+MESSAGE
+  exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  state=$(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null || true)
+  grep -qx installed <<<"$state" || missing+=("$package")
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+as_root=()
+if [ "$EUID" != 0 ]; then
+  if ! command -v sudo >/dev/null; then
+    cat >&2 <<MESSAGE
+Packages are missing, and there is no sudo. Have root run
+  apt-get install ${missing[*]}
+or use environment.yml, which needs no root (see docs/install.md).
+MESSAGE
+    exit 1
+  fi
+  as_root=(sudo)
+fi
+
+echo "installing ${missing[*]}" >&2
+apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o Acquire::Retries=3)
+# One unreachable third-party repository fails the update, and need not stop the install.
+"${apt[@]}" update || true
+"${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
