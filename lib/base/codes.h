@@ -7,10 +7,20 @@
 
 namespace checkpoint {
 
+// What a finding is about. It decides which failures a caller may treat as a verdict on the input.
+enum class Cause {
+  kInput,        // the files or the command line
+  kUnsupported,  // input that may be fine, but that these tools or the engine do not handle
+  kEnvironment,  // the disk, the machine or a signal, which says nothing about the input
+};
+
 struct Code {
   std::string_view name;
   Severity severity;
   Status status;
+  Cause cause = Cause::kInput;
+
+  bool operator==(const Code&) const = default;
 };
 
 namespace code {
@@ -18,16 +28,25 @@ namespace code {
 constexpr Code damage(std::string_view name) { return {name, Severity::kError, Status::kDamaged}; }
 constexpr Code usage(std::string_view name) { return {name, Severity::kError, Status::kUsage}; }
 constexpr Code unable(std::string_view name) { return {name, Severity::kError, Status::kUnable}; }
+constexpr Code unsupported(std::string_view name) {
+  return {name, Severity::kError, Status::kUnable, Cause::kUnsupported};
+}
+constexpr Code environment(std::string_view name) {
+  return {name, Severity::kError, Status::kUnable, Cause::kEnvironment};
+}
+constexpr Code interrupt(std::string_view name) {
+  return {name, Severity::kError, Status::kInterrupted, Cause::kEnvironment};
+}
 constexpr Code warning(std::string_view name) { return {name, Severity::kWarning, Status::kGood}; }
 constexpr Code note(std::string_view name) { return {name, Severity::kNote, Status::kGood}; }
 
 inline constexpr Code kUsageInvalid = usage("usage.invalid");
 inline constexpr Code kPathNotFound = usage("path.not_found");
-inline constexpr Code kInterrupted = {"run.interrupted", Severity::kError, Status::kInterrupted};
-inline constexpr Code kInternal = unable("run.failed");
-inline constexpr Code kIoError = unable("io.error");
-inline constexpr Code kIoNoSpace = unable("io.no_space");
-inline constexpr Code kIoChanged = unable("io.changed");
+inline constexpr Code kInterrupted = interrupt("run.interrupted");
+inline constexpr Code kInternal = environment("run.failed");
+inline constexpr Code kIoError = environment("io.error");
+inline constexpr Code kIoNoSpace = environment("io.no_space");
+inline constexpr Code kIoChanged = environment("io.changed");
 inline constexpr Code kLimitExceeded = damage("limit.exceeded");
 
 inline constexpr Code kJsonSyntax = damage("json.syntax");
@@ -35,11 +54,11 @@ inline constexpr Code kJsonMark = damage("json.byte_order_mark");
 inline constexpr Code kJsonValue = damage("json.value");
 inline constexpr Code kConfigMissing = damage("config.missing");
 
-inline constexpr Code kUnsupportedModel = unable("unsupported.model");
-inline constexpr Code kUnsupportedQuantization = unable("unsupported.quantization");
-inline constexpr Code kUnsupportedFormat = unable("unsupported.format");
-inline constexpr Code kUnsupportedBackend = unable("unsupported.backend");
-inline constexpr Code kUnsupportedTokenizer = unable("unsupported.tokenizer");
+inline constexpr Code kUnsupportedModel = unsupported("unsupported.model");
+inline constexpr Code kUnsupportedQuantization = unsupported("unsupported.quantization");
+inline constexpr Code kUnsupportedFormat = unsupported("unsupported.format");
+inline constexpr Code kUnsupportedBackend = unsupported("unsupported.backend");
+inline constexpr Code kUnsupportedTokenizer = unsupported("unsupported.tokenizer");
 
 inline constexpr Code kSourceNoWeights = damage("source.no_weights");
 inline constexpr Code kSourceIsFtw = usage("source.is_ftw");
@@ -83,7 +102,7 @@ inline constexpr Code kTableMissing = damage("table.missing");
 inline constexpr Code kOutputInSource = usage("output.in_source");
 inline constexpr Code kOutputForeign = usage("output.foreign");
 inline constexpr Code kOutputExists = usage("output.exists");
-inline constexpr Code kOutputLocked = unable("output.locked");
+inline constexpr Code kOutputLocked = environment("output.locked");
 inline constexpr Code kOutputInMemory = warning("output.in_memory");
 
 inline constexpr Code kFtwUnfinished = damage("ftw.unfinished");
@@ -107,7 +126,7 @@ inline constexpr Code kSmokeNotFinite = damage("smoke.not_finite");
 inline constexpr Code kSmokeUnexpected = damage("smoke.unexpected");
 inline constexpr Code kSmokeForeignTokenizer = damage("smoke.foreign_tokenizer");
 inline constexpr Code kSmokePerplexity = warning("smoke.perplexity");
-inline constexpr Code kSmokeNoGpu = unable("smoke.no_gpu");
+inline constexpr Code kSmokeNoGpu = environment("smoke.no_gpu");
 
 inline constexpr Code kPackScaledBf16 = unable("pack.scaled_bf16");
 inline constexpr Code kPackBadScale = damage("pack.bad_scale");

@@ -17,35 +17,34 @@ Status Report::status() const {
   return Status::kGood;
 }
 
-Finding make_finding(const Code& code, Wording wording) {
-  return {.code = std::string(code.name),
-          .severity = code.severity,
-          .status = code.status,
-          .message = std::move(wording.message),
-          .details = std::move(wording.details),
-          .files = std::move(wording.files),
-          .fix = std::move(wording.fix)};
+Finding& add(Report& report, const Code& code, Wording wording) {
+  return report.findings.emplace_back(Finding{.code = std::string(code.name),
+                                              .severity = code.severity,
+                                              .status = code.status,
+                                              .message = std::move(wording.message),
+                                              .details = std::move(wording.details),
+                                              .files = std::move(wording.files),
+                                              .fix = std::move(wording.fix)});
 }
 
-Finding with_severity(Finding finding, Severity severity) {
-  finding.severity = severity;
-  return finding;
+Finding& add(Report& report, const Failure& failure) {
+  return add(report, failure.code(), failure.wording());
 }
 
-void add(Report& report, const Code& code, Wording wording) {
-  report.findings.push_back(make_finding(code, std::move(wording)));
+Failure Failure::with_fix(std::string fix) const {
+  Failure changed = *this;
+  changed.wording_.fix = std::move(fix);
+  return changed;
 }
 
-void fail(const Code& code, Wording wording) {
-  throw Failure(make_finding(code, std::move(wording)));
-}
+void fail(const Code& code, Wording wording) { throw Failure(code, std::move(wording)); }
 
 bool attempt(Report& report, const std::function<void()>& work) {
   const std::size_t known = report.findings.size();
   try {
     work();
   } catch (const Failure& failure) {
-    report.findings.push_back(failure.finding());
+    add(report, failure);
   } catch (const std::bad_alloc&) {
     add(report, code::kInternal, {.message = "out of memory", .fix = "free some and try again"});
   } catch (const std::exception& error) {
@@ -56,13 +55,13 @@ bool attempt(Report& report, const std::function<void()>& work) {
       [](const Finding& finding) { return finding.severity == Severity::kError; });
 }
 
-std::optional<Finding> objection_of(const std::function<void()>& work) {
+std::optional<Failure> input_fault(const std::function<void()>& work) {
   try {
     work();
     return std::nullopt;
   } catch (const Failure& failure) {
-    if (failure.finding().code.starts_with("io.") || failure.is(code::kInterrupted)) throw;
-    return failure.finding();
+    if (failure.code().cause == Cause::kEnvironment) throw;
+    return failure;
   }
 }
 

@@ -1,18 +1,23 @@
-// Making findings: added to a report when work can go on, thrown when it cannot.
+// How errors travel inside the library. There are two ways:
+//
+// - `add` puts a finding in the report, where work can go on and find more.
+// - `fail` throws a Failure, where it cannot.
+//
+// A Failure is caught by `attempt`, which makes it a finding, or by `input_fault`, which returns it
+// to a caller that can do without that input. Every public function runs under `attempt`.
 #pragma once
 
 #include <exception>
 #include <functional>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "base/codes.h"
-#include "checkpoint/report.h"
 
 namespace checkpoint {
 
+// The parts of a finding that its code does not decide.
 struct Wording {
   std::string message;
   std::vector<std::string> details;
@@ -20,34 +25,38 @@ struct Wording {
   std::string fix;
 };
 
-Finding make_finding(const Code& code, Wording wording);
-Finding with_severity(Finding finding, Severity severity);
-void add(Report& report, const Code& code, Wording wording);
+// Returns the new finding, for a caller that lowers its severity.
+Finding& add(Report& report, const Code& code, Wording wording);
 
-// Caught at the public API, so callers only ever see reports.
 class Failure : public std::exception {
  public:
-  explicit Failure(Finding finding) : finding_(std::move(finding)) {}
-  [[nodiscard]] const char* what() const noexcept override { return finding_.message.c_str(); }
-  [[nodiscard]] const Finding& finding() const { return finding_; }
-  [[nodiscard]] bool is(const Code& code) const { return finding_.code == code.name; }
+  Failure(const Code& code, Wording wording) : code_(code), wording_(std::move(wording)) {}
+
+  [[nodiscard]] const char* what() const noexcept override { return wording_.message.c_str(); }
+  [[nodiscard]] const Code& code() const { return code_; }
+  [[nodiscard]] const Wording& wording() const { return wording_; }
+  [[nodiscard]] bool is(const Code& code) const { return code_ == code; }
+  // For a caller that knows a better fix than the code that failed.
+  [[nodiscard]] Failure with_fix(std::string fix) const;
 
  private:
-  Finding finding_;
+  Code code_;
+  Wording wording_;
 };
 
+Finding& add(Report& report, const Failure& failure);
 [[noreturn]] void fail(const Code& code, Wording wording);
 
 // Runs `work`, turning whatever it throws into a finding. True if it added no error.
 bool attempt(Report& report, const std::function<void()>& work);
 
-// Runs `work` and returns what it found wrong with its input. I/O errors and interruptions are no
-// such verdict, and pass through.
-std::optional<Finding> objection_of(const std::function<void()>& work);
+// Runs `work` and returns the failure that its input caused, if any. A failure of
+// Cause::kEnvironment is rethrown: an I/O error must not be mistaken for a damaged file.
+std::optional<Failure> input_fault(const std::function<void()>& work);
 
 // As `attempt`, and records the outcome as a check.
 bool run_check(Report& report, std::string name, const std::function<void()>& work);
-// Adds the check, and makes it the origin of the findings that have none yet.
+// Adds the check to the report. Findings that belong to no check yet are assigned to it.
 void record_check(Report& report, std::string name, bool passed, std::string reason = {});
 void skip_check(Report& report, std::string name, std::string reason);
 

@@ -123,7 +123,7 @@ double Json::number() const {
 
 double Json::number_or(double fallback) const { return *this ? number() : fallback; }
 
-std::uint64_t Json::whole() const {
+std::uint64_t Json::integer() const {
   if (!is(node_, Kind::kNumber) || node_->number < 0 ||
       node_->number != std::floor(node_->number)) {
     reject("a whole number");
@@ -132,10 +132,12 @@ std::uint64_t Json::whole() const {
   return static_cast<std::uint64_t>(node_->number);
 }
 
-std::uint64_t Json::whole_or(std::uint64_t fallback) const { return *this ? whole() : fallback; }
+std::uint64_t Json::integer_or(std::uint64_t fallback) const {
+  return *this ? integer() : fallback;
+}
 
 std::uint64_t Json::dimension() const {
-  const std::uint64_t value = whole();
+  const std::uint64_t value = integer();
   if (value == 0) reject("at least 1");
   limit::enforce(value, limit::kDimension, path_, file());
   return value;

@@ -48,8 +48,8 @@ class Json {
   [[nodiscard]] bool flag_or(bool fallback) const;
   [[nodiscard]] double number() const;
   [[nodiscard]] double number_or(double fallback) const;
-  [[nodiscard]] std::uint64_t whole() const;  // 0 to limit::kBytes
-  [[nodiscard]] std::uint64_t whole_or(std::uint64_t fallback) const;
+  [[nodiscard]] std::uint64_t integer() const;  // 0 to limit::kBytes
+  [[nodiscard]] std::uint64_t integer_or(std::uint64_t fallback) const;
   [[nodiscard]] std::uint64_t dimension() const;  // 1 to limit::kDimension
   [[nodiscard]] std::uint64_t dimension_or(std::uint64_t fallback) const;
 

@@ -19,6 +19,8 @@ bool is_shown_as_is(utf8proc_int32_t character) {
          category != UTF8PROC_CATEGORY_ZL && category != UTF8PROC_CATEGORY_ZP;
 }
 
+}  // namespace
+
 std::string shell_word(const std::string& word) {
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 ||
@@ -36,8 +38,6 @@ std::string shell_word(const std::string& word) {
   }
   return needs_escapes ? "$'" + printable(body) + "'" : "'" + body + "'";
 }
-
-}  // namespace
 
 std::string with_commas(std::uint64_t number) {
   return fmt::format("{}", fmt::group_digits(number));

@@ -28,6 +28,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Control characters and invalid UTF-8 become \xNN, so that a name cannot drive a terminal.
 std::string printable(std::string_view text);
+// Quoted only where a shell would otherwise change it.
+std::string shell_word(const std::string& word);
 // A command line that a shell splits back into exactly these words.
 std::string shell_command(const std::vector<std::string>& words);
 

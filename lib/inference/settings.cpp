@@ -40,7 +40,7 @@ void read_qwen_windows(const Json& text, ModelSettings& model) {
       text["layer_types"] ? text["layer_types"].texts() : std::vector<std::string>();
   for (std::size_t layer = 0; layer < model.layers.size(); ++layer) {
     const bool slides = layer < types.size() ? types[layer] == "sliding_attention"
-                                             : layer >= text["max_window_layers"].whole_or(28);
+                                             : layer >= text["max_window_layers"].integer_or(28);
     if (slides) model.layers[layer].window = read_window(text);
   }
 }
@@ -136,7 +136,7 @@ NgramSettings read_ngrams(const Json& text, TableSpec table) {
   return {.layer = *read_ple_layer(text),
           .table = std::move(table),
           .taps = text["ple_conv_kernel_size"].dimension_or(4),
-          .end_of_text = (end.is_array() && end.truthy() ? end.elements().front() : end).whole()};
+          .end_of_text = (end.is_array() && end.truthy() ? end.elements().front() : end).integer()};
 }
 
 using Reader = void (*)(const Json& text, ModelSettings& model);

@@ -10,6 +10,7 @@
 #include "inference/devices.h"
 #include "inference/logits_file.h"
 #include "inference/tokenizer/tokenizer.h"
+#include "inputs/table/find_table.h"
 
 namespace checkpoint {
 namespace {
@@ -32,7 +33,7 @@ constexpr std::size_t kMostTextTokens = 32;
 
 // Whether the failure is only that we cannot run this model, which says nothing against it.
 bool is_beyond_us(const Failure& failure) {
-  return failure.finding().code.starts_with("unsupported.") || failure.is(code::kTokenizerMissing);
+  return failure.code().cause == Cause::kUnsupported || failure.is(code::kTokenizerMissing);
 }
 
 std::optional<Tokenizer> load_tokenizer(FileSystem& fs, const Path& folder, bool needed) {
@@ -103,7 +104,9 @@ SmokeResult infer(FileSystem& fs, const Path& folder, const SmokeOptions& option
   check_input(trial.prompt, options, settings.vocabulary);
   if (trial.keep_logits) check_logits_path(fs, options.logits_path);
   std::optional<RowReader> table;
-  if (settings.ngrams) trial.table = &table.emplace(fs, folder);
+  Report table_report;
+  if (settings.ngrams)
+    trial.table = &table.emplace(fs, find_table(fs, folder, table_report).value());
 
   auto [result, logits] = run_on_device(trial, options, controls);
   std::vector<std::uint32_t> sequence = trial.prompt;

@@ -26,13 +26,13 @@ std::string_view advice_for(int error_number) {
   }
 }
 
-Finding describe_error(int error_number, std::string_view action, const Path& path) {
+Failure describe_error(int error_number, std::string_view action, const Path& path) {
   const bool full = error_number == ENOSPC || error_number == EDQUOT;
-  return make_finding(full ? code::kIoNoSpace : code::kIoError,
-                      {.message = fmt::format("cannot {} {}: {}", action, path.string(),
-                                              std::generic_category().message(error_number)),
-                       .files = {path},
-                       .fix = std::string(advice_for(error_number))});
+  return Failure(full ? code::kIoNoSpace : code::kIoError,
+                 {.message = fmt::format("cannot {} {}: {}", action, path.string(),
+                                         std::generic_category().message(error_number)),
+                  .files = {path},
+                  .fix = std::string(advice_for(error_number))});
 }
 
 }  // namespace

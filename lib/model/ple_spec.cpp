@@ -62,7 +62,7 @@ TableSpec read_table_spec(const Json& text, std::string module, std::string sour
                  .declared_type = text["ple_embedding_dtype"].text_or("")};
   if (spec.ngram_size < 2) text["ngram_size"].reject("at least 2");
   spec.heads = (spec.ngram_size - 1) * text["heads_per_ngram"].dimension_or(8);
-  const std::uint64_t base = text["ngram_vocab_size_base"].whole_or(20'000'000);
+  const std::uint64_t base = text["ngram_vocab_size_base"].integer_or(20'000'000);
   limit::enforce(spec.heads, kMostHeads, "the number of n-gram heads", text.file());
   limit::enforce(base, kMostRowsPerHead, "ngram_vocab_size_base", text.file());
   limit::enforce(spec.shards, limit::kFiles, "split_ngram_parts", text.file());

@@ -15,9 +15,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kTick{100};
 
-class Crew {
+class JobRunner {
  public:
-  Crew(const Job& job, const Controls& controls) : job_(job), controls_(controls) {}
+  JobRunner(const Job& job, const Controls& controls) : job_(job), controls_(controls) {}
 
   void run() {
     tell_progress();
@@ -83,7 +83,7 @@ class Crew {
 
 }  // namespace
 
-void run_job(const Job& job, const Controls& controls) { Crew(job, controls).run(); }
+void run_job(const Job& job, const Controls& controls) { JobRunner(job, controls).run(); }
 
 void check_stop(const Controls& controls) {
   if (controls.stop == nullptr || !*controls.stop) return;

@@ -22,10 +22,11 @@ void Writer::examine(std::size_t file) {
   const OutputFile& planned = plan_.files[file];
   const FileInfo info = fs_.info(path_of(file), Links::kKeep);
   FileState& state = states_[file];
-  state.linked = planned.twin && info.is_same_as(plan_.sources[*planned.twin].info);
+  state.linked =
+      planned.identical_source && info.is_same_as(plan_.sources[*planned.identical_source].info);
   // Writing into a file that has another name would change that one too.
   state.kept = info.is_file() && info.size == planned.layout.size() &&
-               (state.linked ? options_.link_twins : info.links == 1);
+               (state.linked ? options_.link_tables : info.links == 1);
   state.linked &= state.kept;
 }
 
@@ -51,8 +52,8 @@ std::uint64_t Writer::space_needed() const {
   std::uint64_t needed = 0;
   for (std::size_t i = 0; i < states_.size(); ++i) {
     const OutputFile& file = plan_.files[i];
-    if (options_.link_twins && file.twin &&
-        plan_.sources[*file.twin].info.device == volume.device) {
+    if (options_.link_tables && file.identical_source &&
+        plan_.sources[*file.identical_source].info.device == volume.device) {
       continue;
     }
     const std::uint64_t bytes = round_up(file.layout.size(), kPageBytes);
@@ -92,12 +93,13 @@ void Writer::begin() {
 void Writer::create(std::size_t file) {
   const OutputFile& planned = plan_.files[file];
   FileState& state = states_[file];
-  if (planned.twin && options_.link_twins) {
-    state.linked = fs_.hard_link(plan_.sources[*planned.twin].path, path_of(file));
+  if (planned.identical_source && options_.link_tables) {
+    state.linked = fs_.hard_link(plan_.sources[*planned.identical_source].path, path_of(file));
     if (state.linked) return;
   }
   const OpenFile created(fs_, path_of(file), Access::kCreate);
-  state.cloned = planned.twin && created->clone_from(plan_.sources[*planned.twin].path);
+  state.cloned = planned.identical_source &&
+                 created->clone_from(plan_.sources[*planned.identical_source].path);
   if (state.cloned) return;
   // Up front, so that a full disk shows now and writes need not extend the file one at a time.
   created->reserve(planned.layout.size());

@@ -24,7 +24,7 @@ struct WriteOptions {
   Path journal;
   JournalHeader header;
   std::string_view activity;
-  bool link_twins = false;
+  bool link_tables = false;
   Tuning tuning;
 };
 

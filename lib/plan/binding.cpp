@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace checkpoint {
 namespace {
@@ -86,7 +87,7 @@ class Binder {
       if (copy.indexed || !claimed_[copy.number]) continue;
       const std::string& first = catalog_.file_of(catalog_.tensors()[copy.number]).name;
       binding_.file_is_needed[copy.file] = true;
-      note(Problem::Kind::kDuplicate, copy,
+      note(TensorFault::Kind::kDuplicate, copy,
            fmt::format("in both {} and {}", first, catalog_.file_of(copy).name));
     }
     binding_.complete &= binding_.problems.empty();
@@ -127,7 +128,7 @@ class Binder {
     return *best;
   }
 
-  void note(Problem::Kind kind, const StoredTensor& tensor, std::string detail,
+  void note(TensorFault::Kind kind, const StoredTensor& tensor, std::string detail,
             std::optional<Encoding> declared = std::nullopt) {
     binding_.problems.push_back({kind, std::string(tensor.name), catalog_.file_of(tensor).name,
                                  std::move(detail), declared});
@@ -148,7 +149,7 @@ class Binder {
     const StoredTensor* tensor = find(input, repetition);
     if (tensor == nullptr) {
       if (catalog_.has_blind_spot()) return nullptr;
-      binding_.problems.push_back({Problem::Kind::kMissing, name_at(input.name, repetition), "",
+      binding_.problems.push_back({TensorFault::Kind::kMissing, name_at(input.name, repetition), "",
                                    "expected " + describe(input.shape), input.declared});
       return nullptr;
     }
@@ -164,9 +165,10 @@ class Binder {
     if (catalog_.file_of(*tensor).fault) {
       binding_.lost[tensor->file].count(*tensor);
     } else if (!readable) {
-      note(Problem::Kind::kMissing, *tensor, explain_absence(*tensor), input.declared);
+      note(TensorFault::Kind::kMissing, *tensor, explain_absence(*tensor), input.declared);
     } else {
-      note(input.types.contains(tensor->dtype) ? Problem::Kind::kShape : Problem::Kind::kType,
+      note(input.types.contains(tensor->dtype) ? TensorFault::Kind::kShape
+                                               : TensorFault::Kind::kType,
            *tensor,
            fmt::format("expected {} {}, found {}", input.types.describe(), describe(input.shape),
                        describe(tensor->dtype, *tensor->shape)),
@@ -222,7 +224,8 @@ class Binder {
                binding_.used > 0) {
       binding_.dropped["in a file that holds nothing of the model"].count(tensor);
     } else if (catalog_.is_readable(tensor)) {
-      note(Problem::Kind::kUnexpected, tensor, "found " + describe(tensor.dtype, *tensor.shape));
+      note(TensorFault::Kind::kUnexpected, tensor,
+           "found " + describe(tensor.dtype, *tensor.shape));
     }
   }
 

@@ -30,7 +30,7 @@ struct Binding {
   std::size_t used = 0;  // source tensors, the table's apart
   std::map<std::string, Tally> dropped;
   std::map<FileId, Tally> lost;  // needed, but in a faulty file
-  std::vector<Problem> problems;
+  std::vector<TensorFault> problems;
   std::vector<bool> file_is_needed;
   bool complete = true;
 };

@@ -23,8 +23,9 @@ struct Fill {
 
 struct OutputFile {
   FileLayout layout;
-  std::vector<Fill> fills;     // one for each region
-  std::optional<FileId> twin;  // a source file of just these bytes, which may be shared
+  std::vector<Fill> fills;  // one for each region
+  // A source file with exactly these bytes, which can be linked or cloned instead of copied.
+  std::optional<FileId> identical_source;
 
   void append(RegionKind kind, std::string name, const ContentPtr& content);
 };

@@ -12,8 +12,8 @@
 namespace checkpoint {
 namespace {
 
-using Kind = Problem::Kind;
-using Group = std::vector<const Problem*>;
+using Kind = TensorFault::Kind;
+using Group = std::vector<const TensorFault*>;
 
 struct Lines {
   std::vector<std::string> details;
@@ -21,25 +21,27 @@ struct Lines {
 
   void add(std::string line, const Group& problems) {
     details.push_back(std::move(line));
-    for (const Problem* problem : problems) {
+    for (const TensorFault* problem : problems) {
       if (!problem->file.empty()) files.insert(problem->file);
     }
   }
 };
 
 // Its weight has another scheme's type, or it has another scheme's tensors.
-bool shows_another_scheme(const Problem* problem) {
+bool shows_another_scheme(const TensorFault* problem) {
   const std::string_view role = split(problem->tensor, '.').back();
   if (problem->kind == Kind::kType) return problem->declared && role == "weight";
   return problem->kind == Kind::kUnexpected && role.starts_with("weight_");
 }
 
 bool is_stored_otherwise(const Group& module) {
-  const auto has = [&](Kind kind) { return std::ranges::count(module, kind, &Problem::kind) > 0; };
-  const auto is_quantized = [](const Problem* problem) {
+  const auto has = [&](Kind kind) {
+    return std::ranges::count(module, kind, &TensorFault::kind) > 0;
+  };
+  const auto is_quantized = [](const TensorFault* problem) {
     return problem->declared.value_or(Encoding::kPlain) != Encoding::kPlain;
   };
-  const bool has_spare_weight = std::ranges::any_of(module, [](const Problem* problem) {
+  const bool has_spare_weight = std::ranges::any_of(module, [](const TensorFault* problem) {
     return problem->kind == Kind::kUnexpected && problem->tensor.ends_with(".weight");
   });
   if (has_spare_weight) return has(Kind::kMissing) && std::ranges::any_of(module, is_quantized);
@@ -49,7 +51,7 @@ bool is_stored_otherwise(const Group& module) {
 std::string describe_module(std::string_view name, const Group& module) {
   std::optional<Encoding> declared;
   std::vector<std::string> facts;
-  for (const Problem* problem : module) {
+  for (const TensorFault* problem : module) {
     if (problem->declared) declared = problem->declared;
     const std::string_view role = split(problem->tensor, '.').back();
     if (problem->kind == Kind::kMissing) {
@@ -65,10 +67,10 @@ std::string describe_module(std::string_view name, const Group& module) {
 
 }  // namespace
 
-void report_problems(Report& report, const Path& folder, const std::vector<Problem>& problems,
-                     const FixMaker& fix) {
+void report_tensor_faults(Report& report, const Path& folder,
+                          const std::vector<TensorFault>& problems, const FixMaker& fix) {
   std::map<std::string_view, Group> modules;
-  for (const Problem& problem : problems)
+  for (const TensorFault& problem : problems)
     modules[parent_module(problem.tensor)].push_back(&problem);
 
   Lines schemes;
@@ -78,7 +80,7 @@ void report_problems(Report& report, const Path& folder, const std::vector<Probl
       schemes.add(describe_module(name, module), module);
       continue;
     }
-    for (const Problem* problem : module) {
+    for (const TensorFault* problem : module) {
       others[problem->kind == Kind::kType ? Kind::kShape : problem->kind].add(
           fmt::format("{}: {}", problem->tensor, problem->detail), {problem});
     }

@@ -10,7 +10,7 @@
 
 namespace checkpoint {
 
-struct Problem {
+struct TensorFault {
   enum class Kind { kMissing, kType, kShape, kUnexpected, kDuplicate };
 
   Kind kind = Kind::kMissing;
@@ -21,7 +21,7 @@ struct Problem {
 };
 
 // A module stored in another scheme than declared is one line, not one for each of its tensors.
-void report_problems(Report& report, const Path& folder, const std::vector<Problem>& problems,
-                     const FixMaker& fix);
+void report_tensor_faults(Report& report, const Path& folder,
+                          const std::vector<TensorFault>& problems, const FixMaker& fix);
 
 }  // namespace checkpoint

@@ -13,12 +13,12 @@ TEST_CASE("JSON is read as Python reads it") {
       R"({"a": 1, "a": 2, "n": NaN, "i": -Infinity, "t": "\u00e9", "e": 1e3})"
       "\r\n",
       "f");
-  CHECK(json["a"].whole() == 2);
+  CHECK(json["a"].integer() == 2);
   CHECK(std::isnan(json["n"].number()));
   CHECK(json["i"].number() == -HUGE_VAL);
   CHECK(json["t"].text() == "é");
-  CHECK(json["e"].whole() == 1000);
-  CHECK(json["absent"]["deeper"].whole_or(7) == 7);
+  CHECK(json["e"].integer() == 1000);
+  CHECK(json["absent"]["deeper"].integer_or(7) == 7);
 }
 
 TEST_CASE("broken JSON is refused with its file and cause") {

@@ -27,8 +27,8 @@ Lines output_of(const std::string& command) {
 // Each as "NAME EXIT", where a warning or a note has that word for its exit code.
 Lines declared_codes() {
   return output_of(
-      R"sh(sed -nE 's/.* = (\w+)\("(.+)"\);/\2 \1/p; s/.* = \{"(.+)",.*kInterrupted\};/\1 130/p' lib/base/codes.h |
-                        sed 's/ damage$/ 1/; s/ usage$/ 2/; s/ unable$/ 3/')sh");
+      R"sh(sed -nE 's/.* = (\w+)\("(.+)"\);/\2 \1/p' lib/base/codes.h |
+           sed -E 's/ damage$/ 1/; s/ usage$/ 2/; s/ (unable|unsupported|environment)$/ 3/; s/ interrupt$/ 130/')sh");
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ Header header_of(std::string_view content) {
 }
 
 std::string fault_of(std::string_view content) {
-  const std::optional<Fault> fault = header_of(content).fault;
+  const std::optional<FileFault> fault = header_of(content).fault;
   return fault ? fmt::format("{}: {}", fault->code.name, fault->cause) : "";
 }
 

@@ -11,6 +11,7 @@
 #include "fuzz/seeds.h"
 #include "inference/tokenizer/tokenizer.h"
 #include "inputs/bundle/bundle.h"
+#include "inputs/table/gguf_table.h"
 #include "inputs/table/row_reader.h"
 #include "model/schema/schema.h"
 #include "ops/convert/convert.h"
@@ -43,7 +44,9 @@ bool accepts(const std::function<void()>& work) {
     work();
     return true;
   } catch (const Failure& failure) {
-    return accepts(Report{.findings = {failure.finding()}});
+    Report report;
+    add(report, failure);
+    return accepts(report);
   }
 }
 
@@ -137,7 +140,7 @@ bool fuzz_gguf(std::string_view input) {
   fs.put("/table.gguf", std::string(input));
   examine(fs, "/table.gguf");
   return accepts([&] {
-    RowReader reader(fs, "/table.gguf");
+    RowReader reader(fs, find_gguf_table(fs, "/table.gguf"));
     std::vector<float> row(reader.info().width);
     reader.read(reader.info().rows - 1, row);
   });

@@ -3,6 +3,7 @@
 #include "checkpoint/convert.h"
 #include "fixtures/description.h"
 #include "fixtures/generator.h"
+#include "inputs/table/find_table.h"
 #include "kernels/backends.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "support/reports.h"
@@ -25,7 +26,7 @@ const Json& expected_cases() {
 std::vector<std::uint32_t> expected_tokens() {
   std::vector<std::uint32_t> tokens;
   for (const Json& token : expected_file()["tokens"].elements()) {
-    tokens.push_back(static_cast<std::uint32_t>(token.whole()));
+    tokens.push_back(static_cast<std::uint32_t>(token.integer()));
   }
   return tokens;
 }
@@ -56,7 +57,9 @@ Subject::Subject(const Path& folder, FileSystem& fs)
       store(fs, folder),
       trial{
           .settings = settings, .store = store, .prompt = expected_tokens(), .keep_logits = true} {
-  if (settings.ngrams) trial.table = &table.emplace(fs, folder);
+  Report table_report;
+  if (settings.ngrams)
+    trial.table = &table.emplace(fs, find_table(fs, folder, table_report).value());
 }
 
 inference::TrialResult Subject::run_on_cpu() {

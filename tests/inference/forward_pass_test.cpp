@@ -35,7 +35,7 @@ TEST_CASE("every family, stored form and setting gives transformers' logits") {
 
   CHECK(logits.size() == 41 * result.vocabulary);
   CHECK(distance_from(expected, logits, result.vocabulary) < kLogitTolerance);
-  CHECK(result.generated_tokens.at(0) == expected["next"].whole());
+  CHECK(result.generated_tokens.at(0) == expected["next"].integer());
   // The dynamic scaling depends on the length, and a text's last token is not fed.
   if (expected.key() != "dynamic RoPE") {
     CHECK(std::abs(result.perplexity.value() / expected["perplexity"].number() - 1) < 0.001);

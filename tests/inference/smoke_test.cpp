@@ -90,7 +90,7 @@ TEST_CASE("the logits file holds the prompt and what was generated") {
   REQUIRE(logits.shape == Shape{42, 384});
   CHECK(load<std::uint64_t>(bytes_of(tokens.data), 39) == expected_tokens().back());
   CHECK(load<std::uint64_t>(bytes_of(tokens.data), 40) ==
-        expected_cases()["llama"]["next"].whole());
+        expected_cases()["llama"]["next"].integer());
   std::vector<float> values(42 * 384);
   std::memcpy(values.data(), logits.data.data(), logits.data.size());
   CHECK(distance_from(expected_cases()["llama"], values, 384) < kLogitTolerance);

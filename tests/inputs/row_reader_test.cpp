@@ -111,7 +111,7 @@ TEST_CASE("ggml's block formats decode as the gguf package decodes them") {
   CAPTURE(name);
   const Path path = expected_rows(name + ".gguf");
   CHECK(first_difference(floats_in(expected_rows(name + ".f32")), all_rows(path, mode)) == -1);
-  CHECK(name_of(RowReader(real_file_system(), path).info().format) == name);
+  CHECK(name_of(Table::open(path).table->info().format) == name);
 }
 
 TEST_CASE("a download and its FTW directory give the shards' rows in numeric order") {
@@ -158,7 +158,6 @@ TEST_CASE("only the table's own files have to be sound") {
   CHECK(opened.table == nullptr);
   CHECK(finding_of(opened.report, "ple.non_contiguous").files ==
         std::vector<std::string>{table_file.filename()});
-  CHECK(codes_of(report_of([&] { RowReader(real_file_system(), model); })) == "ple.non_contiguous");
 }
 
 TEST_CASE("an FTW directory's table is found past a leftover index, and its loss is diagnosed") {

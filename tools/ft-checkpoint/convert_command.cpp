@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/commands.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/last_line.h"
@@ -51,9 +52,7 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   }
   if (result.report.ok() && result.plan) {
     console.say(outcome(options, *result.plan, elapsed));
-    if (!options.dry_run)
-      console.say("serve it with: " +
-                  shell_command({"ft", "serve", "--model", result.plan->output}));
+    if (!options.dry_run) console.say("serve it with: " + command::serve(result.plan->output));
   }
   JsonOut fields = {{"dry_run", options.dry_run},
                     {"plan", result.plan ? to_json(*result.plan) : JsonOut()},

@@ -69,7 +69,7 @@ FileChecksums parse_file(const Json& json, std::uint64_t block_bytes) {
   FileChecksums file{{json["name"].text(), parse_word<FileRole>(kRoles, json["role"])}};
   for (const Json& entry : json["regions"].elements()) {
     const std::uint64_t offset = file.layout.size();
-    const std::uint64_t bytes = entry["bytes"].whole();
+    const std::uint64_t bytes = entry["bytes"].integer();
     if (bytes == 0 || offset + bytes > limit::kBytes) entry["bytes"].reject("a possible size");
     file.layout.append(parse_word<RegionKind>(kKinds, entry["kind"]), entry["name"].text_or(""),
                        bytes);
@@ -122,14 +122,14 @@ std::string serialize_checksums(const Checksums& checksums) {
 
 Checksums parse_checksums(const Json& json) {
   if (json["format"].text() != kChecksumsFormat) json["format"].reject(kChecksumsFormat);
-  if (json["version"].whole() != kChecksumsVersion) {
+  if (json["version"].integer() != kChecksumsVersion) {
     fail(code::kUnsupportedFormat,
          {.message = fmt::format("{} is of version {}, and only version {} is supported",
-                                 json.file(), json["version"].whole(), kChecksumsVersion),
+                                 json.file(), json["version"].integer(), kChecksumsVersion),
           .files = {json.file()},
           .fix = "use a newer release of these tools"});
   }
-  Checksums checksums{json["block_bytes"].whole()};
+  Checksums checksums{json["block_bytes"].integer()};
   if (checksums.block_bytes == 0 || checksums.block_bytes % kFtwAlignment != 0 ||
       checksums.block_bytes > kLargestBlock) {
     json["block_bytes"].reject("a multiple of 4096, up to 16 MiB");

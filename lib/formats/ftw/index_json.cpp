@@ -21,13 +21,13 @@ FtwTensor parse_tensor(const Json& entry) {
   const DType dtype = parse_torch_type(entry["dtype"]);
   if (!entry["shape"]) entry["shape"].reject("a list");
   Shape shape;
-  for (const Json& extent : entry["shape"].elements()) shape.push_back(extent.whole());
+  for (const Json& extent : entry["shape"].elements()) shape.push_back(extent.integer());
   return {entry["name"].text(),
           is_bank ? TensorKind::kBank : TensorKind::kWeight,
           dtype,
           std::move(shape),
-          entry["global_off"].whole(),
-          entry["nbytes"].whole()};
+          entry["global_off"].integer(),
+          entry["nbytes"].integer()};
 }
 
 // The engine never reads these, so a value of another kind does no harm.
@@ -46,25 +46,25 @@ std::vector<std::string> remarks(const Json& list) {
 
 FtwIndex parse_index(const Json& json) {
   if (json["format"].text() != kFormat) json["format"].reject(kFormat);
-  if (json["version"].whole_or(kVersion) > kVersion) {
+  if (json["version"].integer_or(kVersion) > kVersion) {
     fail(code::kUnsupportedFormat,
          {.message = fmt::format("{} is of FTW version {}, and only version {} is supported",
-                                 json.file(), json["version"].whole(), kVersion),
+                                 json.file(), json["version"].integer(), kVersion),
           .files = {json.file()},
           .fix = "use a newer release of these tools"});
   }
   for (const char* key : {"tensors", "shards"}) {
     if (!json[key]) json[key].reject("a list");
   }
-  FtwIndex index{.shard_limit = json["shard_limit"].whole_or(0)};
+  FtwIndex index{.shard_limit = json["shard_limit"].integer_or(0)};
   for (const Json& entry : json["tensors"].elements()) index.tensors.push_back(parse_tensor(entry));
   for (const Json& entry : json["shards"].elements()) {
     index.shards.push_back(
-        {entry["file"].text(), entry["global_off"].whole(), entry["nbytes"].whole()});
+        {entry["file"].text(), entry["global_off"].integer(), entry["nbytes"].integer()});
   }
   std::ranges::stable_sort(index.shards, {}, &FtwShard::offset);
   index.banks = {json["quant_format"].text_or(""), json["layer_quant_formats"].texts()};
-  if (const Json layers = json["expert_bank_num_layers"]) index.banks.layers = layers.whole();
+  if (const Json layers = json["expert_bank_num_layers"]) index.banks.layers = layers.integer();
   index.provenance = {remark(json["source_model_path"]), remark(json["source_repository"]),
                       remark(json["source_revision"]), remark(json["fingerprint"]),
                       remark(json["converter"])};

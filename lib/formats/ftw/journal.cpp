@@ -26,7 +26,7 @@ Json unsealed(std::string_view line, const std::string& file) {
 }
 
 DoneBlock parse_block(const Json& json) {
-  DoneBlock block{json["file"].whole(), json["block"].whole()};
+  DoneBlock block{json["file"].integer(), json["block"].integer()};
   for (const Json& hex : json["xxh128"].elements()) {
     const std::optional<Digest> digest = parse_digest(hex.text());
     if (!digest) hex.reject("32 hexadecimal digits");
@@ -41,7 +41,7 @@ Journal parse_journal(std::string_view text, const std::string& file) {
   const std::vector<std::string_view> lines = split(text, '\n');
   const Json header = unsealed(lines.front(), file);
   if (!header) return {};
-  if (header["format"].text() != kJournalFormat || header["version"].whole() != kJournalVersion) {
+  if (header["format"].text() != kJournalFormat || header["version"].integer() != kJournalVersion) {
     fail(code::kUnsupportedFormat,
          {.message = fmt::format("{} was left by a newer release of these tools", file),
           .files = {file},

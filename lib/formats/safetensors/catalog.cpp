@@ -65,17 +65,17 @@ bool Catalog::has_blind_spot() const {
          std::ranges::any_of(files_, [](const CatalogFile& file) { return file.data_start == 0; });
 }
 
-std::optional<Fault> absence_of(FileSystem& fs, const Path& path, const FileInfo& info) {
+std::optional<FileFault> absence_of(FileSystem& fs, const Path& path, const FileInfo& info) {
   if (info.is_file()) return std::nullopt;
   if (info.exists()) {
-    return Fault{code::kFileNotWeights,
-                 info.is_directory() ? "a folder, not a file" : "a pipe or device, not a file"};
+    return FileFault{code::kFileNotWeights,
+                     info.is_directory() ? "a folder, not a file" : "a pipe or device, not a file"};
   }
   if (fs.info(path, Links::kKeep).type != FileType::kLink) {
-    return Fault{code::kFileMissing, "not found"};
+    return FileFault{code::kFileMissing, "not found"};
   }
-  return Fault{code::kFileBrokenLink,
-               fmt::format("a link to {}, which does not exist", fs.link_target(path).string())};
+  return FileFault{code::kFileBrokenLink, fmt::format("a link to {}, which does not exist",
+                                                      fs.link_target(path).string())};
 }
 
 std::string read_tensor(FileSystem& fs, const Catalog& catalog, const StoredTensor& tensor) {

@@ -20,7 +20,7 @@ using FileId = std::uint32_t;
 struct CatalogFile {
   std::string name;  // relative to the folder
   FileInfo info;
-  std::optional<Fault> fault;
+  std::optional<FileFault> fault;
   std::uint64_t data_start = 0;  // 0 if the header could not be read
   std::size_t tensor_count = 0;  // in its header
 };
@@ -46,7 +46,7 @@ class Catalog {
   void assign(std::string_view tensor, FileId file);
   // Reads the file's header, or records why that cannot be done.
   void read(FileSystem& fs, FileId file);
-  void set_fault(FileId file, Fault fault) { files_[file].fault = std::move(fault); }
+  void set_fault(FileId file, FileFault fault) { files_[file].fault = std::move(fault); }
 
   [[nodiscard]] const Path& folder() const { return folder_; }
   [[nodiscard]] bool has_index() const { return has_index_; }
@@ -80,7 +80,7 @@ class Catalog {
 };
 
 // Why `path` is no regular file, if it is not one.
-std::optional<Fault> absence_of(FileSystem& fs, const Path& path, const FileInfo& info);
+std::optional<FileFault> absence_of(FileSystem& fs, const Path& path, const FileInfo& info);
 // All of a small tensor.
 std::string read_tensor(FileSystem& fs, const Catalog& catalog, const StoredTensor& tensor);
 

@@ -27,8 +27,8 @@ std::string_view condition_of(const Code& code) {
 
 }  // namespace
 
-void report_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,
-                   const FixMaker& fix) {
+void report_file_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,
+                        const FixMaker& fix) {
   std::map<std::pair<bool, std::string_view>, std::vector<const FaultyFile*>> groups;
   for (const FaultyFile& file : files)
     groups[{!file.matters, file.fault.code.name}].push_back(&file);
@@ -45,9 +45,8 @@ void report_faults(Report& report, const Path& folder, const std::vector<FaultyF
                                             file->consequence));
     }
     wording.fix = fix(wording.files);
-    report.findings.push_back(
-        with_severity(make_finding(code, std::move(wording)),
-                      group.front()->matters ? code.severity : Severity::kNote));
+    Finding& finding = add(report, code, std::move(wording));
+    if (!group.front()->matters) finding.severity = Severity::kNote;
   }
 }
 

@@ -11,7 +11,7 @@ namespace checkpoint {
 
 struct FaultyFile {
   std::string name;
-  Fault fault;
+  FileFault fault;
   std::string consequence;  // what is lost with it; may be empty
   bool matters = true;      // if not, it is only a note
 };
@@ -19,8 +19,8 @@ struct FaultyFile {
 // The command or advice that mends these files.
 using FixMaker = std::function<std::string(const std::vector<std::string>& names)>;
 
-void report_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,
-                   const FixMaker& fix);
+void report_file_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,
+                        const FixMaker& fix);
 
 // "holds <first> and 1,535 more needed tensors"
 std::string describe_loss(std::size_t tensors, std::string_view first);

@@ -111,17 +111,18 @@ std::uint64_t sort_and_check_tiling(std::vector<HeaderEntry>& entries) {
   return end;
 }
 
-std::optional<Fault> check_size(const Header& header, std::uint64_t expected, std::uint64_t size) {
+std::optional<FileFault> check_size(const Header& header, std::uint64_t expected,
+                                    std::uint64_t size) {
   if (size == expected) return std::nullopt;
   if (size > expected) {
-    return Fault{code::kFileLong, fmt::format("{} bytes, with {} extra after its last tensor",
-                                              with_commas(size), with_commas(size - expected))};
+    return FileFault{code::kFileLong, fmt::format("{} bytes, with {} extra after its last tensor",
+                                                  with_commas(size), with_commas(size - expected))};
   }
   const auto first_cut = std::ranges::find_if(
       header.entries, [&](const HeaderEntry& entry) { return entry.offset + entry.bytes > size; });
-  return Fault{code::kFileShort,
-               fmt::format("{} of {} bytes; it ends before the end of {}", with_commas(size),
-                           with_commas(expected), first_cut->name)};
+  return FileFault{code::kFileShort,
+                   fmt::format("{} of {} bytes; it ends before the end of {}", with_commas(size),
+                               with_commas(expected), first_cut->name)};
 }
 
 // What a file is when its first bytes are no header length.
@@ -142,7 +143,7 @@ std::optional<std::string_view> recognize(std::string_view opening) {
 }
 
 Header faulty(const Code& code, std::string cause) {
-  return {.fault = Fault{code, std::move(cause)}};
+  return {.fault = FileFault{code, std::move(cause)}};
 }
 
 }  // namespace

@@ -11,7 +11,7 @@
 namespace checkpoint {
 
 // What is wrong with one file.
-struct Fault {
+struct FileFault {
   Code code;
   std::string cause;  // follows the file's name
 };
@@ -27,7 +27,7 @@ struct HeaderEntry {
 struct Header {
   std::uint64_t data_start = 0;      // 0 if the header could not be read
   std::vector<HeaderEntry> entries;  // in data order; kept when only the file's size is wrong
-  std::optional<Fault> fault;
+  std::optional<FileFault> fault;
 };
 
 Header read_header(FileSystem& fs, const Path& path, std::uint64_t file_size);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/commands.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "formats/safetensors/weight_map.h"
@@ -89,7 +90,7 @@ void refuse_if_stale(const Catalog& catalog, const Listing& listing) {
                     fmt::format("A complete set is, and needs no index: {}",
                                 abridged({others.begin(), others.end()}, 3))},
         .files = {std::string(kWeightMapName)},
-        .fix = shell_command({"mv", index, index + ".stale"})});
+        .fix = command::set_aside(index, ".stale")});
 }
 
 }  // namespace

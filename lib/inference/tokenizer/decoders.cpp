@@ -49,8 +49,8 @@ Decoder make_replace(const Json& setting) {
 Decoder make_strip(const Json& setting) {
   const std::string mark = setting["content"].text();
   if (mark.empty()) setting["content"].reject("one character");
-  return [mark, leading = setting["start"].whole(),
-          trailing = setting["stop"].whole()](Spellings tokens) {
+  return [mark, leading = setting["start"].integer(),
+          trailing = setting["stop"].integer()](Spellings tokens) {
     for (std::string& token : tokens) {
       std::string_view rest = token;
       for (auto left = leading; left > 0 && rest.starts_with(mark); --left) {

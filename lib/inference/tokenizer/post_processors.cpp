@@ -8,8 +8,8 @@ namespace {
 void append_special(const Json& token, TokenIds& ids) {
   if (!token["ids"].is_array()) token["ids"].reject("a list");
   for (const Json& id : token["ids"].elements()) {
-    limit::enforce(id.whole(), limit::kDimension, id.path(), id.file());
-    ids.push_back(static_cast<std::uint32_t>(id.whole()));
+    limit::enforce(id.integer(), limit::kDimension, id.path(), id.file());
+    ids.push_back(static_cast<std::uint32_t>(id.integer()));
   }
   enforce_text_size(ids.size(), token);
 }

@@ -31,7 +31,7 @@ void find_tables(FileSystem& fs, Directory& directory) {
   if (directory.schema && directory.has_tables() &&
       directory.listing.find(kWeightMapName) != nullptr) {
     std::optional<Catalog> indexed;
-    objection_of([&] { indexed = scan_by_index(fs, folder); });
+    input_fault([&] { indexed = scan_by_index(fs, folder); });
     if (indexed && leads_to_whole_tables(*indexed, *directory.schema) &&
         !has_byte_order_mark(fs, folder / kWeightMapName)) {
       directory.catalog = std::move(*indexed);
@@ -45,7 +45,7 @@ void find_tables(FileSystem& fs, Directory& directory) {
 Provenance provenance_of(FileSystem& fs, const Directory& directory) {
   if (directory.index) return directory.index->provenance;
   std::optional<Checksums> checksums;
-  objection_of([&] { checksums = read_checksums(fs, directory.folder()); });
+  input_fault([&] { checksums = read_checksums(fs, directory.folder()); });
   return checksums ? checksums->provenance : Provenance();
 }
 
@@ -57,10 +57,10 @@ std::unique_ptr<Directory> open_records(FileSystem& fs, Listing listing,
   const Path& folder = directory->folder();
   if (directory->listing.has_file(kIndexName)) {
     directory->index_fault =
-        objection_of([&] { directory->index = parse_index(read_json(fs, folder / kIndexName)); });
+        input_fault([&] { directory->index = parse_index(read_json(fs, folder / kIndexName)); });
   } else {
     directory->index_fault =
-        objection_of([&] { directory->journal = read_journal(fs, folder / kJournalName); });
+        input_fault([&] { directory->journal = read_journal(fs, folder / kJournalName); });
   }
   directory->remedies = Remedies(fs, folder, provenance_of(fs, *directory), source);
   return directory;
@@ -98,7 +98,7 @@ bool is_ftw_directory(FileSystem& fs, const Path& folder) {
 std::unique_ptr<Directory> open_directory(FileSystem& fs, const Path& folder,
                                           const std::string& source) {
   std::unique_ptr<Directory> directory = open_records(fs, list_tree(fs, folder), source);
-  directory->config_fault = objection_of([&] {
+  directory->config_fault = input_fault([&] {
     directory->schema = make_schema(directory->config.emplace(read_config(fs, folder)),
                                     directory->schema_options());
   });
@@ -117,13 +117,13 @@ std::optional<Checksums> read_checksums(FileSystem& fs, const Path& folder) {
   const Path path = folder / kChecksumsName;
   if (!fs.info(path, Links::kFollow).is_file()) return std::nullopt;
   std::optional<Checksums> checksums;
-  const std::optional<Finding> fault =
-      objection_of([&] { checksums = parse_checksums(read_json(fs, path)); });
+  const std::optional<Failure> fault =
+      input_fault([&] { checksums = parse_checksums(read_json(fs, path)); });
   if (!fault) return checksums;
-  if (fault->status == Status::kUnable) throw Failure(*fault);
+  if (fault->code().status == Status::kUnable) throw Failure(*fault);
   fail(code::kChecksumsDamaged,
        {.message = fmt::format("the checksums under {} are themselves damaged", folder.string()),
-        .details = {fault->message,
+        .details = {fault->what(),
                     "That says nothing about the weights, which could not be checked."},
         .files = {std::string(kChecksumsName)}});
 }

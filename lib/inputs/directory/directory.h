@@ -18,11 +18,11 @@ namespace checkpoint {
 struct Directory {
   Listing listing;
   std::optional<FtwIndex> index;
-  std::optional<Finding> index_fault;  // why there is none, if the file exists
+  std::optional<Failure> index_fault;  // why there is none, if the file exists
   std::optional<Journal> journal;
   std::optional<ModelConfig> config;
   std::optional<Schema> schema;
-  std::optional<Finding> config_fault;
+  std::optional<Failure> config_fault;
   // Where the engine looks for side tables: by a leftover safetensors index if that leads to the
   // whole of them, else the root.
   Catalog catalog{{}};

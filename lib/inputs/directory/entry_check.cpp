@@ -11,7 +11,7 @@
 namespace checkpoint {
 namespace {
 
-using Kind = Problem::Kind;
+using Kind = TensorFault::Kind;
 
 // The engine casts a weight to the type that it needs, which is harmless between number types.
 // Banks are read as they are.

@@ -11,7 +11,7 @@
 namespace checkpoint {
 
 struct Contents {
-  std::vector<Problem> problems;
+  std::vector<TensorFault> problems;
   std::vector<std::string> outdated;       // forms of older converters that the engine refuses
   std::vector<std::string> format_faults;  // of what the index says about its banks
   bool has_flat_banks = false;

@@ -42,34 +42,18 @@ Remedies::Remedies(FileSystem& fs, Path folder, Provenance provenance, const std
   }
 }
 
-std::string Remedies::with_source(const std::vector<std::string>& before,
-                                  const std::vector<std::string>& after,
-                                  const std::vector<std::string>& needed,
-                                  const std::string& preparation) const {
-  const auto command = [&](const std::string& quoted_source) {
-    return preparation + shell_command(before) + " " + quoted_source +
-           (after.empty() ? "" : " " + shell_command(after));
-  };
-  if (!source_.empty()) return command(shell_command({source_}));
-  if (provenance_.repository.empty()) {
-    const std::string variable = "\"${SRC:?set it to the download}\"";
-    return preparation.empty() ? command(variable)
-                               : "ls -d " + variable + " && " + command("\"$SRC\"");
-  }
+command::Source Remedies::find_source(const std::vector<std::string>& needed) const {
+  if (!source_.empty() || provenance_.repository.empty()) return {source_};
   const std::string download = folder_.string() + "-download";
-  return download_command({provenance_.repository, provenance_.revision}, needed, download) +
-         " && " + command(shell_command({download}));
+  return {download,
+          command::download({{provenance_.repository, provenance_.revision}, needed, download})};
 }
 
-std::string Remedies::repair_after(const std::string& preparation) const {
-  return with_source({"ft-checkpoint", "--repair", folder_, "--model"}, {}, {}, preparation);
-}
-
-std::string Remedies::repair() const { return repair_after({}); }
+std::string Remedies::repair() const { return command::repair(folder_, find_source()); }
 
 std::string Remedies::repair_bytes(const Listing& listing) const {
   if (!listing.has_file(kRepairLogName)) return repair();
-  return repair_after(shell_command({"rm", "-f", folder_ / kRepairLogName}) + " && ");
+  return command::repair(folder_, find_source(), {command::remove(folder_ / kRepairLogName)});
 }
 
 std::string Remedies::restore_table(const std::vector<std::string>& files) const {
@@ -86,20 +70,18 @@ std::string Remedies::restore_table(const std::vector<std::string>& files) const
     }
   }
   if (!needed.empty()) needed.insert({std::string(kConfigName), std::string(kWeightMapName)});
-  return with_source({"ft-pack-ple"}, {"--into", folder_}, {needed.begin(), needed.end()});
+  return command::restore_table(folder_, find_source({needed.begin(), needed.end()}));
 }
 
 std::string Remedies::revert(const std::vector<std::string>& files) const {
-  std::string moves;
-  for (const std::string& file : files) {
-    const std::string path = folder_ / file;
-    moves += shell_command({"mv", "--backup=numbered", path, path + ".edited"}) + " && ";
-  }
-  return repair_after(moves);
+  std::vector<std::string> moves;
+  for (const std::string& file : files)
+    moves.push_back(command::set_aside(folder_ / file, ".edited"));
+  return command::repair(folder_, find_source(), moves);
 }
 
 std::string Remedies::compare() const {
-  return with_source({"ft-verify", folder_, "--no-smoke", "--source"}, {}, {});
+  return command::compare_with_source(folder_, find_source());
 }
 
 FixMaker Remedies::always_repair() const {

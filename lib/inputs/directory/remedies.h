@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/commands.h"
 #include "formats/ftw/index.h"
 #include "formats/safetensors/file_faults.h"
 #include "io/listing.h"
@@ -30,13 +31,8 @@ class Remedies {
   [[nodiscard]] FixMaker always_repair() const;
 
  private:
-  // `before` and `after` stand around the source in the command. `needed` is all of it if empty.
-  // `preparation` runs only once the source is at hand.
-  [[nodiscard]] std::string with_source(const std::vector<std::string>& before,
-                                        const std::vector<std::string>& after,
-                                        const std::vector<std::string>& needed,
-                                        const std::string& preparation = {}) const;
-  [[nodiscard]] std::string repair_after(const std::string& preparation) const;
+  // `needed` are the files to fetch if the download is gone; none for all of them.
+  [[nodiscard]] command::Source find_source(const std::vector<std::string>& needed = {}) const;
 
   Path folder_;
   Provenance provenance_;

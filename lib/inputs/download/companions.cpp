@@ -85,33 +85,29 @@ std::optional<std::string> find_partial_file(const Listing& listing, const std::
   return std::nullopt;
 }
 
-std::optional<Finding> check_tokenizer(FileSystem& fs, const Listing& listing,
-                                       const std::string& fix) {
+void require_tokenizer(FileSystem& fs, const Listing& listing) {
   // Where there is one, transformers reads it and no other.
   const ListedFile* fast = listing.find("tokenizer.json");
   if (fast != nullptr && fast->info.size >= kSmallestTokenizer) {
-    if (ends_with_brace(fs, listing.folder / fast->name, fast->info.size)) return std::nullopt;
-    return make_finding(
-        code::kTokenizerDamaged,
-        {.message = fmt::format("tokenizer.json under {} does not end as JSON does",
-                                listing.folder.string()),
-         .details = {"It is cut short, or was saved as something other than UTF-8."},
-         .files = {fast->name},
-         .fix = fix});
+    if (ends_with_brace(fs, listing.folder / fast->name, fast->info.size)) return;
+    fail(code::kTokenizerDamaged,
+         {.message = fmt::format("tokenizer.json under {} does not end as JSON does",
+                                 listing.folder.string()),
+          .details = {"It is cut short, or was saved as something other than UTF-8."},
+          .files = {fast->name}});
   }
   const bool has_other = listing.has_file("tokenizer.model") || listing.has_file("tekken.json") ||
                          listing.has_file("tiktoken.model") ||
                          (listing.has_file("vocab.json") && listing.has_file("merges.txt"));
-  if (has_other && !listing.has_file("tokenizer.json")) return std::nullopt;
-  return make_finding(
+  if (has_other && !listing.has_file("tokenizer.json")) return;
+  fail(
       code::kTokenizerMissing,
       {.message = fmt::format("the tokenizer is missing under {}", listing.folder.string()),
        .details = {listing.has_file("tokenizer.json")
                        ? fmt::format("tokenizer.json has only {}: a Git LFS pointer, or cut short.",
                                      counted(fast->info.size, "byte"))
                        : "FreeToken needs tokenizer.json, or the files that it is made from."},
-       .files = {"tokenizer.json"},
-       .fix = fix});
+       .files = {"tokenizer.json"}});
 }
 
 }  // namespace checkpoint

@@ -23,8 +23,8 @@ Companions sort_companions(const Listing& listing, const Catalog& catalog);
 std::optional<std::string> find_partial_file(const Listing& listing, const std::string& name,
                                              bool looks_whole);
 
-// Nothing if the folder has a tokenizer that transformers can load. `fix` gets it back.
-std::optional<Finding> check_tokenizer(FileSystem& fs, const Listing& listing,
-                                       const std::string& fix);
+// Throws tokenizer.missing or tokenizer.damaged, without a fix, unless the folder has a tokenizer
+// that transformers can load.
+void require_tokenizer(FileSystem& fs, const Listing& listing);
 
 }  // namespace checkpoint

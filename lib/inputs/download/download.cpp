@@ -52,8 +52,8 @@ void require_folder(FileSystem& fs, const Path& path) {
        {.message = fmt::format("no tensors found under {}: it has no safetensors file with any",
                                download.folder().string()),
         .details = std::move(details),
-        .fix = download_command(download.hub.origin, {},
-                                download.hub.in_cache ? Path() : download.folder())});
+        .fix = command::download({.origin = download.hub.origin,
+                                  .folder = download.hub.in_cache ? Path() : download.folder()})});
 }
 
 void check_constants(FileSystem& fs, const Download& download, const TableSpec& table,
@@ -77,7 +77,7 @@ void check_constants(FileSystem& fs, const Download& download, const TableSpec& 
 
 void check_tensors(const Download& download, Report& report) {
   const bool sound = attempt(report, [&] {
-    report_problems(report, download.folder(), download.binding.problems, download.refetch());
+    report_tensor_faults(report, download.folder(), download.binding.problems, download.refetch());
   });
   if (sound && !download.binding.complete) {
     skip_check(report, "tensors", "some are in files that cannot be read");
@@ -110,7 +110,7 @@ std::unique_ptr<Download> scan_source(FileSystem& fs, const Path& path) {
   }
   auto download = std::make_unique<Download>();
   download->listing = list_tree(fs, path);
-  download->hub = read_hub_record(fs, download->listing);
+  download->hub = read_hub_metadata(fs, download->listing);
   download->catalog = scan_download(fs, download->listing);
   download->companions = sort_companions(download->listing, download->catalog);
   const Catalog& catalog = download->catalog;
@@ -120,12 +120,10 @@ std::unique_ptr<Download> scan_source(FileSystem& fs, const Path& path) {
 }
 
 void interpret_source(FileSystem& fs, Download& download, const SchemaOptions& options) {
-  std::optional<Finding> fault =
-      objection_of([&] { download.config = read_config(fs, download.folder()); });
-  if (fault) {
-    if (fault->code == code::kConfigMissing.name)
-      fault->fix = download.hub.refetch_command(fault->files);
-    throw Failure(*fault);
+  if (const auto fault =
+          input_fault([&] { download.config = read_config(fs, download.folder()); })) {
+    if (!fault->is(code::kConfigMissing)) throw Failure(*fault);
+    throw fault->with_fix(download.hub.refetch_command(fault->wording().files));
   }
   const Schema& schema = download.schema.emplace(make_schema(download.config, options));
   download.binding = bind_tensors(schema, download.catalog);
@@ -150,10 +148,9 @@ std::unique_ptr<Download> examine_download(FileSystem& fs, const Path& path,
   }
   if (download->census) check_table(fs, *download, *download->census, report);
   run_check(report, "tokenizer", [&] {
-    const std::string fix =
-        download->hub.refetch_command({"tokenizer.json", "tokenizer_config.json"});
-    if (auto finding = check_tokenizer(fs, download->listing, fix))
-      report.findings.push_back(*finding);
+    if (const auto fault = input_fault([&] { require_tokenizer(fs, download->listing); }))
+      add(report, *fault).fix =
+          download->hub.refetch_command({"tokenizer.json", "tokenizer_config.json"});
   });
   return download;
 }

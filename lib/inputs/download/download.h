@@ -15,7 +15,7 @@ namespace checkpoint {
 // Its members point into each other, so it stays where it is made.
 struct Download {
   Listing listing;
-  HubRecord hub;
+  HubMetadata hub;
   Catalog catalog{{}};
   Companions companions;
   ModelConfig config;

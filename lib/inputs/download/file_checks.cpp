@@ -9,7 +9,7 @@
 namespace checkpoint {
 namespace {
 
-std::optional<std::string> hub_partial_file(const HubRecord& hub, const std::string& name) {
+std::optional<std::string> hub_partial_file(const HubMetadata& hub, const std::string& name) {
   const auto known = hub.files.find(name);
   for (const std::string& partial : hub.partial_files) {
     // Partial files are named by hash. Where that is unknown, any of them may be this one's.
@@ -42,7 +42,7 @@ void add_weight_faults(const Download& download, std::vector<FaultyFile>& faulty
       entry.matters = false;
     } else if (!unknown_content) {
       // Only the table is hit. Its own diagnosis names a file that is simply missing.
-      if (file.fault->code.name == code::kFileMissing.name) continue;
+      if (file.fault->code == code::kFileMissing) continue;
       entry.consequence = "holds part of the PLE table";
     }
     const std::optional<std::uint64_t> size = download.hub.size_of(file.name);
@@ -142,7 +142,7 @@ void check_files(FileSystem& fs, const Download& download, Report& report) {
   std::vector<FaultyFile> faulty;
   add_weight_faults(download, faulty);
   add_companion_faults(fs, download, faulty);
-  report_faults(report, download.folder(), faulty, download.refetch());
+  report_file_faults(report, download.folder(), faulty, download.refetch());
   note_disagreements(download, report);
   note_files_passed_over(download, report);
 }

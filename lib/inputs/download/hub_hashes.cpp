@@ -76,7 +76,7 @@ void report_differences(const Download& download, const std::vector<Hashed>& fil
                       {file.is_weights ? code::kFileHashMismatch : code::kFileEdited,
                        fmt::format("its hash is {}, the Hub's {}", file.found, file.expected)}});
   }
-  report_faults(report, download.folder(), faulty, download.refetch());
+  report_file_faults(report, download.folder(), faulty, download.refetch());
 }
 
 }  // namespace

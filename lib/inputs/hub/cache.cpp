@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "base/commands.h"
 #include "base/regex.h"
 #include "base/text.h"
 #include "io/files.h"
@@ -63,7 +64,7 @@ Path locate(FileSystem& fs, const std::string& typed) {
     return find_snapshot(fs, path, "").value_or(path);
   }
   if (!Regex(R"(\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?\z)", "").matches_start(typed)) {
-    fail(code::kPathNotFound, {.message = fmt::format("{} does not exist", shell_command({typed})),
+    fail(code::kPathNotFound, {.message = fmt::format("{} does not exist", shell_word(typed)),
                                .files = {typed},
                                .fix = "check the path, and that its drive is mounted"});
   }
@@ -72,14 +73,12 @@ Path locate(FileSystem& fs, const std::string& typed) {
   const std::string revision(parts.size() > 1 ? parts[1] : "");
   const Path repository = cache_folder() / fmt::format("models--{}--{}", names[0], names[1]);
   if (const auto snapshot = find_snapshot(fs, repository, revision)) return *snapshot;
-  std::vector<std::string> download = {"hf", "download", std::string(parts[0])};
-  if (!revision.empty()) download.insert(download.end(), {"--revision", revision});
   fail(code::kPathNotFound,
        {.message = fmt::format("{} does not exist, as a path or in the Hugging Face cache at {}",
                                typed, cache_folder().string()),
         .details = {"Check the path. If it names a model on the Hub, download that first."},
         .files = {typed},
-        .fix = shell_command(download)});
+        .fix = command::download({.origin = {std::string(parts[0]), revision}})});
 }
 
 }  // namespace checkpoint

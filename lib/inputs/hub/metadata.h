@@ -6,22 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "base/commands.h"
 #include "io/listing.h"
 
 namespace checkpoint {
-
-// Either may be unknown, and is then empty.
-struct Origin {
-  std::string repository;
-  std::string revision;
-};
 
 struct HubFile {
   std::optional<std::uint64_t> size;
   std::string etag;  // 64 hex digits of SHA-256, or 40 of git's blob SHA-1
 };
 
-struct HubRecord {
+struct HubMetadata {
   Path folder;
   Origin origin;
   bool in_cache = false;
@@ -37,11 +32,6 @@ struct HubRecord {
 Origin origin_of_snapshot(const Path& folder);
 
 // Records that cannot be read are passed over, as huggingface_hub does.
-HubRecord read_hub_record(FileSystem& fs, const Listing& listing);
-
-// `hf download` of `names`, into the cache if `folder` is empty. Where the repository is unknown,
-// the command asks for it as $REPO.
-std::string download_command(const Origin& origin, const std::vector<std::string>& names,
-                             const Path& folder);
+HubMetadata read_hub_metadata(FileSystem& fs, const Listing& listing);
 
 }  // namespace checkpoint

@@ -95,7 +95,7 @@ std::optional<StoredTable> table_in(FileSystem& fs, const Catalog& catalog, cons
   // A BF16 table needs no scale, but a file that cannot be read might hold one.
   if (!diagnose_table(report, census, catalog, fix) ||
       (census.uncertain && !census.scale.is_whole())) {
-    report_faults(report, catalog.folder(), faulty_table_files(catalog, census), fix);
+    report_file_faults(report, catalog.folder(), faulty_table_files(catalog, census), fix);
     return std::nullopt;
   }
   if (spec.width % traits_of(format_of(*census.form)).group_values != 0) {
@@ -142,17 +142,9 @@ std::optional<StoredTable> find_table(FileSystem& fs, const Path& path, Report& 
   if (attempt(report, [&] { table = table_at(fs, path, report); }) && !table) {
     add(report, code::kPleIncomplete,
         {.message = fmt::format("the PLE table under {} is incomplete", path.string()),
-         .fix = shell_command({"ft-verify", path, "--quick"})});
+         .fix = command::verify_quickly(path)});
   }
   return table;
-}
-
-StoredTable require_table(FileSystem& fs, const Path& path) {
-  Report report;
-  std::optional<StoredTable> table = find_table(fs, path, report);
-  if (!table)
-    throw Failure(*std::ranges::find(report.findings, Severity::kError, &Finding::severity));
-  return std::move(*table);
 }
 
 }  // namespace checkpoint

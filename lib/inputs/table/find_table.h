@@ -11,7 +11,4 @@ namespace checkpoint {
 // then `report` says why. Faults elsewhere in a folder are passed over.
 std::optional<StoredTable> find_table(FileSystem& fs, const Path& path, Report& report);
 
-// Throws the first error instead.
-StoredTable require_table(FileSystem& fs, const Path& path);
-
 }  // namespace checkpoint

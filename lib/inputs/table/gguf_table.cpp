@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/commands.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "inputs/table/row_format.h"
@@ -18,9 +19,7 @@ constexpr const char* kFormatKey = "strata.ple.format";
 constexpr const char* kScaleKey = "strata.ple.scale";
 
 std::string repack_advice(const std::string& file) {
-  return fmt::format(
-      "download it again, or pack it from the model's folder: ft-pack-ple \"$SRC\" {}",
-      shell_command({"--out", file, "--force"}));
+  return "download it again, or pack it from the model's folder: " + command::pack_again(file);
 }
 
 [[noreturn]] void reject(const std::string& file, std::string_view cause) {

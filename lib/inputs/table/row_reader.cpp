@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "inputs/table/find_table.h"
 #include "inputs/table/row_format.h"
 #include "pipeline/range_reader.h"
 
@@ -14,8 +13,6 @@ namespace {
 constexpr std::size_t kMostOpenFiles = 40;
 
 }  // namespace
-
-RowReader::RowReader(FileSystem& fs, const Path& path) : RowReader(fs, require_table(fs, path)) {}
 
 RowReader::RowReader(FileSystem& fs, StoredTable table, ReadMode mode)
     : fs_(&fs), table_(std::move(table)), mode_(mode), pages_(table_.info.row_bytes + kPageBytes) {}

@@ -14,8 +14,6 @@ namespace checkpoint {
 // For one thread at a time. Files are opened when a row in them is first read.
 class RowReader {
  public:
-  // `path` is a download, an FTW directory or a GGUF file. Throws unless its table is whole.
-  RowReader(FileSystem& fs, const Path& path);
   RowReader(FileSystem& fs, StoredTable table, ReadMode mode = ReadMode::kDirect);
 
   [[nodiscard]] const TableInfo& info() const { return table_.info; }

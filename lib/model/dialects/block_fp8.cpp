@@ -12,7 +12,7 @@ namespace {
 
 Scheme block_scheme(const Json& settings) {
   Shape block;
-  for (const Json& edge : settings["weight_block_size"].elements()) block.push_back(edge.whole());
+  for (const Json& edge : settings["weight_block_size"].elements()) block.push_back(edge.integer());
   if (block.empty() || settings["weight_per_tensor"].truthy()) {
     refuse_quantization(settings, "fp8 with a scale per tensor instead of per block");
   }

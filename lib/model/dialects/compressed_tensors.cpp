@@ -57,8 +57,8 @@ Scheme scheme_of_group(const Json& group) {
   const Json dynamic = activations["dynamic"];
   const std::string form =
       fmt::format("{}{} by {}", lowercase(weights["type"].text_or("")),
-                  weights["num_bits"].whole_or(0), lowercase(weights["strategy"].text_or("")));
-  if (form == "float4 by tensor_group" && weights["group_size"].whole_or(0) == kNvfp4Group) {
+                  weights["num_bits"].integer_or(0), lowercase(weights["strategy"].text_or("")));
+  if (form == "float4 by tensor_group" && weights["group_size"].integer_or(0) == kNvfp4Group) {
     const bool scaled_input = dynamic.is_text() && dynamic.text() == "local";
     return {.encoding = Encoding::kNvfp4,
             .codes = "weight_packed",
@@ -75,8 +75,8 @@ Scheme scheme_of_group(const Json& group) {
   if (form == "float8 by channel") return {.encoding = Encoding::kFp8Row, .scale = "weight_scale"};
   if (form == "float8 by block") {
     const std::vector<Json> edges = weights["block_structure"].elements();
-    if (edges.size() == 2 && edges[0].whole() == kFp8BlockEdge &&
-        edges[1].whole() == kFp8BlockEdge) {
+    if (edges.size() == 2 && edges[0].integer() == kFp8BlockEdge &&
+        edges[1].integer() == kFp8BlockEdge) {
       return {.encoding = Encoding::kFp8Block, .scale = "weight_scale", .block = kFp8BlockEdge};
     }
   }

@@ -38,7 +38,7 @@ DeepSeekShape read_deepseek_shape(const SchemaBuilder& builder, const Json& sett
   const Json ratios = settings["compress_ratios"];
   if (!ratios) shape.ratios = usual.ratios;
   for (const Json& ratio : ratios.elements())
-    shape.ratios.push_back(ratio.whole() == 0 ? 0 : ratio.dimension());
+    shape.ratios.push_back(ratio.integer() == 0 ? 0 : ratio.dimension());
   if (shape.ratios.size() < shape.layers)
     ratios.reject(fmt::format("one for each of the {} layers", shape.layers));
   if (builder.product({shape.heads, shape.head_width}) % shape.output_groups != 0) {

@@ -106,7 +106,7 @@ void add_model(SchemaBuilder& builder) {
     add_deepseek_layer(builder, layer, shape);
     add_attention_parts(builder, layer + ".attn", shape, shape.ratios[number]);
     add_routing(builder, layer + ".ffn.gate", settings, shape,
-                number < settings["n_hash_layers"].whole_or(3));
+                number < settings["n_hash_layers"].integer_or(3));
   }
   builder.copy("model.hc_head_fn", {shape.streams, shape.streams * shape.hidden});
   builder.copy("model.hc_head_base", {shape.streams});

@@ -31,7 +31,7 @@ DeepSeekShape usual_shape() {
 std::set<std::uint64_t> read_layer_set(const Json& text, const std::string& stem) {
   std::set<std::uint64_t> layers;
   for (const Json& layer : text[stem + "_layer_ids"].or_else(text[stem + "_layers"]).elements())
-    layers.insert(layer.whole());
+    layers.insert(layer.integer());
   return layers;
 }
 
@@ -85,7 +85,7 @@ void add_engram(SchemaBuilder& builder, std::uint64_t layer, const Json& rows,
   const std::uint64_t lengths = text["engram_max_ngram_size"].dimension_or(4) - 1;
   if (width % kMxGroup != 0) text["engram_head_dim"].reject("a multiple of 32");
   if (lengths == 0) text["engram_max_ngram_size"].reject("at least 2");
-  limit::enforce(rows.whole(), limit::kBytes / width, rows.path(), rows.file());
+  limit::enforce(rows.integer(), limit::kBytes / width, rows.path(), rows.file());
   add_linear(builder, module + ".wkv", builder.product({shape.streams + 1, shape.hidden}),
              builder.product({lengths, text["engram_n_heads"].dimension(), width}));
   builder.copy(module + ".q_weight", {shape.streams, shape.hidden});
@@ -93,8 +93,8 @@ void add_engram(SchemaBuilder& builder, std::uint64_t layer, const Json& rows,
   const std::string table = builder.source_name(module + ".embed");
   builder.add_side_table(
       {fmt::format("Engram table of layer {}", layer),
-       {{table + ".weight", {DType::kE4M3}, {rows.whole(), width}},
-        {table + ".scale", {DType::kE8M0, DType::kU8}, {rows.whole(), width / kMxGroup}}}});
+       {{table + ".weight", {DType::kE4M3}, {rows.integer(), width}},
+        {table + ".scale", {DType::kE8M0, DType::kU8}, {rows.integer(), width / kMxGroup}}}});
 }
 
 void add_engrams(SchemaBuilder& builder, const DeepSeekShape& shape) {
@@ -105,7 +105,7 @@ void add_engrams(SchemaBuilder& builder, const DeepSeekShape& shape) {
     text["engram_num_embeddings"].reject("as long as engram_layer_ids");
   std::set<std::uint64_t> seen;
   for (std::size_t i = 0; i < layers.size(); ++i) {
-    const std::uint64_t layer = layers[i].whole();
+    const std::uint64_t layer = layers[i].integer();
     if (!seen.insert(layer).second) layers[i].reject("a layer that is not listed before");
     if (layer < shape.layers) add_engram(builder, layer, rows[i], shape);
   }

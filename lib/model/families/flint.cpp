@@ -11,8 +11,8 @@ std::vector<bool> read_routed_layers(const Json& text, std::uint64_t layers) {
   const std::uint64_t step = text["decoder_sparse_step"].dimension_or(1);
   for (std::uint64_t i = 1; i <= layers; ++i) routed.push_back(i % step == 0);
   for (const Json& dense : text["mlp_only_layers"].elements()) {
-    if (dense.whole() >= layers) dense.reject("the number of a layer");
-    routed[dense.whole()] = false;
+    if (dense.integer() >= layers) dense.reject("the number of a layer");
+    routed[dense.integer()] = false;
   }
   return routed;
 }

@@ -23,7 +23,7 @@ LatentShape read_latent_shape(const Json& text, const LatentShape& usual) {
   return {text["q_lora_rank"].dimension_or(usual.query_rank),
           text["kv_lora_rank"].dimension_or(usual.key_value_rank),
           text["qk_nope_head_dim"].dimension_or(usual.plain_width),
-          rotary.whole_or(usual.rotary_width) == 0 ? 0 : rotary.dimension_or(usual.rotary_width),
+          rotary.integer_or(usual.rotary_width) == 0 ? 0 : rotary.dimension_or(usual.rotary_width),
           text["v_head_dim"].dimension_or(usual.value_width)};
 }
 
@@ -87,7 +87,7 @@ void add_glm_feed_forward(SchemaBuilder& builder, const std::string& module, boo
 
 void drop_speculative_layers(SchemaBuilder& builder) {
   const Json declared = builder.config().text["num_nextn_predict_layers"];
-  const std::uint64_t count = std::clamp<std::uint64_t>(declared.whole_or(1), 1, limit::kLayers);
+  const std::uint64_t count = std::clamp<std::uint64_t>(declared.integer_or(1), 1, limit::kLayers);
   std::vector<std::string> layers;
   for (std::uint64_t i = 0; i < count; ++i)
     layers.push_back(layer_module(builder.layer_count() + i) + ".");

@@ -19,8 +19,8 @@ std::vector<bool> read_indexed_layers(const Json& text, std::uint64_t layers) {
     for (const std::string& kind : listed.texts()) indexed.push_back(kind == "full");
     if (indexed.empty()) indexed.resize(layers);
   } else {
-    const std::uint64_t period = std::max<std::uint64_t>(text["index_topk_freq"].whole_or(1), 1);
-    const std::uint64_t offset = text["index_skip_topk_offset"].whole_or(2);
+    const std::uint64_t period = std::max<std::uint64_t>(text["index_topk_freq"].integer_or(1), 1);
+    const std::uint64_t offset = text["index_skip_topk_offset"].integer_or(2);
     for (std::uint64_t i = 1; i <= layers; ++i)
       indexed.push_back(i <= offset || (i - offset) % period == 0);
   }
@@ -33,7 +33,7 @@ void add_model(SchemaBuilder& builder) {
   refuse_attention_bias(builder);
   const LatentShape shape = read_latent_shape(text, kUsualShape);
   const std::vector<bool> indexed = read_indexed_layers(text, builder.layer_count());
-  const std::uint64_t dense = text["first_k_dense_replace"].whole_or(3);
+  const std::uint64_t dense = text["first_k_dense_replace"].integer_or(3);
   if (dense >= builder.layer_count())
     builder.refuse("first_k_dense_replace leaves no layer with experts");
   std::vector<std::string> idle_indexers;

@@ -14,7 +14,7 @@ void add_dense(SchemaBuilder& builder, const std::string& module) {
 
 void add_routed(SchemaBuilder& builder, const std::string& module) {
   const Json& text = builder.config().text;
-  if (text["mlp_only_layers"].truthy() || text["decoder_sparse_step"].whole_or(1) != 1) {
+  if (text["mlp_only_layers"].truthy() || text["decoder_sparse_step"].integer_or(1) != 1) {
     builder.refuse("FreeToken serves qwen3_moe only with experts in every layer");
   }
   const Experts experts{module + ".experts", read_expert_count(text),

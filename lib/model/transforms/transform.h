@@ -8,11 +8,11 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <stdexcept>
 #include <string>
 
 #include "base/bytes.h"
 #include "base/dtype.h"
+#include "base/findings.h"
 
 namespace checkpoint {
 
@@ -31,11 +31,12 @@ struct TransformCall {
   MutableBytes out;
 };
 
-// What a transform throws at a value that no sound checkpoint has. Its caller knows the file.
-class BadValue : public std::runtime_error {
+// What a transform throws at a value that no sound checkpoint has. The pipeline, which knows the
+// operand's file, adds that to the message.
+class BadValue : public Failure {
  public:
-  BadValue(std::size_t operand, const std::string& what)
-      : std::runtime_error(what), operand_(operand) {}
+  BadValue(std::size_t operand, std::string cause)
+      : Failure(code::kTensorBadValue, {.message = std::move(cause)}), operand_(operand) {}
   [[nodiscard]] std::size_t operand() const { return operand_; }
 
  private:

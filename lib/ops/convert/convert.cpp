@@ -16,21 +16,6 @@
 namespace checkpoint {
 namespace {
 
-// The command that makes, or completes, this output.
-std::vector<std::string> command_for(const ConvertOptions& options, const Path& source,
-                                     const Path& output) {
-  std::vector<std::string> words = {"ft-checkpoint", source, output};
-  if (options.shard_bytes != ConvertOptions().shard_bytes) {
-    words.insert(words.end(),
-                 {"--shard-gib", fmt::format("{}", std::ldexp(options.shard_bytes, -30))});
-  }
-  if (options.table_mode == TableMode::kLink) words.insert(words.end(), {"--ple", "link"});
-  if (!options.quant_backend.empty())
-    words.insert(words.end(), {"--quant-backend", options.quant_backend});
-  if (options.widen_table) words.insert(words.end(), {"--ple-as", "bf16"});
-  return words;
-}
-
 class Converter {
  public:
   Converter(FileSystem& fs, const ConvertOptions& options, const Controls& controls,
@@ -57,9 +42,10 @@ class Converter {
     plan.output = output_;
     plan.action = state.action;
     if (state.action != ConvertAction::kNothing) weigh_space(plan, writer, state);
-    if (const auto finding =
-            conversion.index.side_files.empty() ? std::nullopt : check_table_path(output_)) {
-      report_.findings.push_back(with_severity(*finding, Severity::kWarning));
+    if (!conversion.index.side_files.empty()) {
+      // The folder can still be renamed after the conversion.
+      if (const auto fault = input_fault([&] { require_literal_path(output_); }))
+        add(report_, *fault).severity = Severity::kWarning;
     }
     if (report_.ok() && options_.check_source) check_hub_hashes(fs_, *download, controls_, report_);
     if (!report_.ok()) return;
@@ -84,8 +70,10 @@ class Converter {
     const SchemaOptions schema_options{nvfp4_expert_kernel(options_.quant_backend)};
     const Path source = locate(fs_, options_.source);
     output_ = fs_.resolve(options_.output);
-    words_ = command_for(options_, source, output_);
-    command_ = shell_command(words_);
+    resolved_ = options_;
+    resolved_.source = source;
+    resolved_.output = output_;
+    command_ = command::convert(resolved_);
     std::unique_ptr<Download> download = examine_download(fs_, source, schema_options, report_);
     // The tokenizer can be added afterwards, without converting again.
     for (Finding& finding : report_.findings) {
@@ -99,6 +87,8 @@ class Converter {
 
   void refuse_unreadable_table(const Download& download) const {
     if (!download.census || download.census->form != TableForm::kNvfp4) return;
+    ConvertOptions widened = resolved_;
+    widened.widen_table = true;
     fail(
         code::kUnsupportedQuantization,
         {.message = fmt::format("the PLE table under {} is NVFP4, which is unsupported: FreeToken "
@@ -107,7 +97,7 @@ class Converter {
          .details = {fmt::format("--ple-as bf16 widens it without changing a value, from {} to {}.",
                                  byte_size(download.census->bytes_in(TableForm::kNvfp4)),
                                  byte_size(download.census->bytes_in(TableForm::kBf16)))},
-         .fix = command_ + " --ple-as bf16"});
+         .fix = command::line(command::convert(widened))});
   }
 
   [[nodiscard]] WriteOptions write_options(const Plan& plan, const OutputState& state) const {
@@ -115,9 +105,9 @@ class Converter {
     for (const OutputFile& file : plan.files) files.insert(file.layout.name);
     return {.folder = output_,
             .journal = output_ / kJournalName,
-            .header = {plan.identity(), words_, {files.begin(), files.end()}},
+            .header = {plan.identity(), command_, {files.begin(), files.end()}},
             .activity = "converting",
-            .link_twins = options_.table_mode == TableMode::kLink,
+            .link_tables = options_.table_mode == TableMode::kLink,
             .tuning = tuning_};
   }
 
@@ -166,16 +156,16 @@ class Converter {
 
   void write(const Conversion& conversion, const OutputState& state, Writer& writer) {
     // Until the old index is gone, only --force gets past it.
-    std::string to_go_on = options_.force ? command_ + " --force" : command_;
+    std::string to_go_on = options_.force ? command::forced(command_) : command::line(command_);
     const bool written = attempt(report_, [&] {
       writer.begin();
       clear_old_files(conversion.plan, state.converter_files);
-      to_go_on = command_;
+      to_go_on = command::line(command_);
       publish_index(fs_, output_, conversion.index, writer.write(controls_));
       fs_.remove(output_ / kJournalName);
     });
     if (!written) {
-      explain_how_to_go_on(report_.findings.back(), output_, to_go_on, command_ + " --force");
+      explain_how_to_go_on(report_.findings.back(), output_, to_go_on, command::forced(command_));
     } else if (const auto copies = writer.unlinked_tables();
                options_.table_mode == TableMode::kLink && !copies.empty()) {
       add(report_, code::kPleNotLinked,
@@ -192,8 +182,8 @@ class Converter {
   ConvertResult& result_;
   Report& report_;
   Path output_;
-  std::vector<std::string> words_;
-  std::string command_;
+  ConvertOptions resolved_;  // with the paths as a printed command names them
+  command::Words command_;
   std::unique_ptr<Lock> lock_;
 };
 

@@ -26,7 +26,7 @@ using Names = std::set<std::string>;
 std::optional<FtwIndex> index_if_readable(FileSystem& fs, const Path& output) {
   if (!fs.info(output / kIndexName, Links::kFollow).is_file()) return std::nullopt;
   std::optional<FtwIndex> index;
-  objection_of([&] { index = parse_index(read_json(fs, output / kIndexName)); });
+  input_fault([&] { index = parse_index(read_json(fs, output / kIndexName)); });
   return index;
 }
 
@@ -89,7 +89,8 @@ void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conv
                  {clashes.begin(), clashes.end()});
 }
 
-[[noreturn]] void refuse_existing(const Path& output, bool unfinished, const std::string& command) {
+[[noreturn]] void refuse_existing(const Path& output, bool unfinished,
+                                  const command::Words& rerun) {
   fail(code::kOutputExists,
        {.message = fmt::format("{} already holds {}", output.string(),
                                unfinished ? "an unfinished conversion" : "an FTW directory"),
@@ -97,13 +98,13 @@ void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conv
                                  "or another converter left it."
                                : "It is of another source or other options, or is no longer whole.",
                     "--force replaces what a converter wrote there."},
-        .fix = command + " --force"});
+        .fix = command::forced(rerun)});
 }
 
 }  // namespace
 
 OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& conversion,
-                         bool force, const std::string& command) {
+                         bool force, const command::Words& rerun) {
   const FileInfo info = fs.info(output, Links::kKeep);
   if (!info.exists()) return {};
   if (!info.is_directory()) refuse_foreign(output, "is not a folder", {});
@@ -128,7 +129,7 @@ OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& c
   // Without an index the journal is the last word; beside one it is only a leftover.
   const bool resumable =
       !has_index && journal && journal->header.plan == conversion.plan.identity();
-  if (!force && !resumable) refuse_existing(output, !has_index, command);
+  if (!force && !resumable) refuse_existing(output, !has_index, rerun);
   OutputState state{force ? ConvertAction::kReplace : ConvertAction::kResume,
                     find_converter_files(fs, output, conversion.plan, index, journal)};
   require_no_clash(fs, output, conversion, state.converter_files);

@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "base/commands.h"
 #include "checkpoint/convert.h"
 #include "formats/ftw/journal.h"
 #include "ops/convert/conversion.h"
@@ -19,7 +20,7 @@ struct OutputState {
 
 // Throws output.foreign, or output.exists unless `force` is set. `command` is the user's own.
 OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& conversion,
-                         bool force, const std::string& command);
+                         bool force, const command::Words& rerun);
 
 // Removes these files, and the folders that they leave empty.
 void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string>& names);

@@ -39,17 +39,17 @@ std::string_view name_of(Part part) {
 
 ModelFacts model_facts(const ModelConfig& config, const std::optional<Schema>& schema) {
   ModelFacts facts{config.architecture};
-  objection_of([&] { facts.family = family_of(config).name; });
-  objection_of([&] {
+  input_fault([&] { facts.family = family_of(config).name; });
+  input_fault([&] {
     const Json& text = config.text;
     facts.quantization = schema ? schema->quantization()
                                 : config.quantization["quant_method"].text_or("unquantized");
-    facts.layers = text["num_hidden_layers"].whole_or(0);
-    facts.hidden_size = text["hidden_size"].whole_or(0);
+    facts.layers = text["num_hidden_layers"].integer_or(0);
+    facts.hidden_size = text["hidden_size"].integer_or(0);
     facts.experts = text["num_experts"]
                         .or_else(text["num_local_experts"])
                         .or_else(text["n_routed_experts"])
-                        .whole_or(0);
+                        .integer_or(0);
   });
   return facts;
 }
@@ -125,13 +125,13 @@ class Describer {
 
   void add_download() {
     std::unique_ptr<Download> download;
-    objection_of([&] { download = scan_source(fs_, facts_.path); });
+    input_fault([&] { download = scan_source(fs_, facts_.path); });
     if (!download) {
       // Its index is at fault, or it has no tensors: show what lies in the root.
       download = std::make_unique<Download>(Download{list_tree(fs_, facts_.path)});
       download->catalog = scan_root(fs_, download->listing);
     }
-    objection_of([&] { interpret_source(fs_, *download, {}); });
+    input_fault([&] { interpret_source(fs_, *download, {}); });
     if (download->config.root) add_model(download->config, download->schema, download->census);
     facts_.origin = origin_text(download->hub.origin.repository, download->hub.origin.revision, "");
     const std::vector<const StoredTensor*>& side = download->binding.side_tensors;
@@ -152,7 +152,7 @@ class Describer {
 
   void add_gguf() {
     add_file("table", fs_.info(facts_.path, Links::kFollow));
-    objection_of([&] {
+    input_fault([&] {
       const GgufTable table = describe_table_gguf(fs_, facts_.path);
       const TableInfo& info = table.info;
       facts_.origin = table.source;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "inputs/bundle/bundle.h"
+#include "inputs/table/find_table.h"
 #include "inputs/table/row_reader.h"
 #include "ops/inspect/describe.h"
 #include "ops/verify/verify.h"
@@ -28,13 +29,15 @@ std::uint64_t write_bundle(FileSystem& fs, const Subject& subject, const std::st
   return bytes.size();
 }
 
-std::vector<float> read_row(const Subject& subject, std::uint64_t row) {
+std::vector<float> read_row(const Subject& subject, std::uint64_t row, Report& report) {
   if (subject.bundle || subject.kind == SubjectKind::kSafetensors) {
     fail(code::kUsageInvalid, {.message = subject.bundle ? "a bundle holds no rows"
                                                          : "one file does not tell where a row is",
                                .fix = "give the model's folder, or a table GGUF"});
   }
-  RowReader reader(*subject.fs, subject.path);
+  std::optional<StoredTable> table = find_table(*subject.fs, subject.path, report);
+  if (!table) return {};
+  RowReader reader(*subject.fs, std::move(*table));
   std::vector<float> values(reader.info().width);
   reader.read(row, values);
   return values;
@@ -51,7 +54,7 @@ InspectResult inspect(const InspectOptions& options) {
     inspection.structure = verify_quickly(subject);
     if (!options.bundle.empty())
       inspection.bundle_bytes = write_bundle(fs, subject, options.bundle);
-    if (options.row) inspection.row = read_row(subject, *options.row);
+    if (options.row) inspection.row = read_row(subject, *options.row, result.report);
   });
   return result;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/commands.h"
 #include "base/text.h"
 #include "inputs/table/gguf_table.h"
 
@@ -12,12 +13,11 @@ namespace {
 
 void require_storable_scale(const TableInfo& info) {
   if (!is_valid_gguf_scale(info.scale)) {
-    fail(
-        code::kPackBadScale,
-        {.message = fmt::format("the PLE table under {} has the scale {}, but needs a finite one "
-                                "above 0",
-                                info.path, info.scale),
-         .fix = "find the damaged file: " + shell_command({"ft-verify", info.path, "--no-smoke"})});
+    fail(code::kPackBadScale,
+         {.message = fmt::format("the PLE table under {} has the scale {}, but needs a finite one "
+                                 "above 0",
+                                 info.path, info.scale),
+          .fix = "find the damaged file: " + command::verify_bytes(info.path)});
   }
   if (info.format == RowFormat::kBf16 && info.scale != 1) {
     fail(code::kPackScaledBf16,

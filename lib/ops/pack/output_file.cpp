@@ -11,11 +11,12 @@
 namespace checkpoint {
 namespace {
 
-[[noreturn]] void refuse_existing(const Path& path, std::string cause, const std::string& command) {
+[[noreturn]] void refuse_existing(const Path& path, std::string cause,
+                                  const command::Words& rerun) {
   fail(code::kOutputExists, {.message = fmt::format("{} already exists", path.string()),
                              .details = {std::move(cause), "--force replaces it."},
                              .files = {path},
-                             .fix = command + " --force"});
+                             .fix = command::forced(rerun)});
 }
 
 }  // namespace
@@ -78,7 +79,7 @@ bool holds_planned_bytes(FileSystem& fs, const Path& path, const Plan& plan,
 }
 
 PackState judge_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
-                            const std::string& command) {
+                            const command::Words& rerun) {
   const auto exists = [&](const Path& path) {
     const FileInfo info = fs.info(path, Links::kKeep);
     if (!info.exists() || info.is_file()) return info.exists();
@@ -91,7 +92,7 @@ PackState judge_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& 
   const bool has_partial = exists(paths.partial);
   const bool has_journal = exists(paths.journal);
   if (has_output && !force) {
-    refuse_existing(paths.output, "It differs from what this source packs to.", command);
+    refuse_existing(paths.output, "It differs from what this source packs to.", rerun);
   }
   std::optional<Journal> journal = read_journal(fs, paths.journal);
   if (journal && journal->header.plan == plan.identity()) {
@@ -100,7 +101,7 @@ PackState judge_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& 
   if ((has_partial || has_journal) && !force) {
     refuse_existing(
         has_partial ? paths.partial : paths.journal,
-        "It cannot be resumed: the source has changed since, or another program left it.", command);
+        "It cannot be resumed: the source has changed since, or another program left it.", rerun);
   }
   return {has_output || has_partial ? PackAction::kReplace : PackAction::kPack};
 }

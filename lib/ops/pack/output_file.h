@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/commands.h"
 #include "checkpoint/pack.h"
 #include "pipeline/writer.h"
 
@@ -47,6 +48,6 @@ struct PackState {
 
 // Throws output.foreign, or output.exists unless `force` is set. `command` is the user's own.
 PackState judge_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
-                            const std::string& command);
+                            const command::Words& rerun);
 
 }  // namespace checkpoint

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/commands.h"
 #include "base/text.h"
 #include "inputs/hub/cache.h"
 #include "inputs/table/find_table.h"
@@ -29,7 +30,7 @@ class Packer {
         source_(locate(fs, options.source)),
         paths_(fs.resolve(options.output)),
         folder_(paths_.output.parent_path()),
-        command_(shell_command(words(false))) {}
+        command_(command::pack(source_, paths_.output)) {}
 
   void run() {
     const std::optional<StoredTable> table = examine();
@@ -80,16 +81,10 @@ class Packer {
     return table;
   }
 
-  [[nodiscard]] std::vector<std::string> words(bool force) const {
-    std::vector<std::string> command = {"ft-pack-ple", source_, "--out", paths_.output};
-    if (force) command.emplace_back("--force");
-    return command;
-  }
-
   [[nodiscard]] WriteOptions write_options(const Plan& plan) const {
     return {.folder = folder_,
             .journal = paths_.journal,
-            .header = {plan.identity(), words(options_.force), {paths_.partial.filename()}},
+            .header = {plan.identity(), command_, {paths_.partial.filename()}},
             .activity = "packing",
             .tuning = tuning_};
   }
@@ -142,7 +137,8 @@ class Packer {
     });
     if (written) return;
     explain_how_to_go_on(report_.findings.back(), paths_.output,
-                         shell_command(words(options_.force)), shell_command(words(true)));
+                         options_.force ? command::forced(command_) : command::line(command_),
+                         command::forced(command_));
   }
 
   FileSystem& fs_;
@@ -154,7 +150,7 @@ class Packer {
   Path source_;
   PackPaths paths_;
   Path folder_;
-  std::string command_;
+  command::Words command_;
   std::optional<PackLock> lock_;
 };
 

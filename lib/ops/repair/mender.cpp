@@ -32,7 +32,7 @@ void Mender::prepare(std::size_t file) {
     make_directories(fs_, path.parent_path());
     fs_.remove(path);
     if (treatment == Treatment::kLink &&
-        fs_.hard_link(target_.plan.sources[planned.twin.value()].path, path))
+        fs_.hard_link(target_.plan.sources[planned.identical_source.value()].path, path))
       return;
     treatment = Treatment::kWrite;
   }

@@ -91,7 +91,7 @@ class Repairer {
 
     Mender mender(fs_, folder_, target, steps, survey);
     mender.write(identity, log, controls_, tuning_);
-    if (const auto refusal = objection_of([&] { identity.check_digests(target, survey); })) {
+    if (const auto refusal = input_fault([&] { identity.check_digests(target, survey); })) {
       mender.discard();
       throw Failure(*refusal);
     }
@@ -113,16 +113,15 @@ class Repairer {
     if (!is_ftw(folder_)) {
       fail(code::kUsageInvalid,
            {.message = fmt::format("{} is no FTW directory", folder_.string()),
-            .fix = is_ftw(source)
-                       ? fmt::format("swap the two paths: {} is one", source.string())
-                       : "to make one, run: " + shell_command({"ft-checkpoint", source}) + " OUT"});
+            .fix = is_ftw(source) ? fmt::format("swap the two paths: {} is one", source.string())
+                                  : "to make one, run: " + command::convert_to_new_folder(source)});
     }
     if (!options_.dry_run) lock_ = lock_output(fs_, folder_);
     directory_ = open_directory(fs_, folder_, source);
     // Damaged checksums are simply made anew.
-    for (const std::optional<Finding>& fault :
-         {directory_->index_fault, objection_of([&] { stored_ = read_checksums(fs_, folder_); })}) {
-      if (fault && fault->status == Status::kUnable) throw Failure(*fault);
+    for (const std::optional<Failure>& fault :
+         {directory_->index_fault, input_fault([&] { stored_ = read_checksums(fs_, folder_); })}) {
+      if (fault && fault->code().status == Status::kUnable) throw Failure(*fault);
     }
     if (options_.table_only) {
       open_table_source(source);

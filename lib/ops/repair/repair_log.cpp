@@ -51,7 +51,8 @@ RepairLog::LoggedFile RepairLog::identify(std::size_t file,
   const OutputFile& planned = target_.plan.files[file];
   const auto& [path, info, in_place] = target_.existing[file];
   if (path.empty() || !is_logged(planned.layout)) return {};
-  const bool is_link = planned.twin && info.is_same_as(target_.plan.sources[*planned.twin].info);
+  const bool is_link = planned.identical_source &&
+                       info.is_same_as(target_.plan.sources[*planned.identical_source].info);
   std::string key = key_of(file, path, is_link ? kBeingLinked : kBeingWritten);
   if (std::ranges::count(earlier_keys, key) > 0) return {std::move(key), path, true};
   return {key_of(file, path, fmt::format("{} {}", info.size, info.modified_ns)), path};

@@ -92,8 +92,9 @@ class StepChooser {
 
   FileStep anew(std::size_t i, std::string reason) {
     const OutputFile& file = target_.plan.files[i];
-    if (rules_.link_twins && file.twin &&
-        target_.plan.sources[*file.twin].info.device == fs_.info(folder_, Links::kFollow).device) {
+    if (rules_.link_tables && file.identical_source &&
+        target_.plan.sources[*file.identical_source].info.device ==
+            fs_.info(folder_, Links::kFollow).device) {
       return {Treatment::kLink, std::move(reason)};
     }
     return {Treatment::kWrite, std::move(reason), file.layout.size(), file.layout.size()};
@@ -119,9 +120,10 @@ class StepChooser {
     const Path ours = folder_ / name;
     const Path theirs = download_.folder() / name;
     if (name.ends_with(".json")) {
-      const bool broken = objection_of([&] { read_json(fs_, ours); }) &&
-                          !objection_of([&] { read_json(fs_, theirs); });
-      const bool hollow = name == "tokenizer.json" && check_tokenizer(fs_, listing_, "");
+      const bool broken = input_fault([&] { read_json(fs_, ours); }) &&
+                          !input_fault([&] { read_json(fs_, theirs); });
+      const bool hollow =
+          name == "tokenizer.json" && input_fault([&] { require_tokenizer(fs_, listing_); });
       return broken || hollow ? "is not valid" : "";
     }
     // A copy that stopped early ends on a page, which an edit hardly ever does.
@@ -169,7 +171,7 @@ void target_copies(FileSystem& fs, const Directory& directory, const Download& d
     const Path path = directory.folder() / file.name;
     const bool only_marked = own != nullptr && !(restore_config && file.name == kConfigName) &&
                              file.name.ends_with(".json") && has_byte_order_mark(fs, path) &&
-                             !objection_of([&] { read_json(fs, path); });
+                             !input_fault([&] { read_json(fs, path); });
     target.add(fs, directory.folder(),
                only_marked ? plan_copy(fs, target.plan, directory.folder(), *own)
                            : plan_copy(fs, target.plan, download.folder(), file),

@@ -31,7 +31,7 @@ void target_copies(FileSystem& fs, const Directory& directory, const Download& d
 
 struct StepRules {
   bool restore_config = false;
-  bool link_twins = false;
+  bool link_tables = false;
   bool keep_unmatched = false;  // nothing shows that the download is the right one
 };
 

@@ -140,7 +140,7 @@ class TableTarget {
       Fill fill;
       if (need != nullptr && need->offered != nullptr) fill.content = need->offered->tensor.content;
       const bool untrustworthy = source.info.size < tensor->offset + tensor->bytes ||
-                                 (source.fault && source.fault->code.name == code::kFileLong.name);
+                                 (source.fault && source.fault->code == code::kFileLong);
       if (!fill.content && untrustworthy) return std::nullopt;
       if (file.layout.append(RegionKind::kTensor, std::string(tensor->name), tensor->bytes))
         file.fills.push_back(fill);

@@ -142,9 +142,9 @@ class ContentCheck {
       }
     }
     Report losses;
-    report_faults(losses, directory_.folder(), lost, directory_.remedies.always_repair());
+    report_file_faults(losses, directory_.folder(), lost, directory_.remedies.always_repair());
     for (Finding& loss : losses.findings)
-      report_.findings.push_back(with_severity(std::move(loss), Severity::kWarning));
+      report_.findings.emplace_back(std::move(loss)).severity = Severity::kWarning;
   }
 
   // By its values too, so that saving it again in an editor changes nothing.
@@ -198,7 +198,7 @@ void check_content(FileSystem& fs, const Directory& directory, const Controls& c
   std::string advice;
   if (directory.schema && report.ok()) {
     advice = fmt::format("; --source {} compares with the download",
-                         source.empty() ? "SRC" : shell_command({source}));
+                         source.empty() ? "SRC" : shell_word(source));
   }
   std::string unchecked = "not checked: there is no index to go by";
   std::string covered;

@@ -47,9 +47,9 @@ class StructureCheck {
   }
 
  private:
-  void add_mendable(Finding finding) {
-    if (finding.status == Status::kDamaged) finding.fix = repair_;
-    report_.findings.push_back(std::move(finding));
+  // A repair mends damage, but not what is unsupported.
+  void add_with_repair_fix(const Failure& fault) {
+    add(report_, fault.code().status == Status::kDamaged ? fault.with_fix(repair_) : fault);
   }
 
   void refuse_marks(std::initializer_list<std::string_view> names) {
@@ -61,35 +61,34 @@ class StructureCheck {
                fmt::format("{} begins with a byte-order mark, so FreeToken cannot read it", path),
            .details = {"An editor saved it as \"UTF-8 with BOM\"."},
            .files = {std::string(name)},
-           .fix = shell_command({"sed", "-i", R"(1s/^\xEF\xBB\xBF//)", path})});
+           .fix = command::strip_byte_order_mark(path)});
     }
   }
 
   void check_tokenizer_files(Depth depth) {
-    if (auto finding = check_tokenizer(fs_, directory_.listing, repair_))
-      report_.findings.push_back(*finding);
+    if (const auto fault = input_fault([&] { require_tokenizer(fs_, directory_.listing); }))
+      add_with_repair_fix(*fault);
     refuse_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
     // Not in a quick check, since a bundle would then hold their text.
     if (depth == Depth::kQuick) return;
     for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
       if (!directory_.listing.has_file(name)) continue;
-      if (auto fault = objection_of([&] { read_json(fs_, directory_.folder() / name); }))
-        add_mendable(*fault);
+      if (auto fault = input_fault([&] { read_json(fs_, directory_.folder() / name); }))
+        add_with_repair_fix(*fault);
     }
   }
 
   void report_unfinished(const JournalHeader& header) {
-    const bool known = !header.command.empty() && header.command.front() == "ft-checkpoint";
     add(report_, code::kFtwUnfinished,
         {.message = fmt::format(
              "{} is unfinished: its conversion was interrupted, or is still running", folder_),
          .details = {fmt::format("{} is written last. What is written so far is kept.",
                                  kIndexName)},
-         .fix = known ? shell_command(header.command) : repair_});
+         .fix = command::is_conversion(header.command) ? command::line(header.command) : repair_});
   }
 
   void check_index() {
-    if (directory_.index_fault) return add_mendable(*directory_.index_fault);
+    if (directory_.index_fault) return add_with_repair_fix(*directory_.index_fault);
     if (directory_.journal) return report_unfinished(directory_.journal->header);
     if (!directory_.index) {
       fail(code::kFtwNoIndex,
@@ -116,20 +115,20 @@ class StructureCheck {
          .fix = repair_});
   }
 
-  [[nodiscard]] std::optional<Fault> fault_of(const FtwShard& shard) const {
+  [[nodiscard]] std::optional<FileFault> fault_of(const FtwShard& shard) const {
     const Path path = directory_.folder() / shard.file;
     const FileInfo info = fs_.info(path, Links::kFollow);
     if (!info.is_file() || info.size == shard.bytes) return absence_of(fs_, path, info);
     const std::string sizes = fmt::format("{} bytes, where the index says {}",
                                           with_commas(info.size), with_commas(shard.bytes));
     if (info.size < shard.bytes)
-      return Fault{code::kFileShort, sizes + ", as a copy that stopped leaves it"};
-    return Fault{code::kFileLong, sizes + "; a resumed copy may have shifted them"};
+      return FileFault{code::kFileShort, sizes + ", as a copy that stopped leaves it"};
+    return FileFault{code::kFileLong, sizes + "; a resumed copy may have shifted them"};
   }
 
   [[nodiscard]] FaultyFile describe_faulty(const FtwIndex& index, const FtwShard& shard,
-                                           Fault fault) const {
-    const bool is_short = fault.code.name == code::kFileShort.name;
+                                           FileFault fault) const {
+    const bool is_short = fault.code == code::kFileShort;
     const std::uint64_t good =
         is_short ? fs_.info(directory_.folder() / shard.file, Links::kFollow).size : 0;
     std::vector<std::string_view> hit;
@@ -166,7 +165,7 @@ class StructureCheck {
       faulty.push_back(
           {name, {code::kFileMissing, "not found"}, "FreeToken reads it while serving"});
     }
-    report_faults(report_, directory_.folder(), faulty, directory_.remedies.always_repair());
+    report_file_faults(report_, directory_.folder(), faulty, directory_.remedies.always_repair());
     note_unusual(std::move(remarks));
   }
 
@@ -178,12 +177,11 @@ class StructureCheck {
   }
 
   void check_config() {
-    const std::optional<Finding>& fault = directory_.config_fault;
-    const bool unknown_family = fault && fault->code == code::kUnsupportedModel.name &&
-                                directory_.config &&
-                                objection_of([&] { family_of(*directory_.config); });
+    const std::optional<Failure>& fault = directory_.config_fault;
+    const bool unknown_family = fault && fault->is(code::kUnsupportedModel) && directory_.config &&
+                                input_fault([&] { family_of(*directory_.config); });
     const bool passed = attempt(report_, [&] {
-      if (fault && !unknown_family) add_mendable(*fault);
+      if (fault && !unknown_family) add_with_repair_fix(*fault);
       refuse_marks({kConfigName, "hf_quant_config.json"});
     });
     if (passed && unknown_family) {
@@ -197,8 +195,8 @@ class StructureCheck {
 
   void check_tensors(const FtwIndex& index, const Schema& schema) {
     Contents contents = check_contents(index, schema);
-    report_problems(report_, directory_.folder(), contents.problems,
-                    directory_.remedies.always_repair());
+    report_tensor_faults(report_, directory_.folder(), contents.problems,
+                         directory_.remedies.always_repair());
     // Where tensors are at fault too, the config is the likelier cause of both.
     if (contents.problems.empty())
       report_bad_index("disagrees with config.json", contents.format_faults);

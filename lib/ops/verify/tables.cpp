@@ -24,7 +24,7 @@ void check_table_files(const Directory& directory, Report& report) {
       faulty.push_back({file.name, *file.fault, "FreeToken reads its table from it"});
     }
   }
-  report_faults(report, directory.folder(), faulty, table_fix(directory));
+  report_file_faults(report, directory.folder(), faulty, table_fix(directory));
   if (directory.has_stale_weight_map) {
     const std::string path = directory.folder() / kWeightMapName;
     add(report, code::kPleStaleIndex,
@@ -33,10 +33,10 @@ void check_table_files(const Directory& directory, Report& report) {
                                 path),
          .details = {"Without it, FreeToken looks at the files themselves."},
          .files = {std::string(kWeightMapName)},
-         .fix = shell_command({"mv", "--backup=numbered", path, path + ".unused"})});
+         .fix = command::set_aside(path, ".unused")});
   }
   if (!directory.catalog.has_index()) {
-    if (auto finding = check_table_path(directory.folder())) report.findings.push_back(*finding);
+    attempt(report, [&] { require_literal_path(directory.folder()); });
   }
 }
 

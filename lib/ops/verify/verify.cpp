@@ -105,10 +105,11 @@ class Verifier {
       catalog.read(fs_, catalog.add_file(subject_.path.filename()));
       const CatalogFile& file = catalog.files().front();
       if (!file.fault) return;
-      report_faults(report_, catalog.folder(), {{file.name, *file.fault}},
-                    [&](const std::vector<std::string>& names) {
-                      return download_command({}, names, catalog.folder()) + " --force-download";
-                    });
+      report_file_faults(report_, catalog.folder(), {{file.name, *file.fault}},
+                         [&](const std::vector<std::string>& names) {
+                           return command::download(
+                               {.files = names, .folder = catalog.folder(), .overwrite = true});
+                         });
     });
     skip_check(report_, "tensors",
                "not checked: give the folder, which has the config and the hashes");

@@ -39,7 +39,7 @@ std::optional<TableForm> prevailing_form(const Catalog& catalog, const TableSpec
 void place(Census& census, const Catalog& catalog, const StoredTensor& tensor) {
   Slot* slot = census.slot_for(tensor.name);
   if (slot == nullptr) {
-    if (tensor.shape != nullptr) census.strangers.push_back(&tensor);
+    if (tensor.shape != nullptr) census.unexpected.push_back(&tensor);
     return;
   }
   const CatalogFile& file = catalog.file_of(tensor);
@@ -48,7 +48,7 @@ void place(Census& census, const Catalog& catalog, const StoredTensor& tensor) {
     return;
   }
   slot->home = file.name;
-  slot->in_faulty_file = file.fault && file.fault->code.name != code::kFileMissing.name;
+  slot->in_faulty_file = file.fault && file.fault->code != code::kFileMissing;
   if (tensor.shape != nullptr) slot->tensor = &tensor;
 }
 

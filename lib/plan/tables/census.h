@@ -32,7 +32,7 @@ struct Census {
   std::vector<Slot> shards;
   std::vector<Slot> shard_scales;  // NVFP4 only
   Slot scale;
-  std::vector<const StoredTensor*> strangers;  // named as of the table, but with no place in it
+  std::vector<const StoredTensor*> unexpected;  // named as of the table, but with no place in it
   std::vector<std::string> lost_files;  // known to have held part of the table, but not which
   bool uncertain = false;               // a file that cannot be read may hold what seems missing
 

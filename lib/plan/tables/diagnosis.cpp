@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "base/commands.h"
 #include "base/floats.h"
 #include "base/text.h"
 
@@ -68,9 +69,9 @@ class Diagnosis {
       note_mismatch(*scale, fmt::format("the scale: expected one number, found {}",
                                         describe(scale->dtype, *scale->shape)));
     }
-    for (const StoredTensor* stranger : census_.strangers) {
-      note_mismatch(*stranger, fmt::format("{}: has no place in a table of {}", stranger->name,
-                                           counted(spec.shards, "shard")));
+    for (const StoredTensor* extra : census_.unexpected) {
+      note_mismatch(*extra, fmt::format("{}: has no place in a table of {}", extra->name,
+                                        counted(spec.shards, "shard")));
     }
     if (mismatches_.empty()) return;
     tell(code::kPleMismatch,
@@ -223,7 +224,7 @@ void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, By
        .fix = fix});
 }
 
-std::optional<Finding> check_table_path(const Path& folder) {
+void require_literal_path(const Path& folder) {
   // The topmost such name, since renaming a deeper one would not be enough.
   Path prefix;
   for (const Path& step : folder) {
@@ -232,14 +233,12 @@ std::optional<Finding> check_table_path(const Path& folder) {
     std::string plain = step;
     std::ranges::replace(plain, '[', '(');
     std::ranges::replace(plain, ']', ')');
-    return make_finding(
-        code::kPlePatternPath,
-        {.message = fmt::format("FreeToken cannot find the PLE table under {}", folder.string()),
-         .details = {"It reads the [ ] in that path as a pattern. Rename the folder; the table "
-                     "itself is fine."},
-         .fix = shell_command({"mv", "-T", prefix, prefix.parent_path() / plain})});
+    fail(code::kPlePatternPath,
+         {.message = fmt::format("FreeToken cannot find the PLE table under {}", folder.string()),
+          .details = {"It reads the [ ] in that path as a pattern. Rename the folder; the table "
+                      "itself is fine."},
+          .fix = command::rename(prefix, prefix.parent_path() / plain)});
   }
-  return std::nullopt;
 }
 
 }  // namespace checkpoint

@@ -15,8 +15,8 @@ bool diagnose_table(Report& report, const Census& census, const Catalog& catalog
 void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, Bytes offsets,
                           const Path& folder, const std::string& fix);
 
-// The engine finds the table by a pattern that begins with the folder's path. Gives a finding if
-// that pattern cannot match the folder itself.
-std::optional<Finding> check_table_path(const Path& folder);
+// The engine finds the table with a glob that begins with the folder's path. Throws
+// ple.pattern_path if that path has brackets, so that the glob cannot match it.
+void require_literal_path(const Path& folder);
 
 }  // namespace checkpoint

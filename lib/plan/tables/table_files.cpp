@@ -39,9 +39,9 @@ std::vector<TableTensor> widened(const Census& census) {
   return tensors;
 }
 
-OutputFile plan_twin(std::string name, FileId id, const CatalogFile& source,
-                     std::vector<const StoredTensor*> tensors) {
-  OutputFile file{.layout = {std::move(name), FileRole::kTable}, .twin = id};
+OutputFile plan_whole_copy(std::string name, FileId id, const CatalogFile& source,
+                           std::vector<const StoredTensor*> tensors) {
+  OutputFile file{.layout = {std::move(name), FileRole::kTable}, .identical_source = id};
   file.append(RegionKind::kHeader, "", single_extent(source.data_start, Copied{id, 0}));
   std::ranges::sort(tensors, {}, &StoredTensor::offset);
   for (const StoredTensor* tensor : tensors) {
@@ -90,21 +90,21 @@ std::vector<OutputFile> plan_table_files(const Catalog& catalog,
     if (each.carried != nullptr) by_file[each.carried->file].push_back(each.carried);
   }
   std::vector<OutputFile> files;
-  std::set<FileId> twins;
+  std::set<FileId> copied_whole;
   for (const auto& [id, held] : by_file) {
     const CatalogFile& source = catalog.files()[id];
     const std::string name(base_name(source.name));
     // The engine looks in the root, under visible names, and passes over one of them.
     const bool findable = is_safetensors_name(name) && !name.ends_with("consolidated.safetensors");
     if (held.size() == source.tensor_count && findable && taken.insert(name).second) {
-      files.push_back(plan_twin(name, id, source, held));
-      twins.insert(id);
+      files.push_back(plan_whole_copy(name, id, source, held));
+      copied_whole.insert(id);
     }
   }
   std::vector<const PlannedTensor*> batch;
   std::uint64_t bytes = 0;
   for (const TableTensor& each : tensors) {
-    if (each.carried != nullptr && twins.contains(each.carried->file)) continue;
+    if (each.carried != nullptr && copied_whole.contains(each.carried->file)) continue;
     bytes += each.tensor.content->size();
     if (bytes > kTableFileBytes && !batch.empty()) {
       files.push_back(plan_packed(batch, taken));

@@ -1,0 +1,125 @@
+#include "base/commands.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "base/text.h"
+
+namespace checkpoint::command {
+namespace {
+
+// With more, the whole repository is fetched: the line would be too long to paste.
+constexpr std::size_t kMostNamedFiles = 500;
+constexpr const char* kAskForSource = R"("${SRC:?set it to the download}")";
+constexpr const char* kAskForRepository = R"("${REPO:?set it to org/name}")";
+
+// The command `before` SOURCE `after`, preceded by what must run first.
+std::string around_source(const Words& before, const Source& source, const Words& after,
+                          std::vector<std::string> steps = {}) {
+  std::string operand = shell_word(source.path);
+  if (!source.fetch.empty()) steps.insert(steps.begin(), source.fetch);
+  if (source.path.empty() && steps.empty()) {
+    operand = kAskForSource;
+  } else if (source.path.empty()) {
+    // So that a missing $SRC stops the line before any step has changed something.
+    steps.insert(steps.begin(), fmt::format("ls -d {}", kAskForSource));
+    operand = R"("$SRC")";
+  }
+  steps.push_back(line(before) + " " + operand + (after.empty() ? "" : " " + line(after)));
+  return joined(steps, " && ");
+}
+
+}  // namespace
+
+Words convert(const ConvertOptions& options) {
+  Words words = {"ft-checkpoint", options.source, options.output};
+  if (options.shard_bytes != ConvertOptions().shard_bytes) {
+    words.insert(words.end(),
+                 {"--shard-gib", fmt::format("{}", std::ldexp(options.shard_bytes, -30))});
+  }
+  if (options.table_mode == TableMode::kLink) words.insert(words.end(), {"--ple", "link"});
+  if (!options.quant_backend.empty())
+    words.insert(words.end(), {"--quant-backend", options.quant_backend});
+  if (options.widen_table) words.insert(words.end(), {"--ple-as", "bf16"});
+  return words;
+}
+
+Words pack(const std::string& source, const std::string& output) {
+  return {"ft-pack-ple", source, "--out", output};
+}
+
+bool is_conversion(const Words& words) {
+  return !words.empty() && words.front() == "ft-checkpoint";
+}
+
+std::string line(const Words& words) { return shell_command(words); }
+
+std::string forced(Words words) {
+  words.emplace_back("--force");
+  return line(words);
+}
+
+std::string repair(const std::string& directory, const Source& source,
+                   const std::vector<std::string>& first) {
+  return around_source({"ft-checkpoint", "--repair", directory, "--model"}, source, {}, first);
+}
+
+std::string restore_table(const std::string& directory, const Source& source) {
+  return around_source({"ft-pack-ple"}, source, {"--into", directory});
+}
+
+std::string compare_with_source(const std::string& directory, const Source& source) {
+  return around_source({"ft-verify", directory, "--no-smoke", "--source"}, source, {});
+}
+
+std::string convert_to_new_folder(const std::string& source) {
+  return line({"ft-checkpoint", source, "OUT"});
+}
+
+std::string pack_again(const std::string& output) {
+  return R"(ft-pack-ple "$SRC" )" + forced({"--out", output});
+}
+
+std::string verify_quickly(const std::string& path) { return line({"ft-verify", path, "--quick"}); }
+
+std::string verify_bytes(const std::string& path) {
+  return line({"ft-verify", path, "--no-smoke"});
+}
+
+std::string serve(const std::string& directory) {
+  return line({"ft", "serve", "--model", directory});
+}
+
+std::string download(const Download& download) {
+  const auto& [repository, revision] = download.origin;
+  Words words;
+  if (download.files.size() <= kMostNamedFiles) {
+    // A name that began with a dash would be read as a flag.
+    for (const std::string& name : download.files)
+      words.push_back(name.starts_with('-') ? "--include=" + name : name);
+  }
+  if (!revision.empty()) words.insert(words.end(), {"--revision", revision});
+  if (!download.folder.empty()) words.insert(words.end(), {"--local-dir", download.folder});
+  if (!download.cache.empty()) words.insert(words.end(), {"--cache-dir", download.cache});
+  if (download.overwrite) words.emplace_back("--force-download");
+  const bool is_known = !repository.empty() && !repository.starts_with('-');
+  return "hf download " + (is_known ? shell_word(repository) : kAskForRepository) +
+         (words.empty() ? "" : " " + line(words));
+}
+
+std::string rename(const std::string& from, const std::string& to) {
+  return line({"mv", "-T", from, to});
+}
+
+std::string set_aside(const std::string& path, std::string_view suffix) {
+  return line({"mv", "--backup=numbered", path, path + std::string(suffix)});
+}
+
+std::string remove(const std::string& path) { return line({"rm", "-f", path}); }
+
+std::string strip_byte_order_mark(const std::string& path) {
+  return line({"sed", "-i", R"(1s/^\xEF\xBB\xBF//)", path});
+}
+
+}  // namespace checkpoint::command

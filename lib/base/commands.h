@@ -1,0 +1,62 @@
+// Every command line that a fix prints. Each is quoted, so that it can be pasted into a shell
+// whatever the names in it hold. scripts/check-layers.sh keeps them from being spelled elsewhere.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkpoint/convert.h"
+
+namespace checkpoint {
+
+// Where on the Hub a download came from. Either part may be unknown, and is then empty.
+struct Origin {
+  std::string repository;
+  std::string revision;
+};
+
+namespace command {
+
+using Words = std::vector<std::string>;
+
+// These two come as words, because a resume log stores them. The paths in `options` are resolved.
+Words convert(const ConvertOptions& options);
+Words pack(const std::string& source, const std::string& output);
+bool is_conversion(const Words& words);
+std::string line(const Words& words);
+std::string forced(Words words);
+
+// The download that a command reads.
+struct Source {
+  std::string path;   // if empty, the command asks the user to set $SRC
+  std::string fetch;  // if given, the command that first puts the download at `path`
+};
+
+// The commands in `first` run once the source is at hand, and before the repair.
+std::string repair(const std::string& directory, const Source& source,
+                   const std::vector<std::string>& first = {});
+std::string restore_table(const std::string& directory, const Source& source);
+std::string compare_with_source(const std::string& directory, const Source& source);
+std::string convert_to_new_folder(const std::string& source);
+std::string pack_again(const std::string& output);
+std::string verify_quickly(const std::string& path);
+std::string verify_bytes(const std::string& path);
+std::string serve(const std::string& directory);
+
+struct Download {
+  Origin origin;                   // without a repository, the command asks the user to set $REPO
+  std::vector<std::string> files;  // none for the whole repository
+  std::string folder;              // empty for the Hugging Face cache
+  std::string cache;               // empty for the default one
+  bool overwrite = false;
+};
+std::string download(const Download& download);
+
+std::string rename(const std::string& from, const std::string& to);
+// Appends `suffix` to the file's name. An earlier file of that name is kept too.
+std::string set_aside(const std::string& path, std::string_view suffix);
+std::string remove(const std::string& path);
+std::string strip_byte_order_mark(const std::string& path);
+
+}  // namespace command
+}  // namespace checkpoint
