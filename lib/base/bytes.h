@@ -17,6 +17,15 @@ using MutableBytes = std::span<std::byte>;
 
 inline Bytes bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
 
+inline bool same_bytes(Bytes a, Bytes b) {
+  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
+}
+
+inline bool is_zeros(Bytes bytes) {
+  return bytes.empty() || (bytes.front() == std::byte{0} &&
+                           same_bytes(bytes.subspan(1), bytes.first(bytes.size() - 1)));
+}
+
 // Element `index` of an array that need not be aligned.
 template <typename T>
 T load(Bytes bytes, std::size_t index = 0) {

@@ -181,7 +181,7 @@ ModelSettings read_settings(const ModelConfig& config) {
                       .layers = std::vector<LayerSettings>(text["num_hidden_layers"].dimension())};
   read_family(text, model);
   if (!model.experts) model.dense_width = text["intermediate_size"].dimension();
-  if (schema.table) model.ngrams = read_ngrams(text, std::move(*schema.table));
+  if (const TableSpec* table = schema.ple()) model.ngrams = read_ngrams(text, *table);
   return model;
 }
 

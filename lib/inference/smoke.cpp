@@ -106,7 +106,7 @@ SmokeResult infer(FileSystem& fs, const Path& folder, const SmokeOptions& option
   std::optional<RowReader> table;
   Report table_report;
   if (settings.ngrams)
-    trial.table = &table.emplace(fs, find_table(fs, folder, table_report).value());
+    trial.table = &table.emplace(find_table(classify_resolved(fs, folder), table_report).value());
 
   auto [result, logits] = run_on_device(trial, options, controls);
   std::vector<std::uint32_t> sequence = trial.prompt;

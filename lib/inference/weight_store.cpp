@@ -70,13 +70,12 @@ WeightStore::WeightStore(FileSystem& fs, Path folder) : fs_(fs), folder_(std::mo
   for (const FtwTensor& tensor : index_.tensors) tensors_[tensor.name] = &tensor;
 }
 
-std::shared_ptr<OpenFile> WeightStore::open_shard(std::size_t shard) const {
+std::shared_ptr<FileReader> WeightStore::open_shard(std::size_t shard) const {
   const std::scoped_lock lock(mutex_);
   if (const auto open = open_shards_.find(shard); open != open_shards_.end()) return open->second;
   if (open_shards_.size() == kMostOpenShards) open_shards_.clear();
   // Through the page cache, since every token needs most weights again.
-  const auto file =
-      std::make_shared<OpenFile>(fs_, folder_ / index_.shards[shard].file, Access::kRead);
+  const auto file = std::make_shared<FileReader>(fs_, folder_ / index_.shards[shard].file);
   return open_shards_[shard] = file;
 }
 

@@ -54,14 +54,14 @@ class WeightStore final : public kernels::Storage {
 
   [[nodiscard]] kernels::Matrix assemble(const Parts& parts, std::size_t rows,
                                          std::size_t columns) const;
-  [[nodiscard]] std::shared_ptr<OpenFile> open_shard(std::size_t shard) const;
+  [[nodiscard]] std::shared_ptr<FileReader> open_shard(std::size_t shard) const;
 
   FileSystem& fs_;
   Path folder_;
   FtwIndex index_;
   std::map<std::string, const FtwTensor*> tensors_;
   mutable std::mutex mutex_;
-  mutable std::map<std::size_t, std::shared_ptr<OpenFile>> open_shards_;
+  mutable std::map<std::size_t, std::shared_ptr<FileReader>> open_shards_;
 };
 
 }  // namespace checkpoint::inference

@@ -1,32 +1,38 @@
-// What a user pointed ft-verify or ft-inspect at.
+// Any input that can be verified or inspected, opened once. Opening reads listings, headers,
+// indexes and the config, but no weights. What is wrong with them is kept as values, not thrown.
 #pragma once
 
 #include <memory>
-#include <string>
+#include <optional>
 
-#include "io/file_system.h"
+#include "formats/gguf/header.h"
+#include "inputs/directory/directory.h"
+#include "inputs/download/download.h"
+#include "inputs/location.h"
 
 namespace checkpoint {
 
-enum class SubjectKind { kFtw, kDownload, kSafetensors, kGguf };
-
-std::string_view name_of(SubjectKind kind);
-
-struct Subject {
-  SubjectKind kind = SubjectKind::kDownload;
-  Path path;
-  FileSystem* fs = nullptr;            // on which `path` is
-  std::shared_ptr<FileSystem> bundle;  // that same one, if the user gave a bundle
+struct GgufFile {
+  std::optional<GgufHeader> header;
+  std::optional<Failure> fault;  // why there is none
 };
 
-// The folder or file that is read. An index or a config stands for its folder.
-Path locate_input(FileSystem& fs, const std::string& typed);
+struct OpenedInput {
+  Location location;                           // for a bundle, of what it was made from
+  std::shared_ptr<ReadOnlyFileSystem> bundle;  // the recording that `location` is on, if any
 
-// Likewise, and a bundle stands for what it was made of.
-Subject find_subject(FileSystem& fs, const std::string& typed);
-// Throws usage.invalid if writing `output` would change `input`, which is resolved.
-void require_outside(FileSystem& fs, const std::string& output, const Path& input);
-// For a resolved path that is no bundle.
-Subject classify(FileSystem& fs, const Path& path);
+  // The one that `location.kind` names is set.
+  std::unique_ptr<Directory> directory;
+  std::unique_ptr<Download> download;
+  std::optional<Catalog> safetensors;
+  std::optional<GgufFile> gguf;
+
+  // Null for a single file.
+  [[nodiscard]] const ModelFolder* folder() const;
+};
+
+// Throws I/O errors, bundle.damaged, and usage.invalid for InputKind::kOtherFile. `source` is the
+// download that the user named for an FTW directory, if any.
+OpenedInput open_input(const Location& location, const std::string& source = {});
 
 }  // namespace checkpoint

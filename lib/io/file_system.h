@@ -1,5 +1,8 @@
-// The one way to the disk, so that a test can fail any call or drop what was never synced.
-// Each method stands for one system call. Retries and fallbacks live above, in io/files.h.
+// The one way to files, so that a test can fail any call or drop what was never synced.
+//
+// Inputs are opened through ReadOnlyFileSystem, which cannot change anything and need not be a
+// disk: a bundle is one. Outputs need a FileSystem. Each method stands for one system call; retries
+// and fallbacks live above, in io/files.h.
 #pragma once
 
 #include <cstdint>
@@ -61,11 +64,16 @@ enum class Caching { kBuffered, kDirect };
 enum class Links { kFollow, kKeep };
 
 // Safe to share between threads. Every method throws IoError.
-class File {
+class ReadOnlyFile {
  public:
-  virtual ~File() = default;
-  // Both may do less than asked. A read of nothing is the end of the file.
+  virtual ~ReadOnlyFile() = default;
+  // May read less than asked. It returns 0 at the end of the file.
   virtual std::size_t read_at(std::uint64_t offset, MutableBytes into) = 0;
+};
+
+class File : public ReadOnlyFile {
+ public:
+  // May write less than asked.
   virtual std::size_t write_at(std::uint64_t offset, Bytes bytes) = 0;
   virtual void resize(std::uint64_t size) = 0;
   // Sets the space aside, where the file system can.
@@ -82,17 +90,30 @@ class Lock {
 };
 
 // Safe to share between threads. Every method throws IoError.
-class FileSystem {
+class ReadOnlyFileSystem {
  public:
-  virtual ~FileSystem() = default;
-
-  // Opens regular files only, and never waits for a pipe's other end.
-  virtual std::unique_ptr<File> open(const Path& path, Access access, Caching caching) = 0;
+  virtual ~ReadOnlyFileSystem() = default;
+  // Opens regular files only, so that a named pipe is an error and not a hang.
+  virtual std::unique_ptr<ReadOnlyFile> open_to_read(const Path& path, Caching caching) = 0;
   virtual FileInfo info(const Path& path, Links links) = 0;
   virtual std::vector<std::string> list(const Path& directory) = 0;  // sorted
   virtual Path link_target(const Path& link) = 0;
   // Absolute, with the links in the part that exists resolved.
   virtual Path resolve(const Path& path) = 0;
+
+  // A token that changes whenever the file's content does. On a disk it is the size and the time
+  // of modification. Resume logs depend on that spelling, so it must stay.
+  virtual std::string version(const Path& /*path*/, const FileInfo& info) {
+    return std::to_string(info.size) + " " + std::to_string(info.modified_ns);
+  }
+};
+
+class FileSystem : public ReadOnlyFileSystem {
+ public:
+  virtual std::unique_ptr<File> open(const Path& path, Access access, Caching caching) = 0;
+  std::unique_ptr<ReadOnlyFile> open_to_read(const Path& path, Caching caching) final {
+    return open(path, Access::kRead, caching);
+  }
   virtual Volume volume(const Path& path) = 0;
 
   virtual void make_directory(const Path& path) = 0;

@@ -14,6 +14,23 @@ namespace {
 
 constexpr int kMostInterruptions = 100;
 
+// Repeats `call` after a signal. If it refuses direct I/O, turns `caching` off and calls `reopen`.
+template <typename Reopen, typename Call>
+auto retrying(Caching& caching, const Reopen& reopen, const Call& call) {
+  for (int interruptions = 0;; ++interruptions) {
+    try {
+      return call();
+    } catch (const IoError& error) {
+      if (error.error_number() == EINVAL && caching == Caching::kDirect) {
+        caching = Caching::kBuffered;
+        reopen();
+      } else if (error.error_number() != EINTR || interruptions >= kMostInterruptions) {
+        throw;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 AlignedBuffer::AlignedBuffer(std::size_t size)
@@ -22,52 +39,43 @@ AlignedBuffer::AlignedBuffer(std::size_t size)
   if (!memory_) throw std::bad_alloc();
 }
 
-OpenFile::OpenFile(FileSystem& fs, Path path, Access access, Caching caching)
-    : fs_(&fs), path_(std::move(path)), access_(access), caching_(caching) {
-  try {
-    file_ = fs.open(path_, access, caching);
-  } catch (const IoError& error) {
-    if (caching == Caching::kBuffered || error.error_number() != EINVAL) throw;
-    caching_ = Caching::kBuffered;
-    file_ = fs.open(path_, access, caching_);
-  }
+FileReader::FileReader(ReadOnlyFileSystem& fs, Path path, Caching caching)
+    : fs_(&fs), path_(std::move(path)), caching_(caching) {
+  retrying(
+      caching_, [] {}, [&] { open(); });
 }
 
-template <typename Transfer>
-std::size_t OpenFile::retrying(const Transfer& transfer) {
-  for (int interruptions = 0;; ++interruptions) {
-    try {
-      return transfer();
-    } catch (const IoError& error) {
-      if (error.error_number() == EINVAL && caching_ == Caching::kDirect) {
-        caching_ = Caching::kBuffered;
-        file_ = fs_->open(path_, access_, caching_);
-      } else if (error.error_number() != EINTR || interruptions >= kMostInterruptions) {
-        throw;
-      }
-    }
-  }
-}
+void FileReader::open() { file_ = fs_->open_to_read(path_, caching_); }
 
-void OpenFile::read(std::uint64_t offset, MutableBytes into, std::size_t needed) {
+void FileReader::read(std::uint64_t offset, MutableBytes into, std::size_t needed) {
   for (std::size_t done = 0; done < needed;) {
-    const std::size_t count =
-        retrying([&] { return file_->read_at(offset + done, into.subspan(done)); });
+    const std::size_t count = retrying(
+        caching_, [&] { open(); },
+        [&] { return file_->read_at(offset + done, into.subspan(done)); });
     if (count == 0) fail_changed(path_);
     done += count;
   }
 }
 
-std::string OpenFile::read_text(std::uint64_t offset, std::size_t bytes) {
+std::string FileReader::read_text(std::uint64_t offset, std::size_t bytes) {
   std::string text(bytes, '\0');
   read(offset, std::as_writable_bytes(std::span(text)), bytes);
   return text;
 }
 
+OpenFile::OpenFile(FileSystem& fs, Path path, Access access, Caching caching)
+    : fs_(&fs), path_(std::move(path)), access_(access), caching_(caching) {
+  retrying(
+      caching_, [] {}, [&] { open(); });
+}
+
+void OpenFile::open() { file_ = fs_->open(path_, access_, caching_); }
+
 void OpenFile::write(std::uint64_t offset, Bytes bytes) {
   for (std::size_t done = 0; done < bytes.size();) {
-    const std::size_t count =
-        retrying([&] { return file_->write_at(offset + done, bytes.subspan(done)); });
+    const std::size_t count = retrying(
+        caching_, [&] { open(); },
+        [&] { return file_->write_at(offset + done, bytes.subspan(done)); });
     if (count == 0) throw IoError(ENOSPC, "write", path_);
     done += count;
   }
@@ -80,21 +88,21 @@ void fail_changed(const Path& path) {
         .fix = "wait until nothing else writes to it, then try again"});
 }
 
-std::string read_file(FileSystem& fs, const Path& path, std::uint64_t most) {
-  OpenFile file(fs, path, Access::kRead);
+std::string read_file(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t most) {
+  FileReader file(fs, path);
   const std::uint64_t size = fs.info(path, Links::kFollow).size;
   limit::enforce(size, most, "the size in bytes", path.native());
   return file.read_text(0, size);
 }
 
-Json read_json(FileSystem& fs, const Path& path) {
+Json read_json(ReadOnlyFileSystem& fs, const Path& path) {
   return Json::parse(read_file(fs, path, limit::kJsonBytes), path);
 }
 
-bool has_byte_order_mark(FileSystem& fs, const Path& path) {
+bool has_byte_order_mark(ReadOnlyFileSystem& fs, const Path& path) {
   const FileInfo info = fs.info(path, Links::kFollow);
   return info.is_file() && info.size >= kByteOrderMark.size() &&
-         OpenFile(fs, path, Access::kRead).read_text(0, kByteOrderMark.size()) == kByteOrderMark;
+         FileReader(fs, path).read_text(0, kByteOrderMark.size()) == kByteOrderMark;
 }
 
 Path temporary_name(const Path& path) { return path.string() + ".part"; }
@@ -123,7 +131,7 @@ void make_directories(FileSystem& fs, const Path& path) {
   }
 }
 
-Path nearest_existing(FileSystem& fs, Path path) {
+Path nearest_existing(ReadOnlyFileSystem& fs, Path path) {
   while (path.has_relative_path() && !fs.info(path, Links::kFollow).exists()) {
     path = path.parent_path();
   }
@@ -141,7 +149,7 @@ bool is_within(const Path& path, const Path& folder) {
          folder.end();
 }
 
-bool is_really_inside(FileSystem& fs, const Path& folder, const std::string& name) {
+bool is_really_inside(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name) {
   if (!stays_inside(name) || Path(name).lexically_normal() != name) return false;
   for (Path above = Path(name).parent_path(); !above.empty(); above = above.parent_path()) {
     const FileInfo info = fs.info(folder / above, Links::kKeep);

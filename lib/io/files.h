@@ -22,24 +22,38 @@ class AlignedBuffer {
   std::unique_ptr<std::byte, decltype(&std::free)> memory_;
 };
 
-// An open file that finishes short and interrupted transfers. Where direct I/O is refused, at
-// open or at the first transfer, it goes through the page cache. Only a buffered one may be shared
-// between threads.
-class OpenFile {
+// FileReader and OpenFile go on after short and interrupted transfers. Where direct I/O is refused,
+// at open or at the first transfer, they reopen the file to go through the page cache. So only a
+// buffered one may be shared between threads.
+class FileReader {
  public:
-  OpenFile(FileSystem& fs, Path path, Access access, Caching caching = Caching::kBuffered);
+  FileReader(ReadOnlyFileSystem& fs, Path path, Caching caching = Caching::kBuffered);
 
   // Reads at least `needed` bytes and up to into.size(). Throws io.changed if the file ends first.
   void read(std::uint64_t offset, MutableBytes into, std::size_t needed);
   std::string read_text(std::uint64_t offset, std::size_t bytes);
-  void write(std::uint64_t offset, Bytes bytes);
 
   [[nodiscard]] const Path& path() const { return path_; }
+
+ private:
+  void open();
+
+  ReadOnlyFileSystem* fs_;
+  Path path_;
+  Caching caching_;
+  std::unique_ptr<ReadOnlyFile> file_;
+};
+
+// A file to write, resize or sync.
+class OpenFile {
+ public:
+  OpenFile(FileSystem& fs, Path path, Access access, Caching caching = Caching::kBuffered);
+
+  void write(std::uint64_t offset, Bytes bytes);
   File* operator->() const { return file_.get(); }
 
  private:
-  template <typename Transfer>
-  std::size_t retrying(const Transfer& transfer);
+  void open();
 
   FileSystem* fs_;
   Path path_;
@@ -51,10 +65,10 @@ class OpenFile {
 [[noreturn]] void fail_changed(const Path& path);
 
 // Throws limit.exceeded for a file of more than `most` bytes.
-std::string read_file(FileSystem& fs, const Path& path, std::uint64_t most);
-Json read_json(FileSystem& fs, const Path& path);
+std::string read_file(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t most);
+Json read_json(ReadOnlyFileSystem& fs, const Path& path);
 
-bool has_byte_order_mark(FileSystem& fs, const Path& path);
+bool has_byte_order_mark(ReadOnlyFileSystem& fs, const Path& path);
 
 // Where `path` is written before it is complete.
 Path temporary_name(const Path& path);
@@ -63,7 +77,7 @@ void publish_file(FileSystem& fs, const Path& path, std::string_view content);
 // Creates what is missing of the absolute `path`, durably.
 void make_directories(FileSystem& fs, const Path& path);
 // `path` itself or its nearest ancestor that exists.
-Path nearest_existing(FileSystem& fs, Path path);
+Path nearest_existing(ReadOnlyFileSystem& fs, Path path);
 
 // Whether a name from a file, joined to a folder, stays within it, links apart.
 bool stays_inside(std::string_view relative);
@@ -71,6 +85,6 @@ bool stays_inside(std::string_view relative);
 bool is_within(const Path& path, const Path& folder);
 
 // Whether `name` lies in `folder` itself, with no link to another folder on the way.
-bool is_really_inside(FileSystem& fs, const Path& folder, const std::string& name);
+bool is_really_inside(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name);
 
 }  // namespace checkpoint

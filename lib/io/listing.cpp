@@ -25,7 +25,7 @@ bool Listing::has_file(std::string_view name) const {
   return file != nullptr && file->info.is_file();
 }
 
-Listing list_tree(FileSystem& fs, const Path& folder) {
+Listing list_tree(ReadOnlyFileSystem& fs, const Path& folder) {
   Listing listing{.folder = folder};
   std::set<std::pair<std::uint64_t, std::uint64_t>> entered;
   std::deque<ListedFile> waiting = {{"", fs.info(folder, Links::kFollow)}};

@@ -25,7 +25,7 @@ struct Listing {
 
 // Follows links, entering each directory once. Leaves out the folders that tools keep for
 // themselves, such as .git and .cache.
-Listing list_tree(FileSystem& fs, const Path& folder);
+Listing list_tree(ReadOnlyFileSystem& fs, const Path& folder);
 
 std::string_view base_name(std::string_view name);
 inline bool is_in_root(std::string_view name) { return base_name(name) == name; }

@@ -6,7 +6,7 @@
 
 namespace checkpoint {
 
-ModelConfig read_config(FileSystem& fs, const Path& folder) {
+ModelConfig read_config(ReadOnlyFileSystem& fs, const Path& folder) {
   ModelConfig config;
   config.read_sidecar = [&fs, folder](std::string_view name) {
     return fs.info(folder / name, Links::kFollow).is_file() ? read_json(fs, folder / name) : Json();

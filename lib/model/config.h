@@ -22,6 +22,6 @@ struct ModelConfig {
 };
 
 // Throws config.missing, json.syntax or json.value. `fs` must outlive the result.
-ModelConfig read_config(FileSystem& fs, const Path& folder);
+ModelConfig read_config(ReadOnlyFileSystem& fs, const Path& folder);
 
 }  // namespace checkpoint

@@ -22,9 +22,9 @@ void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t f
   }
 }
 
-Gatherer::Gatherer(FileSystem& fs, const Plan& plan, SharedOperands& shared)
+Gatherer::Gatherer(const Plan& plan, SharedOperands& shared)
     : plan_(plan),
-      reader_(fs, plan.sources, plan.block_bytes),
+      reader_(plan.sources, plan.block_bytes),
       shared_(shared),
       block_(plan.block_bytes) {}
 
@@ -119,7 +119,7 @@ void Gatherer::finish(Pending& pending) {
     }
   } catch (const BadValue& bad) {
     const OperandRange& range = ranges.at(bad.operand());
-    const Path& path = plan_.sources[range.file].path;
+    const Path& path = plan_.sources[range.file].path();
     fail(code::kTensorBadValue,
          {.message = fmt::format("{} is damaged: {}", path.string(), bad.what()),
           .details = {fmt::format("The tensor begins at byte {}, and is needed for {}.",

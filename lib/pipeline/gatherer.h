@@ -10,7 +10,7 @@
 namespace checkpoint {
 
 struct Block {
-  std::size_t file = 0;    // among the plan's, or the checksums'
+  std::size_t file = 0;    // its place in the caller's list of files
   std::size_t number = 0;  // within that file
   std::uint64_t offset = 0;
   std::size_t bytes = 0;
@@ -23,7 +23,7 @@ void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t f
 class Gatherer {
  public:
   // `shared` is one for all threads of a job.
-  Gatherer(FileSystem& fs, const Plan& plan, SharedOperands& shared);
+  Gatherer(const Plan& plan, SharedOperands& shared);
 
   // Page-aligned, and valid until the next call.
   Bytes gather(const Block& block);

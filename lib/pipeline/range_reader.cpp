@@ -15,15 +15,14 @@ bool is_aligned(const Request& request) {
 
 }  // namespace
 
-RangeReader::RangeReader(FileSystem& fs, std::span<const SourceFile> sources,
-                         std::size_t block_bytes)
-    : fs_(fs), sources_(sources), staging_(block_bytes + kPageBytes) {}
+RangeReader::RangeReader(std::span<const SourceFile> sources, std::size_t block_bytes)
+    : sources_(sources), staging_(block_bytes + kPageBytes) {}
 
-OpenFile& RangeReader::open(FileId file) {
+FileReader& RangeReader::open(FileId file) {
   if (!file_ || open_id_ != file) {
-    file_.emplace(fs_, sources_[file].path, Access::kRead, Caching::kDirect);
+    file_.reset();
+    file_ = sources_[file].open();
     open_id_ = file;
-    require_unchanged(fs_, sources_[file]);
   }
   return *file_;
 }
@@ -71,13 +70,6 @@ void RangeReader::read(std::span<Request> requests) {
       read_together(requests.first(count), end);
     }
     requests = requests.subspan(count);
-  }
-}
-
-void require_unchanged(FileSystem& fs, const SourceFile& source) {
-  const FileInfo now = fs.info(source.path, Links::kFollow);
-  if (now.size != source.info.size || now.modified_ns != source.info.modified_ns) {
-    fail_changed(source.path);
   }
 }
 

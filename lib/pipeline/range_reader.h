@@ -21,24 +21,20 @@ struct Request {
 // For one thread. Keeps one file open, so the open-file limit is no concern.
 class RangeReader {
  public:
-  RangeReader(FileSystem& fs, std::span<const SourceFile> sources, std::size_t block_bytes);
+  RangeReader(std::span<const SourceFile> sources, std::size_t block_bytes);
 
   // Reorders `requests`. Throws io.changed if a file is no longer as it was listed.
   void read(std::span<Request> requests);
 
  private:
-  OpenFile& open(FileId file);
+  FileReader& open(FileId file);
   void read_alone(const Request& request);
   void read_together(std::span<const Request> requests, std::uint64_t end);
 
-  FileSystem& fs_;
   std::span<const SourceFile> sources_;
   AlignedBuffer staging_;
-  std::optional<OpenFile> file_;
+  std::optional<FileReader> file_;
   FileId open_id_ = 0;
 };
-
-// Throws io.changed if the file's size or time is not what it was.
-void require_unchanged(FileSystem& fs, const SourceFile& source);
 
 }  // namespace checkpoint

@@ -22,12 +22,11 @@ void Writer::examine(std::size_t file) {
   const OutputFile& planned = plan_.files[file];
   const FileInfo info = fs_.info(path_of(file), Links::kKeep);
   FileState& state = states_[file];
-  state.linked =
-      planned.identical_source && info.is_same_as(plan_.sources[*planned.identical_source].info);
+  const bool is_linked = is_linked_to_source(plan_, file, info);
   // Writing into a file that has another name would change that one too.
   state.kept = info.is_file() && info.size == planned.layout.size() &&
-               (state.linked ? options_.link_tables : info.links == 1);
-  state.linked &= state.kept;
+               (is_linked ? options_.table_mode == TableMode::kLink : info.links == 1);
+  if (state.kept && is_linked) state.creation = Creation::kLinked;
 }
 
 void Writer::take_over(const std::vector<DoneBlock>& earlier) {
@@ -52,10 +51,7 @@ std::uint64_t Writer::space_needed() const {
   std::uint64_t needed = 0;
   for (std::size_t i = 0; i < states_.size(); ++i) {
     const OutputFile& file = plan_.files[i];
-    if (options_.link_tables && file.identical_source &&
-        plan_.sources[*file.identical_source].info.device == volume.device) {
-      continue;
-    }
+    if (can_link(plan_, i, options_.table_mode, volume.device)) continue;
     const std::uint64_t bytes = round_up(file.layout.size(), kPageBytes);
     const std::uint64_t held = states_[i].kept ? fs_.info(path_of(i), Links::kKeep).allocated : 0;
     needed += bytes - std::min(bytes, held);
@@ -74,7 +70,7 @@ std::vector<std::string> Writer::unlinked_tables() const {
   std::vector<std::string> names;
   for (std::size_t i = 0; i < states_.size(); ++i) {
     const OutputFile& file = plan_.files[i];
-    if (file.layout.role == FileRole::kTable && !states_[i].linked)
+    if (file.layout.role == FileRole::kTable && states_[i].creation != Creation::kLinked)
       names.push_back(file.layout.name);
   }
   return names;
@@ -90,22 +86,6 @@ void Writer::begin() {
   keeper_->publish();
 }
 
-void Writer::create(std::size_t file) {
-  const OutputFile& planned = plan_.files[file];
-  FileState& state = states_[file];
-  if (planned.identical_source && options_.link_tables) {
-    state.linked = fs_.hard_link(plan_.sources[*planned.identical_source].path, path_of(file));
-    if (state.linked) return;
-  }
-  const OpenFile created(fs_, path_of(file), Access::kCreate);
-  state.cloned = planned.identical_source &&
-                 created->clone_from(plan_.sources[*planned.identical_source].path);
-  if (state.cloned) return;
-  // Up front, so that a full disk shows now and writes need not extend the file one at a time.
-  created->reserve(planned.layout.size());
-  created->resize(planned.layout.size());
-}
-
 void Writer::create_files() {
   std::set<Path> folders;
   // Never overwritten in place: an old file may be a link into the source.
@@ -115,19 +95,11 @@ void Writer::create_files() {
   for (std::size_t i = 0; i < states_.size(); ++i) {
     const Path folder = path_of(i).parent_path();
     if (folders.insert(folder).second) make_directories(fs_, folder);
-    if (!states_[i].kept) create(i);
+    if (!states_[i].kept)
+      states_[i].creation = create_file(fs_, path_of(i), plan_, i, options_.table_mode);
   }
   // Before the journal vouches for a name, that name must mean the new file.
   for (const Path& folder : folders) fs_.sync_directory(folder);
-}
-
-void Writer::write_block(Gatherer& gatherer, const Block& block) {
-  const Bytes bytes = gatherer.gather(block);
-  const FileState& state = states_[block.file];
-  if (!state.linked && !state.cloned) write_block_to(fs_, path_of(block.file), block.offset, bytes);
-  FileChecksums& file = checksums_.files[block.file];
-  file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
-  keeper_->add({block.file, block.number, file.blocks[block.number]});
 }
 
 Checksums Writer::write(const Controls& controls) {
@@ -138,30 +110,22 @@ Checksums Writer::write(const Controls& controls) {
   }
   std::erase_if(blocks, [&](const Block& block) { return states_[block.file].done[block.number]; });
 
-  SharedOperands shared(plan_.block_bytes);
-  const auto make_worker = [&]() -> Worker {
-    return [&, gatherer = std::make_shared<Gatherer>(fs_, plan_, shared)](std::size_t task,
-                                                                          Meter& meter) {
-      write_block(*gatherer, blocks[task]);
-      meter.advance(blocks[task].bytes);
-      check_stop(controls);
-      keeper_->commit_if_due();
-    };
-  };
-  // A stop does not wait for one more commit: that could take long, and would save two seconds.
-  run_job({.start = {options_.activity, resumed_bytes_, plan_.total_bytes()},
-           .tasks = blocks.size(),
-           .make_worker = make_worker,
-           .threads = options_.tuning.threads},
-          controls);
+  const BlockLoop loop{options_.activity, blocks, options_.tuning.threads, resumed_bytes_};
+  for_each_block(plan_, loop, controls, [&](std::size_t place, BlockBuffers& buffers) {
+    const Block& block = blocks[place];
+    const Bytes bytes = buffers.gather(block);
+    if (states_[block.file].creation == Creation::kAllocated)
+      write_block(fs_, path_of(block.file), block.offset, bytes);
+    FileChecksums& file = checksums_.files[block.file];
+    file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
+    keeper_->add({block.file, block.number, file.blocks[block.number]});
+    // A stop does not wait for one more commit: that could take long, and would save two seconds.
+    check_stop(controls);
+    keeper_->commit_if_due();
+  });
   keeper_->commit();
-  for (const SourceFile& source : plan_.sources) require_unchanged(fs_, source);
+  plan_.require_sources_unchanged();
   return std::move(checksums_);
-}
-
-void write_block_to(FileSystem& fs, const Path& path, std::uint64_t offset, Bytes block) {
-  const Caching caching = block.size() % kPageBytes == 0 ? Caching::kDirect : Caching::kBuffered;
-  OpenFile(fs, path, Access::kUpdate, caching).write(offset, block);
 }
 
 }  // namespace checkpoint

@@ -6,31 +6,25 @@
 #include <string>
 #include <vector>
 
-#include "pipeline/gatherer.h"
+#include "pipeline/block_loop.h"
 #include "pipeline/journal_keeper.h"
-#include "pipeline/workers.h"
+#include "pipeline/output_files.h"
 
 namespace checkpoint {
-
-// Tests make these small, so that a tiny model has many blocks and commits, in a fixed order.
-struct Tuning {
-  std::uint64_t block_bytes = kDefaultBlockBytes;
-  std::size_t threads = kIoThreads;
-  std::chrono::milliseconds commit_interval{2000};
-};
 
 struct WriteOptions {
   Path folder;
   Path journal;
   JournalHeader header;
   std::string_view activity;
-  bool link_tables = false;
+  TableMode table_mode = TableMode::kCopy;
   Tuning tuning;
 };
 
 class Writer {
  public:
-  // Touches nothing. Of `earlier`, takes over the blocks whose files are still as they were left.
+  // Changes nothing on disk. `earlier` are the blocks in an interrupted run's journal. They are not
+  // written again, if their file still has the planned size and no new hard link.
   Writer(FileSystem& fs, const Plan& plan, WriteOptions options,
          const std::vector<DoneBlock>& earlier);
 
@@ -40,7 +34,7 @@ class Writer {
   // Whether the run leaves this existing file of the plan in place.
   [[nodiscard]] bool keeps(std::string_view name) const;
 
-  // Publishes the journal. From here on the folder is known to be this run's.
+  // Publishes the journal, by which a later run recognizes the folder as an unfinished output.
   void begin();
   // On return every file is durable, under its name. The caller removes the journal once it has
   // published what marks the result as complete.
@@ -50,18 +44,16 @@ class Writer {
 
  private:
   struct FileState {
-    bool kept = false;
-    bool linked = false;
-    bool cloned = false;
-    std::vector<bool> done;
+    bool kept = false;  // left by an earlier run, and taken over
+    Creation creation = Creation::kAllocated;
+    std::vector<bool> done;  // by block
   };
 
   [[nodiscard]] Path path_of(std::size_t file) const;
   void take_over(const std::vector<DoneBlock>& earlier);
   void examine(std::size_t file);
-  void create(std::size_t file);
+
   void create_files();
-  void write_block(Gatherer& gatherer, const Block& block);
 
   FileSystem& fs_;
   const Plan& plan_;
@@ -72,8 +64,5 @@ class Writer {
   std::uint64_t resumed_bytes_ = 0;
   std::unique_ptr<JournalKeeper> keeper_;
 };
-
-// Writes one block into an existing file, around the page cache where its length allows.
-void write_block_to(FileSystem& fs, const Path& path, std::uint64_t offset, Bytes block);
 
 }  // namespace checkpoint

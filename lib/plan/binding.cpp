@@ -16,7 +16,7 @@ struct Sourced {
 };
 
 bool is_right(const Input& input, const StoredTensor& tensor) {
-  return input.types.contains(tensor.dtype) && fits(input, *tensor.shape);
+  return fits(input, tensor.dtype, *tensor.shape);
 }
 
 DType output_type(const TensorSpec& spec, const std::vector<Sourced>& pieces) {
@@ -53,7 +53,7 @@ Extent::Origin origin_of(const Sourced& sourced, std::uint64_t slice, DType type
   return derived;
 }
 
-// How well the download answers to a recipe.
+// How well the download's tensors match a recipe.
 struct Match {
   double share = 0;  // of its inputs; one of another type or shape counts half
   std::size_t found = 0;
@@ -72,15 +72,10 @@ class Binder {
   Binding run() && {
     for (const TensorSpec& spec : schema_.tensors) bind(spec);
     for (const SideTable& table : schema_.side_tables) {
-      for (const Input& input : table.tensors) {
-        const StoredTensor* tensor = claim(input, 0);
-        if (tensor != nullptr) binding_.side_tensors.push_back(tensor);
-        binding_.complete &= tensor != nullptr;
-      }
+      for (const Input& input : table.tensors) binding_.complete &= claim(input, 0) != nullptr;
     }
     for (const StoredTensor& tensor : catalog_.tensors()) {
-      if (schema_.table && is_table_tensor(tensor.name))
-        binding_.file_is_needed[tensor.file] = true;
+      if (is_of_ple_table(tensor)) binding_.file_is_needed[tensor.file] = true;
     }
     for (const StoredTensor& tensor : catalog_.tensors()) account_for(tensor);
     for (const StoredTensor& copy : catalog_.copies()) {
@@ -95,6 +90,10 @@ class Binder {
   }
 
  private:
+  [[nodiscard]] bool is_of_ple_table(const StoredTensor& tensor) const {
+    return schema_.ple() != nullptr && is_table_tensor(tensor.name);
+  }
+
   [[nodiscard]] const StoredTensor* find(const Input& input, std::uint64_t repetition) const {
     const StoredTensor* tensor = find_source(schema_, catalog_, name_at(input.name, repetition));
     if (tensor != nullptr || input.other_name.empty()) return tensor;
@@ -116,7 +115,8 @@ class Binder {
     return wanted == 0 ? kFallback : Match{match.share / wanted, match.found};
   }
 
-  // Where nothing tells, the download's last choice for the same kind is the likeliest.
+  // On a tie, takes the recipe that the previous tensor of this kind used: a download tends to
+  // store all its tensors the same way.
   const Recipe& choose_recipe(const TensorSpec& spec) {
     if (spec.recipes.size() == 1) return spec.recipes.front();
     std::size_t& choice = last_choice_[spec.kind];
@@ -148,7 +148,7 @@ class Binder {
   const StoredTensor* claim(const Input& input, std::uint64_t repetition) {
     const StoredTensor* tensor = find(input, repetition);
     if (tensor == nullptr) {
-      if (catalog_.has_blind_spot()) return nullptr;
+      if (catalog_.may_hide_tensors()) return nullptr;
       binding_.problems.push_back({TensorFault::Kind::kMissing, name_at(input.name, repetition), "",
                                    "expected " + describe(input.shape), input.declared});
       return nullptr;
@@ -213,7 +213,7 @@ class Binder {
   }
 
   void account_for(const StoredTensor& tensor) {
-    if (claimed_[tensor.number] || (schema_.table && is_table_tensor(tensor.name))) return;
+    if (claimed_[tensor.number] || is_of_ple_table(tensor)) return;
     const auto rule = std::ranges::find_if(
         schema_.drops, [&](const DropRule& drop) { return drop.takes(tensor.name); });
     if (rule != schema_.drops.end()) {

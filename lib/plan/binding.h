@@ -26,8 +26,8 @@ struct Tally {
 
 struct Binding {
   std::vector<BoundTensor> tensors;  // those whose sources are all there and right
-  std::vector<const StoredTensor*> side_tensors;
-  std::size_t used = 0;  // source tensors, the table's apart
+
+  std::size_t used = 0;  // source tensors, not counting the PLE table's
   std::map<std::string, Tally> dropped;
   std::map<FileId, Tally> lost;  // needed, but in a faulty file
   std::vector<TensorFault> problems;
@@ -35,7 +35,8 @@ struct Binding {
   bool complete = true;
 };
 
-// Leaves the PLE table's tensors to its census. The result points into `schema`.
+// The PLE table's tensors depend on its form, so they are not checked here but by its census.
+// The result points into `schema`.
 Binding bind_tensors(const Schema& schema, const Catalog& catalog);
 
 // The source tensor of this name, in any of the schema's spellings.

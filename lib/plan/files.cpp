@@ -22,13 +22,15 @@ std::vector<OutputFile> plan_shards(const FtwIndex& index,
   return files;
 }
 
-OutputFile plan_copy(FileSystem& fs, Plan& plan, const Path& folder, const ListedFile& file) {
+OutputFile plan_copy(ReadOnlyFileSystem& fs, Plan& plan, const Path& folder,
+                     const ListedFile& file) {
   const Path path = folder / file.name;
   const bool marked = file.name.ends_with(".json") && has_byte_order_mark(fs, path);
   const std::uint64_t skip = marked ? kByteOrderMark.size() : 0;
   OutputFile copy{{file.name, FileRole::kCopy}};
-  copy.append(RegionKind::kContent, "",
-              single_extent(file.info.size - skip, Copied{plan.add_source(path, file.info), skip}));
+  copy.append(
+      RegionKind::kContent, "",
+      single_extent(file.info.size - skip, Copied{plan.add_source({fs, path, file.info}), skip}));
   return copy;
 }
 

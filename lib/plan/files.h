@@ -13,6 +13,7 @@ namespace checkpoint {
 std::vector<OutputFile> plan_shards(const FtwIndex& index, const std::vector<BoundTensor>& tensors);
 
 // Adds `file` to the plan's sources. A JSON file loses its byte-order mark, which Python refuses.
-OutputFile plan_copy(FileSystem& fs, Plan& plan, const Path& folder, const ListedFile& file);
+OutputFile plan_copy(ReadOnlyFileSystem& fs, Plan& plan, const Path& folder,
+                     const ListedFile& file);
 
 }  // namespace checkpoint

@@ -13,8 +13,12 @@ void OutputFile::append(RegionKind kind, std::string name, const ContentPtr& con
   if (layout.append(kind, std::move(name), content->size())) fills.push_back({content});
 }
 
-FileId Plan::add_source(Path path, const FileInfo& info) {
-  sources.push_back({std::move(path), info});
+void Plan::require_sources_unchanged() const {
+  for (const SourceFile& source : sources) source.require_unchanged();
+}
+
+FileId Plan::add_source(SourceFile source) {
+  sources.push_back(std::move(source));
   return static_cast<FileId>(sources.size() - 1);
 }
 
@@ -33,8 +37,7 @@ Checksums Plan::blank_checksums() const {
 std::string Plan::identity() const {
   std::string facts = fmt::format("{}\n", block_bytes);
   for (const SourceFile& source : sources) {
-    facts += fmt::format("{} {} {}\n", source.path.filename().string(), source.info.size,
-                         source.info.modified_ns);
+    facts += fmt::format("{} {}\n", source.path().filename().string(), source.version());
   }
   for (const OutputFile& file : files) {
     facts += file.layout.name + '\n';
@@ -45,11 +48,10 @@ std::string Plan::identity() const {
   return hex_digest_of(facts);
 }
 
-Plan start_plan(const Catalog& catalog) {
-  Plan plan;
-  for (const CatalogFile& file : catalog.files()) {
-    plan.add_source(catalog.folder() / file.name, file.info);
-  }
+Plan start_plan(const Catalog& catalog, std::uint64_t block_bytes) {
+  Plan plan{.block_bytes = block_bytes};
+  for (FileId file = 0; file < catalog.files().size(); ++file)
+    plan.add_source(catalog.source(file));
   return plan;
 }
 

@@ -6,14 +6,10 @@
 #include <vector>
 
 #include "formats/ftw/checksums.h"
+#include "io/source_file.h"
 #include "plan/extents.h"
 
 namespace checkpoint {
-
-struct SourceFile {
-  Path path;
-  FileInfo info;  // when the plan was made
-};
 
 // What a region holds: `content` from `skip` on, or zeros if there is none.
 struct Fill {
@@ -35,14 +31,16 @@ struct Plan {
   std::vector<OutputFile> files;
   std::uint64_t block_bytes = kDefaultBlockBytes;
 
-  FileId add_source(Path path, const FileInfo& info);
+  FileId add_source(SourceFile source);
+  // Throws io.changed.
+  void require_sources_unchanged() const;
   [[nodiscard]] std::uint64_t total_bytes() const;
   [[nodiscard]] Checksums blank_checksums() const;
-  // Changes with any output's layout and any source's size or time.
+  // Changes with any output's layout and any source's version.
   [[nodiscard]] std::string identity() const;
 };
 
-// No files yet, and the catalog's as its sources.
-Plan start_plan(const Catalog& catalog);
+// A plan without output files, whose sources are the catalog's files.
+Plan start_plan(const Catalog& catalog, std::uint64_t block_bytes);
 
 }  // namespace checkpoint

@@ -22,7 +22,8 @@ Report check_of(const std::string& content) {
   const TempDir work;
   write_bytes(work / "table.gguf", content);
   Report report;
-  check_table_gguf(real_file_system(), work / "table.gguf", report);
+  const OpenedInput input = open_input(classify(real_file_system(), work / "table.gguf"));
+  check_table_gguf(input.gguf.value(), input.location, report);
   return report;
 }
 

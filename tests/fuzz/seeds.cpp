@@ -100,8 +100,8 @@ std::vector<std::string> bundle_seeds() {
   for (const char* path :
        {"/source", "/ftw", "/table.gguf", "/ftw/model-plefp8-00001.safetensors"}) {
     const auto recording = std::make_shared<Recording>(Recording{path});
-    const std::shared_ptr<FileSystem> recorder = play_back(recording, &fs);
-    verify_quickly(classify(*recorder, path));
+    const std::shared_ptr<ReadOnlyFileSystem> recorder = play_back(recording, &fs);
+    verify_quickly(open_input(classify_resolved(*recorder, path)));
     seeds.push_back(serialize_recording(*recording));
   }
   return seeds;

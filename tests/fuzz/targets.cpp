@@ -57,12 +57,12 @@ MemoryDisk tiny_disk_with(const Path& path, std::string_view content) {
 }
 
 // As ft-inspect and ft-verify --quick would.
-bool examine(FileSystem& fs, const Path& path) {
+bool examine(ReadOnlyFileSystem& fs, const Path& path) {
   bool sound = false;
   accepts([&] {
-    const Subject subject = classify(fs, path);
-    sound = accepts(verify_quickly(subject));
-    describe_subject(subject, "*");
+    const OpenedInput input = open_input(classify_resolved(fs, path));
+    sound = accepts(verify_quickly(input));
+    describe_input(input, "*");
   });
   return sound;
 }
@@ -140,7 +140,9 @@ bool fuzz_gguf(std::string_view input) {
   fs.put("/table.gguf", std::string(input));
   examine(fs, "/table.gguf");
   return accepts([&] {
-    RowReader reader(fs, find_gguf_table(fs, "/table.gguf"));
+    const Path path = "/table.gguf";
+    RowReader reader(
+        find_gguf_table(read_gguf(fs, path), {fs, path, fs.info(path, Links::kFollow)}));
     std::vector<float> row(reader.info().width);
     reader.read(reader.info().rows - 1, row);
   });

@@ -59,7 +59,7 @@ Subject::Subject(const Path& folder, FileSystem& fs)
           .settings = settings, .store = store, .prompt = expected_tokens(), .keep_logits = true} {
   Report table_report;
   if (settings.ngrams)
-    trial.table = &table.emplace(fs, find_table(fs, folder, table_report).value());
+    trial.table = &table.emplace(find_table(classify_resolved(fs, folder), table_report).value());
 }
 
 inference::TrialResult Subject::run_on_cpu() {

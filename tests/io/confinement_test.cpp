@@ -99,8 +99,9 @@ TEST_CASE_METHOD(Neighbours, "a bundle's paths never reach the disk") {
   // Made where the same paths held only a config.
   MemoryFileSystem elsewhere;
   elsewhere.put(source / "config.json", read_bytes(source / "config.json"));
-  write_bytes(work / "report.zst", record_bundle(elsewhere, source, [&](FileSystem& recorder) {
-                verify_quickly(classify(recorder, source));
+  write_bytes(work / "report.zst",
+              record_bundle(elsewhere, source, [&](ReadOnlyFileSystem& recorder) {
+                verify_quickly(open_input(classify_resolved(recorder, source)));
               }));
   bool looked = false;
   WatchedFileSystem watched(real_file_system(), [&](const Call& call) {

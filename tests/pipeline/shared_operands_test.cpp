@@ -20,10 +20,10 @@ struct Operands {
       content.push_back(static_cast<char>(i % kOperandBytes % 251 + i / kOperandBytes));
     }
     write_bytes(path, content);
-    sources.push_back({path, real_file_system().info(path, Links::kFollow)});
+    sources.emplace_back(real_file_system(), path, real_file_system().info(path, Links::kFollow));
   }
 
-  [[nodiscard]] RangeReader reader() const { return {real_file_system(), sources, kPageBytes}; }
+  [[nodiscard]] RangeReader reader() const { return {sources, kPageBytes}; }
 
   bool is_right(SharedOperands& shared, RangeReader& from, std::uint64_t number) const {
     bool same = false;

@@ -6,7 +6,7 @@
 #include "cli/arguments.h"
 #include "cli/last_line.h"
 #include "ft-verify/junit.h"
-#include "inputs/input.h"
+#include "inputs/location.h"
 #include "io/files.h"
 
 namespace checkpoint::cli {
@@ -41,9 +41,9 @@ Report check_junit_path(const VerifyOptions& options, const std::string& junit) 
   if (junit.empty()) return report;
   for (const std::string& typed : {options.path, options.source}) {
     Path input;
-    // What cannot be found is for the verification to report, in that file too.
+    // A path that does not exist is left to the verification, which also puts it in the JUnit file.
     Report ignored;
-    if (!typed.empty()) attempt(ignored, [&] { input = locate_input(real_file_system(), typed); });
+    if (!typed.empty()) attempt(ignored, [&] { input = classify(real_file_system(), typed).path; });
     attempt(report, [&] { require_outside(real_file_system(), junit, input); });
   }
   return report;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "io/listing.h"
+
 namespace checkpoint {
 namespace {
 
@@ -19,6 +21,11 @@ const FileChecksums* Checksums::find(std::string_view name) const {
   const auto found = std::ranges::find_if(
       files, [&](const FileChecksums& file) { return file.layout.name == name; });
   return found == files.end() ? nullptr : &*found;
+}
+
+const FileChecksums* Checksums::find_shard(std::string_view name) const {
+  const FileChecksums* file = find(name);
+  return file != nullptr ? file : find(base_name(name));
 }
 
 FileChecksums& Checksums::add_blank(FileLayout layout) {

@@ -30,6 +30,8 @@ struct Checksums {
   std::map<std::string, DType> tensor_types;
 
   [[nodiscard]] const FileChecksums* find(std::string_view name) const;
+  // Also finds a shard that was moved to another folder, by the last part of its name.
+  [[nodiscard]] const FileChecksums* find_shard(std::string_view name) const;
   // Adds an entry whose digests are all zero, to be filled in.
   FileChecksums& add_blank(FileLayout layout);
   void add_index(std::string_view index_text);

@@ -56,7 +56,7 @@ Journal parse_journal(std::string_view text, const std::string& file) {
   return journal;
 }
 
-std::optional<Journal> read_journal(FileSystem& fs, const Path& path) {
+std::optional<Journal> read_journal(ReadOnlyFileSystem& fs, const Path& path) {
   if (!fs.info(path, Links::kKeep).is_file()) return std::nullopt;
   return parse_journal(read_file(fs, path, limit::kIndexBytes), path);
 }

@@ -32,7 +32,7 @@ struct Journal {
 
 // Throws unsupported.format for a later version.
 Journal parse_journal(std::string_view text, const std::string& file);
-std::optional<Journal> read_journal(FileSystem& fs, const Path& path);
+std::optional<Journal> read_journal(ReadOnlyFileSystem& fs, const Path& path);
 
 std::string journal_line(const JournalHeader& header);
 std::string journal_lines(const std::vector<DoneBlock>& blocks);

@@ -75,24 +75,4 @@ Placement check_placement(const FtwIndex& index) {
   return placement;
 }
 
-std::vector<FtwTensor> split_flat_banks(const std::vector<FtwTensor>& tensors,
-                                        std::uint64_t layers) {
-  std::vector<FtwTensor> split;
-  for (const FtwTensor& tensor : tensors) {
-    // Vectors with one value for each expert are flat in every version.
-    const bool is_flat = tensor.kind == TensorKind::kBank && tensor.shape.size() > 1 &&
-                         layers > 0 && tensor.name.find('#') == std::string::npos &&
-                         tensor.shape[0] % layers == 0;
-    for (std::uint64_t layer = 0; layer < (is_flat ? layers : 1); ++layer) {
-      FtwTensor& entry = split.emplace_back(tensor);
-      if (!is_flat) break;
-      entry.name = bank_entry_name(tensor.name, layer);
-      entry.shape[0] /= layers;
-      entry.bytes /= layers;
-      entry.offset += layer * entry.bytes;
-    }
-  }
-  return split;
-}
-
 }  // namespace checkpoint

@@ -18,9 +18,4 @@ struct Placement {
 
 Placement check_placement(const FtwIndex& index);
 
-// Older converters wrote one entry for all layers of a bank. Gives an entry for each layer in its
-// place, not necessarily aligned, and leaves all others as they are.
-std::vector<FtwTensor> split_flat_banks(const std::vector<FtwTensor>& tensors,
-                                        std::uint64_t layers);
-
 }  // namespace checkpoint

@@ -167,8 +167,8 @@ GgufHeader parse_gguf(std::string_view bytes, const std::string& file) {
 }
 
 // The header does not state its length, so ever longer beginnings are tried.
-GgufHeader read_gguf(FileSystem& fs, const Path& path) {
-  OpenFile file(fs, path, Access::kRead);
+GgufHeader read_gguf(ReadOnlyFileSystem& fs, const Path& path) {
+  FileReader file(fs, path);
   const std::uint64_t most = std::min(fs.info(path, Links::kFollow).size, limit::kHeaderBytes);
   for (std::uint64_t bytes = kFirstRead;; bytes *= 4) {
     try {

@@ -54,7 +54,7 @@ struct GgufHeader {
 // `bytes` is the file or its beginning; `file` is for messages. Throws gguf.bad_header,
 // limit.exceeded, unsupported.format, or file.short if the header goes on past `bytes`.
 GgufHeader parse_gguf(std::string_view bytes, const std::string& file);
-GgufHeader read_gguf(FileSystem& fs, const Path& path);
+GgufHeader read_gguf(ReadOnlyFileSystem& fs, const Path& path);
 
 struct GgufKey {
   std::string name;

@@ -34,7 +34,8 @@ void Catalog::assign(std::string_view tensor, FileId file) {
   entry.indexed = true;
 }
 
-void Catalog::read(FileSystem& fs, FileId file) {
+void Catalog::read_header_of(FileId file) {
+  ReadOnlyFileSystem& fs = *fs_;
   CatalogFile& record = files_[file];
   const Path path = folder_ / record.name;
   record.info = fs.info(path, Links::kFollow);
@@ -60,12 +61,13 @@ const StoredTensor* Catalog::find(std::string_view name) const {
   return number ? &tensors_[*number] : nullptr;
 }
 
-bool Catalog::has_blind_spot() const {
+bool Catalog::may_hide_tensors() const {
   return !has_index_ &&
          std::ranges::any_of(files_, [](const CatalogFile& file) { return file.data_start == 0; });
 }
 
-std::optional<FileFault> absence_of(FileSystem& fs, const Path& path, const FileInfo& info) {
+std::optional<FileFault> absence_of(ReadOnlyFileSystem& fs, const Path& path,
+                                    const FileInfo& info) {
   if (info.is_file()) return std::nullopt;
   if (info.exists()) {
     return FileFault{code::kFileNotWeights,
@@ -78,9 +80,12 @@ std::optional<FileFault> absence_of(FileSystem& fs, const Path& path, const File
                                                       fs.link_target(path).string())};
 }
 
-std::string read_tensor(FileSystem& fs, const Catalog& catalog, const StoredTensor& tensor) {
-  return OpenFile(fs, catalog.folder() / catalog.file_of(tensor).name, Access::kRead)
-      .read_text(tensor.offset, tensor.bytes);
+SourceFile Catalog::source(FileId file) const {
+  return {*fs_, folder_ / files_[file].name, files_[file].info};
+}
+
+std::string Catalog::read(const StoredTensor& tensor) const {
+  return FileReader(*fs_, folder_ / file_of(tensor).name).read_text(tensor.offset, tensor.bytes);
 }
 
 }  // namespace checkpoint

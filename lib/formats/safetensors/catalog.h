@@ -12,6 +12,7 @@
 
 #include "formats/safetensors/header.h"
 #include "formats/safetensors/name_table.h"
+#include "io/source_file.h"
 
 namespace checkpoint {
 
@@ -39,13 +40,15 @@ struct StoredTensor {
 // A release can have hundreds of thousands of tensors, so names and shapes are pooled.
 class Catalog {
  public:
-  explicit Catalog(Path folder) : folder_(std::move(folder)) {}
+  Catalog() = default;
+  // `fs` must outlive it.
+  Catalog(ReadOnlyFileSystem& fs, Path folder) : fs_(&fs), folder_(std::move(folder)) {}
 
   FileId add_file(std::string name);
-  // The index's word, which decides between copies.
+  // Records the file that the index gives for a tensor. Of several copies, that one counts.
   void assign(std::string_view tensor, FileId file);
   // Reads the file's header, or records why that cannot be done.
-  void read(FileSystem& fs, FileId file);
+  void read_header_of(FileId file);
   void set_fault(FileId file, FileFault fault) { files_[file].fault = std::move(fault); }
 
   [[nodiscard]] const Path& folder() const { return folder_; }
@@ -63,11 +66,15 @@ class Catalog {
     return tensor.shape != nullptr && !file_of(tensor).fault;
   }
   // Whether a file that cannot be read may hold tensors that no index tells of.
-  [[nodiscard]] bool has_blind_spot() const;
+  [[nodiscard]] bool may_hide_tensors() const;
+  [[nodiscard]] SourceFile source(FileId file) const;
+  // All of a small tensor.
+  [[nodiscard]] std::string read(const StoredTensor& tensor) const;
 
  private:
   StoredTensor& entry_for(std::string_view name, FileId file);
 
+  ReadOnlyFileSystem* fs_ = nullptr;
   Path folder_;
   bool has_index_ = false;
   std::vector<CatalogFile> files_;
@@ -80,8 +87,6 @@ class Catalog {
 };
 
 // Why `path` is no regular file, if it is not one.
-std::optional<FileFault> absence_of(FileSystem& fs, const Path& path, const FileInfo& info);
-// All of a small tensor.
-std::string read_tensor(FileSystem& fs, const Catalog& catalog, const StoredTensor& tensor);
+std::optional<FileFault> absence_of(ReadOnlyFileSystem& fs, const Path& path, const FileInfo& info);
 
 }  // namespace checkpoint

@@ -163,12 +163,12 @@ Header parse_header(std::string_view text, std::uint64_t file_size) {
   return header;
 }
 
-Header read_header(FileSystem& fs, const Path& path, std::uint64_t file_size) {
+Header read_header(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t file_size) {
   if (file_size < kLengthBytes) {
     return faulty(code::kFileShort,
                   fmt::format("{}, too few for a header", counted(file_size, "byte")));
   }
-  OpenFile file(fs, path, Access::kRead);
+  FileReader file(fs, path);
   const auto length = load<std::uint64_t>(bytes_of(file.read_text(0, kLengthBytes)));
   if (length == 0) {
     return faulty(code::kFileNotWeights, "begins with zeros: space set aside but never filled");

@@ -30,7 +30,7 @@ struct Header {
   std::optional<FileFault> fault;
 };
 
-Header read_header(FileSystem& fs, const Path& path, std::uint64_t file_size);
+Header read_header(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t file_size);
 // `text` is what follows the eight bytes of length.
 Header parse_header(std::string_view text, std::uint64_t file_size);
 

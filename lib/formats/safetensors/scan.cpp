@@ -67,9 +67,9 @@ Names weights_without_index(const Listing& listing) {
   return names;
 }
 
-Catalog scan_files(FileSystem& fs, const Path& folder, const Names& names) {
-  Catalog catalog(folder);
-  for (const std::string& name : names) catalog.read(fs, catalog.add_file(name));
+Catalog scan_files(ReadOnlyFileSystem& fs, const Path& folder, const Names& names) {
+  Catalog catalog(fs, folder);
+  for (const std::string& name : names) catalog.read_header_of(catalog.add_file(name));
   return catalog;
 }
 
@@ -99,9 +99,9 @@ bool is_safetensors_name(std::string_view name) {
   return name.ends_with(kExtension) && !base_name(name).starts_with('.');
 }
 
-Catalog scan_by_index(FileSystem& fs, const Path& folder) {
+Catalog scan_by_index(ReadOnlyFileSystem& fs, const Path& folder) {
   const std::string index = folder / kWeightMapName;
-  Catalog catalog(folder);
+  Catalog catalog(fs, folder);
   std::map<std::string, FileId, std::less<>> ids;  // by every spelling met
   const auto id_of = [&](std::string_view spelled) {
     if (const auto found = ids.find(spelled); found != ids.end()) return found->second;
@@ -118,15 +118,19 @@ Catalog scan_by_index(FileSystem& fs, const Path& folder) {
   parse_weight_map(
       read_file(fs, index, limit::kIndexBytes), index,
       [&](std::string_view tensor, std::string_view file) { catalog.assign(tensor, id_of(file)); });
-  for (FileId file = 0; file < catalog.files().size(); ++file) catalog.read(fs, file);
+  for (FileId file = 0; file < catalog.files().size(); ++file) catalog.read_header_of(file);
   return catalog;
 }
 
-Catalog scan_root(FileSystem& fs, const Listing& listing) {
+Catalog scan_file(ReadOnlyFileSystem& fs, const Path& path) {
+  return scan_files(fs, path.parent_path(), {path.filename()});
+}
+
+Catalog scan_root(ReadOnlyFileSystem& fs, const Listing& listing) {
   return scan_files(fs, listing.folder, weights_in(listing, {}));
 }
 
-Catalog scan_download(FileSystem& fs, const Listing& listing) {
+Catalog scan_download(ReadOnlyFileSystem& fs, const Listing& listing) {
   if (!listing.has_file(kWeightMapName)) {
     return scan_files(fs, listing.folder, weights_without_index(listing));
   }

@@ -43,13 +43,13 @@ std::string compress(std::string_view text) {
 
 }  // namespace
 
-bool is_bundle(FileSystem& fs, const Path& path) {
+bool is_bundle(ReadOnlyFileSystem& fs, const Path& path) {
   const FileInfo info = fs.info(path, Links::kFollow);
   return info.is_file() && info.size >= kZstdMagic.size() &&
-         OpenFile(fs, path, Access::kRead).read_text(0, kZstdMagic.size()) == kZstdMagic;
+         FileReader(fs, path).read_text(0, kZstdMagic.size()) == kZstdMagic;
 }
 
-Bundle read_bundle(FileSystem& fs, const Path& path) {
+Bundle read_bundle(ReadOnlyFileSystem& fs, const Path& path) {
   return unpack_bundle(read_file(fs, path, limit::kBundleBytes), path);
 }
 
@@ -69,8 +69,8 @@ Bundle unpack_bundle(std::string_view packed, const std::string& file) {
   return {recording->subject, play_back(recording)};
 }
 
-std::string record_bundle(FileSystem& fs, const Path& subject,
-                          const std::function<void(FileSystem&)>& look) {
+std::string record_bundle(ReadOnlyFileSystem& fs, const Path& subject,
+                          const std::function<void(ReadOnlyFileSystem&)>& look) {
   const auto recording = std::make_shared<Recording>(Recording{subject});
   look(*play_back(recording, &fs));
   trim_false_headers(*recording);

@@ -10,16 +10,16 @@ namespace checkpoint {
 
 struct Bundle {
   Path subject;  // as it was called where the bundle was made
-  std::shared_ptr<FileSystem> fs;
+  std::shared_ptr<ReadOnlyFileSystem> fs;
 };
 
-bool is_bundle(FileSystem& fs, const Path& path);
-Bundle read_bundle(FileSystem& fs, const Path& path);
+bool is_bundle(ReadOnlyFileSystem& fs, const Path& path);
+Bundle read_bundle(ReadOnlyFileSystem& fs, const Path& path);
 // Throws bundle.damaged or limit.exceeded. `file` is for messages.
 Bundle unpack_bundle(std::string_view packed, const std::string& file);
 
 // The bytes of a bundle that holds whatever `look` asks of the file system that it is given.
-std::string record_bundle(FileSystem& fs, const Path& subject,
-                          const std::function<void(FileSystem&)>& look);
+std::string record_bundle(ReadOnlyFileSystem& fs, const Path& subject,
+                          const std::function<void(ReadOnlyFileSystem&)>& look);
 
 }  // namespace checkpoint

@@ -8,47 +8,35 @@
 namespace checkpoint {
 namespace {
 
-[[noreturn]] void refuse_write(const Path& path) {
-  throw IoError(EROFS, "change the bundle's", path);
-}
-
-class RecordedFile : public File {
+class RecordedFile : public ReadOnlyFile {
  public:
-  RecordedFile(Path path, std::map<std::uint64_t, Excerpt>& excerpts, FileSystem* live)
+  RecordedFile(Path path, std::map<std::uint64_t, Excerpt>& excerpts, ReadOnlyFileSystem* live)
       : path_(std::move(path)), excerpts_(excerpts), live_(live) {}
 
   std::size_t read_at(std::uint64_t offset, MutableBytes into) override {
     Excerpt& excerpt = excerpts_[offset];
     if (excerpt.length < into.size()) {
       if (live_ == nullptr) throw IoError(ENODATA, "find in the bundle this part of", path_);
-      excerpt = {into.size(),
-                 OpenFile(*live_, path_, Access::kRead).read_text(offset, into.size())};
+      excerpt = {into.size(), FileReader(*live_, path_).read_text(offset, into.size())};
     }
     const Bytes known = bytes_of(excerpt.bytes).first(std::min(excerpt.bytes.size(), into.size()));
     std::fill(std::ranges::copy(known, into.begin()).out, into.end(), std::byte{0});
     return into.size();
   }
 
-  std::size_t write_at(std::uint64_t /*offset*/, Bytes /*bytes*/) override { refuse_write(path_); }
-  void resize(std::uint64_t /*size*/) override { refuse_write(path_); }
-  void reserve(std::uint64_t /*size*/) override { refuse_write(path_); }
-  bool clone_from(const Path& /*source*/) override { refuse_write(path_); }
-  void sync() override {}
-
  private:
   Path path_;
   std::map<std::uint64_t, Excerpt>& excerpts_;
-  FileSystem* live_;
+  ReadOnlyFileSystem* live_;
 };
 
 // For one thread: only headers are read through it.
-class Playback : public FileSystem {
+class Playback : public ReadOnlyFileSystem {
  public:
-  Playback(std::shared_ptr<Recording> recording, FileSystem* live)
+  Playback(std::shared_ptr<Recording> recording, ReadOnlyFileSystem* live)
       : recording_(std::move(recording)), live_(live) {}
 
-  std::unique_ptr<File> open(const Path& path, Access access, Caching /*caching*/) override {
-    if (access != Access::kRead) refuse_write(path);
+  std::unique_ptr<ReadOnlyFile> open_to_read(const Path& path, Caching /*caching*/) override {
     return std::make_unique<RecordedFile>(path, recording_->excerpts[path], live_);
   }
 
@@ -68,13 +56,6 @@ class Playback : public FileSystem {
   }
 
   Path resolve(const Path& path) override { return path; }
-  Volume volume(const Path& /*path*/) override { return {}; }
-  void make_directory(const Path& path) override { refuse_write(path); }
-  void remove(const Path& path) override { refuse_write(path); }
-  void rename(const Path& from, const Path& /*to*/) override { refuse_write(from); }
-  bool hard_link(const Path& /*existing*/, const Path& name) override { refuse_write(name); }
-  void sync_directory(const Path& /*path*/) override {}
-  std::unique_ptr<Lock> try_lock(const Path& path) override { refuse_write(path); }
 
  private:
   template <typename Map, typename Ask>
@@ -86,12 +67,13 @@ class Playback : public FileSystem {
   }
 
   std::shared_ptr<Recording> recording_;
-  FileSystem* live_;
+  ReadOnlyFileSystem* live_;
 };
 
 }  // namespace
 
-std::shared_ptr<FileSystem> play_back(std::shared_ptr<Recording> recording, FileSystem* live) {
+std::shared_ptr<ReadOnlyFileSystem> play_back(std::shared_ptr<Recording> recording,
+                                              ReadOnlyFileSystem* live) {
   return std::make_shared<Playback>(std::move(recording), live);
 }
 

@@ -8,52 +8,40 @@
 #include "formats/ftw/checksums.h"
 #include "formats/ftw/journal.h"
 #include "inputs/directory/remedies.h"
-#include "io/listing.h"
-#include "model/schema/schema.h"
-#include "plan/tables/census.h"
+#include "inputs/location.h"
+#include "inputs/model_folder.h"
 
 namespace checkpoint {
 
-// Its members point into each other, so it stays where it is made.
-struct Directory {
-  Listing listing;
-  std::optional<FtwIndex> index;
-  std::optional<Failure> index_fault;  // why there is none, if the file exists
-  std::optional<Journal> journal;
-  std::optional<ModelConfig> config;
-  std::optional<Schema> schema;
-  std::optional<Failure> config_fault;
-  // Where the engine looks for side tables: by a leftover safetensors index if that leads to the
-  // whole of them, else the root.
-  Catalog catalog{{}};
-  bool has_stale_weight_map = false;
-  std::optional<Census> census;
-  Remedies remedies;
-
-  [[nodiscard]] const Path& folder() const { return listing.folder; }
-  [[nodiscard]] bool has_tables() const {
-    return schema && (schema->table || !schema->side_tables.empty());
-  }
-  [[nodiscard]] const FtwTensor* find(std::string_view tensor) const;
-  // What the index shows of the options that it was converted with.
-  [[nodiscard]] SchemaOptions schema_options() const;
+// Neither is set if the directory has no checksum file.
+struct StoredChecksums {
+  std::optional<Checksums> value;
+  std::optional<Failure> fault;  // checksums.damaged or unsupported.format
 };
 
-// Whether a converter has been at work in this folder, finished or not.
-bool is_ftw_directory(FileSystem& fs, const Path& folder);
+// `catalog` has the files in which the engine would look for side tables: those that a leftover
+// safetensors index names, if they hold all of the tables, and otherwise those in the root.
+class Directory : public ModelFolder {
+ public:
+  std::optional<FtwIndex> index;
+  std::optional<Failure> index_fault;  // why there is none, if the file exists
+  std::optional<Journal> journal;      // of an unfinished conversion
+  bool has_stale_weight_map = false;   // a leftover safetensors index that would mislead the engine
+  Remedies remedies;
+
+  // Read on first use, since a quick check does without them. Not for several threads at once.
+  [[nodiscard]] const StoredChecksums& checksums() const;
+  [[nodiscard]] const FtwTensor* find(std::string_view tensor) const;
+  // All of a small tensor; nothing if a shard that it lies in is missing or of the wrong size.
+  [[nodiscard]] std::optional<std::string> read(const FtwTensor& tensor) const;
+  // The options that it was converted with, as far as its tensors' names show them.
+  [[nodiscard]] SchemaOptions schema_options() const;
+
+ private:
+  mutable std::optional<StoredChecksums> checksums_;
+};
 
 // Throws only I/O errors. `source` is the download that the user named, if any.
-std::unique_ptr<Directory> open_directory(FileSystem& fs, const Path& folder,
-                                          const std::string& source = {});
-
-// The directory's `remedies`, without reading its config or tables.
-Remedies remedies_for(FileSystem& fs, const Listing& listing);
-
-// Nothing if the file is absent. Throws checksums.damaged or unsupported.format.
-std::optional<Checksums> read_checksums(FileSystem& fs, const Path& folder);
-
-// All of a small tensor; nothing if the shards do not have it.
-std::optional<std::string> read_tensor(FileSystem& fs, const Path& folder, const FtwIndex& index,
-                                       const FtwTensor& tensor);
+std::unique_ptr<Directory> open_directory(const Location& location, const std::string& source = {});
 
 }  // namespace checkpoint

@@ -10,7 +10,7 @@
 
 namespace checkpoint {
 
-struct Contents {
+struct EntryCheck {
   std::vector<TensorFault> problems;
   std::vector<std::string> outdated;       // forms of older converters that the engine refuses
   std::vector<std::string> format_faults;  // of what the index says about its banks
@@ -22,6 +22,6 @@ struct Contents {
   }
 };
 
-Contents check_contents(const FtwIndex& index, const Schema& schema);
+EntryCheck check_entries(const FtwIndex& index, const Schema& schema);
 
 }  // namespace checkpoint

@@ -13,8 +13,8 @@ namespace checkpoint {
 
 namespace {
 
-// People free the space by deleting only the weights.
-bool is_usable_download(FileSystem& fs, const Path& folder) {
+// A config is not enough: people who free the space often delete only the weights.
+bool is_usable_download(ReadOnlyFileSystem& fs, const Path& folder) {
   if (!fs.info(folder / kConfigName, Links::kFollow).is_file() ||
       fs.info(folder / kIndexName, Links::kFollow).exists())
     return false;
@@ -25,7 +25,8 @@ bool is_usable_download(FileSystem& fs, const Path& folder) {
 
 }  // namespace
 
-Remedies::Remedies(FileSystem& fs, Path folder, Provenance provenance, const std::string& source)
+Remedies::Remedies(ReadOnlyFileSystem& fs, Path folder, Provenance provenance,
+                   const std::string& source)
     : folder_(std::move(folder)), provenance_(std::move(provenance)), source_(source) {
   const Path recorded = provenance_.source_path;
   if (source_.empty() && recorded.is_absolute()) {
@@ -82,6 +83,10 @@ std::string Remedies::revert(const std::vector<std::string>& files) const {
 
 std::string Remedies::compare() const {
   return command::compare_with_source(folder_, find_source());
+}
+
+FixMaker Remedies::always_restore_table() const {
+  return [this](const std::vector<std::string>& files) { return restore_table(files); };
 }
 
 FixMaker Remedies::always_repair() const {

@@ -32,10 +32,9 @@ bool ends_with_any(std::string_view name, Suffixes suffixes) {
 }
 
 // Parsing tens of megabytes would take longer than all other quick checks together.
-bool ends_with_brace(FileSystem& fs, const Path& path, std::uint64_t size) {
+bool ends_with_brace(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t size) {
   constexpr std::size_t kTailBytes = 16;
-  const std::string tail =
-      OpenFile(fs, path, Access::kRead).read_text(size - kTailBytes, kTailBytes);
+  const std::string tail = FileReader(fs, path).read_text(size - kTailBytes, kTailBytes);
   const std::size_t last = tail.find_last_not_of(" \t\r\n");
   return last == std::string::npos || tail[last] == '}';
 }
@@ -85,7 +84,7 @@ std::optional<std::string> find_partial_file(const Listing& listing, const std::
   return std::nullopt;
 }
 
-void require_tokenizer(FileSystem& fs, const Listing& listing) {
+void require_tokenizer(ReadOnlyFileSystem& fs, const Listing& listing) {
   // Where there is one, transformers reads it and no other.
   const ListedFile* fast = listing.find("tokenizer.json");
   if (fast != nullptr && fast->info.size >= kSmallestTokenizer) {

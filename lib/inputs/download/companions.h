@@ -25,6 +25,6 @@ std::optional<std::string> find_partial_file(const Listing& listing, const std::
 
 // Throws tokenizer.missing or tokenizer.damaged, without a fix, unless the folder has a tokenizer
 // that transformers can load.
-void require_tokenizer(FileSystem& fs, const Listing& listing);
+void require_tokenizer(ReadOnlyFileSystem& fs, const Listing& listing);
 
 }  // namespace checkpoint

@@ -20,8 +20,9 @@ std::optional<std::string> hub_partial_file(const HubMetadata& hub, const std::s
   return std::nullopt;
 }
 
-// Those that a server reads. A lost README stops nothing.
-bool is_vital(std::string_view name) {
+// Whether the engine may read a file of this name. The loss of any other, such as a README, stops
+// nothing.
+bool is_read_by_engine(std::string_view name) {
   const Path extension = Path(name).extension();
   return extension == ".json" || extension == ".jinja" || extension == ".model" ||
          extension == ".py" || name == "merges.txt";
@@ -53,11 +54,11 @@ void add_weight_faults(const Download& download, std::vector<FaultyFile>& faulty
   }
 }
 
-void add_companion_faults(FileSystem& fs, const Download& download,
+void add_companion_faults(ReadOnlyFileSystem& fs, const Download& download,
                           std::vector<FaultyFile>& faulty) {
   for (const ListedFile& file : download.companions.unreadable) {
     if (const auto fault = absence_of(fs, download.folder() / file.name, file.info)) {
-      faulty.push_back({file.name, *fault, "", is_vital(file.name)});
+      faulty.push_back({file.name, *fault, "", is_read_by_engine(file.name)});
     }
   }
   for (const ListedFile& file : download.companions.copied) {
@@ -65,7 +66,7 @@ void add_companion_faults(FileSystem& fs, const Download& download,
       faulty.push_back({file.name,
                         {code::kFileUnfinished, *control + " lies beside it"},
                         "",
-                        is_vital(file.name)});
+                        is_read_by_engine(file.name)});
     }
   }
   for (const std::string& name :
@@ -75,7 +76,7 @@ void add_companion_faults(FileSystem& fs, const Download& download,
   }
   // People often fetch only part of a repository, so this is no error by itself.
   for (const auto& [name, file] : download.hub.files) {
-    if (is_vital(name) && is_in_root(name) && download.listing.find(name) == nullptr) {
+    if (is_read_by_engine(name) && is_in_root(name) && download.listing.find(name) == nullptr) {
       faulty.push_back({name, {code::kFileMissing, "on the Hub, but not here"}, "", false});
     }
   }
@@ -138,7 +139,7 @@ void mark_unfinished_files(Download& download) {
   }
 }
 
-void check_files(FileSystem& fs, const Download& download, Report& report) {
+void check_files(ReadOnlyFileSystem& fs, const Download& download, Report& report) {
   std::vector<FaultyFile> faulty;
   add_weight_faults(download, faulty);
   add_companion_faults(fs, download, faulty);

@@ -9,6 +9,6 @@ namespace checkpoint {
 void mark_unfinished_files(Download& download);
 
 // A fault is an error only where something needed is lost with the file.
-void check_files(FileSystem& fs, const Download& download, Report& report);
+void check_files(ReadOnlyFileSystem& fs, const Download& download, Report& report);
 
 }  // namespace checkpoint

@@ -29,8 +29,8 @@ void require(int openssl_result) {
 }
 
 // Large files are known by their SHA-256, small ones by git's hash of a blob.
-std::string etag_of(FileSystem& fs, const Path& path, const Hashed& hashed, MutableBytes buffer,
-                    Meter& meter) {
+std::string etag_of(ReadOnlyFileSystem& fs, const Path& path, const Hashed& hashed,
+                    MutableBytes buffer, Meter& meter) {
   const bool as_blob = hashed.expected.size() == 40;
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   require(EVP_DigestInit_ex(state.get(), as_blob ? EVP_sha1() : EVP_sha256(), nullptr));
@@ -38,7 +38,7 @@ std::string etag_of(FileSystem& fs, const Path& path, const Hashed& hashed, Muta
     const std::string prefix = fmt::format("blob {}", hashed.size);
     require(EVP_DigestUpdate(state.get(), prefix.c_str(), prefix.size() + 1));
   }
-  OpenFile file(fs, path, Access::kRead, Caching::kDirect);
+  FileReader file(fs, path, Caching::kDirect);
   for (std::uint64_t offset = 0; offset < hashed.size; offset += buffer.size()) {
     const std::size_t bytes = std::min(buffer.size(), hashed.size - offset);
     file.read(offset, buffer, bytes);
@@ -51,7 +51,7 @@ std::string etag_of(FileSystem& fs, const Path& path, const Hashed& hashed, Muta
   return to_hex(std::span(digest).first(length));
 }
 
-void hash_files(FileSystem& fs, const Path& folder, std::vector<Hashed>& files,
+void hash_files(ReadOnlyFileSystem& fs, const Path& folder, std::vector<Hashed>& files,
                 const Controls& controls) {
   // The largest first, so that no thread is left with one of them at the end.
   std::ranges::sort(files, std::greater(), &Hashed::size);
@@ -81,8 +81,7 @@ void report_differences(const Download& download, const std::vector<Hashed>& fil
 
 }  // namespace
 
-void check_hub_hashes(FileSystem& fs, const Download& download, const Controls& controls,
-                      Report& report) {
+void check_hub_hashes(const Download& download, const Controls& controls, Report& report) {
   std::vector<Hashed> files;
   const auto consider = [&](const std::string& name, std::uint64_t size, bool is_weights) {
     const auto known = download.hub.files.find(name);
@@ -101,7 +100,7 @@ void check_hub_hashes(FileSystem& fs, const Download& download, const Controls& 
     consider(index->name, index->info.size, false);
   }
   const bool passed = run_check(report, "hashes", [&] {
-    hash_files(fs, download.folder(), files, controls);
+    hash_files(*download.fs, download.folder(), files, controls);
     report_differences(download, files, report);
   });
   if (!passed) return;

@@ -7,7 +7,6 @@
 namespace checkpoint {
 
 // Adds the check "hashes", which is skipped unless every weight file has one.
-void check_hub_hashes(FileSystem& fs, const Download& download, const Controls& controls,
-                      Report& report);
+void check_hub_hashes(const Download& download, const Controls& controls, Report& report);
 
 }  // namespace checkpoint

@@ -30,7 +30,7 @@ Path cache_folder() {
   return path_from_environment("HOME").value_or("/") / ".cache/huggingface/hub";
 }
 
-std::optional<Path> find_snapshot(FileSystem& fs, const Path& repository,
+std::optional<Path> find_snapshot(ReadOnlyFileSystem& fs, const Path& repository,
                                   const std::string& revision) {
   const Path snapshots = repository / "snapshots";
   if (!fs.info(snapshots, Links::kFollow).is_directory()) return std::nullopt;
@@ -57,7 +57,7 @@ std::optional<Path> find_snapshot(FileSystem& fs, const Path& repository,
 
 }  // namespace
 
-Path locate(FileSystem& fs, const std::string& typed) {
+Path locate(ReadOnlyFileSystem& fs, const std::string& typed) {
   if (fs.info(typed, Links::kFollow).exists()) {
     Path path = fs.resolve(typed);
     if (!path.filename().string().starts_with("models--")) return path;

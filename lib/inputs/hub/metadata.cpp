@@ -12,12 +12,12 @@ constexpr std::string_view kCachePrefix = "models--";
 
 bool is_etag(std::string_view text) { return is_hex(text, 64) || is_hex(text, 40); }
 
-std::vector<std::string> list_if_present(FileSystem& fs, const Path& folder) {
+std::vector<std::string> list_if_present(ReadOnlyFileSystem& fs, const Path& folder) {
   if (!fs.info(folder, Links::kFollow).is_directory()) return {};
   return fs.list(folder);
 }
 
-void read_cache_links(FileSystem& fs, const Listing& listing, HubMetadata& hub) {
+void read_cache_links(ReadOnlyFileSystem& fs, const Listing& listing, HubMetadata& hub) {
   for (const ListedFile& file : listing.files) {
     const Path path = listing.folder / file.name;
     if (fs.info(path, Links::kKeep).type != FileType::kLink) continue;
@@ -28,7 +28,7 @@ void read_cache_links(FileSystem& fs, const Listing& listing, HubMetadata& hub) 
   }
 }
 
-void read_metadata_files(FileSystem& fs, const Listing& listing, const Path& folder,
+void read_metadata_files(ReadOnlyFileSystem& fs, const Listing& listing, const Path& folder,
                          HubMetadata& hub) {
   for (const ListedFile& file : listing.files) {
     const Path path = folder / (file.name + ".metadata");
@@ -46,7 +46,7 @@ void read_metadata_files(FileSystem& fs, const Listing& listing, const Path& fol
 }
 
 // A file's own record wins, since files of a folder may come from different commits.
-void read_tree(FileSystem& fs, const Path& trees, HubMetadata& hub) {
+void read_tree(ReadOnlyFileSystem& fs, const Path& trees, HubMetadata& hub) {
   const std::vector<std::string> names = list_if_present(fs, trees);
   if (hub.origin.revision.empty() && names.size() == 1 &&
       is_hex(Path(names[0]).stem().native(), 40)) {
@@ -64,7 +64,7 @@ void read_tree(FileSystem& fs, const Path& trees, HubMetadata& hub) {
   });
 }
 
-void find_partial_files(FileSystem& fs, const Path& folder, HubMetadata& hub) {
+void find_partial_files(ReadOnlyFileSystem& fs, const Path& folder, HubMetadata& hub) {
   for (const std::string& name : list_if_present(fs, folder)) {
     if (name.ends_with(".incomplete")) hub.partial_files.push_back(folder / name);
   }
@@ -94,7 +94,7 @@ Origin origin_of_snapshot(const Path& folder) {
   return {id, folder.filename()};
 }
 
-HubMetadata read_hub_metadata(FileSystem& fs, const Listing& listing) {
+HubMetadata read_hub_metadata(ReadOnlyFileSystem& fs, const Listing& listing) {
   HubMetadata hub{.folder = listing.folder};
   const Path repository = listing.folder.parent_path().parent_path();
   hub.origin = origin_of_snapshot(listing.folder);

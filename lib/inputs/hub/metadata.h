@@ -32,6 +32,6 @@ struct HubMetadata {
 Origin origin_of_snapshot(const Path& folder);
 
 // Records that cannot be read are passed over, as huggingface_hub does.
-HubMetadata read_hub_metadata(FileSystem& fs, const Listing& listing);
+HubMetadata read_hub_metadata(ReadOnlyFileSystem& fs, const Listing& listing);
 
 }  // namespace checkpoint

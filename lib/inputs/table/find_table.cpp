@@ -7,10 +7,6 @@
 
 #include "base/floats.h"
 #include "base/text.h"
-#include "formats/safetensors/scan.h"
-#include "formats/safetensors/weight_map.h"
-#include "inputs/directory/directory.h"
-#include "inputs/download/download.h"
 #include "inputs/table/gguf_table.h"
 #include "inputs/table/row_format.h"
 #include "io/files.h"
@@ -20,16 +16,20 @@
 namespace checkpoint {
 namespace {
 
-TableSpec read_spec(FileSystem& fs, const Path& folder) {
-  ModelConfig config = read_config(fs, folder);
+Census census_of_ple(const ModelFolder& model) {
+  if (const Census* census = model.ple()) return *census;
+  if (!model.config) throw Failure(*model.config_fault);
   // The table does not depend on how the other weights are quantized, which we may not support.
+  ModelConfig config = *model.config;
   config.quantization = {};
   const std::string_view family = family_of(config).name;
   if (read_ple_layer(config.text)) {
-    if (std::optional<TableSpec> spec = make_schema(config).table) return *spec;
+    const Schema schema = make_schema(config);
+    if (const TableSpec* spec = schema.ple()) return take_census(model.catalog, ple_table(*spec));
   }
   fail(code::kTableNone,
-       {.message = fmt::format("the {} model under {} has no PLE table", family, folder.string()),
+       {.message =
+            fmt::format("the {} model under {} has no PLE table", family, model.folder().string()),
         .fix = "give a model whose config.json has ple_layer_ids, or a table GGUF"});
 }
 
@@ -38,15 +38,12 @@ RowFormat format_of(TableForm form) {
   return form == TableForm::kBf16 ? RowFormat::kBf16 : RowFormat::kNvfp4;
 }
 
-// The census leaves these to the report of their files.
+// The faulty files that hold part of the table, or may. `diagnose_table` says nothing of them.
 std::vector<FaultyFile> faulty_table_files(const Catalog& catalog, const Census& census) {
   std::set<std::string> homes;
-  const auto note = [&](const Slot& slot) {
+  for (const Slot& slot : census.slots) {
     if (slot.in_faulty_file) homes.insert(slot.home);
-  };
-  std::ranges::for_each(census.shards, note);
-  std::ranges::for_each(census.shard_scales, note);
-  note(census.scale);
+  }
   std::vector<FaultyFile> faulty;
   for (const CatalogFile& file : catalog.files()) {
     if (homes.contains(file.name)) {
@@ -58,93 +55,85 @@ std::vector<FaultyFile> faulty_table_files(const Catalog& catalog, const Census&
   return faulty;
 }
 
-StoredTable map_rows(FileSystem& fs, const Catalog& catalog, const Census& census, TableHome home) {
+std::optional<StoredTable> table_in(const ModelFolder& model, TableHome home, const FixMaker& fix,
+                                    Report& report) {
+  const Census census = census_of_ple(model);
+  const Catalog& catalog = model.catalog;
+  // A BF16 table needs no scale, but a file that cannot be read might hold one.
+  if (!diagnose_table(report, census, catalog, fix) ||
+      (census.uncertain && !census.scale().is_present())) {
+    report_file_faults(report, catalog.folder(), faulty_table_files(catalog, census), fix);
+    return std::nullopt;
+  }
+  if (census.spec().width % traits_of(format_of(*census.form)).group_values != 0) {
+    fail(code::kPleMismatch,
+         {.message =
+              fmt::format("the PLE table under {} is {}, which cannot hold rows of {} values",
+                          catalog.folder().string(), describe(*census.form), census.spec().width),
+          .fix = fix({std::string(kConfigName)})});
+  }
+  return map_rows(catalog, census, home);
+}
+
+std::optional<StoredTable> table_of(const OpenedInput& input, Report& report) {
+  if (const Directory* directory = input.directory.get())
+    return table_in(*directory, TableHome::kFtw, directory->remedies.always_restore_table(),
+                    report);
+  if (const Download* download = input.download.get()) {
+    if (download->scan_fault) throw Failure(*download->scan_fault);
+    return table_in(*download, TableHome::kDownload, download->refetch(), report);
+  }
+  if (input.gguf->fault) throw Failure(*input.gguf->fault);
+  const Location& file = input.location;
+  return find_gguf_table(*input.gguf->header,
+                         {*file.fs, file.path, file.fs->info(file.path, Links::kFollow)});
+}
+
+}  // namespace
+
+StoredTable map_rows(const Catalog& catalog, const Census& census, TableHome home) {
   const RowFormat format = format_of(*census.form);
   StoredTable table{.info = {.path = catalog.folder(),
                              .home = home,
                              .format = format,
-                             .rows = census.spec.rows(),
-                             .width = census.spec.width,
-                             .row_bytes = traits_of(format).row_bytes(census.spec.width)},
-                    .shard_rows = census.spec.shard_rows};
+                             .rows = census.spec().rows(),
+                             .width = census.spec().width,
+                             .row_bytes = traits_of(format).row_bytes(census.spec().width)},
+                    .shard_rows = census.spec().shard_rows};
   std::map<FileId, FileId> ids;
   const auto id_of = [&](const StoredTensor& tensor) {
     const auto [entry, is_new] = ids.emplace(tensor.file, ids.size());
-    const CatalogFile& file = catalog.file_of(tensor);
-    if (is_new) table.files.push_back({catalog.folder() / file.name, file.info});
+    if (is_new) table.files.push_back(catalog.source(tensor.file));
     return entry->second;
   };
   const auto part_of = [&](const Slot& slot) {
     return RowPart{id_of(*slot.tensor), slot.tensor->offset, slot.tensor->bytes / table.shard_rows};
   };
-  for (std::size_t number = 0; number < census.shards.size(); ++number) {
-    TableShard& shard = table.shards.emplace_back(1, part_of(census.shards[number]));
-    if (format == RowFormat::kNvfp4) shard.push_back(part_of(census.shard_scales[number]));
+  for (std::size_t number = 0; number < census.shards().size(); ++number) {
+    TableShard& shard = table.shards.emplace_back(1, part_of(census.shards()[number]));
+    if (format == RowFormat::kNvfp4) shard.push_back(part_of(census.shard_scales()[number]));
   }
-  if (const StoredTensor* scale = census.scale.tensor) {
+  if (const StoredTensor* scale = census.scale().tensor) {
     id_of(*scale);
-    table.info.scale = widen_one(scale->dtype, bytes_of(read_tensor(fs, catalog, *scale)));
+    table.info.scale = widen_one(scale->dtype, bytes_of(catalog.read(*scale)));
   }
   return table;
 }
 
-std::optional<StoredTable> table_in(FileSystem& fs, const Catalog& catalog, const TableSpec& spec,
-                                    TableHome home, const FixMaker& fix, Report& report) {
-  Census census = take_census(catalog, spec);
-  infer_homes_from_name_order(census);
-  // A BF16 table needs no scale, but a file that cannot be read might hold one.
-  if (!diagnose_table(report, census, catalog, fix) ||
-      (census.uncertain && !census.scale.is_whole())) {
-    report_file_faults(report, catalog.folder(), faulty_table_files(catalog, census), fix);
-    return std::nullopt;
-  }
-  if (spec.width % traits_of(format_of(*census.form)).group_values != 0) {
-    fail(
-        code::kPleMismatch,
-        {.message = fmt::format("the PLE table under {} is {}, which cannot hold rows of {} values",
-                                catalog.folder().string(), describe(*census.form), spec.width),
-         .fix = fix({std::string(kConfigName)})});
-  }
-  return map_rows(fs, catalog, census, home);
-}
-
-std::optional<StoredTable> table_in_ftw(FileSystem& fs, const Path& folder, Report& report) {
-  const TableSpec spec = read_spec(fs, folder);
-  const Listing listing = list_tree(fs, folder);
-  const FixMaker fix = [&](const std::vector<std::string>& files) {
-    return remedies_for(fs, listing).restore_table(files);
-  };
-  // The engine follows a safetensors index. One that leads nowhere is a leftover, and the files
-  // themselves may still be whole.
-  if (listing.has_file(kWeightMapName)) {
-    Report ignored;
-    std::optional<StoredTable> table;
-    attempt(ignored, [&] {
-      table = table_in(fs, scan_by_index(fs, folder), spec, TableHome::kFtw, fix, ignored);
-    });
-    if (table) return table;
-  }
-  return table_in(fs, scan_root(fs, listing), spec, TableHome::kFtw, fix, report);
-}
-
-std::optional<StoredTable> table_at(FileSystem& fs, const Path& path, Report& report) {
-  if (!fs.info(path, Links::kFollow).is_directory()) return find_gguf_table(fs, path);
-  if (fs.info(path / kIndexName, Links::kFollow).exists()) return table_in_ftw(fs, path, report);
-  const std::unique_ptr<Download> download = scan_source(fs, path);
-  return table_in(fs, download->catalog, read_spec(fs, path), TableHome::kDownload,
-                  download->refetch(), report);
-}
-
-}  // namespace
-
-std::optional<StoredTable> find_table(FileSystem& fs, const Path& path, Report& report) {
+std::optional<StoredTable> find_table(const OpenedInput& input, Report& report) {
+  const Path& path = input.location.path;
   std::optional<StoredTable> table;
-  if (attempt(report, [&] { table = table_at(fs, path, report); }) && !table) {
+  if (attempt(report, [&] { table = table_of(input, report); }) && !table) {
     add(report, code::kPleIncomplete,
         {.message = fmt::format("the PLE table under {} is incomplete", path.string()),
          .fix = command::verify_quickly(path)});
   }
   return table;
+}
+
+std::optional<StoredTable> find_table(const Location& location, Report& report) {
+  const Location as_gguf{InputKind::kGguf, location.fs->resolve(location.path), location.fs};
+  return find_table(open_input(location.is_folder() ? location : as_gguf), report);
 }
 
 }  // namespace checkpoint

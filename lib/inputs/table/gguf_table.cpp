@@ -132,14 +132,13 @@ GgufTable describe_table_gguf(const GgufHeader& header, const std::string& file)
           .source = header.text(kSourceKey).value_or("")};
 }
 
-GgufTable describe_table_gguf(FileSystem& fs, const Path& path) {
-  return describe_table_gguf(read_gguf(fs, path), path);
-}
-
-void check_table_gguf(FileSystem& fs, const Path& path, Report& report) {
-  GgufHeader header;
+void check_table_gguf(const GgufFile& gguf, const Location& location, Report& report) {
+  const Path& path = location.path;
+  if (gguf.fault) add(report, *gguf.fault);
+  record_check(report, "header", !gguf.fault);
   std::optional<GgufTable> table;
-  if (run_check(report, "header", [&] { header = read_gguf(fs, path); })) {
+  if (gguf.header) {
+    const GgufHeader& header = *gguf.header;
     run_check(report, "ple", [&] {
       check_for_strata(header, table.emplace(describe_table_gguf(header, path)), report);
     });
@@ -148,19 +147,18 @@ void check_table_gguf(FileSystem& fs, const Path& path, Report& report) {
   }
   if (table) {
     run_check(report, "files",
-              [&] { require_size(*table, fs.info(path, Links::kFollow).size, 0); });
+              [&] { require_size(*table, location.fs->info(path, Links::kFollow).size, 0); });
   } else {
     skip_check(report, "files", "the header does not tell the table's size");
   }
 }
 
-StoredTable find_gguf_table(FileSystem& fs, const Path& path) {
-  const FileInfo file = fs.info(path, Links::kFollow);
-  const GgufHeader header = read_gguf(fs, path);
-  const GgufTable table = describe_table_gguf(header, path);
-  require_size(table, file.size, header.alignment - 1);  // ggml's writers pad the last tensor too
+StoredTable find_gguf_table(const GgufHeader& header, const SourceFile& file) {
+  const GgufTable table = describe_table_gguf(header, file.path());
+  require_size(table, file.info().size,
+               header.alignment - 1);  // ggml's writers pad the last tensor too
   return {.info = table.info,
-          .files = {{path, file}},
+          .files = {file},
           .shard_rows = table.info.rows,
           .shards = {{{0, table.data_offset, table.info.row_bytes}}}};
 }

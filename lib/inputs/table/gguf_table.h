@@ -4,6 +4,7 @@
 #include <string>
 
 #include "formats/gguf/header.h"
+#include "inputs/input.h"
 #include "inputs/table/stored_table.h"
 
 namespace checkpoint {
@@ -21,16 +22,15 @@ struct GgufTable {
   [[nodiscard]] std::uint64_t end() const { return data_offset + info.rows * info.row_bytes; }
 };
 
-// What the header says, whether or not the file has the rows. Both throw gguf.no_table,
+// What the header says, whether or not the file has the rows. Throws gguf.no_table,
 // gguf.bad_table, unsupported.format or limit.exceeded.
 GgufTable describe_table_gguf(const GgufHeader& header, const std::string& file);
-GgufTable describe_table_gguf(FileSystem& fs, const Path& path);
 
 // Adds the checks "header", "ple" and "files", by what Strata's reader requires. Reads no rows.
-void check_table_gguf(FileSystem& fs, const Path& path, Report& report);
+void check_table_gguf(const GgufFile& gguf, const Location& location, Report& report);
 
 // Also throws if the file's size shows that rows are missing or shifted.
-StoredTable find_gguf_table(FileSystem& fs, const Path& path);
+StoredTable find_gguf_table(const GgufHeader& header, const SourceFile& file);
 
 // All that precedes the rows in a file of only this table. `source` names where it came from.
 std::string table_gguf_header(const TableInfo& info, const std::string& source);

@@ -1,5 +1,5 @@
-// A whole file in memory, read-only. FileSystem has no such call, since a fault in a mapping is a
-// signal that no test could inject.
+// A whole file in memory, read-only. ReadOnlyFileSystem has no such call, since a fault in a
+// mapping is a signal that no test could inject.
 #pragma once
 
 #include "plan/plan.h"

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "inputs/table/row_format.h"
-#include "pipeline/range_reader.h"
 
 namespace checkpoint {
 namespace {
@@ -14,14 +13,13 @@ constexpr std::size_t kMostOpenFiles = 40;
 
 }  // namespace
 
-RowReader::RowReader(FileSystem& fs, StoredTable table, ReadMode mode)
-    : fs_(&fs), table_(std::move(table)), mode_(mode), pages_(table_.info.row_bytes + kPageBytes) {}
+RowReader::RowReader(StoredTable table, ReadMode mode)
+    : table_(std::move(table)), mode_(mode), pages_(table_.info.row_bytes + kPageBytes) {}
 
 Bytes RowReader::fetch_direct(FileId file, std::uint64_t offset, std::size_t bytes) {
   if (!open_.contains(file)) {
     if (open_.size() == kMostOpenFiles) open_.clear();
-    require_unchanged(*fs_, table_.files[file]);
-    open_.try_emplace(file, *fs_, table_.files[file].path, Access::kRead, Caching::kDirect);
+    open_.emplace(file, table_.files[file].open());
   }
   const std::uint64_t skip = offset % kPageBytes;
   const MutableBytes pages = pages_.bytes().first(round_up(skip + bytes, kPageBytes));
@@ -31,7 +29,7 @@ Bytes RowReader::fetch_direct(FileId file, std::uint64_t offset, std::size_t byt
 
 Bytes RowReader::fetch_mapped(FileId file, std::uint64_t offset, std::size_t bytes) {
   if (!mapped_.contains(file)) {
-    require_unchanged(*fs_, table_.files[file]);
+    table_.files[file].require_unchanged();
     mapped_.try_emplace(file, table_.files[file]);
   }
   return mapped_.at(file).bytes().subspan(offset, bytes);

@@ -14,7 +14,7 @@ namespace checkpoint {
 // For one thread at a time. Files are opened when a row in them is first read.
 class RowReader {
  public:
-  RowReader(FileSystem& fs, StoredTable table, ReadMode mode = ReadMode::kDirect);
+  explicit RowReader(StoredTable table, ReadMode mode = ReadMode::kDirect);
 
   [[nodiscard]] const TableInfo& info() const { return table_.info; }
   // Throws usage.invalid for a row past the end, or unless `values` has info().width elements.
@@ -25,12 +25,11 @@ class RowReader {
   Bytes fetch_direct(FileId file, std::uint64_t offset, std::size_t bytes);
   Bytes fetch_mapped(FileId file, std::uint64_t offset, std::size_t bytes);
 
-  FileSystem* fs_;
   StoredTable table_;
   ReadMode mode_;
   AlignedBuffer pages_;
   std::vector<std::byte> row_;
-  std::map<FileId, OpenFile> open_;
+  std::map<FileId, FileReader> open_;
   std::map<FileId, MappedFile> mapped_;
 };
 

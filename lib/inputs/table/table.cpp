@@ -1,6 +1,5 @@
 #include "checkpoint/table.h"
 
-#include "inputs/hub/cache.h"
 #include "inputs/table/find_table.h"
 #include "inputs/table/row_reader.h"
 
@@ -9,8 +8,7 @@ namespace {
 
 class ReportingTable : public Table {
  public:
-  ReportingTable(StoredTable table, ReadMode mode)
-      : reader_(real_file_system(), std::move(table), mode) {}
+  ReportingTable(StoredTable table, ReadMode mode) : reader_(std::move(table), mode) {}
 
   [[nodiscard]] const TableInfo& info() const override { return reader_.info(); }
 
@@ -34,8 +32,8 @@ std::string_view name_of(TableHome home) {
 OpenedTable Table::open(const std::string& path, ReadMode mode) {
   OpenedTable opened;
   attempt(opened.report, [&] {
-    FileSystem& fs = real_file_system();
-    if (std::optional<StoredTable> table = find_table(fs, locate(fs, path), opened.report)) {
+    if (std::optional<StoredTable> table =
+            find_table(classify(real_file_system(), path), opened.report)) {
       opened.table = std::make_unique<ReportingTable>(std::move(*table), mode);
     }
   });

@@ -56,7 +56,7 @@ class SchemaBuilder {
   TensorSpec& copy_from(const std::string& name, Input source);
   // Returns the number of this MoE layer among the banks.
   std::uint64_t add_bank_layer(std::string format, std::uint64_t experts);
-  void set_table(TableSpec table) { schema_.table = std::move(table); }
+  void set_table(TableSpec table) { add_side_table(ple_table(std::move(table))); }
   void add_side_table(SideTable table) { schema_.side_tables.push_back(std::move(table)); }
   void require_file(std::string name) { schema_.served_files.push_back(std::move(name)); }
   // Extends the flat vector of this name, which has values for every MoE layer.

@@ -23,6 +23,13 @@ Piece transposed(Input stack) {
           shape[0]};
 }
 
+const TableSpec* Schema::ple() const {
+  for (const SideTable& table : side_tables) {
+    if (table.ple) return &*table.ple;
+  }
+  return nullptr;
+}
+
 BankFormats Schema::banks() const {
   if (bank_formats.empty()) return {};
   const auto layers_with = [&](const std::string& format) {
@@ -45,6 +52,10 @@ bool fits(const Input& input, const Shape& shape) {
   if (input.fit == Fit::kAtMost) return shape.size() == 1 && shape[0] <= input.shape[0];
   if (element_count(shape) == 1) return true;
   return input.fit == Fit::kOneOrPerRow && (shape == input.shape || shape == Shape{input.shape[0]});
+}
+
+bool fits(const Input& input, DType type, const Shape& shape) {
+  return input.types.contains(type) && fits(input, shape);
 }
 
 std::string name_at(std::string_view pattern, std::uint64_t repetition) {

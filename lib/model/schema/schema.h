@@ -11,27 +11,10 @@
 #include "formats/ftw/format.h"
 #include "model/config.h"
 #include "model/dialects/encoding.h"
-#include "model/ple_spec.h"
+#include "model/schema/input.h"
+#include "model/side_table.h"
 
 namespace checkpoint {
-
-enum class Fit {
-  kExact,
-  kOneValue,     // any shape of one element
-  kOneOrPerRow,  // that, or [rows] or [rows, 1]
-  kAtMost,       // a list that may be shorter
-};
-
-// One tensor of the download.
-struct Input {
-  std::string name;  // "{}" stands for the number of the repetition
-  DTypeSet types = kFloats;
-  Shape shape;
-  Fit fit = Fit::kExact;
-  std::string other_name;
-  std::optional<Encoding> declared;  // of its module, where quantization has a say
-  bool needed_whole = false;         // by each unit of a transform
-};
 
 // Consecutive elements of an output tensor: zeros if there are no inputs, else one input as it
 // is (cast, if the output's type cannot be its own), or what a transform makes of them.
@@ -78,24 +61,19 @@ struct Respelling {
   std::string other;
 };
 
-// Tensors that the engine reads from safetensors files in the root, under their source names.
-struct SideTable {
-  std::string name;  // as messages call it: "Engram table of layer 1"
-  std::vector<Input> tensors;
-};
-
 struct Schema {
   std::string family;
   std::string dialect;
   std::set<Encoding> encodings;  // the quantized ones in use
   std::vector<TensorSpec> tensors;
   std::vector<std::string> bank_formats;  // of each MoE layer
-  std::optional<TableSpec> table;
-  std::vector<SideTable> side_tables;     // other than the PLE table
+  std::vector<SideTable> side_tables;
   std::vector<std::string> served_files;  // that the engine reads, besides config and tokenizer
   std::vector<DropRule> drops;
   std::vector<Respelling> respellings;
 
+  // Null for a model without a PLE table.
+  [[nodiscard]] const TableSpec* ple() const;
   [[nodiscard]] BankFormats banks() const;
   [[nodiscard]] std::string quantization() const;  // "MXFP8, NVFP4 (ModelOpt)"
 };
@@ -109,6 +87,8 @@ Schema make_schema(const ModelConfig& config, const SchemaOptions& options = {})
 
 // Whether the shape is one that the input allows.
 bool fits(const Input& input, const Shape& shape);
+// Likewise, and the type too.
+bool fits(const Input& input, DType type, const Shape& shape);
 
 // An input's name for one repetition.
 std::string name_at(std::string_view pattern, std::uint64_t repetition);

@@ -22,25 +22,26 @@ std::string with_index_text(Checksums checksums, std::string_view index_text) {
 
 }  // namespace
 
-Conversion plan_conversion(FileSystem& fs, const Download& download, std::uint64_t shard_bytes,
+Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
                            std::uint64_t block_bytes) {
-  Conversion conversion{start_plan(download.catalog),
+  Conversion conversion{start_plan(download.catalog, block_bytes),
                         {.shard_limit = shard_bytes, .banks = download.schema->banks()}};
   auto& [plan, index] = conversion;
-  plan.block_bytes = block_bytes;
-  plan.files = plan_table_files(download.catalog, table_tensors(download.census, download.binding));
+
+  plan.files = plan_table_files(download.catalog, table_tensors(download.tables));
   for (const OutputFile& file : plan.files) {
     index.side_files.push_back(file.layout.name);
     index.provenance.table_sources[file.layout.name] = source_names(file, download.catalog);
   }
   std::vector<std::string>& copied = index.copied_files.emplace();
   for (const ListedFile& file : download.companions.copied) {
-    plan.files.push_back(plan_copy(fs, plan, download.folder(), file));
+    plan.files.push_back(plan_copy(*download.fs, plan, download.folder(), file));
     copied.push_back(file.name);
   }
-  // Nothing is read from it any more, but it decided which tensors are.
+  // The download's index gives no output bytes, but it chose the tensors, so a change to it must
+  // change the plan's identity.
   if (const ListedFile* map = download.listing.find(kWeightMapName)) {
-    plan.add_source(download.folder() / map->name, map->info);
+    plan.add_source({*download.fs, download.folder() / map->name, map->info});
   }
   for (const auto& [tensor, spec] : download.binding.tensors) {
     index.append({tensor.name, spec->kind, tensor.dtype, tensor.shape, 0, tensor.content->size()});
@@ -71,16 +72,14 @@ ConvertPlan summarize(const Download& download, const Conversion& conversion) {
   for (const FtwTensor& tensor : index.tensors) {
     (tensor.kind == TensorKind::kBank ? summary.bank_bytes : summary.weight_bytes) += tensor.bytes;
   }
-  if (const std::optional<Census>& census = download.census; census && census->form) {
-    const TableForm written = census->form == TableForm::kNvfp4 ? TableForm::kBf16 : *census->form;
-    summary.table_format = describe(written);
-    if (written != census->form) summary.table_widened_from = describe(*census->form);
-    summary.table_shards = census->shards.size();
-    summary.table_bytes = census->bytes_in(written);
-    summary.used_tensors += census->tensors().size();
+  for (const Census& table : download.tables) summary.table_bytes += table.served_bytes();
+  if (const Census* ple = download.ple(); ple != nullptr && ple->form) {
+    summary.table_format = describe(served_form(*ple->form));
+    if (served_form(*ple->form) != ple->form) summary.table_widened_from = describe(*ple->form);
+    summary.table_shards = ple->shards().size();
+    summary.used_tensors += ple->present_tensors().size();
   }
-  for (const StoredTensor* tensor : download.binding.side_tensors)
-    summary.table_bytes += tensor->bytes;
+
   for (const OutputFile& file : conversion.plan.files) {
     summary.files.push_back(
         {file.layout.name, std::string(role_name(file.layout.role)), file.layout.size()});

@@ -13,7 +13,7 @@ struct Conversion {
 };
 
 // `download` must have been examined without errors. An NVFP4 table is widened.
-Conversion plan_conversion(FileSystem& fs, const Download& download, std::uint64_t shard_bytes,
+Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
                            std::uint64_t block_bytes);
 
 // All but what depends on the state of the output folder.

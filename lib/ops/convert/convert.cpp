@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "inputs/download/download_checks.h"
 #include "inputs/download/hub_hashes.h"
-#include "inputs/hub/cache.h"
 #include "ops/convert/conversion.h"
 #include "ops/convert/output_folder.h"
 #include "ops/convert/quant_backend.h"
@@ -32,27 +32,27 @@ class Converter {
     if (!report_.ok()) return;
     if (!options_.widen_table) refuse_unreadable_table(*download);
     const Conversion conversion = plan_conversion(
-        fs_, *download, round_down(options_.shard_bytes, kFtwAlignment), tuning_.block_bytes);
+        *download, round_down(options_.shard_bytes, kFtwAlignment), tuning_.block_bytes);
     const bool existed = fs_.info(output_, Links::kKeep).is_directory();
     if (existed && !options_.dry_run) lock_ = lock_output(fs_, output_);
-    const OutputState state = judge_output(fs_, output_, conversion, options_.force, command_);
+    const OutputState state = examine_output(fs_, output_, conversion, options_.force, command_);
     Writer writer(fs_, conversion.plan, write_options(conversion.plan, state), state.done);
 
     ConvertPlan& plan = result_.plan.emplace(summarize(*download, conversion));
     plan.output = output_;
     plan.action = state.action;
-    if (state.action != ConvertAction::kNothing) weigh_space(plan, writer, state);
+    if (state.action != ConvertAction::kNothing) check_room(plan, writer, state);
     if (!conversion.index.side_files.empty()) {
       // The folder can still be renamed after the conversion.
       if (const auto fault = input_fault([&] { require_literal_path(output_); }))
         add(report_, *fault).severity = Severity::kWarning;
     }
-    if (report_.ok() && options_.check_source) check_hub_hashes(fs_, *download, controls_, report_);
+    if (report_.ok() && options_.check_source) check_hub_hashes(*download, controls_, report_);
     if (!report_.ok()) return;
     if (options_.on_plan) options_.on_plan(plan, report_);
     if (options_.dry_run) return;
     if (state.action == ConvertAction::kNothing) {
-      tidy_up();
+      remove_leftovers();
       return;
     }
     if (!existed) claim_new_folder(conversion);
@@ -68,13 +68,13 @@ class Converter {
             .fix = "see ft-checkpoint --help"});
     }
     const SchemaOptions schema_options{nvfp4_expert_kernel(options_.quant_backend)};
-    const Path source = locate(fs_, options_.source);
+    const Location source = classify(fs_, options_.source);
     output_ = fs_.resolve(options_.output);
     resolved_ = options_;
-    resolved_.source = source;
+    resolved_.source = source.path;
     resolved_.output = output_;
     command_ = command::convert(resolved_);
-    std::unique_ptr<Download> download = examine_download(fs_, source, schema_options, report_);
+    std::unique_ptr<Download> download = open_and_check_download(source, schema_options, report_);
     // The tokenizer can be added afterwards, without converting again.
     for (Finding& finding : report_.findings) {
       if (finding.severity == Severity::kError && leaves_weights_usable(finding))
@@ -86,7 +86,8 @@ class Converter {
   }
 
   void refuse_unreadable_table(const Download& download) const {
-    if (!download.census || download.census->form != TableForm::kNvfp4) return;
+    const Census* ple = download.ple();
+    if (ple == nullptr || ple->form != TableForm::kNvfp4) return;
     ConvertOptions widened = resolved_;
     widened.widen_table = true;
     fail(
@@ -95,8 +96,8 @@ class Converter {
                                 "reads it only as FP8 or BF16",
                                 download.folder().string()),
          .details = {fmt::format("--ple-as bf16 widens it without changing a value, from {} to {}.",
-                                 byte_size(download.census->bytes_in(TableForm::kNvfp4)),
-                                 byte_size(download.census->bytes_in(TableForm::kBf16)))},
+                                 byte_size(ple->table.bytes_in(TableForm::kNvfp4)),
+                                 byte_size(ple->table.bytes_in(TableForm::kBf16)))},
          .fix = command::line(command::convert(widened))});
   }
 
@@ -107,11 +108,11 @@ class Converter {
             .journal = output_ / kJournalName,
             .header = {plan.identity(), command_, {files.begin(), files.end()}},
             .activity = "converting",
-            .link_tables = options_.table_mode == TableMode::kLink,
+            .table_mode = options_.table_mode,
             .tuning = tuning_};
   }
 
-  void weigh_space(ConvertPlan& plan, const Writer& writer, const OutputState& state) {
+  void check_room(ConvertPlan& plan, const Writer& writer, const OutputState& state) {
     std::uint64_t freed = 0;
     for (const std::string& name : state.converter_files) {
       const FileInfo info = fs_.info(output_ / name, Links::kKeep);
@@ -119,7 +120,7 @@ class Converter {
     }
     std::uint64_t needed = writer.space_needed();
     for (const PlannedFile& file : plan.files) {
-      // Thrice, since the journal holds the same digests at more length.
+      // Three times the size, to cover the journal too: it holds the same digests in longer lines.
       if (file.role == role_name(FileRole::kIndex)) needed += 3 * round_up(file.bytes, kPageBytes);
     }
     plan.resumed_bytes = writer.resumed_bytes();
@@ -131,13 +132,14 @@ class Converter {
     make_directories(fs_, output_);
     lock_ = lock_output(fs_, output_);
     // Another run may have come and gone since the folder was found absent.
-    if (judge_output(fs_, output_, conversion, false, command_).action != ConvertAction::kConvert) {
+    if (examine_output(fs_, output_, conversion, false, command_).action !=
+        ConvertAction::kConvert) {
       fail_changed(output_);
     }
   }
 
-  // A run that ended between publishing the index and removing its journal.
-  void tidy_up() {
+  // Removes the journal of a run that was stopped just after it had published the index.
+  void remove_leftovers() {
     if (!fs_.info(output_ / kJournalName, Links::kKeep).exists()) return;
     fs_.sync_directory(output_);
     fs_.remove(output_ / kJournalName);

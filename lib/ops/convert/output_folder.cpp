@@ -34,7 +34,7 @@ bool is_finished(FileSystem& fs, const Path& output, const FtwIndex& found,
                  const Conversion& wanted) {
   const auto is_there = [&](const OutputFile& file) {
     const FileInfo info = fs.info(output / file.layout.name, Links::kFollow);
-    // Editing a copied config is the user's right.
+    // A copied file may have another size, since users edit their config.
     return info.is_file() &&
            (file.layout.role == FileRole::kCopy || info.size == file.layout.size());
   };
@@ -103,8 +103,8 @@ void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conv
 
 }  // namespace
 
-OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& conversion,
-                         bool force, const command::Words& rerun) {
+OutputState examine_output(FileSystem& fs, const Path& output, const Conversion& conversion,
+                           bool force, const command::Words& rerun) {
   const FileInfo info = fs.info(output, Links::kKeep);
   if (!info.exists()) return {};
   if (!info.is_directory()) refuse_foreign(output, "is not a folder", {});
@@ -113,10 +113,7 @@ OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& c
     return name == "lost+found" || name == temporary_name(kJournalName);
   });
   if (entries.empty()) return {};
-  const auto marks_ftw = [](const std::string& name) {
-    return is_converter_file_name(name) && !is_safetensors_name(name);
-  };
-  if (std::ranges::none_of(entries, marks_ftw)) {
+  if (classify_resolved(fs, output).kind != InputKind::kFtw) {
     refuse_foreign(output, "is not empty, and is no FTW directory", entries);
   }
 
@@ -126,7 +123,7 @@ OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& c
   if (!force && index && is_finished(fs, output, *index, conversion)) {
     return {ConvertAction::kNothing};
   }
-  // Without an index the journal is the last word; beside one it is only a leftover.
+  // A journal beside an index is only a leftover of a run that finished.
   const bool resumable =
       !has_index && journal && journal->header.plan == conversion.plan.identity();
   if (!force && !resumable) refuse_existing(output, !has_index, rerun);

@@ -19,8 +19,8 @@ struct OutputState {
 };
 
 // Throws output.foreign, or output.exists unless `force` is set. `command` is the user's own.
-OutputState judge_output(FileSystem& fs, const Path& output, const Conversion& conversion,
-                         bool force, const command::Words& rerun);
+OutputState examine_output(FileSystem& fs, const Path& output, const Conversion& conversion,
+                           bool force, const command::Words& rerun);
 
 // Removes these files, and the folders that they leave empty.
 void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string>& names);

@@ -5,11 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "formats/safetensors/scan.h"
-#include "inputs/directory/directory.h"
-#include "inputs/download/download.h"
 #include "inputs/table/gguf_table.h"
 #include "model/families/registry.h"
 
@@ -55,9 +54,9 @@ ModelFacts model_facts(const ModelConfig& config, const std::optional<Schema>& s
 }
 
 TableFacts table_facts(const Census& census) {
-  TableFacts facts{census.form ? std::string(describe(*census.form)) : "", census.spec.rows(),
-                   census.spec.width};
-  for (const Slot& slot : census.shards) {
+  TableFacts facts{census.form ? std::string(describe(*census.form)) : "", census.spec().rows(),
+                   census.spec().width};
+  for (const Slot& slot : census.shards()) {
     std::string state = slot.is_missing() ? "missing" : "present";
     if (slot.in_faulty_file) state = "damaged";
     if (!slot.other_homes.empty()) state = "duplicate";
@@ -69,21 +68,14 @@ TableFacts table_facts(const Census& census) {
 }
 
 // From the config, so that it holds for a folder that is not all there yet.
-ServingNeeds serving_needs(const Schema& schema, const std::optional<Census>& census) {
+ServingNeeds serving_needs(const Schema& schema, const std::vector<Census>& tables) {
   ServingNeeds needs;
   for (const TensorSpec& spec : schema.tensors) {
     if (spec.optional) continue;
     const std::uint64_t bytes = element_count(spec.shape) * byte_width(spec.types.first());
     (spec.part == Part::kExperts ? needs.host_bytes : needs.gpu_bytes) += bytes;
   }
-  if (census)
-    needs.table_bytes = census->bytes_in(census->form.value_or(TableForm::kFp8) == TableForm::kFp8
-                                             ? TableForm::kFp8
-                                             : TableForm::kBf16);
-  for (const SideTable& table : schema.side_tables) {
-    for (const Input& input : table.tensors)
-      needs.table_bytes += element_count(input.shape) * byte_width(input.types.first());
-  }
+  for (const Census& table : tables) needs.table_bytes += table.served_bytes();
   needs.disk_bytes = needs.gpu_bytes + needs.host_bytes + needs.table_bytes;
   return needs;
 }
@@ -98,62 +90,54 @@ std::string origin_text(const std::string& repository, const std::string& revisi
 
 class Describer {
  public:
-  Describer(const Subject& subject, const std::optional<std::string>& pattern)
-      : fs_(*subject.fs), facts_{subject.path, std::string(name_of(subject.kind))} {
+  Describer(const Location& location, const std::optional<std::string>& pattern)
+      : facts_{location.path, std::string(name_of(location.kind))} {
     if (pattern)
       pattern_ =
           pattern->find_first_of("*?[") == std::string::npos ? "*" + *pattern + "*" : *pattern;
     for (const std::string_view part : kParts) facts_.parts.push_back({std::string(part)});
   }
 
-  void add_directory() {
-    const std::unique_ptr<Directory> directory = open_directory(fs_, facts_.path);
-    if (directory->config) add_model(*directory->config, directory->schema, directory->census);
-    if (const std::optional<FtwIndex>& index = directory->index) {
+  void add_directory(const Directory& directory) {
+    add_model(directory);
+    if (const std::optional<FtwIndex>& index = directory.index) {
       const Provenance& provenance = index->provenance;
       facts_.origin =
           origin_text(provenance.repository, provenance.revision, provenance.source_path);
-      add_entries(*index, directory->schema);
+      add_entries(*index, directory.schema);
     }
-    add_catalog(directory->catalog, [](std::string_view) { return "table"; });
-    for (const ListedFile& file : directory->listing.files) {
+    add_catalog(directory.catalog, [](std::string_view) { return "table"; });
+    for (const ListedFile& file : directory.listing.files) {
       add_file(file.name.ends_with(".ftw") ? "shards"
                                            : (is_safetensors_name(file.name) ? "table" : "other"),
                file.info);
     }
   }
 
-  void add_download() {
-    std::unique_ptr<Download> download;
-    input_fault([&] { download = scan_source(fs_, facts_.path); });
-    if (!download) {
-      // Its index is at fault, or it has no tensors: show what lies in the root.
-      download = std::make_unique<Download>(Download{list_tree(fs_, facts_.path)});
-      download->catalog = scan_root(fs_, download->listing);
+  void add_download(const Download& download) {
+    add_model(download);
+    facts_.origin = origin_text(download.hub.origin.repository, download.hub.origin.revision, "");
+    std::set<std::string_view> of_tables;
+    for (const Census& table : download.tables) {
+      for (const StoredTensor* tensor : table.present_tensors()) of_tables.insert(tensor->name);
     }
-    input_fault([&] { interpret_source(fs_, *download, {}); });
-    if (download->config.root) add_model(download->config, download->schema, download->census);
-    facts_.origin = origin_text(download->hub.origin.repository, download->hub.origin.revision, "");
-    const std::vector<const StoredTensor*>& side = download->binding.side_tensors;
-    add_catalog(download->catalog, [&](std::string_view name) {
-      return std::ranges::count(side, name, &StoredTensor::name) > 0 ? "table" : guess_part(name);
+    add_catalog(download.catalog, [&](std::string_view name) {
+      return of_tables.contains(name) ? "table" : guess_part(name);
     });
-    for (const ListedFile& file : download->listing.files)
+    for (const ListedFile& file : download.listing.files)
       add_file(is_safetensors_name(file.name) ? "weights" : "other", file.info);
   }
 
-  void add_safetensors() {
-    const Path path = facts_.path;
-    Catalog catalog(path.parent_path());
-    catalog.read(fs_, catalog.add_file(path.filename()));
+  void add_safetensors(const Catalog& catalog) {
     add_catalog(catalog, guess_part);
     add_file("weights", catalog.files().front().info);
   }
 
-  void add_gguf() {
-    add_file("table", fs_.info(facts_.path, Links::kFollow));
+  void add_gguf(const GgufFile& gguf, const FileInfo& file) {
+    add_file("table", file);
+    if (!gguf.header) return;
     input_fault([&] {
-      const GgufTable table = describe_table_gguf(fs_, facts_.path);
+      const GgufTable table = describe_table_gguf(*gguf.header, facts_.path);
       const TableInfo& info = table.info;
       facts_.origin = table.source;
       facts_.table = {std::string(name_of(info.format)), info.rows, info.width};
@@ -170,11 +154,10 @@ class Describer {
   }
 
  private:
-  void add_model(const ModelConfig& config, const std::optional<Schema>& schema,
-                 const std::optional<Census>& census) {
-    facts_.model = model_facts(config, schema);
-    if (schema) facts_.serving = serving_needs(*schema, census);
-    if (census) facts_.table = table_facts(*census);
+  void add_model(const ModelFolder& model) {
+    if (model.config) facts_.model = model_facts(*model.config, model.schema);
+    if (model.schema) facts_.serving = serving_needs(*model.schema, model.tables);
+    if (const Census* ple = model.ple()) facts_.table = table_facts(*ple);
   }
 
   void add_file(std::string_view role, const FileInfo& info) {
@@ -232,29 +215,20 @@ class Describer {
     }
   }
 
-  FileSystem& fs_;
   Inspection facts_;
   std::optional<std::string> pattern_;
 };
 
 }  // namespace
 
-Inspection describe_subject(const Subject& subject,
-                            const std::optional<std::string>& tensor_pattern) {
-  Describer describer(subject, tensor_pattern);
-  switch (subject.kind) {
-    case SubjectKind::kFtw:
-      describer.add_directory();
-      break;
-    case SubjectKind::kDownload:
-      describer.add_download();
-      break;
-    case SubjectKind::kSafetensors:
-      describer.add_safetensors();
-      break;
-    case SubjectKind::kGguf:
-      describer.add_gguf();
-  }
+Inspection describe_input(const OpenedInput& input,
+                          const std::optional<std::string>& tensor_pattern) {
+  const Location& location = input.location;
+  Describer describer(location, tensor_pattern);
+  if (input.directory) describer.add_directory(*input.directory);
+  if (input.download) describer.add_download(*input.download);
+  if (input.safetensors) describer.add_safetensors(*input.safetensors);
+  if (input.gguf) describer.add_gguf(*input.gguf, location.fs->info(location.path, Links::kFollow));
   return std::move(describer).finish();
 }
 

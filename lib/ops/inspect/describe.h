@@ -1,4 +1,4 @@
-// The facts of a subject, as far as they can be read.
+// The facts of an input, as far as they can be read.
 #pragma once
 
 #include "checkpoint/inspect.h"
@@ -6,8 +6,8 @@
 
 namespace checkpoint {
 
-// Throws only I/O errors. What is broken is left out.
-Inspection describe_subject(const Subject& subject,
-                            const std::optional<std::string>& tensor_pattern);
+//  What is broken is left out.
+Inspection describe_input(const OpenedInput& input,
+                          const std::optional<std::string>& tensor_pattern);
 
 }  // namespace checkpoint

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "base/text.h"
-#include "inputs/hub/cache.h"
 #include "inputs/table/find_table.h"
 #include "inputs/table/row_reader.h"
 #include "ops/pack/pack.h"
@@ -34,9 +33,9 @@ std::vector<RowError> sample_rows(std::uint64_t rows, std::uint64_t count) {
 
 class RowPair {
  public:
-  RowPair(FileSystem& fs, const StoredTable& reference, const StoredTable& other)
-      : reference_(fs, reference),
-        other_(fs, other),
+  RowPair(const StoredTable& reference, const StoredTable& other)
+      : reference_(reference),
+        other_(other),
         expected_(reference.info.width),
         found_(other.info.width) {}
 
@@ -53,15 +52,14 @@ class RowPair {
   std::vector<float> found_;
 };
 
-std::vector<RowError> measure_sample(FileSystem& fs, const StoredTable& reference,
-                                     const StoredTable& other, std::uint64_t count,
-                                     const Controls& controls, const Tuning& tuning) {
+std::vector<RowError> measure_sample(const StoredTable& reference, const StoredTable& other,
+                                     std::uint64_t count, const Controls& controls,
+                                     const Tuning& tuning) {
   std::vector<RowError> rows =
       sample_rows(reference.info.rows, std::min(count, reference.info.rows));
   const std::uint64_t pair_bytes = reference.info.row_bytes + other.info.row_bytes;
   const auto make_worker = [&]() -> Worker {
-    return [&, pair = std::make_shared<RowPair>(fs, reference, other)](std::size_t task,
-                                                                       Meter& meter) {
+    return [&, pair = std::make_shared<RowPair>(reference, other)](std::size_t task, Meter& meter) {
       rows[task] = pair->measure(rows[task].row);
       meter.advance(pair_bytes);
     };
@@ -85,7 +83,7 @@ void require_same_shape(const TableInfo& reference, const TableInfo& other) {
                              .fix = "give two tables of the same model"});
 }
 
-void judge(const TableComparison& found) {
+void require_faithful(const TableComparison& found) {
   std::vector<std::string> causes;
   if (found.lowest_correlation < kLeastCorrelation) {
     causes.push_back(
@@ -129,7 +127,7 @@ CompareTablesResult compare_tables(FileSystem& fs, const CompareTablesOptions& o
   }
   const auto find = [&](std::string check, const std::string& path) {
     std::optional<StoredTable> table;
-    run_check(report, std::move(check), [&] { table = find_table(fs, locate(fs, path), report); });
+    run_check(report, std::move(check), [&] { table = find_table(classify(fs, path), report); });
     return table;
   };
   const std::optional<StoredTable> reference = find("reference", options.reference);
@@ -141,11 +139,11 @@ CompareTablesResult compare_tables(FileSystem& fs, const CompareTablesOptions& o
   run_check(report, std::string(kCheckName), [&] {
     require_same_shape(reference->info, other->info);
     TableComparison found =
-        summarize_errors(measure_sample(fs, *reference, *other, options.rows, controls, tuning));
+        summarize_errors(measure_sample(*reference, *other, options.rows, controls, tuning));
     found.reference = reference->info;
     found.other = other->info;
     if (found.compared_rows > 0) result.comparison = found;
-    judge(found);
+    require_faithful(found);
   });
   return result;
 }

@@ -49,37 +49,24 @@ PackLock::~PackLock() {
 
 bool holds_planned_bytes(FileSystem& fs, const Path& path, const Plan& plan,
                          const Controls& controls, const Tuning& tuning) {
-  const std::array<SourceFile, 1> existing = {{{path, fs.info(path, Links::kKeep)}}};
-  if (!existing[0].info.is_file() || existing[0].info.size != plan.total_bytes()) return false;
+  const FileInfo existing = fs.info(path, Links::kKeep);
+  if (!existing.is_file() || existing.size != plan.total_bytes()) return false;
+
   std::vector<Block> blocks;
   append_blocks(blocks, 0, plan.total_bytes(), plan.block_bytes);
   std::atomic<bool> same = true;
-  SharedOperands shared(plan.block_bytes);
-  const auto make_worker = [&]() -> Worker {
-    return [&, gatherer = std::make_shared<Gatherer>(fs, plan, shared),
-            reader = std::make_shared<RangeReader>(fs, existing, plan.block_bytes),
-            buffer = std::make_shared<AlignedBuffer>(plan.block_bytes)](std::size_t task,
-                                                                        Meter& meter) {
-      if (!same) return;
-      const Block& block = blocks[task];
-      Request found{0, block.offset, buffer->bytes().first(block.bytes)};
-      reader->read({&found, 1});
-      if (std::memcmp(found.into.data(), gatherer->gather(block).data(), block.bytes) != 0) {
-        same = false;
-      }
-      meter.advance(block.bytes);
-    };
-  };
-  run_job({.start = {"comparing", 0, plan.total_bytes()},
-           .tasks = blocks.size(),
-           .make_worker = make_worker,
-           .threads = tuning.threads},
-          controls);
+  for_each_block(
+      plan, {"comparing", blocks, tuning.threads}, controls,
+      [&](std::size_t place, BlockBuffers& buffers) {
+        const Block& block = blocks[place];
+        if (same && !same_bytes(buffers.read(fs, path, block, block.bytes), buffers.gather(block)))
+          same = false;
+      });
   return same;
 }
 
-PackState judge_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
-                            const command::Words& rerun) {
+PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
+                              const command::Words& rerun) {
   const auto exists = [&](const Path& path) {
     const FileInfo info = fs.info(path, Links::kKeep);
     if (!info.exists() || info.is_file()) return info.exists();

@@ -47,7 +47,7 @@ struct PackState {
 };
 
 // Throws output.foreign, or output.exists unless `force` is set. `command` is the user's own.
-PackState judge_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
-                            const command::Words& rerun);
+PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
+                              const command::Words& rerun);
 
 }  // namespace checkpoint

@@ -4,7 +4,6 @@
 
 #include "base/commands.h"
 #include "base/text.h"
-#include "inputs/hub/cache.h"
 #include "inputs/table/find_table.h"
 #include "inputs/table/gguf_table.h"
 #include "ops/pack/gguf_plan.h"
@@ -14,7 +13,7 @@
 namespace checkpoint {
 namespace {
 
-// Of a journal line, with room for the digests of a few shards.
+// The length of a journal line, with room for the digests of a few shards.
 constexpr std::uint64_t kJournalBytesPerBlock = 256;
 
 class Packer {
@@ -27,7 +26,8 @@ class Packer {
         tuning_(tuning),
         result_(result),
         report_(result.report),
-        source_(locate(fs, options.source)),
+        location_(classify(fs, options.source)),
+        source_(location_.path),
         paths_(fs.resolve(options.output)),
         folder_(paths_.output.parent_path()),
         command_(command::pack(source_, paths_.output)) {}
@@ -41,18 +41,18 @@ class Packer {
                      .shards = table->shards.size(),
                      .source_files = table->files.size(),
                      .output_bytes = plan.total_bytes()};
-    // Before the lock, so that this answer needs no right to write.
+    // Before the lock is taken, so that "already packed" needs no write permission.
     if (!options_.force && holds_planned_bytes(fs_, paths_.output, plan, controls_, tuning_)) {
       summary.action = PackAction::kNothing;
-      if (announce(summary)) tidy_up(plan);
+      if (announce(summary)) remove_leftovers(plan);
       return;
     }
     const bool had_folder = fs_.info(folder_, Links::kFollow).is_directory();
     if (had_folder && !options_.dry_run) lock_.emplace(fs_, paths_.lock);
-    const PackState state = judge_pack_output(fs_, paths_, plan, options_.force, command_);
+    const PackState state = examine_pack_output(fs_, paths_, plan, options_.force, command_);
     Writer writer(fs_, plan, write_options(plan), state.done);
     summary.action = state.action;
-    weigh_space(summary, writer);
+    check_room(summary, writer);
     if (!announce(summary)) return;
     if (!had_folder) claim_new_folder(plan);
     write(writer);
@@ -60,17 +60,17 @@ class Packer {
 
  private:
   std::optional<StoredTable> examine() {
-    if (!fs_.info(source_, Links::kFollow).is_directory()) {
+    if (!location_.is_folder()) {
       fail(code::kUsageInvalid, {.message = fmt::format("{} is not a folder", source_.string()),
                                  .files = {source_},
                                  .fix = "give a safetensors download or an FTW directory"});
     }
-    const Listing listing = list_tree(fs_, source_);
+    const OpenedInput input = open_input(location_);
     for (const Path& path : {paths_.output, paths_.partial, paths_.journal}) {
-      require_apart(fs_, listing, path);
+      require_apart(fs_, input.folder()->listing, path);
     }
     std::optional<StoredTable> table;
-    run_check(report_, "ple", [&] { table = find_table(fs_, source_, report_); });
+    run_check(report_, "ple", [&] { table = find_table(input, report_); });
     if (table && table->info.width != kStrataWidth) {
       add(report_, code::kPackWidth,
           {.message =
@@ -90,7 +90,7 @@ class Packer {
   }
 
   // An old output frees nothing: it stays until the new one is complete.
-  void weigh_space(PackPlan& summary, const Writer& writer) {
+  void check_room(PackPlan& summary, const Writer& writer) {
     const FileInfo partial = fs_.info(paths_.partial, Links::kKeep);
     const bool is_dropped = partial.links == 1 && !writer.keeps(paths_.partial.filename().native());
     const std::uint64_t blocks = divide_up(summary.output_bytes, tuning_.block_bytes);
@@ -101,7 +101,7 @@ class Packer {
     summary.free_bytes = check_space(fs_, folder_, summary.needed_bytes, report_);
   }
 
-  // Whether to go on and write.
+  // Shows the plan to the caller, and returns whether to go on and write.
   bool announce(const PackPlan& summary) {
     result_.plan = summary;
     if (report_.ok() && options_.on_plan) options_.on_plan(summary, report_);
@@ -112,11 +112,11 @@ class Packer {
     make_directories(fs_, folder_);
     lock_.emplace(fs_, paths_.lock);
     // Another run may have come and gone since the folder was found absent.
-    judge_pack_output(fs_, paths_, plan, options_.force, command_);
+    examine_pack_output(fs_, paths_, plan, options_.force, command_);
   }
 
   // After a run that ended between publishing the file and removing its journal or its lock.
-  void tidy_up(const Plan& plan) {
+  void remove_leftovers(const Plan& plan) {
     const auto exists = [&](const Path& path) { return fs_.info(path, Links::kKeep).exists(); };
     if (!exists(paths_.journal) && !exists(paths_.lock)) return;
     lock_.emplace(fs_, paths_.lock);
@@ -147,6 +147,7 @@ class Packer {
   const Tuning& tuning_;
   PackResult& result_;
   Report& report_;
+  Location location_;
   Path source_;
   PackPaths paths_;
   Path folder_;

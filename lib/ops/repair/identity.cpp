@@ -8,19 +8,19 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "inputs/directory/entry_check.h"
+#include "inputs/directory/older_forms.h"
+#include "ops/repair/sample.h"
 
 namespace checkpoint {
 namespace {
 
-constexpr std::size_t kSampledTensors = 64;
-constexpr std::uint64_t kSampledBytes = 64 << 10;
-
+// What two schemas must share for one to be mended from the other.
 std::set<std::string> outline_of(const Schema& schema) {
   std::set<std::string> lines = {"family " + schema.family};
   for (const TensorSpec& spec : schema.tensors) {
     if (!spec.optional) lines.insert(fmt::format("{} {}", spec.name, describe(spec.shape)));
   }
-  if (const std::optional<TableSpec>& table = schema.table) {
+  if (const TableSpec* table = schema.ple()) {
     lines.insert(fmt::format("a PLE table of {} x {}", table->shards,
                              describe({table->shard_rows, table->width})));
   }
@@ -34,29 +34,31 @@ std::vector<std::string> differing_keys(const Json& ours, const Json& theirs) {
   return keys;
 }
 
-const Digest* recorded_digest(const Checksums& stored, const FileLayout& layout, const Block& block,
-                              const Segment& segment) {
-  if (layout.regions[segment.region].kind != RegionKind::kTensor) return nullptr;
-  const FileChecksums* file = stored.find(layout.name);
-  if (file == nullptr) file = stored.find(base_name(layout.name));
-  if (file == nullptr || block.number >= file->blocks.size()) return nullptr;
-  const std::vector<Segment> segments = segments_of(file->layout, block.offset, stored.block_bytes);
-  const auto same = std::ranges::find(segments, segment.offset, &Segment::offset);
-  if (same == segments.end() ||
-      file->layout.regions[same->region] != layout.regions[segment.region])
-    return nullptr;
-  return &file->blocks[block.number][static_cast<std::size_t>(same - segments.begin())];
-}
+struct RecordedSegment {
+  std::size_t file = 0;
+  std::string_view tensor;
+  SegmentState state = SegmentState::kBlank;
+  bool has_recorded_digest = false;  // once it is as the download gives it
+};
 
-// Older converters stored these otherwise, from the very same download.
-bool may_be_an_old_form(std::string_view name) {
-  return name.find("_global") != std::string_view::npos ||
-         name.find(".experts.") != std::string_view::npos || name.ends_with(".input_scale");
+// Visits the examined segments that lie in tensors and have a stored checksum.
+void for_each_recorded_tensor(const Target& target, const RecordedDigests& recorded,
+                              const Survey& survey,
+                              const std::function<void(const RecordedSegment&)>& visit) {
+  std::vector<const Digest*> digests;
+  for_each_segment(
+      target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
+        if (number == 0) digests = recorded.of(state.block);
+        const Region& region = target.plan.files[state.block.file].layout.regions[segment.region];
+        if (region.kind == RegionKind::kTensor && digests[number] != nullptr)
+          visit({state.block.file, region.name, state.segments[number],
+                 *digests[number] == state.digests[number]});
+      });
 }
 
 }  // namespace
 
-void Identity::refuse(std::vector<std::string> evidence) const {
+void IdentityCheck::refuse(std::vector<std::string> evidence) const {
   evidence.emplace_back("To replace the directory instead, convert with --force.");
   fail(code::kRepairOtherModel,
        {.message = fmt::format("{} is a different model or revision from the one in {}",
@@ -65,40 +67,40 @@ void Identity::refuse(std::vector<std::string> evidence) const {
         .fix = "give the download that the directory was converted from"});
 }
 
-bool Identity::config_is_as_converted(FileSystem& fs) const {
-  const FileChecksums* recorded = stored_ ? stored_->find(kConfigName) : nullptr;
+bool IdentityCheck::config_is_as_converted() const {
+  const std::optional<Checksums>& stored = directory_.checksums().value;
+  const FileChecksums* recorded = stored ? stored->find(kConfigName) : nullptr;
   return recorded != nullptr &&
-         matches(*recorded, stored_->block_bytes,
-                 read_file(fs, directory_.folder() / kConfigName, limit::kJsonBytes));
+         matches(*recorded, stored->block_bytes,
+                 read_file(*directory_.fs, directory_.folder() / kConfigName, limit::kJsonBytes));
 }
 
-bool Identity::check_config(FileSystem& fs) const {
+bool IdentityCheck::compare_configs() const {
   if (!directory_.schema || !directory_.config || !download_.schema) return true;
   const std::vector<std::string> keys =
-      differing_keys(directory_.config->root, download_.config.root);
-  if (!keys.empty() && config_is_as_converted(fs))
+      differing_keys(directory_.config->root, download_.config->root);
+  if (!keys.empty() && config_is_as_converted())
     refuse({"Their config.json differs in: " + abridged(keys)});
 
   const std::set<std::string> ours = outline_of(*directory_.schema);
   const std::set<std::string> theirs = outline_of(*download_.schema);
+  const Census* our_table = directory_.ple();
   if (ours == theirs) {
-    if (directory_.census && download_.census && !directory_.census->tensors().empty() &&
-        !download_.census->tensors().empty()) {
-      const auto is_fp8 = [](const Census& census) { return census.form == TableForm::kFp8; };
-      if (is_fp8(*directory_.census) != is_fp8(*download_.census))
-        refuse({"Only one of the two has an FP8 table."});
-    }
+    const auto has_shards = [](const Census* table) {
+      return table != nullptr && !table->present_tensors().empty();
+    };
+    if (has_shards(our_table) && has_shards(download_.ple()) &&
+        (our_table->form == TableForm::kFp8) != (download_.ple()->form == TableForm::kFp8))
+      refuse({"Only one of the two has an FP8 table."});
     return false;
   }
   if (const std::optional<FtwIndex>& index = directory_.index) {
     const bool table_misfits =
-        directory_.census && std::ranges::any_of(directory_.census->shards, [&](const Slot& slot) {
-          const TableSpec& spec = directory_.census->spec;
-          return slot.tensor != nullptr &&
-                 *slot.tensor->shape != Shape{spec.shard_rows, spec.width};
+        our_table != nullptr && std::ranges::any_of(our_table->shards(), [](const Slot& slot) {
+          return slot.tensor != nullptr && !fits(slot.expected, *slot.tensor->shape);
         });
-    if (check_contents(*index, *download_.schema).faults() <
-        check_contents(*index, *directory_.schema).faults() + (table_misfits ? 1 : 0)) {
+    if (check_entries(*index, *download_.schema).faults() <
+        check_entries(*index, *directory_.schema).faults() + (table_misfits ? 1 : 0)) {
       return true;
     }
   }
@@ -107,89 +109,58 @@ bool Identity::check_config(FileSystem& fs) const {
   refuse({"Their configs call for different tensors: " + abridged(unlike, 3)});
 }
 
-void Identity::judge(std::size_t alike, const std::vector<std::string>& unlike,
-                     std::string_view what) {
+void IdentityCheck::require_majority(std::size_t alike, const std::vector<std::string>& unlike,
+                                     std::string_view what) const {
   if (unlike.size() > alike) {
     refuse({fmt::format("{} of the {} {} that could be compared differ: {}",
                         with_commas(unlike.size()), with_commas(unlike.size() + alike), what,
                         abridged(unlike, 3))});
   }
-  confirmed_ |= alike > 0;
 }
 
-void Identity::check_sample(FileSystem& fs) {
-  if (!directory_.index) return;
-  const std::vector<BoundTensor>& bound = download_.binding.tensors;
-  Plan plan = start_plan(download_.catalog);
-  plan.block_bytes = kSampledBytes;
-  SharedOperands shared(plan.block_bytes);
-  Gatherer gatherer(fs, plan, shared);
+bool IdentityCheck::compare_sample_of_shards(const Controls& controls, const Tuning& tuning) const {
+  const Target shards = make_target(directory_, download_, {.shards = true});
+  const auto is_whole_file = [&](const BlockState& state) {
+    const Existing& existing = shards.existing[state.block.file];
+    return existing.in_place &&
+           existing.info.size == shards.plan.files[state.block.file].layout.size();
+  };
   std::size_t alike = 0;
   std::vector<std::string> unlike;
-  for (std::size_t i = 0; i < bound.size(); i += divide_up(bound.size(), kSampledTensors)) {
-    const PlannedTensor& tensor = bound[i].tensor;
-    const FtwTensor* entry = directory_.find(tensor.name);
-    // Hash constants follow from the config, so they are alike in every model of this shape.
-    if (entry == nullptr || entry->dtype != tensor.dtype || entry->shape != tensor.shape ||
-        tensor.dtype == DType::kI64)
-      continue;
-    FtwTensor start = *entry;
-    start.bytes = std::min(tensor.content->size(), kSampledBytes);
-    const std::optional<std::string> found =
-        read_tensor(fs, directory_.folder(), *directory_.index, start);
-    if (!found || found->find_first_not_of('\0') == std::string::npos) continue;
-    plan.files.emplace_back().append(RegionKind::kTensor, tensor.name, tensor.content);
-    if (std::ranges::equal(gatherer.gather({plan.files.size() - 1, 0, 0, start.bytes}),
-                           bytes_of(*found))) {
+  for (const SamplePiece& each :
+       take_sample(*directory_.fs, shards, blank_survey(shards), is_whole_file, controls, tuning)) {
+    if (each.is_zeros) continue;  // a hole, or a bias that any model could have
+    if (each.is_same) {
       ++alike;
     } else {
-      unlike.push_back(tensor.name);
+      unlike.push_back(each.tensor);
     }
   }
-  judge(alike, unlike, "sampled weights");
+  require_majority(alike, unlike, "sampled weights");
+  return alike > 0;
 }
 
-bool Identity::is_shared_with_download(const Existing& file) const {
+bool IdentityCheck::is_shared_with_download(const Existing& file) const {
   return std::ranges::any_of(download_.catalog.files(), [&](const CatalogFile& source) {
     return source.info.is_same_as(file.info);
   });
 }
 
-bool Identity::objects_to(const Survey& survey, const Block& block) const {
-  if (!stored_) return false;
-  const FileChecksums& file = survey.checksums.files[block.file];
-  const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
-  for (std::size_t i = 0; i < segments.size(); ++i) {
-    const Digest* recorded = recorded_digest(*stored_, file.layout, block, segments[i]);
-    if (recorded != nullptr && *recorded != file.blocks[block.number][i]) return true;
-  }
-  return false;
-}
-
-void Identity::check_digests(const Target& target, const Survey& survey) {
-  if (!stored_) return;
+void IdentityCheck::require_recorded_bytes(const Target& target, const RecordedDigests& recorded,
+                                           const Survey& survey) const {
   std::set<std::string> unlike;
   std::set<std::string> beyond_help;
-  survey.for_each_segment(
-      [&](const Block& block, const Segment& segment, Verdict verdict, const Digest& digest) {
-        const FileLayout& layout = survey.checksums.files[block.file].layout;
-        const Region& region = layout.regions[segment.region];
-        const Digest* recorded = recorded_digest(*stored_, layout, block, segment);
-        if (recorded == nullptr) return;
-        if (*recorded != digest) {
-          const bool has_no_other_copy =
-              verdict == Verdict::kUnknown || is_shared_with_download(target.existing[block.file]);
-          (has_no_other_copy ? beyond_help : unlike).insert(region.name);
-        } else if (verdict != Verdict::kUnknown) {
-          proven_.insert(layout.role);
-          confirmed_ = true;
-        }
-      });
+  for_each_recorded_tensor(target, recorded, survey, [&](const RecordedSegment& segment) {
+    if (segment.has_recorded_digest) return;
+    const bool has_no_other_copy = segment.state == SegmentState::kNotInSource ||
+                                   is_shared_with_download(target.existing[segment.file]);
+    (has_no_other_copy ? beyond_help : unlike).emplace(segment.tensor);
+  });
   if (!unlike.empty()) {
-    refuse(
-        {fmt::format("What it gives for {} is not what the directory's checksums record: {}",
-                     counted(unlike.size(), "tensor"), abridged({unlike.begin(), unlike.end()}, 3)),
-         "If those are few, the download may be damaged: check it with ft-verify."});
+    refuse({fmt::format(
+                "What it gives for at least {} is not what the directory's checksums record: {}",
+                counted(unlike.size(), "tensor"), abridged({unlike.begin(), unlike.end()}, 3)),
+            "If those are few, the download may be damaged: check it with ft-verify."});
   }
   if (beyond_help.empty()) return;
   std::set<std::string> files;
@@ -206,31 +177,47 @@ void Identity::check_digests(const Target& target, const Survey& survey) {
         .fix = download_.hub.refetch_command({files.begin(), files.end()})});
 }
 
-void Identity::check_survivors(const Target& target, const Survey& survey) {
+Evidence IdentityCheck::weigh(const Target& target, const RecordedDigests& recorded,
+                              const Examination& examination) const {
+  require_recorded_bytes(target, recorded, examination.survey);
+  // So every segment that was read from the download met its checksum, which outweighs any count.
+  std::set<FileRole> proven = examination.matched_by_sample;
+  for_each_recorded_tensor(
+      target, recorded, examination.survey, [&](const RecordedSegment& segment) {
+        if (segment.state == SegmentState::kSame || segment.state == SegmentState::kDiffers ||
+            segment.state == SegmentState::kBlank)
+          proven.insert(target.plan.files[segment.file].layout.role);
+      });
+
+  Evidence evidence{.confirms_source = !proven.empty()};
   std::map<FileRole, std::map<std::string, bool>> differs;
   for (const std::string& name : target.unlike) {
-    if (!may_be_an_old_form(name)) differs[FileRole::kShard][name] = true;
+    if (!has_older_form(name)) differs[FileRole::kShard][name] = true;
   }
-  survey.for_each_segment(
-      [&](const Block& block, const Segment& segment, Verdict verdict, const Digest&) {
-        const FileLayout& layout = target.plan.files[block.file].layout;
-        const Region& region = layout.regions[segment.region];
-        const bool telling = verdict == Verdict::kSame ||
-                             (verdict == Verdict::kDiffers && target.existing[block.file].in_place);
-        if (!telling || region.kind != RegionKind::kTensor) return;
-        differs[layout.role][region.name] |= verdict == Verdict::kDiffers;
-        if (verdict == Verdict::kDiffers && !proven_.contains(layout.role))
-          disputed_.insert(region.name);
-      });
+  for_each_segment(target, examination.survey,
+                   [&](const BlockState& state, std::size_t number, const Segment& segment) {
+                     const FileLayout& layout = target.plan.files[state.block.file].layout;
+                     const Region& region = layout.regions[segment.region];
+                     const bool is_different = state.segments[number] == SegmentState::kDiffers &&
+                                               target.existing[state.block.file].in_place;
+                     if (region.kind != RegionKind::kTensor ||
+                         (!is_different && state.segments[number] != SegmentState::kSame))
+                       return;
+                     differs[layout.role][region.name] |= is_different;
+                     if (is_different && !proven.contains(layout.role))
+                       evidence.disputed.insert(region.name);
+                   });
   for (const auto& [role, tensors] : differs) {
-    if (proven_.contains(role)) continue;
+    if (proven.contains(role)) continue;
     std::vector<std::string> unlike;
     for (const auto& [name, is_unlike] : tensors) {
       if (is_unlike) unlike.push_back(name);
     }
-    judge(tensors.size() - unlike.size(), unlike,
-          role == FileRole::kTable ? "table tensors" : "tensors");
+    require_majority(tensors.size() - unlike.size(), unlike,
+                     role == FileRole::kTable ? "table tensors" : "tensors");
+    evidence.confirms_source |= tensors.size() > unlike.size();
   }
+  return evidence;
 }
 
 }  // namespace checkpoint

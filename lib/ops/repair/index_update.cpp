@@ -1,22 +1,23 @@
 #include "ops/repair/index_update.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "base/limits.h"
 
 namespace checkpoint {
 
-Records::Records(FileSystem& fs, const Directory& directory, const std::optional<Checksums>& stored)
-    : directory_(directory), stored_(stored) {
-  if (directory.index)
-    index_text_ = read_file(fs, directory.folder() / kIndexName, limit::kJsonBytes);
-}
-
-std::optional<std::string> Records::new_index(FtwIndex index, const Download* source) const {
-  if (directory_.index && !index_text_.starts_with(kByteOrderMark) &&
-      serialize_index(index) == serialize_index(*directory_.index)) {
-    return std::nullopt;
+IndexUpdate::IndexUpdate(const Directory& directory, const Target& target, const Steps& steps,
+                         const Download* source)
+    : directory_(directory), target_(target), steps_(steps) {
+  if (directory.index) {
+    old_index_ = read_file(*directory.fs, directory.folder() / kIndexName, limit::kJsonBytes);
+    if (!old_index_.starts_with(kByteOrderMark) &&
+        serialize_index(steps.index) == serialize_index(*directory.index))
+      return;
   }
+  FtwIndex index = steps.index;
   if (source != nullptr) {
     index.provenance.source_path = source->folder();
     if (const Origin& origin = source->hub.origin; !origin.repository.empty()) {
@@ -24,49 +25,51 @@ std::optional<std::string> Records::new_index(FtwIndex index, const Download* so
       index.provenance.revision = origin.revision;
     }
   }
-  return serialize_index(index, index_text_);
+  new_index_ = serialize_index(index, old_index_);
 }
 
-std::optional<std::string> Records::new_checksums(
-    const Target& target, const Survey& survey, const std::vector<FileStep>& steps,
-    const std::optional<std::string>& index_text) const {
-  const auto is_shard_in_use = [&](const std::string& name) {
-    return std::ranges::any_of(target.index.shards, [&](const FtwShard& shard) {
-      return base_name(shard.file) == base_name(name);
-    });
-  };
-  const bool shards_examined = std::ranges::any_of(
-      survey.checksums.files,
-      [](const FileChecksums& file) { return file.layout.role == FileRole::kShard; });
-  Checksums checksums{survey.checksums.block_bytes};
-  // In their earlier order, so that mending a directory of ours gives back the very same file.
-  for (const FileChecksums& file : stored_ ? stored_->files : std::vector<FileChecksums>()) {
-    const FileLayout& layout = file.layout;
-    const bool untouched =
-        layout.role == FileRole::kCopy
-            ? !shards_examined || directory_.listing.has_file(layout.name)
-            : layout.role == FileRole::kShard && !shards_examined && is_shard_in_use(layout.name);
-    if (untouched || survey.checksums.find(layout.name) != nullptr) checksums.files.push_back(file);
+std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
+  std::vector<FileChecksums> examined;
+  std::map<std::string_view, std::size_t> unplaced;  // by name
+  bool shards_examined = false;
+  for (std::size_t i = 0; i < steps_.files.size(); ++i) {
+    FileLayout& layout = examined.emplace_back(FileChecksums{target_.plan.files[i].layout}).layout;
+    layout.name = steps_.files[i].name;
+    unplaced[steps_.files[i].name] = i;
+    shards_examined |= layout.role == FileRole::kShard;
   }
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    const FileChecksums& file = survey.checksums.files[i];
-    const auto earlier = std::ranges::find_if(checksums.files, [&](const FileChecksums& other) {
-      return other.layout.name == file.layout.name;
-    });
-    if (earlier == checksums.files.end()) {
-      checksums.files.push_back(file);
-    } else if (steps[i].treatment != Treatment::kKeepEdited) {
-      *earlier = file;
+  for (const BlockState& state : survey) examined[state.block.file].blocks.push_back(state.digests);
+
+  std::set<std::string_view> shards_in_use;
+  for (const FtwShard& shard : steps_.index.shards) shards_in_use.insert(base_name(shard.file));
+  const auto is_still_there = [&](const FileLayout& layout) {
+    if (layout.role == FileRole::kCopy)
+      return !shards_examined || directory_.listing.has_file(layout.name);
+    return layout.role == FileRole::kShard && !shards_examined &&
+           shards_in_use.contains(base_name(layout.name));
+  };
+
+  // In their earlier order, so that mending a directory of ours gives back the very same file.
+  const std::optional<Checksums>& stored = directory_.checksums().value;
+  Checksums checksums{target_.plan.block_bytes};
+  for (const FileChecksums& earlier :
+       stored ? std::span(stored->files) : std::span<const FileChecksums>()) {
+    if (const auto place = unplaced.extract(earlier.layout.name)) {
+      const bool is_edited = steps_.files[place.mapped()].treatment == Treatment::kKeepEdited;
+      checksums.files.push_back(is_edited ? earlier : examined[place.mapped()]);
+    } else if (is_still_there(earlier.layout)) {
+      checksums.files.push_back(earlier);
     }
   }
-  checksums.add_index(index_text.value_or(index_text_));
-  // Only a comparison with the download shows that the index's types are right.
-  if (!shards_examined) {
-    checksums.tensor_types.clear();
-    if (stored_) checksums.tensor_types = stored_->tensor_types;
+  for (const FileChecksums& file : examined) {
+    if (unplaced.contains(file.layout.name)) checksums.files.push_back(file);
   }
+  checksums.add_index(new_index_.value_or(old_index_));
+  // Only a comparison with the download shows that the index's types are right.
+  if (!shards_examined)
+    checksums.tensor_types = stored ? stored->tensor_types : std::map<std::string, DType>();
   std::string text = serialize_checksums(checksums);
-  if (stored_ && text == serialize_checksums(*stored_)) return std::nullopt;
+  if (stored && text == serialize_checksums(*stored)) return std::nullopt;
   return text;
 }
 

@@ -8,21 +8,23 @@
 
 namespace checkpoint {
 
-class Records {
+class IndexUpdate {
  public:
-  Records(FileSystem& fs, const Directory& directory, const std::optional<Checksums>& stored);
+  // `source` is recorded as the directory's origin, if it is given and the index changes anyway.
+  IndexUpdate(const Directory& directory, const Target& target, const Steps& steps,
+              const Download* source);
 
-  // Nothing if the one on disk says the same. `source` is recorded in an index that changes anyway.
-  [[nodiscard]] std::optional<std::string> new_index(FtwIndex index, const Download* source) const;
-  // Nothing if those on disk are the same. What was not examined keeps its earlier checksums.
-  [[nodiscard]] std::optional<std::string> new_checksums(
-      const Target& target, const Survey& survey, const std::vector<FileStep>& steps,
-      const std::optional<std::string>& index_text) const;
+  // Each is the file's new text, or nothing if the one on disk says the same.
+  [[nodiscard]] const std::optional<std::string>& index() const { return new_index_; }
+  // Files that are not in the target keep their earlier checksums.
+  [[nodiscard]] std::optional<std::string> checksums(const Survey& survey) const;
 
  private:
   const Directory& directory_;
-  const std::optional<Checksums>& stored_;
-  std::string index_text_;
+  const Target& target_;
+  const Steps& steps_;
+  std::string old_index_;
+  std::optional<std::string> new_index_;
 };
 
 }  // namespace checkpoint

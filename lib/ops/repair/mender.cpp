@@ -2,107 +2,76 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 namespace checkpoint {
 
-Path Mender::final_path(std::size_t file) const {
-  return folder_ / target_.plan.files[file].layout.name;
-}
-
-bool Mender::is_new(std::size_t file) const {
-  const Treatment treatment = steps_[file].treatment;
-  return treatment == Treatment::kComplete || treatment == Treatment::kWrite ||
-         treatment == Treatment::kLink;
-}
-
-Path Mender::working_path(std::size_t file) const {
-  return is_new(file) ? temporary_name(final_path(file)) : final_path(file);
-}
-
-void Mender::prepare(std::size_t file) {
-  const OutputFile& planned = target_.plan.files[file];
-  Treatment& treatment = steps_[file].treatment;
-  Existing& existing = target_.existing[file];
-  const Path path = working_path(file);
-  if (treatment == Treatment::kComplete) {
-    if (existing.path != path) fs_.rename(existing.path, path);
-    existing.path = path;
-    // Or after a crash it could be back under its name, at full size and full of holes.
+Mender::WorkingFile Mender::prepare(std::size_t file) {
+  const FileStep& step = steps_.files[file];
+  if (!step.is_new()) return {step.base};
+  const Path path = step.working_path(folder_);
+  if (step.treatment == Treatment::kComplete) {
+    if (step.base.path != path) fs_.rename(step.base.path, path);
+    // Before it grows. Otherwise a crash could leave it under its old name, at full size and full
+    // of holes.
     fs_.sync_directory(path.parent_path());
-  } else {
-    make_directories(fs_, path.parent_path());
-    fs_.remove(path);
-    if (treatment == Treatment::kLink &&
-        fs_.hard_link(target_.plan.sources[planned.identical_source.value()].path, path))
-      return;
-    treatment = Treatment::kWrite;
+    allocate(OpenFile(fs_, path, Access::kUpdate), target_.plan.files[file].layout.size());
+    return {{path, step.base.info}};
   }
-  const OpenFile opened(fs_, path,
-                        treatment == Treatment::kWrite ? Access::kCreate : Access::kUpdate);
-  opened->reserve(planned.layout.size());
-  opened->resize(planned.layout.size());
+  make_directories(fs_, path.parent_path());
+  fs_.remove(path);
+  const TableMode mode = step.treatment == Treatment::kLink ? TableMode::kLink : TableMode::kCopy;
+  return {step.base, create_file(fs_, path, target_.plan, file, mode)};
 }
 
-bool Mender::keeps_right_blocks(std::size_t file) const {
-  return steps_[file].treatment != Treatment::kWrite;
-}
-
-bool Mender::mend(BlockMaker& maker, const Identity& identity, BlockSurvey& each) {
-  const Block& block = each.block;
-  const Bytes bytes = maker.make(each, target_.existing[block.file]);
-  FileChecksums& file = survey_.checksums.files[block.file];
-  file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
-  if (identity.objects_to(survey_, block)) return false;
-  if (steps_[block.file].treatment != Treatment::kLink &&
-      (each.is_wrong() || !keeps_right_blocks(block.file)))
-    write_block_to(fs_, working_path(block.file), block.offset, bytes);
-  return true;
-}
-
-// Those that were found right too: an interrupted run may have mended them in the cache only.
+// Also the files that were found right: an interrupted run may have mended them without syncing.
 void Mender::sync_files() {
-  for (std::size_t file = 0; file < steps_.size(); ++file) {
-    if (steps_[file].treatment == Treatment::kKeepEdited) continue;
-    const bool patched = steps_[file].treatment == Treatment::kPatch;
-    const OpenFile opened(fs_, working_path(file), patched ? Access::kUpdate : Access::kRead);
-    if (patched && target_.existing[file].info.size > target_.plan.files[file].layout.size()) {
-      // Its size is all that marks it as faulty, so the right bytes must be on disk first.
+  for (std::size_t file = 0; file < steps_.files.size(); ++file) {
+    const FileStep& step = steps_.files[file];
+    if (step.treatment == Treatment::kKeepEdited) continue;
+    const bool patched = step.treatment == Treatment::kPatch;
+    const OpenFile opened(fs_, step.working_path(folder_),
+                          patched ? Access::kUpdate : Access::kRead);
+    if (const std::uint64_t size = target_.plan.files[file].layout.size();
+        patched && step.base.info.size > size) {
+      // Its size may be all that marks it as faulty, so the right bytes must be on disk first.
       opened->sync();
-      opened->resize(target_.plan.files[file].layout.size());
+      opened->resize(size);
     }
     opened->sync();
   }
 }
 
-void Mender::write(const Identity& identity, RepairLog& log, const Controls& controls,
-                   const Tuning& tuning) {
-  log.begin_mending(steps_);
-  for (std::size_t file = 0; file < steps_.size(); ++file) {
-    if (is_new(file)) prepare(file);
-  }
-  fs_.sync_directory(folder_);  // the log is about to vouch for what these names hold
-  std::vector<BlockSurvey*> blocks;
-  Job job{.start = {"mending"}, .threads = tuning.threads};
-  for (BlockSurvey& each : survey_.blocks) {
-    const std::size_t file = each.block.file;
-    const bool is_treated = is_new(file) || steps_[file].treatment == Treatment::kPatch;
-    if (!is_treated || (!each.is_wrong() && keeps_right_blocks(file))) continue;
-    blocks.push_back(&each);
-    job.start.total_bytes += each.block.bytes;
-  }
-  job.tasks = blocks.size();
-  SharedOperands shared(target_.plan.block_bytes);
-  job.make_worker = [&]() -> Worker {
-    return [&, maker = std::make_shared<BlockMaker>(fs_, target_, shared)](std::size_t task,
-                                                                           Meter& meter) {
-      const bool is_right = mend(*maker, identity, *blocks[task]);
-      meter.advance(blocks[task]->block.bytes);
-      check_stop(controls);
-      if (is_right) log.note_mended(blocks[task]->block);
-    };
+Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& log,
+                     const Controls& controls, const Tuning& tuning) {
+  log.begin_mending(steps_, survey);
+  std::vector<WorkingFile> files;
+  for (std::size_t file = 0; file < steps_.files.size(); ++file) files.push_back(prepare(file));
+  fs_.sync_directory(folder_);  // the log is about to list blocks of the files under these names
+
+  const auto needs_writing = [&](const BlockState& state) {
+    const Treatment treatment = steps_.files[state.block.file].treatment;
+    if (treatment == Treatment::kWrite || treatment == Treatment::kLink) return true;
+    return state.is_wrong() &&
+           (treatment == Treatment::kPatch || treatment == Treatment::kComplete);
   };
-  run_job(job, controls);
+  examine_blocks(target_, survey, needs_writing, "mending", controls, tuning,
+                 [&](BlockState& state, BlockBuffers& buffers) {
+                   const Block& block = state.block;
+                   const Bytes bytes =
+                       compare_block(fs_, target_.plan, files[block.file].base, buffers, state);
+                   if (recorded.contradicts(state)) return;
+                   // Asked again, since a block that had not been examined may have turned out to
+                   // be right.
+                   if (files[block.file].creation == Creation::kAllocated && needs_writing(state))
+                     write_block(fs_, steps_.files[block.file].working_path(folder_), block.offset,
+                                 bytes);
+                   check_stop(controls);
+                   log.note_mended(state);
+                 });
   sync_files();
-  for (const SourceFile& source : target_.plan.sources) require_unchanged(fs_, source);
+  target_.plan.require_sources_unchanged();
+  return survey;
 }
 
 void Mender::put_aside(const Path& path, std::string_view suffix) {
@@ -117,22 +86,23 @@ void Mender::put_aside(const Path& path, std::string_view suffix) {
 void Mender::install() {
   for (const std::string& name : target_.retired) put_aside(folder_ / name, ".unused");
   std::set<Path> folders = {folder_};
-  for (std::size_t file = 0; file < steps_.size(); ++file) {
-    if (steps_[file].treatment != Treatment::kKeepEdited)
-      folders.insert(final_path(file).parent_path());
-    if (!is_new(file)) continue;
-    if (steps_[file].keep_old)
-      put_aside(final_path(file),
+  for (std::size_t file = 0; file < steps_.files.size(); ++file) {
+    const FileStep& step = steps_.files[file];
+    const Path path = folder_ / step.name;
+    if (step.treatment != Treatment::kKeepEdited) folders.insert(path.parent_path());
+    if (!step.is_new()) continue;
+    if (step.keep_old)
+      put_aside(path,
                 target_.plan.files[file].layout.role == FileRole::kCopy ? ".edited" : ".unused");
-    fs_.rename(working_path(file), final_path(file));
+    fs_.rename(step.working_path(folder_), path);
   }
   for (const Path& folder : folders) fs_.sync_directory(folder);
 }
 
 void Mender::discard() {
-  for (std::size_t file = 0; file < steps_.size(); ++file) {
-    if (is_new(file) && steps_[file].treatment != Treatment::kComplete)
-      fs_.remove(working_path(file));
+  for (const FileStep& step : steps_.files) {
+    if (step.is_new() && step.treatment != Treatment::kComplete)
+      fs_.remove(step.working_path(folder_));
   }
 }
 

@@ -1,7 +1,25 @@
+// Repair mends an FTW directory in place from its download. It runs in five stages. Each makes a
+// value that the later ones only read, and only the last changes any of the directory's data.
+//
+// 1. Target (ops/target): from headers, the files that the directory should hold.
+// 2. Examination: the state of each block. A block with stored checksums is hashed where it lies.
+//    Only a block without them is compared with the download.
+// 3. Identity: whether the download is the one that the directory came from, judged by the
+//    configs, a small sample of the weights, and whatever stage 2 compared.
+// 4. Steps: what happens to each file, and the new index. A dry run ends here.
+// 5. Mender: reads the wrong blocks from the download and writes them. Then the new files get their
+//    names, the index and the checksums are published, and unused files are removed.
+//
+// These hold at every moment, and so after a crash:
+// - No block is written that contradicts a stored checksum of a tensor.
+// - A file is patched in place only if it has its full size and no other name. Any other is made or
+//   completed as NAME.part, which the engine does not load, and renamed once it is durable.
+// - The old index stays in force until every file of the new one is durable under its name.
+// - The repair log lists only blocks that are right and durable. Deleting it costs only time.
 #pragma once
 
 #include "checkpoint/repair.h"
-#include "pipeline/writer.h"
+#include "pipeline/block_loop.h"
 
 namespace checkpoint {
 

@@ -5,35 +5,44 @@
 #include <algorithm>
 #include <map>
 
+#include "pipeline/output_files.h"
+
 namespace checkpoint {
 namespace {
 
-// The state of any other file is its size and time, which tell if something else writes to it.
+// A file's key includes its size and time, so that the log no longer applies once anything else has
+// written to it. While the repair itself writes to it, one of these words stands in for them.
 constexpr std::string_view kBeingWritten = "written";
 constexpr std::string_view kBeingLinked = "linked";
 
-// Copies are small, and only the directory's own names are synced with the log.
-bool is_logged(const FileLayout& layout) {
-  return layout.role != FileRole::kCopy && is_in_root(layout.name);
+// Copied files are too small to be worth it. Files in other folders are left out because only the
+// directory itself is synced before the log is.
+bool is_logged(FileRole role, const std::string& name) {
+  return role != FileRole::kCopy && is_in_root(name);
+}
+
+DoneBlock log_entry(const BlockState& state) {
+  return {state.block.file, state.block.number, state.digests};
 }
 
 }  // namespace
 
-RepairLog::RepairLog(FileSystem& fs, Path folder, const Target& target, Survey& survey,
-                     const Tuning& tuning)
+RepairLog::RepairLog(FileSystem& fs, Path folder, const Target& target, const Tuning& tuning,
+                     bool dry_run)
     : fs_(fs),
       folder_(std::move(folder)),
       target_(target),
-      survey_(survey),
       tuning_(tuning),
+      dry_run_(dry_run),
+      recalled_(blank_survey(target)),
       sources_(
           Plan{.sources = target.plan.sources, .block_bytes = target.plan.block_bytes}.identity()) {
   Journal earlier = read_journal(fs, folder_ / kRepairLogName).value_or(Journal());
   if (earlier.header.plan != sources_) earlier = {};
   for (std::size_t file = 0; file < target.plan.files.size(); ++file)
     files_.push_back(identify(file, earlier.header.files));
-  recall(earlier);
-  start_keeper(right_blocks());
+  fill_in(earlier);
+  start_keeper(right_blocks(recalled_));
 }
 
 std::string RepairLog::key_of(std::size_t file, const Path& path, std::string_view state) const {
@@ -41,7 +50,7 @@ std::string RepairLog::key_of(std::size_t file, const Path& path, std::string_vi
   std::string facts = fmt::format("{}\n{}\n", path.filename().string(), state);
   for (std::size_t i = 0; i < planned.layout.regions.size(); ++i) {
     const Region& region = planned.layout.regions[i];
-    facts += fmt::format("{} {:d} {}\n", region.bytes, is_dictated(planned, i), region.name);
+    facts += fmt::format("{} {:d} {}\n", region.bytes, comes_from_source(planned, i), region.name);
   }
   return hex_digest_of(facts);
 }
@@ -50,51 +59,49 @@ RepairLog::LoggedFile RepairLog::identify(std::size_t file,
                                           const std::vector<std::string>& earlier_keys) const {
   const OutputFile& planned = target_.plan.files[file];
   const auto& [path, info, in_place] = target_.existing[file];
-  if (path.empty() || !is_logged(planned.layout)) return {};
-  const bool is_link = planned.identical_source &&
-                       info.is_same_as(target_.plan.sources[*planned.identical_source].info);
+  if (path.empty() || !is_logged(planned.layout.role, planned.layout.name)) return {};
+  const bool is_link = is_linked_to_source(target_.plan, file, info);
   std::string key = key_of(file, path, is_link ? kBeingLinked : kBeingWritten);
-  if (std::ranges::count(earlier_keys, key) > 0) return {std::move(key), path, true};
+  if (std::ranges::count(earlier_keys, key) > 0)
+    return {.key = std::move(key), .path = path, .is_being_mended = true};
   return {key_of(file, path, fmt::format("{} {}", info.size, info.modified_ns)), path};
 }
 
-void RepairLog::recall(const Journal& earlier) {
+void RepairLog::fill_in(const Journal& earlier) {
   std::map<std::pair<std::string_view, std::size_t>, const BlockDigests*> logged;
   for (const DoneBlock& done : earlier.blocks) {
     if (done.file < earlier.header.files.size())
       logged[{earlier.header.files[done.file], done.number}] = &done.digests;
   }
-  for (BlockSurvey& each : survey_.blocks) {
-    const Block& block = each.block;
-    const LoggedFile& file = files_[block.file];
-    // Most of a part file that the log lacks is still holes. The mender compares as it goes.
-    const bool is_part = file.path != folder_ / target_.plan.files[block.file].layout.name;
-    if (file.is_being_mended && is_part && block.number > 0) each.is_due = false;
-    const auto found = logged.find({file.key, block.number});
-    BlockDigests& digests = survey_.checksums.files[block.file].blocks[block.number];
-    if (file.key.empty() || found == logged.end() || found->second->size() != digests.size() ||
+  for (BlockState& state : recalled_) {
+    const Block& block = state.block;
+    const std::string& key = files_[block.file].key;
+    const auto found = logged.find({key, block.number});
+    if (key.empty() || found == logged.end() || found->second->size() != state.digests.size() ||
         block.offset + block.bytes > target_.existing[block.file].info.size) {
       continue;
     }
     const OutputFile& planned = target_.plan.files[block.file];
     for (const Segment& segment : segments_of(planned.layout, block.offset, block.bytes))
-      each.verdicts.push_back(is_dictated(planned, segment.region) ? Verdict::kSame
-                                                                   : Verdict::kUnknown);
-    digests = *found->second;
-    each.is_due = false;
+      state.segments.push_back(comes_from_source(planned, segment.region)
+                                   ? SegmentState::kSame
+                                   : SegmentState::kNotInSource);
+    state.digests = *found->second;
     resumed_bytes_ += block.bytes;
   }
 }
 
-DoneBlock RepairLog::entry_for(const Block& block) const {
-  return {block.file, block.number, survey_.checksums.files[block.file].blocks[block.number]};
+bool RepairLog::is_probably_unwritten(const Block& block) const {
+  const LoggedFile& file = files_[block.file];
+  const bool is_part = file.path != folder_ / target_.plan.files[block.file].layout.name;
+  return file.is_being_mended && is_part && block.number > 0;
 }
 
-std::vector<DoneBlock> RepairLog::right_blocks() const {
+std::vector<DoneBlock> RepairLog::right_blocks(const Survey& survey) const {
   std::vector<DoneBlock> blocks;
-  for (const BlockSurvey& each : survey_.blocks) {
-    if (!each.is_wrong() && !files_[each.block.file].key.empty())
-      blocks.push_back(entry_for(each.block));
+  for (const BlockState& state : survey) {
+    if (!state.is_wrong() && !files_[state.block.file].key.empty())
+      blocks.push_back(log_entry(state));
   }
   return blocks;
 }
@@ -110,42 +117,45 @@ void RepairLog::start_keeper(const std::vector<DoneBlock>& durable) {
                                             durable, tuning_.commit_interval);
 }
 
-void RepairLog::note_compared(const BlockSurvey& compared) {
-  if (compared.is_wrong() || files_[compared.block.file].key.empty()) return;
-  keeper_->add(entry_for(compared.block));
+void RepairLog::note_examined(const BlockState& state) {
+  if (dry_run_ || state.is_wrong() || files_[state.block.file].key.empty()) return;
+  keeper_->add(log_entry(state));
   keeper_->commit_if_due();
 }
 
-void RepairLog::note_mended(const Block& block) {
-  if (!files_[block.file].is_being_mended) return;
-  keeper_->add(entry_for(block));
+void RepairLog::note_mended(const BlockState& state) {
+  if (!files_[state.block.file].is_being_mended) return;
+  keeper_->add(log_entry(state));
   keeper_->commit_if_due();
 }
 
-void RepairLog::begin_mending(const std::vector<FileStep>& steps) {
+void RepairLog::begin_mending(const Steps& steps, const Survey& survey) {
   const bool is_on_disk = fs_.info(folder_ / kRepairLogName, Links::kKeep).exists();
   if (is_on_disk) keeper_->commit();
-  std::vector<DoneBlock> right = right_blocks();
-  for (std::size_t file = 0; file < steps.size(); ++file) {
-    const FileLayout& layout = target_.plan.files[file].layout;
-    const Treatment treatment = steps[file].treatment;
-    const bool from_nothing = treatment == Treatment::kWrite || treatment == Treatment::kLink;
-    if (!is_logged(layout) || treatment == Treatment::kNone) continue;
-    // A rerun compares with the file that is being replaced, and not with its successor.
-    if (from_nothing && !target_.existing[file].path.empty()) {
+  std::vector<DoneBlock> right = right_blocks(survey);
+  for (std::size_t file = 0; file < steps.files.size(); ++file) {
+    const FileStep& step = steps.files[file];
+    const Treatment treatment = step.treatment;
+    if (!is_logged(target_.plan.files[file].layout.role, step.name) ||
+        treatment == Treatment::kNone)
+      continue;
+    // Where a whole new file replaces an old one, a rerun examines the old one again, so the new
+    // one's blocks are not logged.
+    if ((treatment == Treatment::kWrite || treatment == Treatment::kLink) &&
+        !step.base.path.empty()) {
       files_[file].is_being_mended = false;
       continue;
     }
-    const Path path = treatment == Treatment::kPatch ? folder_ / layout.name
-                                                     : temporary_name(folder_ / layout.name);
+    const Path path = step.working_path(folder_);
     files_[file] = {
-        key_of(file, path, treatment == Treatment::kLink ? kBeingLinked : kBeingWritten), path,
-        true};
+        .key = key_of(file, path, treatment == Treatment::kLink ? kBeingLinked : kBeingWritten),
+        .path = path,
+        .is_being_mended = true};
     if (treatment == Treatment::kWrite)
       std::erase_if(right, [&](const DoneBlock& done) { return done.file == file; });
   }
   if (is_on_disk) {
-    // Now, so that it no longer vouches for a file that is about to be made again.
+    // Replaced at once, since the old log may list blocks of a file that is about to be made again.
     start_keeper(right);
     keeper_->publish();
     return;

@@ -9,23 +9,28 @@
 #include <vector>
 
 #include "ops/repair/steps.h"
+#include "pipeline/journal_keeper.h"
 
 namespace checkpoint {
 
 class RepairLog {
  public:
-  // Enters in `survey` what an earlier run has settled.
-  RepairLog(FileSystem& fs, Path folder, const Target& target, Survey& survey,
-            const Tuning& tuning);
+  // Reads an earlier run's log, if there is one. A dry run never writes one.
+  RepairLog(FileSystem& fs, Path folder, const Target& target, const Tuning& tuning, bool dry_run);
 
+  // The target's blocks, of which those in the earlier log are filled in.
+  [[nodiscard]] const Survey& recall() const { return recalled_; }
   [[nodiscard]] std::uint64_t resumed_bytes() const { return resumed_bytes_; }
+  // Whether the block is in a .part file that the earlier run was writing. Unless that run logged
+  // it, it is most likely a hole and not worth examining: the mender compares it before writing.
+  [[nodiscard]] bool is_probably_unwritten(const Block& block) const;
 
-  // Both are for any thread, once the survey has the block's digests.
-  void note_compared(const BlockSurvey& compared);
-  void note_mended(const Block& block);
+  // Both may be called from any thread.
+  void note_examined(const BlockState& state);
+  void note_mended(const BlockState& state);
 
-  // Before any file is changed.
-  void begin_mending(const std::vector<FileStep>& steps);
+  // To be called before any file is changed.
+  void begin_mending(const Steps& steps, const Survey& survey);
 
  private:
   struct LoggedFile {
@@ -38,23 +43,24 @@ class RepairLog {
                                    std::string_view state) const;
   [[nodiscard]] LoggedFile identify(std::size_t file,
                                     const std::vector<std::string>& earlier_keys) const;
-  void recall(const Journal& earlier);
-  [[nodiscard]] DoneBlock entry_for(const Block& block) const;
-  [[nodiscard]] std::vector<DoneBlock> right_blocks() const;
+  void fill_in(const Journal& earlier);
+  [[nodiscard]] std::vector<DoneBlock> right_blocks(const Survey& survey) const;
   void start_keeper(const std::vector<DoneBlock>& durable);
 
   FileSystem& fs_;
   Path folder_;
   const Target& target_;
-  Survey& survey_;
   const Tuning& tuning_;
+  bool dry_run_;
+  Survey recalled_;
   std::string sources_;
   std::vector<LoggedFile> files_;
   std::unique_ptr<JournalKeeper> keeper_;
   std::uint64_t resumed_bytes_ = 0;
 };
 
-// Durably, since a log that came back would hide later damage from the next repair.
+// The removal is synced: a log that reappeared after a crash would hide later damage from the next
+// repair.
 void remove_repair_log(FileSystem& fs, const Path& folder);
 
 }  // namespace checkpoint

@@ -1,64 +1,59 @@
-// The files that exist, block by block against their target.
+// The state of each block of a target: what is on disk, compared with what should be.
 #pragma once
 
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "ops/target/target.h"
-#include "pipeline/writer.h"
+#include "pipeline/block_loop.h"
 
 namespace checkpoint {
 
-enum class Verdict {
+enum class SegmentState {
+  // Known from stored checksums, without reading the download:
+  kIntact,
+  kDamaged,
+  // Known from a comparison with the download:
   kSame,
   kDiffers,
-  kBlank,    // beyond the file's end, or zeros where there should be something
-  kUnknown,  // the source has no say in it: unused bytes, or a tensor that it lacks
+  kBlank,        // beyond the file's end, or zeros where there should be something
+  kNotInSource,  // unused bytes, or a tensor that the download lacks
 };
 
-struct BlockSurvey {
+struct BlockState {
   Block block;
-  std::vector<Verdict> verdicts;  // by segment; empty for a block that is not there at all
-  bool is_due = false;            // to be compared
+  std::vector<SegmentState> segments;  // empty until the block has been examined
+  BlockDigests digests;                // of the block as it should be; zeros until that is known
 
+  // A block that has not been examined counts as wrong, so that a repair writes it.
   [[nodiscard]] bool is_wrong() const;
+  [[nodiscard]] bool is_intact() const;
 };
 
-// Makes a block as it should be: from the source, but for what only the existing file can tell.
-// For one thread.
-class BlockMaker {
- public:
-  BlockMaker(FileSystem& fs, const Target& target, SharedOperands& shared);
+// All blocks of a target, in order.
+using Survey = std::vector<BlockState>;
 
-  // Page-aligned, and valid until the next call.
-  Bytes make(BlockSurvey& survey, const Existing& existing);
+// With no block examined.
+Survey blank_survey(const Target& target);
 
- private:
-  std::size_t read_existing(const Block& block, const Existing& existing, bool dispensable);
+// Calls `visit` for each segment that has been examined.
+void for_each_segment(
+    const Target& target, const Survey& survey,
+    const std::function<void(const BlockState&, std::size_t number, const Segment&)>& visit);
 
-  FileSystem& fs_;
-  const Plan& plan_;
-  Gatherer gatherer_;
-  AlignedBuffer buffer_;
-};
+// Whether the download determines what this region holds.
+bool comes_from_source(const OutputFile& file, std::size_t region);
 
-struct Survey {
-  std::vector<BlockSurvey> blocks;  // all of the plan, in order
-  Checksums checksums;              // of the target, for the blocks that have verdicts
+// Reads the block from `existing` and from the download, and enters the result in `state`. Returns
+// the block as it should be: the download's bytes, and the existing ones where it has none.
+Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const Existing& existing,
+                    BlockBuffers& buffers, BlockState& state);
 
-  // Calls `visit` for each segment that has a verdict.
-  void for_each_segment(
-      const std::function<void(const Block&, const Segment&, Verdict, const Digest&)>& visit) const;
-};
-
-// Whether the source says what this region holds.
-bool is_dictated(const OutputFile& file, std::size_t region);
-
-// Reads nothing. Of a file that is not there the first block is due, so that it can be held
-// against stored checksums.
-Survey start_survey(const Target& target);
-
-// Compares the blocks that are due, and writes nothing. `on_block` is called on any thread.
-void run_survey(FileSystem& fs, const Target& target, Survey& survey, const Controls& controls,
-                const Tuning& tuning, const std::function<void(const BlockSurvey&)>& on_block = {});
+// Calls `examine` for the blocks that are `chosen`, from several threads at once.
+void examine_blocks(const Target& target, Survey& survey,
+                    const std::function<bool(const BlockState&)>& chosen, std::string_view activity,
+                    const Controls& controls, const Tuning& tuning,
+                    const std::function<void(BlockState&, BlockBuffers&)>& examine);
 
 }  // namespace checkpoint

@@ -1,157 +1,61 @@
 #include "ops/target/target.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
 
-#include "checkpoint/convert.h"
-#include "formats/ftw/placement.h"
-#include "io/files.h"
+#include "ops/target/parts.h"
 #include "plan/files.h"
 
 namespace checkpoint {
 namespace {
 
-FtwTensor entry_for(const BoundTensor& bound) {
-  const PlannedTensor& tensor = bound.tensor;
-  return {tensor.name, bound.spec->kind, tensor.dtype, tensor.shape, 0, tensor.content->size()};
-}
-
-std::vector<FtwTensor> readable_entries(const FtwIndex& index, std::uint64_t bank_layers) {
-  const Placement placement = check_placement(index);
-  std::vector<FtwTensor> entries;
-  for (std::size_t i = 0; i < index.tensors.size() && placement.shard_faults.empty(); ++i) {
-    if (!placement.tensor_faults.contains(i)) entries.push_back(index.tensors[i]);
+// The download's config, tokenizer and other companions.
+void add_target_copies(const Directory& directory, const Download& download, bool restore_config,
+                       Target& target) {
+  ReadOnlyFileSystem& fs = *directory.fs;
+  std::vector<std::string> names = target.index.copied_files.value_or(std::vector<std::string>());
+  for (const ListedFile& file : download.companions.copied) {
+    // A file whose only fault is a byte-order mark is copied from itself, to keep the user's edits.
+    const ListedFile* own = directory.listing.find(file.name);
+    const Path path = directory.folder() / file.name;
+    const bool only_marked = own != nullptr && !(restore_config && file.name == kConfigName) &&
+                             file.name.ends_with(".json") && has_byte_order_mark(fs, path) &&
+                             !input_fault([&] { read_json(fs, path); });
+    add_target_file(directory,
+                    only_marked ? plan_copy(fs, target.plan, directory.folder(), *own)
+                                : plan_copy(*download.fs, target.plan, download.folder(), file),
+                    /*in_place=*/false, target);
+    if (std::ranges::count(names, file.name) == 0) names.push_back(file.name);
   }
-  return split_flat_banks(entries, bank_layers);
-}
-
-// Of several shards, the largest shows the limit closely enough to give the same cuts again.
-std::uint64_t infer_shard_limit(const Listing& listing, const std::optional<Checksums>& stored) {
-  std::vector<std::pair<std::string_view, std::uint64_t>> shards;
-  if (stored) {
-    for (const FileChecksums& file : stored->files)
-      shards.emplace_back(file.layout.name, file.layout.size());
-  } else {
-    for (const ListedFile& file : listing.files) shards.emplace_back(file.name, file.info.size);
-  }
-  std::uint64_t largest = 0;
-  bool several = false;
-  for (const auto& [name, size] : shards) {
-    if (!name.ends_with(".ftw") || !is_converter_file_name(name)) continue;
-    largest = std::max(largest, size);
-    several |= name != shard_file_name(0);
-  }
-  return several ? largest : 0;
-}
-
-std::uint64_t shard_limit_of(const Directory& directory, const std::optional<Checksums>& stored) {
-  const std::uint64_t limit =
-      directory.index ? directory.index->shard_limit : infer_shard_limit(directory.listing, stored);
-  return limit < kFtwAlignment ? ConvertOptions().shard_bytes : round_down(limit, kFtwAlignment);
-}
-
-void restore_types(const Checksums& stored, FtwIndex& index) {
-  for (FtwTensor& tensor : index.tensors) {
-    const auto written = stored.tensor_types.find(tensor.name);
-    if (written != stored.tensor_types.end()) tensor.dtype = written->second;
-  }
-}
-
-void drop_unused_shards(Target& target) {
-  std::set<std::size_t> used;
-  for (const FtwTensor& tensor : target.index.tensors) {
-    for (const ShardRange& range : shard_ranges(target.index, tensor.offset, tensor.bytes))
-      used.insert(range.shard);
-  }
-  std::vector<FtwShard> kept;
-  for (std::size_t i = 0; i < target.index.shards.size(); ++i) {
-    if (used.contains(i)) {
-      kept.push_back(target.index.shards[i]);
-    } else {
-      target.obsolete.push_back(target.index.shards[i].file);
-    }
-  }
-  target.index.shards = std::move(kept);
-}
-
-// Never under a name that the old index has, since that index stays in force until the end.
-void append_in_new_shards(FtwIndex addition, const Directory& directory, FtwIndex& index) {
-  std::set<std::string_view> taken;
-  if (directory.index) {
-    for (const FtwShard& shard : directory.index->shards) taken.insert(base_name(shard.file));
-  }
-  const std::uint64_t start = index.total_bytes();
-  std::size_t number = 0;
-  for (FtwShard& shard : addition.shards) {
-    while (taken.contains(shard_file_name(number))) ++number;
-    index.shards.push_back({shard_file_name(number++), start + shard.offset, shard.bytes});
-  }
-  for (FtwTensor& tensor : addition.tensors) {
-    tensor.offset += start;
-    index.tensors.push_back(std::move(tensor));
-  }
+  target.index.copied_files = std::move(names);
 }
 
 }  // namespace
 
-void Target::add(FileSystem& fs, const Path& folder, OutputFile file, bool in_place) {
-  Existing& found = existing.emplace_back();
-  const Path path = folder / file.layout.name;
+void add_target_file(const Directory& directory, OutputFile file, bool in_place, Target& target) {
+  Existing& found = target.existing.emplace_back();
+  const Path path = directory.folder() / file.layout.name;
   for (const Path& candidate : {temporary_name(path), path}) {
-    const FileInfo info = fs.info(candidate, Links::kFollow);
+    const FileInfo info = directory.fs->info(candidate, Links::kFollow);
     // In a file that has grown, bytes may have shifted.
     if (info.is_file())
       found = {candidate, info, in_place && candidate == path && info.size <= file.layout.size()};
   }
-  plan.files.push_back(std::move(file));
+  target.plan.files.push_back(std::move(file));
 }
 
-Target start_target(const Directory& directory, const Download& download,
-                    std::uint64_t block_bytes) {
-  Target target{.plan = start_plan(download.catalog),
+Target make_target(const Directory& directory, const Download& download,
+                   const TargetOptions& options) {
+  Target target{.plan = start_plan(download.catalog, options.block_bytes),
                 .index = directory.index.value_or(FtwIndex())};
-  target.plan.block_bytes = block_bytes;
+  if (options.tables) add_target_tables(directory, download, options.stored, target);
+  if (options.copies) add_target_copies(directory, download, options.restore_config, target);
+  if (options.shards) add_target_shards(directory, download, options, target);
+  // An index can name any file as a shard. Only what a converter would have written may be removed.
+  std::erase_if(target.obsolete, [&](const std::string& name) {
+    return !is_converter_file_name(name) ||
+           !directory.fs->info(directory.folder() / name, Links::kKeep).exists();
+  });
   return target;
-}
-
-void target_shards(FileSystem& fs, const Directory& directory, const Download& download,
-                   const std::optional<Checksums>& stored, bool upgrade, Target& target) {
-  FtwIndex& index = target.index;
-  if (stored) restore_types(*stored, index);
-  std::map<std::string, FtwTensor> wanted;
-  for (const BoundTensor& bound : download.binding.tensors)
-    wanted[bound.tensor.name] = entry_for(bound);
-
-  const std::vector<FtwTensor> entries =
-      readable_entries(index, download.schema->bank_formats.size());
-  index.tensors.clear();
-  for (const FtwTensor& entry : entries) {
-    const auto match = wanted.find(entry.name);
-    if (match != wanted.end()) match->second.offset = entry.offset;
-    if (match == wanted.end() || match->second != entry) {
-      target.unlike.push_back(entry.name);
-    } else if (!upgrade || entry.offset % kFtwAlignment == 0) {
-      index.tensors.push_back(entry);
-      wanted.erase(match);
-    }
-  }
-  drop_unused_shards(target);
-  const std::size_t old_shards = index.shards.size();
-
-  FtwIndex addition{.shard_limit = shard_limit_of(directory, stored)};
-  for (const BoundTensor& bound : download.binding.tensors) {
-    if (!wanted.contains(bound.tensor.name)) continue;
-    addition.append(entry_for(bound));
-    if (!bound.spec->optional) target.absent.push_back(bound.tensor.name);
-  }
-  index.shard_limit = addition.shard_limit;
-  index.banks = download.schema->banks();
-  append_in_new_shards(std::move(addition), directory, index);
-
-  std::vector<OutputFile> files = plan_shards(index, download.binding.tensors);
-  for (std::size_t i = 0; i < files.size(); ++i)
-    target.add(fs, directory.folder(), std::move(files[i]), i < old_shards);
 }
 
 }  // namespace checkpoint

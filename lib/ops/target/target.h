@@ -1,8 +1,7 @@
-// What an FTW directory should hold, given its source: the plan of a conversion that keeps all it
-// can of the layout that is there. Comparing with the source and repairing both work from it.
+// What an FTW directory should hold, given its download: the plan of a conversion that keeps as
+// much as it can of the layout that is there. `ft-verify --source` and repair both work from it.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,37 +11,41 @@
 
 namespace checkpoint {
 
+// The file on disk that a planned file is compared with: the one of its name, or else the .part
+// file that an interrupted repair left.
 struct Existing {
-  Path path;  // empty if there is nothing to compare with
+  Path path;  // empty if there is neither
   FileInfo info;
-  // Its tensors are known to lie where the plan has them, so a difference means something.
+  // Whether its tensors are known to lie where the plan has them. If not, bytes that differ are no
+  // evidence against the download.
   bool in_place = false;
 };
 
 struct Target {
-  Plan plan;
+  Plan plan;                       // table files, copied files, then shards
   std::vector<Existing> existing;  // one for each file of the plan
   FtwIndex index;
   std::vector<std::string> absent;    // tensors that have no usable place, and get a new one
-  std::vector<std::string> unlike;    // entries that the source has otherwise, or not at all
+  std::vector<std::string> unlike;    // entries that the download has otherwise, or not at all
   std::vector<std::string> obsolete;  // shards of which nothing is used any more
   std::vector<std::string> retired;   // files in the root that would mislead the engine
-
-  // Compares with the file of that name, or else with what an interrupted repair left of it.
-  void add(FileSystem& fs, const Path& folder, OutputFile file, bool in_place);
 };
 
-Target start_target(const Directory& directory, const Download& download,
-                    std::uint64_t block_bytes);
+struct TargetOptions {
+  // Sound table files stay, whoever wrote them, so the download need not have what they hold.
+  bool tables = false;
+  bool copies = false;
+  // Entries that the engine could not read get new places, in new shards.
+  bool shards = false;
+  // So do the layers of flat banks that are not aligned, which no entry of their own could name.
+  bool realign_flat_banks = false;
+  bool restore_config = false;  // the directory's config.json does not describe its weights
+  const Checksums* stored = nullptr;
+  std::uint64_t block_bytes = kDefaultBlockBytes;
+};
 
-// Entries that the engine could not read get new places, in new shards. `upgrade` extends that to
-// flat banks whose layers are not aligned, which it can read but no index of ours can name.
-void target_shards(FileSystem& fs, const Directory& directory, const Download& download,
-                   const std::optional<Checksums>& stored, bool upgrade, Target& target);
-
-// Table files that are sound stay, whoever wrote them. `download` may lack what they hold.
-// Throws repair.source_lacks if it also lacks what they do not.
-void target_tables(FileSystem& fs, const Directory& directory, const Download& download,
-                   const std::optional<Checksums>& stored, Target& target);
+// Reads no weights. Throws repair.source_lacks if neither folder has some tensor of a table.
+Target make_target(const Directory& directory, const Download& download,
+                   const TargetOptions& options);
 
 }  // namespace checkpoint

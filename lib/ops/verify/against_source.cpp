@@ -7,6 +7,7 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "inputs/download/download_checks.h"
 #include "ops/target/survey.h"
 
 namespace checkpoint {
@@ -16,11 +17,14 @@ void report_differences(const Directory& directory, const Path& source, const Ta
                         const Survey& survey, Report& report) {
   std::vector<std::pair<std::size_t, Segment>> ranges;
   std::set<std::string> tensors(target.absent.begin(), target.absent.end());
-  survey.for_each_segment(
-      [&](const Block& block, const Segment& segment, Verdict verdict, const Digest&) {
+  for_each_segment(
+      target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
+        const Block& block = state.block;
         const Region& region = target.plan.files[block.file].layout.regions[segment.region];
-        if (verdict == Verdict::kSame || verdict == Verdict::kUnknown) return;
-        if (!target.existing[block.file].in_place) return;
+        if (state.segments[number] == SegmentState::kSame ||
+            state.segments[number] == SegmentState::kNotInSource)
+          return;
+
         if (region.kind == RegionKind::kTensor) tensors.insert(region.name);
         if (ranges.empty() || ranges.back().first != block.file ||
             !extend(ranges.back().second, segment)) {
@@ -34,6 +38,16 @@ void report_differences(const Directory& directory, const Path& source, const Ta
                   .details = {"A few differences are damage. If most tensors differ, it is another "
                               "model or revision."},
                   .fix = directory.remedies.repair_bytes(directory.listing)};
+  // A repair restores what the checksums record, which is what the directory already holds.
+  const auto checksums = std::ranges::find(report.checks, "checksums", &Check::name);
+  if (checksums != report.checks.end() && checksums->status == CheckStatus::kPassed &&
+      target.absent.empty()) {
+    wording.details = {
+        "The directory matches its checksums. So this download is another revision, or is damaged, "
+        "or was damaged when it was converted."};
+    wording.fix = "check the download, and convert it again if it is the right one: " +
+                  command::verify_bytes(source);
+  }
   for (const auto& [file, segment] : ranges) {
     const FileLayout& layout = target.plan.files[file].layout;
     if (wording.files.empty() || wording.files.back() != layout.name)
@@ -46,9 +60,8 @@ void report_differences(const Directory& directory, const Path& source, const Ta
   add(report, code::kContentDiffers, std::move(wording));
 }
 
-void report_edited_copies(FileSystem& fs, const Directory& directory, const Download& download,
-                          Report& report) {
-  // Stored checksums have already told.
+void report_edited_copies(const Directory& directory, const Download& download, Report& report) {
+  // The check of the stored checksums may have reported them already.
   if (std::ranges::count(report.findings, code::kFileEdited.name, &Finding::code) > 0) return;
   std::vector<std::string> edited;
   for (const ListedFile& file : download.companions.copied) {
@@ -56,8 +69,10 @@ void report_edited_copies(FileSystem& fs, const Directory& directory, const Down
     if (copy == nullptr || !copy->info.is_file() ||
         std::max(copy->info.size, file.info.size) > limit::kJsonBytes)
       continue;
-    const std::string ours = read_file(fs, directory.folder() / file.name, limit::kJsonBytes);
-    const std::string theirs = read_file(fs, download.folder() / file.name, limit::kJsonBytes);
+    const std::string ours =
+        read_file(*directory.fs, directory.folder() / file.name, limit::kJsonBytes);
+    const std::string theirs =
+        read_file(*download.fs, download.folder() / file.name, limit::kJsonBytes);
     if (without_byte_order_mark(ours) != without_byte_order_mark(theirs))
       edited.push_back(file.name);
   }
@@ -71,24 +86,29 @@ void report_edited_copies(FileSystem& fs, const Directory& directory, const Down
 
 }  // namespace
 
-void check_against_source(FileSystem& fs, const Directory& directory, const Path& source,
+void check_against_source(const Directory& directory, const Location& source,
                           const Controls& controls, Report& report) {
   Report of_source;
   const std::unique_ptr<Download> download =
-      examine_download(fs, source, directory.schema_options(), of_source);
+      open_and_check_download(source, directory.schema_options(), of_source);
   std::uint64_t compared = 0;
   const bool passed = attempt(report, [&] {
     std::erase_if(of_source.findings, leaves_weights_usable);
     for (Finding& finding : of_source.findings)
       report.findings.emplace_back(std::move(finding)).check.clear();
     if (!of_source.findings.empty()) return;
-    Target target = start_target(directory, *download, kDefaultBlockBytes);
-    target_shards(fs, directory, *download, std::nullopt, false, target);
-    target_tables(fs, directory, *download, std::nullopt, target);
-    Survey survey = start_survey(target);
-    run_survey(fs, target, survey, controls, {});
-    report_differences(directory, source, target, survey, report);
-    report_edited_copies(fs, directory, *download, report);
+    const Target target = make_target(directory, *download, {.tables = true, .shards = true});
+    Survey survey = blank_survey(target);
+    examine_blocks(
+        target, survey,
+        [&](const BlockState& state) { return target.existing[state.block.file].in_place; },
+        "comparing", controls, {},
+        [&](BlockState& state, BlockBuffers& buffers) {
+          compare_block(*directory.fs, target.plan, target.existing[state.block.file], buffers,
+                        state);
+        });
+    report_differences(directory, source.path, target, survey, report);
+    report_edited_copies(directory, *download, report);
     compared = target.plan.total_bytes();
   });
   record_check(report, "source", passed, passed ? byte_size(compared) : "");

@@ -7,7 +7,7 @@
 namespace checkpoint {
 
 // Adds the check "source". The directory's structure must have passed its checks.
-void check_against_source(FileSystem& fs, const Directory& directory, const Path& source,
+void check_against_source(const Directory& directory, const Location& source,
                           const Controls& controls, Report& report);
 
 }  // namespace checkpoint

@@ -14,11 +14,15 @@
 namespace checkpoint {
 namespace {
 
-class ContentCheck {
+class ChecksumCheck {
  public:
-  ContentCheck(FileSystem& fs, const Directory& directory, const FtwIndex& index,
-               const Checksums& checksums, Report& report)
-      : fs_(fs), directory_(directory), index_(index), checksums_(checksums), report_(report) {}
+  ChecksumCheck(const Directory& directory, const FtwIndex& index, const Checksums& checksums,
+                Report& report)
+      : fs_(*directory.fs),
+        directory_(directory),
+        index_(index),
+        checksums_(checksums),
+        report_(report) {}
 
   void run(const Controls& controls) {
     choose_shards();
@@ -59,7 +63,8 @@ class ContentCheck {
   }
 
  private:
-  // A wrong size is for the structure checks to report.
+  // Adds the file to those that are read, unless it is missing, has no checksums or has the wrong
+  // size. The structure checks report a wrong size.
   bool choose(const std::string& name, const FileChecksums* stored) {
     const Path path = directory_.folder() / name;
     const FileInfo info = fs_.info(path, Links::kFollow);
@@ -85,9 +90,7 @@ class ContentCheck {
         check_placement(index_).is_sound() ? shard_layouts(index_) : std::vector<FileLayout>();
     for (std::size_t i = 0; i < index_.shards.size(); ++i) {
       const std::string& name = index_.shards[i].file;
-      // A shard that was moved to another drive is still known by its own name.
-      const FileChecksums* stored = checksums_.find(name);
-      if (stored == nullptr) stored = checksums_.find(base_name(name));
+      const FileChecksums* stored = checksums_.find_shard(name);
       if (!choose(name, stored)) {
         unchecked_.push_back(name);
       } else if (!claimed.empty()) {
@@ -119,7 +122,7 @@ class ContentCheck {
   void choose_table_files() {
     for (const CatalogFile& file : directory_.catalog.files()) {
       const FileChecksums* stored = checksums_.find(file.name);
-      if (!file.info.exists() || (stored == nullptr && !directory_.has_tables())) continue;
+      if (!file.info.exists() || (stored == nullptr && directory_.tables.empty())) continue;
       if (!choose(file.name, stored)) unchecked_.push_back(file.name);
     }
     for (const FileChecksums& stored : checksums_.files) {
@@ -137,7 +140,7 @@ class ContentCheck {
         continue;
       if (directory_.listing.has_file(name)) {
         edited_.insert(name);
-      } else if (!is_blamed(name)) {
+      } else if (!has_a_finding(name)) {
         lost.push_back({name, {code::kFileMissing, "was copied from the download, and is gone"}});
       }
     }
@@ -147,7 +150,8 @@ class ContentCheck {
       report_.findings.emplace_back(std::move(loss)).severity = Severity::kWarning;
   }
 
-  // By its values too, so that saving it again in an editor changes nothing.
+  // The index also passes if it matches when serialized anew, as after an editor has reformatted
+  // it.
   void check_index_text() {
     const FileChecksums* stored = checksums_.find(kIndexName);
     if (stored == nullptr) return;
@@ -159,7 +163,7 @@ class ContentCheck {
     edited_.emplace(kIndexName);
   }
 
-  [[nodiscard]] bool is_blamed(const std::string& name) const {
+  [[nodiscard]] bool has_a_finding(const std::string& name) const {
     const std::string path = directory_.folder() / name;
     return std::ranges::any_of(report_.findings, [&](const Finding& finding) {
       return std::ranges::count(finding.files, name) + std::ranges::count(finding.files, path) > 0;
@@ -167,7 +171,7 @@ class ContentCheck {
   }
 
   void report_edits() {
-    std::erase_if(edited_, [&](const std::string& name) { return is_blamed(name); });
+    std::erase_if(edited_, [&](const std::string& name) { return has_a_finding(name); });
     if (edited_.empty()) return;
     const std::vector<std::string> files(edited_.begin(), edited_.end());
     edited_.erase(std::string(kIndexName));
@@ -179,7 +183,7 @@ class ContentCheck {
          .fix = directory_.remedies.revert({edited_.begin(), edited_.end()})});
   }
 
-  FileSystem& fs_;
+  ReadOnlyFileSystem& fs_;
   const Directory& directory_;
   const FtwIndex& index_;
   const Checksums& checksums_;
@@ -192,8 +196,7 @@ class ContentCheck {
 
 }  // namespace
 
-void check_content(FileSystem& fs, const Directory& directory, const Controls& controls,
-                   Report& report) {
+void check_checksums(const Directory& directory, const Controls& controls, Report& report) {
   const std::string& source = directory.remedies.source();
   std::string advice;
   if (directory.schema && report.ok()) {
@@ -204,19 +207,19 @@ void check_content(FileSystem& fs, const Directory& directory, const Controls& c
   std::string covered;
   const bool passed = attempt(report, [&] {
     if (!directory.index) return;
-    const std::optional<Checksums> checksums = read_checksums(fs, directory.folder());
+    const auto& [checksums, fault] = directory.checksums();
+    if (fault && fault->is(code::kChecksumsDamaged))
+      throw fault->with_fix(directory.remedies.repair());
+    if (fault) throw Failure(*fault);
     unchecked = "not checked: the directory has no checksums" + advice;
     if (!checksums) return;
-    ContentCheck check(fs, directory, *directory.index, *checksums, report);
+    ChecksumCheck check(directory, *directory.index, *checksums, report);
     check.run(controls);
     unchecked = check.unchecked().empty()
                     ? ""
                     : "not checked for " + abridged(check.unchecked(), 3) + advice;
     covered = byte_size(check.checked_bytes());
   });
-  if (!passed && report.findings.back().code == code::kChecksumsDamaged.name) {
-    report.findings.back().fix = directory.remedies.repair();
-  }
   if (passed && !unchecked.empty()) {
     skip_check(report, "checksums", unchecked);
   } else {

@@ -7,7 +7,6 @@
 namespace checkpoint {
 
 // Adds the check "checksums". It is skipped unless it covered all weights and table files.
-void check_content(FileSystem& fs, const Directory& directory, const Controls& controls,
-                   Report& report);
+void check_checksums(const Directory& directory, const Controls& controls, Report& report);
 
 }  // namespace checkpoint

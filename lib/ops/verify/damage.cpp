@@ -1,38 +1,30 @@
 #include "ops/verify/damage.h"
 
-#include "pipeline/gatherer.h"
-#include "pipeline/workers.h"
+#include "pipeline/block_loop.h"
 
 namespace checkpoint {
 
-std::vector<Damage> find_damage(FileSystem& fs, const std::vector<CheckedFile>& files,
+std::vector<Damage> find_damage(ReadOnlyFileSystem& fs, const std::vector<CheckedFile>& files,
                                 std::uint64_t block_bytes, const Controls& controls) {
   std::vector<Block> blocks;
-  Job job{.start = {"checking"}};
-  for (std::size_t i = 0; i < files.size(); ++i) {
+  for (std::size_t i = 0; i < files.size(); ++i)
     append_blocks(blocks, i, files[i].stored->layout.size(), block_bytes);
-    job.start.total_bytes += files[i].stored->layout.size();
-  }
+
   std::vector<std::vector<Segment>> failed(blocks.size());
-  job.tasks = blocks.size();
-  job.make_worker = [&]() -> Worker {
-    return [&, buffer = std::make_shared<AlignedBuffer>(block_bytes)](std::size_t task,
-                                                                      Meter& meter) {
-      const Block& block = blocks[task];
-      const FileChecksums& stored = *files[block.file].stored;
-      OpenFile(fs, files[block.file].path, Access::kRead, Caching::kDirect)
-          .read(block.offset, buffer->bytes().first(round_up(block.bytes, kPageBytes)),
-                block.bytes);
-      const BlockDigests found =
-          digest_block(stored.layout, block.offset, buffer->bytes().first(block.bytes));
-      const std::vector<Segment> segments = segments_of(stored.layout, block.offset, block.bytes);
-      for (std::size_t i = 0; i < segments.size(); ++i) {
-        if (found[i] != stored.blocks[block.number][i]) failed[task].push_back(segments[i]);
-      }
-      meter.advance(block.bytes);
-    };
-  };
-  run_job(job, controls);
+  for_each_block({.block_bytes = block_bytes}, {"checking", blocks}, controls,
+                 [&](std::size_t place, BlockBuffers& buffers) {
+                   const Block& block = blocks[place];
+                   const FileChecksums& stored = *files[block.file].stored;
+                   const BlockDigests found =
+                       digest_block(stored.layout, block.offset,
+                                    buffers.read(fs, files[block.file].path, block, block.bytes));
+                   const std::vector<Segment> segments =
+                       segments_of(stored.layout, block.offset, block.bytes);
+                   for (std::size_t i = 0; i < segments.size(); ++i) {
+                     if (found[i] != stored.blocks[block.number][i])
+                       failed[place].push_back(segments[i]);
+                   }
+                 });
 
   std::vector<Damage> damage;
   for (std::size_t task = 0; task < blocks.size(); ++task) {

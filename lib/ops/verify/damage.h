@@ -20,7 +20,7 @@ struct Damage {
 };
 
 // In order, with neighbouring segments of one region joined.
-std::vector<Damage> find_damage(FileSystem& fs, const std::vector<CheckedFile>& files,
+std::vector<Damage> find_damage(ReadOnlyFileSystem& fs, const std::vector<CheckedFile>& files,
                                 std::uint64_t block_bytes, const Controls& controls);
 
 }  // namespace checkpoint

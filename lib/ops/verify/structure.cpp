@@ -18,8 +18,8 @@ namespace {
 
 class StructureCheck {
  public:
-  StructureCheck(FileSystem& fs, const Directory& directory, Report& report)
-      : fs_(fs),
+  StructureCheck(const Directory& directory, Report& report)
+      : fs_(*directory.fs),
         directory_(directory),
         report_(report),
         folder_(directory.folder()),
@@ -27,7 +27,8 @@ class StructureCheck {
 
   void run(Depth depth) {
     run_check(report_, "index", [&] { check_index(); });
-    // Its files have their full size from the start, so nothing more can be told from them.
+    // An unfinished conversion's files already have their full size, so the other checks would
+    // pass or fail without meaning.
     if (directory_.journal) return;
     if (const std::optional<FtwIndex>& index = directory_.index) {
       run_check(report_, "files", [&] { check_files(*index); });
@@ -42,7 +43,7 @@ class StructureCheck {
           report_, "tensors",
           directory_.index ? "not checked: which are needed is unknown" : "there is no index");
     }
-    check_tables(fs_, directory_, report_);
+    check_tables(directory_, report_);
     run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
   }
 
@@ -52,7 +53,7 @@ class StructureCheck {
     add(report_, fault.code().status == Status::kDamaged ? fault.with_fix(repair_) : fault);
   }
 
-  void refuse_marks(std::initializer_list<std::string_view> names) {
+  void check_byte_order_marks(std::initializer_list<std::string_view> names) {
     for (const std::string_view name : names) {
       const std::string path = directory_.folder() / name;
       if (!has_byte_order_mark(fs_, path)) continue;
@@ -68,7 +69,7 @@ class StructureCheck {
   void check_tokenizer_files(Depth depth) {
     if (const auto fault = input_fault([&] { require_tokenizer(fs_, directory_.listing); }))
       add_with_repair_fix(*fault);
-    refuse_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
+    check_byte_order_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
     // Not in a quick check, since a bundle would then hold their text.
     if (depth == Depth::kQuick) return;
     for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
@@ -97,7 +98,7 @@ class StructureCheck {
             .files = {std::string(kIndexName)},
             .fix = repair_});
     }
-    refuse_marks({kIndexName});
+    check_byte_order_marks({kIndexName});
     Placement placement = check_placement(*directory_.index);
     for (auto& [place, fault] : placement.tensor_faults)
       placement.shard_faults.push_back(std::move(fault));
@@ -182,7 +183,7 @@ class StructureCheck {
                                 input_fault([&] { family_of(*directory_.config); });
     const bool passed = attempt(report_, [&] {
       if (fault && !unknown_family) add_with_repair_fix(*fault);
-      refuse_marks({kConfigName, "hf_quant_config.json"});
+      check_byte_order_marks({kConfigName, "hf_quant_config.json"});
     });
     if (passed && unknown_family) {
       skip_check(report_, "config",
@@ -194,36 +195,36 @@ class StructureCheck {
   }
 
   void check_tensors(const FtwIndex& index, const Schema& schema) {
-    Contents contents = check_contents(index, schema);
-    report_tensor_faults(report_, directory_.folder(), contents.problems,
+    EntryCheck entries = check_entries(index, schema);
+    report_tensor_faults(report_, directory_.folder(), entries.problems,
                          directory_.remedies.always_repair());
     // Where tensors are at fault too, the config is the likelier cause of both.
-    if (contents.problems.empty())
-      report_bad_index("disagrees with config.json", contents.format_faults);
-    if (!contents.outdated.empty()) {
+    if (entries.problems.empty())
+      report_bad_index("disagrees with config.json", entries.format_faults);
+    if (!entries.outdated.empty()) {
       add(report_, code::kFtwOutdated,
           {.message = fmt::format("{} is not damaged, but was written by an older FreeToken, in a "
                                   "form that today's refuses",
                                   folder_),
-           .details = contents.outdated,
+           .details = entries.outdated,
            .fix = repair_});
     }
-    if (contents.has_flat_banks)
+    if (entries.has_flat_banks)
       note_unusual({"Its banks are in the older form, with one entry for all layers."});
-    if (contents.faults() == 0 && contents.has_tiled_banks) {
+    if (entries.faults() == 0 && entries.has_tiled_banks) {
       skip_check(
           report_, "tensors",
           fmt::format("the weights are right; {} banks are not checked", index.banks.common));
     } else {
-      record_check(report_, "tensors", contents.faults() == 0,
-                   contents.faults() > 0
+      record_check(report_, "tensors", entries.faults() == 0,
+                   entries.faults() > 0
                        ? ""
                        : fmt::format("{}, {}", counted(index.count(TensorKind::kWeight), "weight"),
                                      counted(index.count(TensorKind::kBank), "bank")));
     }
   }
 
-  FileSystem& fs_;
+  ReadOnlyFileSystem& fs_;
   const Directory& directory_;
   Report& report_;
   std::string folder_;
@@ -232,8 +233,8 @@ class StructureCheck {
 
 }  // namespace
 
-void check_structure(FileSystem& fs, const Directory& directory, Depth depth, Report& report) {
-  StructureCheck(fs, directory, report).run(depth);
+void check_structure(const Directory& directory, Depth depth, Report& report) {
+  StructureCheck(directory, report).run(depth);
 }
 
 }  // namespace checkpoint

@@ -7,6 +7,6 @@
 namespace checkpoint {
 
 // Adds "index", "files", "config", "tensors", the table's checks and "tokenizer".
-void check_structure(FileSystem& fs, const Directory& directory, Depth depth, Report& report);
+void check_structure(const Directory& directory, Depth depth, Report& report);
 
 }  // namespace checkpoint

@@ -10,12 +10,6 @@
 namespace checkpoint {
 namespace {
 
-FixMaker table_fix(const Directory& directory) {
-  return [&](const std::vector<std::string>& files) {
-    return directory.remedies.restore_table(files);
-  };
-}
-
 // The engine opens every safetensors file of the root, so any of them can stop it.
 void check_table_files(const Directory& directory, Report& report) {
   std::vector<FaultyFile> faulty;
@@ -24,7 +18,7 @@ void check_table_files(const Directory& directory, Report& report) {
       faulty.push_back({file.name, *file.fault, "FreeToken reads its table from it"});
     }
   }
-  report_file_faults(report, directory.folder(), faulty, table_fix(directory));
+  report_file_faults(report, directory.folder(), faulty, directory.remedies.always_restore_table());
   if (directory.has_stale_weight_map) {
     const std::string path = directory.folder() / kWeightMapName;
     add(report, code::kPleStaleIndex,
@@ -40,8 +34,7 @@ void check_table_files(const Directory& directory, Report& report) {
   }
 }
 
-void check_constants(FileSystem& fs, const Directory& directory, const TableSpec& spec,
-                     Report& report) {
+void check_constants(const Directory& directory, const TableSpec& spec, Report& report) {
   std::vector<std::string> values;
   for (const std::string& name : {spec.sizes_name(), spec.offsets_name()}) {
     const FtwTensor* tensor = directory.find(name);
@@ -50,8 +43,7 @@ void check_constants(FileSystem& fs, const Directory& directory, const TableSpec
         tensor->bytes != spec.heads * sizeof(std::int64_t) || tensor->offset % kFtwAlignment != 0) {
       return;
     }
-    std::optional<std::string> bytes =
-        read_tensor(fs, directory.folder(), *directory.index, *tensor);
+    std::optional<std::string> bytes = directory.read(*tensor);
     if (!bytes) return;
     values.push_back(std::move(*bytes));
   }
@@ -59,8 +51,8 @@ void check_constants(FileSystem& fs, const Directory& directory, const TableSpec
                        directory.remedies.repair());
 }
 
-bool check_ple(FileSystem& fs, const Directory& directory, const Census& census, Report& report) {
-  if (census.form == TableForm::kNvfp4 && !census.tensors().empty()) {
+bool check_side_table(const Directory& directory, const Census& census, Report& report) {
+  if (census.form == TableForm::kNvfp4 && !census.present_tensors().empty()) {
     add(report, code::kPleMismatch,
         {.message =
              fmt::format("the PLE table under {} is NVFP4, where FreeToken reads FP8 or BF16",
@@ -69,53 +61,28 @@ bool check_ple(FileSystem& fs, const Directory& directory, const Census& census,
          .fix = directory.remedies.restore_table({})});
     return false;
   }
-  const bool whole = diagnose_table(report, census, directory.catalog, table_fix(directory));
-  check_constants(fs, directory, census.spec, report);
+  const bool whole =
+      diagnose_table(report, census, directory.catalog, directory.remedies.always_restore_table());
+  if (census.table.ple) check_constants(directory, census.spec(), report);
   return whole;
-}
-
-void check_side_table(const Directory& directory, const SideTable& table, Report& report) {
-  std::vector<std::string> details;
-  for (const Input& input : table.tensors) {
-    const StoredTensor* tensor = directory.catalog.find(input.name);
-    if (tensor == nullptr) {
-      if (!directory.catalog.has_blind_spot()) details.push_back("missing: " + input.name);
-    } else if (tensor->shape != nullptr &&
-               (!input.types.contains(tensor->dtype) || !fits(input, *tensor->shape))) {
-      details.push_back(fmt::format("{}: expected {} {}, found {}", input.name,
-                                    input.types.describe(), describe(input.shape),
-                                    describe(tensor->dtype, *tensor->shape)));
-    }
-  }
-  if (details.empty()) return;
-  std::vector<std::string> lost =
-      directory.index ? directory.index->side_files : std::vector<std::string>();
-  std::erase_if(lost, [&](const std::string& name) { return directory.listing.has_file(name); });
-  if (!lost.empty()) details.push_back("missing files: " + joined(lost));
-  details.emplace_back(
-      "It is read from safetensors files beside the shards. The rest is not corrupt.");
-  add(report, code::kTableMissing,
-      {fmt::format("the {} is missing under {}", table.name, directory.folder().string()),
-       std::move(details), lost, directory.remedies.restore_table(lost)});
 }
 
 }  // namespace
 
-void check_tables(FileSystem& fs, const Directory& directory, Report& report) {
-  if (!directory.schema || !directory.has_tables()) return;
-  const std::optional<Census>& census = directory.census;
+void check_tables(const Directory& directory, Report& report) {
+  if (directory.tables.empty()) return;
   bool whole = true;
   const bool sound = attempt(report, [&] {
     check_table_files(directory, report);
-    if (census) whole = check_ple(fs, directory, *census, report);
-    for (const SideTable& table : directory.schema->side_tables)
-      check_side_table(directory, table, report);
+    for (const Census& census : directory.tables)
+      whole &= check_side_table(directory, census, report);
   });
   const bool passed = sound && whole;
+  const Census* ple = directory.ple();
   record_check(
-      report, census ? "ple" : "tables", passed,
-      passed && census && census->form
-          ? fmt::format("{}, {}", counted(census->shards.size(), "shard"), describe(*census->form))
+      report, ple != nullptr ? "ple" : "tables", passed,
+      passed && ple != nullptr && ple->form
+          ? fmt::format("{}, {}", counted(ple->shards().size(), "shard"), describe(*ple->form))
           : "");
 }
 

@@ -6,6 +6,6 @@
 namespace checkpoint {
 
 // Adds the check "ple" or "tables", for a model that has such.
-void check_tables(FileSystem& fs, const Directory& directory, Report& report);
+void check_tables(const Directory& directory, Report& report);
 
 }  // namespace checkpoint

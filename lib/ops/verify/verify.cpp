@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "inference/smoke.h"
+#include "inputs/download/download_checks.h"
 #include "inputs/download/hub_hashes.h"
-#include "inputs/hub/cache.h"
 #include "inputs/table/gguf_table.h"
 #include "ops/verify/against_source.h"
 #include "ops/verify/checksum_check.h"
@@ -21,70 +21,57 @@ constexpr std::string_view kMendFirst = "not checked: mend the errors first";
 
 class Verifier {
  public:
-  Verifier(const Subject& subject, const VerifyOptions& options, const Controls& controls,
-           VerifyResult& result)
-      : subject_(subject),
-        fs_(*subject.fs),
+  // `fs` is where --logits writes; a quick check needs none. `source` is the download to compare
+  // with, if any.
+  Verifier(FileSystem* fs, const OpenedInput& input, const std::optional<Location>& source,
+           const VerifyOptions& options, const Controls& controls, VerifyResult& result)
+      : fs_(fs),
+        input_(input),
+        source_(source),
         options_(options),
         controls_(controls),
         result_(result),
         report_(result.report) {}
 
   void run() {
-    if (!options_.source.empty()) {
-      if (subject_.kind != SubjectKind::kFtw || subject_.bundle) {
-        fail(code::kUsageInvalid,
-             {.message = "--source compares an FTW directory with its download, and this is none",
-              .fix = "leave out --source"});
-      }
-      source_ = locate(fs_, options_.source);
-    }
-    for (const Path& input : {subject_.path, source_})
-      require_outside(fs_, options_.smoke.logits_path, input);
-    switch (subject_.kind) {
-      case SubjectKind::kFtw:
-        return verify_directory();
-      case SubjectKind::kDownload:
-        return verify_download();
-      case SubjectKind::kSafetensors:
-        return verify_file();
-      case SubjectKind::kGguf:
-        check_table_gguf(fs_, subject_.path, report_);
-        if (wants(Depth::kContent))
-          skip_check(report_, "checksums", "not checked: a GGUF has none");
+    if (input_.directory) verify_directory(*input_.directory);
+    if (input_.download) verify_download(*input_.download);
+    if (input_.safetensors) verify_file(*input_.safetensors);
+    if (input_.gguf) {
+      check_table_gguf(*input_.gguf, input_.location, report_);
+      if (wants(Depth::kContent)) skip_check(report_, "checksums", "not checked: a GGUF has none");
     }
   }
 
  private:
   [[nodiscard]] bool wants(Depth depth) const { return options_.depth >= depth; }
 
-  // Whether the check is asked for and can be made. If only the former, it is recorded as skipped.
+  // Whether to make a check that reads weights. One that is asked for on a bundle, which has none,
+  // is recorded as skipped.
   bool may_read(const std::string& check, Depth depth) {
     check_stop_once();
     if (!wants(depth)) return false;
-    if (subject_.bundle) skip_check(report_, check, "not checked: a bundle holds no weights");
-    return !subject_.bundle;
+    if (input_.bundle) skip_check(report_, check, "not checked: a bundle holds no weights");
+    return !input_.bundle;
   }
 
   void check_stop_once() const {
     if (report_.status() != Status::kInterrupted) check_stop(controls_);
   }
 
-  void verify_directory() {
-    const std::unique_ptr<Directory> directory = open_directory(fs_, subject_.path, source_);
-    check_structure(fs_, *directory, subject_.bundle ? Depth::kQuick : options_.depth, report_);
+  void verify_directory(const Directory& directory) {
+    check_structure(directory, input_.bundle ? Depth::kQuick : options_.depth, report_);
     const bool sound = report_.ok();
-    if (may_read("checksums", Depth::kContent)) check_content(fs_, *directory, controls_, report_);
+    if (may_read("checksums", Depth::kContent)) check_checksums(directory, controls_, report_);
     if (report_.status() == Status::kInterrupted) return;
-    if (!source_.empty() && sound)
-      check_against_source(fs_, *directory, source_, controls_, report_);
-    if (!source_.empty() && !sound) skip_check(report_, "source", std::string(kMendFirst));
+    if (source_ && sound) check_against_source(directory, *source_, controls_, report_);
+    if (source_ && !sound) skip_check(report_, "source", std::string(kMendFirst));
     if (!may_read("smoke", Depth::kSmoke)) return;
     if (!report_.ok()) return skip_check(report_, "smoke", why_no_smoke());
-    if (!directory->schema)
+    if (!directory.schema)
       return skip_check(report_, "smoke", "not checked: the model's family is unknown");
-    result_.smoke = run_smoke(fs_, subject_.path, options_.smoke, directory->remedies.compare(),
-                              controls_, report_);
+    result_.smoke = run_smoke(*fs_, directory.folder(), options_.smoke,
+                              directory.remedies.compare(), controls_, report_);
   }
 
   [[nodiscard]] std::string why_no_smoke() const {
@@ -93,16 +80,14 @@ class Verifier {
     return std::string(table ? "the PLE table is not whole" : kMendFirst);
   }
 
-  void verify_download() {
-    const std::unique_ptr<Download> download = examine_download(fs_, subject_.path, {}, report_);
-    if (download && may_read("hashes", Depth::kContent))
-      check_hub_hashes(fs_, *download, controls_, report_);
+  void verify_download(const Download& download) {
+    check_download(download, report_);
+    if (!download.scan_fault && may_read("hashes", Depth::kContent))
+      check_hub_hashes(download, controls_, report_);
   }
 
-  void verify_file() {
+  void verify_file(const Catalog& catalog) {
     run_check(report_, "files", [&] {
-      Catalog catalog(subject_.path.parent_path());
-      catalog.read(fs_, catalog.add_file(subject_.path.filename()));
       const CatalogFile& file = catalog.files().front();
       if (!file.fault) return;
       report_file_faults(report_, catalog.folder(), {{file.name, *file.fault}},
@@ -115,14 +100,38 @@ class Verifier {
                "not checked: give the folder, which has the config and the hashes");
   }
 
-  const Subject& subject_;
-  FileSystem& fs_;
+  FileSystem* fs_;
+  const OpenedInput& input_;
+  const std::optional<Location>& source_;
   const VerifyOptions& options_;
   const Controls& controls_;
   VerifyResult& result_;
   Report& report_;
-  Path source_;
 };
+
+void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls,
+                     VerifyResult& result) {
+  const auto note_subject = [&](const Location& location) {
+    result.kind = name_of(location.kind);
+    if (!result.kind.empty()) result.path = location.path;
+  };
+  const Location location = classify(fs, options.path);
+  note_subject(location);
+  std::optional<Location> source;
+  if (!options.source.empty()) {
+    if (location.kind != InputKind::kFtw) {
+      fail(code::kUsageInvalid,
+           {.message = "--source compares an FTW directory with its download, and this is none",
+            .fix = "leave out --source"});
+    }
+    source = classify(fs, options.source);
+    require_outside(fs, options.smoke.logits_path, source->path);
+  }
+  require_outside(fs, options.smoke.logits_path, location.path);
+  const OpenedInput input = open_input(location, source ? source->path : Path());
+  note_subject(input.location);  // for a bundle, only known now
+  Verifier(&fs, input, source, options, controls, result).run();
+}
 
 void require_smoke(const VerifyResult& result, Report& report) {
   const auto smoke = std::ranges::find(report.checks, "smoke", &Check::name);
@@ -135,20 +144,20 @@ void require_smoke(const VerifyResult& result, Report& report) {
                     : "convert it first, with ft-checkpoint --verify"});
 }
 
-void hold_to_strict(Report& report) {
-  std::vector<std::string> lapses;
+void apply_strict(Report& report) {
+  std::vector<std::string> reasons;
   for (const Check& check : report.checks) {
     if (check.status == CheckStatus::kSkipped)
-      lapses.push_back(fmt::format("skipped: {}", check.name));
+      reasons.push_back(fmt::format("skipped: {}", check.name));
   }
   for (const Finding& finding : report.findings) {
     if (finding.severity == Severity::kWarning)
-      lapses.push_back(fmt::format("warning: {}", finding.code));
+      reasons.push_back(fmt::format("warning: {}", finding.code));
   }
-  if (lapses.empty() || !report.ok()) return;
+  if (reasons.empty() || !report.ok()) return;
   add(report, code::kStrictUnmet,
       {.message = "--strict allows no warning and no skipped check",
-       .details = std::move(lapses),
+       .details = std::move(reasons),
        .fix = "see to each of these, or leave out --strict"});
 }
 
@@ -156,13 +165,9 @@ void hold_to_strict(Report& report) {
 
 VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls) {
   VerifyResult result;
-  attempt(result.report, [&] {
-    const Subject subject = find_subject(fs, options.path);
-    result.path = subject.path;
-    result.kind = name_of(subject.kind);
-    Verifier(subject, options, controls, result).run();
-  });
-  // Its fix renames the folder, which those of the others name.
+  attempt(result.report, [&] { open_and_verify(fs, options, controls, result); });
+  // The fix for ple.pattern_path renames the folder. It goes last, so that the other fixes, which
+  // use the old name, still work when all are pasted in order.
   std::stable_partition(
       result.report.findings.begin(), result.report.findings.end(),
       [](const Finding& finding) { return finding.code != code::kPlePatternPath.name; });
@@ -172,7 +177,7 @@ VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls
   if (options.depth == Depth::kSmokeRequired || (options.depth == Depth::kSmoke && asks_of_smoke)) {
     require_smoke(result, result.report);
   }
-  if (options.strict) hold_to_strict(result.report);
+  if (options.strict) apply_strict(result.report);
   return result;
 }
 
@@ -180,9 +185,11 @@ VerifyResult verify(const VerifyOptions& options, const Controls& controls) {
   return verify(real_file_system(), options, controls);
 }
 
-Report verify_quickly(const Subject& subject) {
+Report verify_quickly(const OpenedInput& input) {
   VerifyResult result;
-  attempt(result.report, [&] { Verifier(subject, {.depth = Depth::kQuick}, {}, result).run(); });
+  attempt(result.report, [&] {
+    Verifier(nullptr, input, std::nullopt, {.depth = Depth::kQuick}, {}, result).run();
+  });
   return result.report;
 }
 

@@ -9,6 +9,6 @@ namespace checkpoint {
 VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls = {});
 
 // The checks of Depth::kQuick.
-Report verify_quickly(const Subject& subject);
+Report verify_quickly(const OpenedInput& input);
 
 }  // namespace checkpoint

@@ -5,14 +5,12 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
-#include "base/floats.h"
 #include "base/text.h"
 
 namespace checkpoint {
 namespace {
-
-constexpr std::string_view kShardPrefix = "shard_";
 
 std::optional<TableForm> form_of(DType type) {
   if (type == DType::kE4M3) return TableForm::kFp8;
@@ -36,20 +34,15 @@ std::optional<TableForm> prevailing_form(const Catalog& catalog, const TableSpec
   return declared ? form_of(*declared) : std::nullopt;
 }
 
-void place(Census& census, const Catalog& catalog, const StoredTensor& tensor) {
-  Slot* slot = census.slot_for(tensor.name);
-  if (slot == nullptr) {
-    if (tensor.shape != nullptr) census.unexpected.push_back(&tensor);
-    return;
-  }
+void fill_slot(Slot& slot, const Catalog& catalog, const StoredTensor& tensor) {
   const CatalogFile& file = catalog.file_of(tensor);
-  if (!slot->home.empty()) {
-    if (tensor.shape != nullptr) slot->other_homes.push_back(file.name);
+  if (!slot.home.empty()) {
+    if (tensor.shape != nullptr) slot.other_homes.push_back(file.name);
     return;
   }
-  slot->home = file.name;
-  slot->in_faulty_file = file.fault && file.fault->code != code::kFileMissing;
-  if (tensor.shape != nullptr) slot->tensor = &tensor;
+  slot.home = file.name;
+  slot.in_faulty_file = file.fault && file.fault->code != code::kFileMissing;
+  if (tensor.shape != nullptr) slot.tensor = &tensor;
 }
 
 // "model-plefp8-00007.safetensors" as "model-plefp8-" and "00007".
@@ -59,76 +52,18 @@ std::pair<std::string, std::string> split_number(const std::string& file) {
   return {stem.substr(0, digits), stem.substr(digits)};
 }
 
-}  // namespace
-
-std::string_view describe(TableForm form) {
-  if (form == TableForm::kFp8) return "FP8";
-  return form == TableForm::kBf16 ? "BF16" : "NVFP4";
-}
-
-std::vector<std::uint64_t> Census::missing_shards() const {
-  std::vector<std::uint64_t> missing;
-  for (std::uint64_t shard = 0; shard < shards.size(); ++shard) {
-    if (shards[shard].is_missing()) missing.push_back(shard);
-  }
-  return missing;
-}
-
-std::vector<const StoredTensor*> Census::tensors() const {
-  std::vector<const StoredTensor*> whole;
-  for (const auto* slots : {&shards, &shard_scales}) {
-    for (const Slot& slot : *slots) {
-      if (slot.is_whole()) whole.push_back(slot.tensor);
-    }
-  }
-  if (scale.is_whole()) whole.push_back(scale.tensor);
-  return whole;
-}
-
-std::uint64_t Census::bytes_in(TableForm stored) const {
-  const std::uint64_t values = spec.rows() * spec.width;
-  if (stored == TableForm::kNvfp4) return values / 2 + values / kNvfp4Group;
-  return stored == TableForm::kBf16 ? 2 * values : values;
-}
-
-Slot* Census::slot_for(std::string_view tensor) {
-  const std::size_t infix = tensor.find(kTableInfix);
-  if (infix == std::string_view::npos) return nullptr;
-  const std::string_view suffix = tensor.substr(infix + kTableInfix.size());
-  const bool nvfp4 = form == TableForm::kNvfp4;
-  if (suffix == (nvfp4 ? "weight_scale_2" : "weight_scale")) return &scale;
-  const std::vector<std::string_view> words = split(suffix, '.');
-  if (words.size() != 2 || !suffix.starts_with(kShardPrefix)) return nullptr;
-  const std::optional<std::uint64_t> shard = parse_number(words[0].substr(kShardPrefix.size()));
-  if (!shard || *shard >= shards.size()) return nullptr;
-  if (words[1] == "weight") return &shards[*shard];
-  return nvfp4 && words[1] == "weight_scale" ? &shard_scales[*shard] : nullptr;
-}
-
-Census take_census(const Catalog& catalog, const TableSpec& spec) {
-  Census census{.spec = spec,
-                .form = prevailing_form(catalog, spec),
-                .shards = std::vector<Slot>(spec.shards),
-                .uncertain = catalog.has_blind_spot()};
-  if (census.form == TableForm::kNvfp4) census.shard_scales.resize(spec.shards);
-  for (const StoredTensor& tensor : catalog.tensors()) {
-    if (is_table_tensor(tensor.name)) place(census, catalog, tensor);
-  }
-  for (const StoredTensor& copy : catalog.copies()) {
-    if (!copy.indexed && is_table_tensor(copy.name)) place(census, catalog, copy);
-  }
-  return census;
-}
-
+// Published PLE tables come in numbered files that hold equal runs of the shards, in the order of
+// the shards' names. Such a set shows by itself which files are missing. If this is one, gives each
+// slot its home and returns true.
 bool infer_homes_from_name_order(Census& census) {
-  std::vector<std::uint64_t> by_name(census.shards.size());
+  std::vector<std::uint64_t> by_name(census.shards().size());
   std::iota(by_name.begin(), by_name.end(), 0);
   std::ranges::sort(by_name, {}, [](std::uint64_t shard) { return std::to_string(shard); });
   std::vector<Slot*> slots;
-  for (const std::uint64_t shard : by_name) slots.push_back(&census.shards[shard]);
+  for (const std::uint64_t shard : by_name) slots.push_back(&census.slots[shard]);
   // A BF16 table need not have a scale, so none is inferred for it.
-  if (census.form != TableForm::kBf16 || census.scale.tensor != nullptr)
-    slots.push_back(&census.scale);
+  if (!census.scale().dispensable || census.scale().tensor != nullptr)
+    slots.push_back(&census.slots.back());
 
   std::map<std::string, std::size_t> held;
   std::size_t run = 0;
@@ -149,6 +84,81 @@ bool infer_homes_from_name_order(Census& census) {
     if (slots[rank]->home.empty()) slots[rank]->home = homes[rank];
   }
   return true;
+}
+
+}  // namespace
+
+bool Census::is_complete() const {
+  return std::ranges::all_of(
+      slots, [](const Slot& slot) { return slot.is_present() || !slot.is_required(); });
+}
+
+std::vector<const StoredTensor*> Census::present_tensors() const {
+  std::vector<const StoredTensor*> present;
+  for (const Slot& slot : slots) {
+    if (slot.is_present()) present.push_back(slot.tensor);
+  }
+  return present;
+}
+
+std::uint64_t Census::served_bytes() const {
+  return table.bytes_in(served_form(form.value_or(TableForm::kFp8)));
+}
+
+std::span<const Slot> Census::shards() const { return std::span(slots).first(spec().shards); }
+
+std::span<const Slot> Census::shard_scales() const {
+  return std::span(slots).first(slots.size() - 1).subspan(spec().shards);
+}
+
+std::vector<std::uint64_t> Census::missing_shards() const {
+  std::vector<std::uint64_t> missing;
+  for (std::uint64_t shard = 0; shard < spec().shards; ++shard) {
+    if (slots[shard].is_missing()) missing.push_back(shard);
+  }
+  return missing;
+}
+
+Census take_census(const Catalog& catalog, const SideTable& table,
+                   const std::vector<std::string>& recorded_files) {
+  Census census{.table = table, .uncertain = catalog.may_hide_tensors()};
+  if (table.ple) census.form = prevailing_form(catalog, *table.ple);
+  for (Input& input : table.tensors_in(census.form.value_or(TableForm::kFp8)))
+    census.slots.push_back({std::move(input)});
+  if (census.form == TableForm::kBf16) census.slots.back().dispensable = true;
+
+  std::map<std::string, Slot*> slots;
+  for (Slot& slot : census.slots) slots[lookup_key(slot.expected.name)] = &slot;
+  const auto place = [&](const StoredTensor& tensor) {
+    if (is_table_tensor(tensor.name) != table.ple.has_value()) return;
+    if (const auto slot = slots.find(lookup_key(tensor.name)); slot != slots.end()) {
+      fill_slot(*slot->second, catalog, tensor);
+    } else if (table.ple && tensor.shape != nullptr) {
+      census.unexpected.push_back(&tensor);
+    }
+  };
+  std::ranges::for_each(catalog.tensors(), place);
+  for (const StoredTensor& copy : catalog.copies()) {
+    if (!copy.indexed) place(copy);
+  }
+
+  if (table.ple && infer_homes_from_name_order(census)) return census;
+  std::set<std::string_view> at_hand;
+  for (const CatalogFile& file : catalog.files()) {
+    if (file.info.exists()) at_hand.insert(file.name);
+  }
+  for (const std::string& name : recorded_files) {
+    if (!at_hand.contains(name)) census.lost_files.push_back(name);
+  }
+  return census;
+}
+
+std::vector<Census> take_censuses(const Catalog& catalog, const Schema& schema,
+                                  const std::vector<std::string>& recorded_files) {
+  std::vector<Census> censuses;
+  for (const SideTable& table : schema.side_tables)
+    censuses.push_back(take_census(catalog, table, recorded_files));
+  return censuses;
 }
 
 }  // namespace checkpoint

@@ -1,54 +1,65 @@
-// Which of the table's shards a folder has. Every tool uses it, so they all say the same.
+// Which of a side table's tensors a folder has. Every tool uses it, so they all say the same.
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "formats/safetensors/catalog.h"
-#include "model/ple_spec.h"
+#include "model/schema/schema.h"
 
 namespace checkpoint {
 
-enum class TableForm { kFp8, kBf16, kNvfp4 };
-
-std::string_view describe(TableForm form);
-
-// The place of one tensor of the table.
+// One tensor that the table needs, and what the folder has of it.
 struct Slot {
+  Input expected;
+  bool dispensable = false;              // a BF16 PLE table need not have a scale
   const StoredTensor* tensor = nullptr;  // null unless some header has it
   std::string home;                      // the file that holds it or should; empty if unknown
-  bool in_faulty_file = false;           // that file's fault is the cause, and is told apart
+  bool in_faulty_file = false;           // which is reported as a fault of that file
   std::vector<std::string> other_homes;  // further files that have it, with no index to decide
 
-  [[nodiscard]] bool is_whole() const { return tensor != nullptr && !in_faulty_file; }
+  [[nodiscard]] bool is_present() const { return tensor != nullptr && !in_faulty_file; }
   [[nodiscard]] bool is_missing() const { return tensor == nullptr && !in_faulty_file; }
+  // A dispensable tensor is still required if some file is known to have held it.
+  [[nodiscard]] bool is_required() const { return !dispensable || !home.empty(); }
+  // Whether a header has it with another type or shape than expected.
+  [[nodiscard]] bool is_mismatched() const {
+    return tensor != nullptr && !fits(expected, tensor->dtype, *tensor->shape);
+  }
 };
 
 // Points into the catalog that it was taken from.
 struct Census {
-  TableSpec spec;
-  std::optional<TableForm> form;  // of most shards; if there are none, what the config says
-  std::vector<Slot> shards;
-  std::vector<Slot> shard_scales;  // NVFP4 only
-  Slot scale;
-  std::vector<const StoredTensor*> unexpected;  // named as of the table, but with no place in it
+  SideTable table;
+  // Of most of a PLE table's shards; if there are none, what the config says.
+  std::optional<TableForm> form;
+  std::vector<Slot> slots;                      // in the order of SideTable::tensors_in
+  std::vector<const StoredTensor*> unexpected;  // named as part of the table, but fitting no slot
   std::vector<std::string> lost_files;  // known to have held part of the table, but not which
   bool uncertain = false;               // a file that cannot be read may hold what seems missing
 
-  [[nodiscard]] std::vector<std::uint64_t> missing_shards() const;
-  // The tensors that are there and whole: shards in numeric order, then their scales.
-  [[nodiscard]] std::vector<const StoredTensor*> tensors() const;
-  [[nodiscard]] std::uint64_t bytes_in(TableForm stored) const;
+  // Whether every required tensor is there, in a sound file. Types and shapes are not looked at.
+  [[nodiscard]] bool is_complete() const;
+  [[nodiscard]] std::vector<const StoredTensor*> present_tensors() const;
+  // As an FTW directory holds the table.
+  [[nodiscard]] std::uint64_t served_bytes() const;
 
-  // Null if no slot has this name.
-  Slot* slot_for(std::string_view tensor);
+  // These are only for a PLE table.
+  [[nodiscard]] const TableSpec& spec() const { return *table.ple; }
+  [[nodiscard]] std::span<const Slot> shards() const;
+  [[nodiscard]] std::span<const Slot> shard_scales() const;  // empty unless it is NVFP4
+  [[nodiscard]] const Slot& scale() const { return slots.back(); }
+  [[nodiscard]] std::vector<std::uint64_t> missing_shards() const;
 };
 
-Census take_census(const Catalog& catalog, const TableSpec& spec);
-
-// Whether the files are numbered and hold equal runs of the shards in name order, as published
-// tables do. Such a set shows by itself which files are missing; they become the homes.
-bool infer_homes_from_name_order(Census& census);
+// `recorded_files` are the table files that an FTW index lists. Those that are gone become the
+// `lost_files`, unless the names of the remaining ones show which file held each tensor.
+Census take_census(const Catalog& catalog, const SideTable& table,
+                   const std::vector<std::string>& recorded_files = {});
+// One for each of the schema's side tables.
+std::vector<Census> take_censuses(const Catalog& catalog, const Schema& schema,
+                                  const std::vector<std::string>& recorded_files = {});
 
 }  // namespace checkpoint

@@ -18,15 +18,15 @@ using Names = std::set<std::string>;
 
 std::vector<std::string> as_list(const Names& names) { return {names.begin(), names.end()}; }
 
-class Diagnosis {
+class PleDiagnosis {
  public:
-  Diagnosis(Report& report, const Census& census, const Catalog& catalog, const FixMaker& fix)
+  PleDiagnosis(Report& report, const Census& census, const Catalog& catalog, const FixMaker& fix)
       : report_(report), census_(census), catalog_(catalog), fix_(fix), folder_(catalog.folder()) {}
 
   void check_presence() {
     const std::vector<std::uint64_t> missing = census_.missing_shards();
     if (census_.uncertain) return;
-    if (missing.size() == census_.shards.size()) {
+    if (missing.size() == census_.shards().size()) {
       report_no_shards();
       return;
     }
@@ -43,52 +43,48 @@ class Diagnosis {
       files.insert(slot.other_homes.begin(), slot.other_homes.end());
       return true;
     };
-    for (std::uint64_t shard = 0; shard < census_.shards.size(); ++shard) {
-      if (note(census_.shards[shard])) twice.push_back(shard);
+    for (std::uint64_t shard = 0; shard < census_.shards().size(); ++shard) {
+      if (note(census_.shards()[shard])) twice.push_back(shard);
     }
     // Of two scales the engine takes the last, which need not belong to the shards.
-    if (!note(census_.scale) && twice.empty()) return;
-    tell(code::kPleDuplicate,
-         fmt::format("PLE tensors under {} are stored twice, with no index to decide", folder_),
-         {twice.empty() ? "twice: the scale" : "duplicate shards: " + as_ranges(twice),
-          "in the files: " + joined(as_list(files))},
-         files);
+    if (!note(census_.scale()) && twice.empty()) return;
+    add_finding(
+        code::kPleDuplicate,
+        fmt::format("PLE tensors under {} are stored twice, with no index to decide", folder_),
+        {twice.empty() ? "twice: the scale" : "duplicate shards: " + as_ranges(twice),
+         "in the files: " + joined(as_list(files))},
+        files);
   }
 
   void check_shapes() {
-    const TableSpec& spec = census_.spec;
-    const TableForm form = census_.form.value_or(TableForm::kFp8);
-    const bool nvfp4 = form == TableForm::kNvfp4;
-    const DType type = nvfp4 ? DType::kU8 : (form == TableForm::kFp8 ? DType::kE4M3 : DType::kBF16);
-    expect(census_.shards, "shard", type, {spec.shard_rows, nvfp4 ? spec.width / 2 : spec.width});
-    expect(census_.shard_scales, "the scale of shard", DType::kE4M3,
-           {spec.shard_rows, spec.width / kNvfp4Group});
-    const StoredTensor* scale = census_.scale.tensor;
-    if (scale != nullptr &&
-        (!kFloats.contains(scale->dtype) || element_count(*scale->shape) != 1)) {
-      note_mismatch(*scale, fmt::format("the scale: expected one number, found {}",
-                                        describe(scale->dtype, *scale->shape)));
+    expect(census_.shards(), "shard");
+    expect(census_.shard_scales(), "the scale of shard");
+    if (const Slot& scale = census_.scale(); scale.is_mismatched()) {
+      note_mismatch(*scale.tensor,
+                    fmt::format("the scale: expected one number, found {}",
+                                describe(scale.tensor->dtype, *scale.tensor->shape)));
     }
     for (const StoredTensor* extra : census_.unexpected) {
       note_mismatch(*extra, fmt::format("{}: has no place in a table of {}", extra->name,
-                                        counted(spec.shards, "shard")));
+                                        counted(census_.spec().shards, "shard")));
     }
     if (mismatches_.empty()) return;
-    tell(code::kPleMismatch,
-         fmt::format("the PLE table under {} differs from what config.json calls for", folder_),
-         mismatches_, mismatched_files_);
+    add_finding(
+        code::kPleMismatch,
+        fmt::format("the PLE table under {} differs from what config.json calls for", folder_),
+        mismatches_, mismatched_files_);
   }
 
  private:
-  void tell(const Code& code, std::string message, std::vector<std::string> details,
-            const Names& files) {
+  void add_finding(const Code& code, std::string message, std::vector<std::string> details,
+                   const Names& files) {
     add(report_, code,
         {std::move(message), std::move(details), as_list(files), fix_(as_list(files))});
   }
 
   [[nodiscard]] Names homes_of(const std::vector<std::uint64_t>& shards) const {
     Names homes;
-    for (const std::uint64_t shard : shards) homes.insert(census_.shards[shard].home);
+    for (const std::uint64_t shard : shards) homes.insert(census_.shards()[shard].home);
     if (homes.erase("") > 0) homes.insert(census_.lost_files.begin(), census_.lost_files.end());
     return homes;
   }
@@ -107,23 +103,24 @@ class Diagnosis {
 
   void report_no_shards() {
     const auto size_as = [&](TableForm form) {
-      return fmt::format("{} as {}", byte_size(census_.bytes_in(form)), describe(form));
+      return fmt::format("{} as {}", byte_size(census_.table.bytes_in(form)), describe(form));
     };
     std::vector<std::string> details = {
-        fmt::format("The model needs {} shards of its n-gram table: {}.", census_.spec.shards,
+        fmt::format("The model needs {} shards of its n-gram table: {}.", census_.spec().shards,
                     census_.form ? size_as(*census_.form)
                                  : size_as(TableForm::kFp8) + " or " + size_as(TableForm::kBf16))};
     Names homes = homes_of(census_.missing_shards());
-    if (!census_.scale.home.empty()) homes.insert(census_.scale.home);
+    if (!census_.scale().home.empty()) homes.insert(census_.scale().home);
     list_homes(homes, details);
     details.emplace_back(
-        "The other weights are not corrupt for that. Older FreeToken converters left the table "
-        "out.");
-    tell(code::kPleNoShards, fmt::format("no PLE shards found under {}", folder_), details, homes);
+        "This does not mean that the other weights are corrupt. Older FreeToken converters left "
+        "the table out.");
+    add_finding(code::kPleNoShards, fmt::format("no PLE shards found under {}", folder_), details,
+                homes);
   }
 
   void report_gaps(const std::vector<std::uint64_t>& missing) {
-    const std::uint64_t found = census_.shards.size() - missing.size();
+    const std::uint64_t found = census_.shards().size() - missing.size();
     const bool only_the_tail = missing.front() == found;
     const Names homes = homes_of(missing);
     std::vector<std::string> details = {"missing shards: " + as_ranges(missing)};
@@ -132,32 +129,29 @@ class Diagnosis {
                              ? "A copy or download stopped early. The rest is not corrupt."
                              : "Shards are often spread over the files in name order, so whole "
                                "missing files leave scattered gaps. The rest is not corrupt.");
-    tell(only_the_tail ? code::kPleIncomplete : code::kPleNonContiguous,
-         fmt::format("PLE shards under {} are {}: found {} of {}", folder_,
-                     only_the_tail ? "incomplete" : "non-contiguous", found, census_.spec.shards),
-         details, homes);
+    add_finding(
+        only_the_tail ? code::kPleIncomplete : code::kPleNonContiguous,
+        fmt::format("PLE shards under {} are {}: found {} of {}", folder_,
+                    only_the_tail ? "incomplete" : "non-contiguous", found, census_.spec().shards),
+        details, homes);
   }
 
   void check_scales(const std::vector<std::uint64_t>& missing_shards) {
     const Names already_named = homes_of(missing_shards);
     std::vector<std::string> details;
     Names homes;
-    const auto require = [&](const Slot& slot, const std::string& suffix) {
-      if (!slot.is_missing() || already_named.contains(slot.home)) return;
-      details.push_back("missing: " + census_.spec.tensor_name(suffix) +
+    const auto require = [&](const Slot& slot) {
+      if (!slot.is_missing() || !slot.is_required() || already_named.contains(slot.home)) return;
+      details.push_back("missing: " + slot.expected.name +
                         (slot.home.empty() ? "" : ", of " + slot.home));
       if (!slot.home.empty()) homes.insert(slot.home);
     };
-    // A BF16 table needs no scale, unless it is known to have had one.
-    if (census_.form != TableForm::kBf16 || !census_.scale.home.empty()) {
-      require(census_.scale, census_.form == TableForm::kNvfp4 ? "weight_scale_2" : "weight_scale");
-    }
-    for (std::size_t shard = 0; shard < census_.shard_scales.size(); ++shard) {
-      require(census_.shard_scales[shard], fmt::format("shard_{}.weight_scale", shard));
-    }
+    require(census_.scale());
+    std::ranges::for_each(census_.shard_scales(), require);
     if (details.empty()) return;
-    tell(code::kPleNoScale, fmt::format("the PLE table under {} is without its scale", folder_),
-         details, homes);
+    add_finding(code::kPleNoScale,
+                fmt::format("the PLE table under {} is without its scale", folder_), details,
+                homes);
   }
 
   void note_mismatch(const StoredTensor& tensor, std::string line) {
@@ -165,18 +159,18 @@ class Diagnosis {
     mismatches_.push_back(std::move(line));
   }
 
-  void expect(const std::vector<Slot>& slots, std::string_view what, DType type,
-              const Shape& shape) {
+  void expect(std::span<const Slot> slots, std::string_view what) {
     std::map<std::string, std::vector<std::uint64_t>> by_finding;
     for (std::uint64_t shard = 0; shard < slots.size(); ++shard) {
       const StoredTensor* tensor = slots[shard].tensor;
-      if (tensor == nullptr || (tensor->dtype == type && *tensor->shape == shape)) continue;
+      if (!slots[shard].is_mismatched()) continue;
       by_finding[describe(tensor->dtype, *tensor->shape)].push_back(shard);
       mismatched_files_.insert(slots[shard].home);
     }
     for (const auto& [found, shards] : by_finding) {
+      const Input& expected = slots.front().expected;
       mismatches_.push_back(fmt::format("{} {}: expected {}, found {}", what, as_ranges(shards),
-                                        describe(type, shape), found));
+                                        describe(expected.types.first(), expected.shape), found));
     }
   }
 
@@ -189,20 +183,39 @@ class Diagnosis {
   Names mismatched_files_;
 };
 
+// A table of a few tensors needs no account of gaps and files: each is named.
+void diagnose_by_tensor(Report& report, const Census& census, const Path& folder,
+                        const FixMaker& fix) {
+  std::vector<std::string> details;
+  for (const Slot& slot : census.slots) {
+    const Input& expected = slot.expected;
+    if (slot.is_missing() && !census.uncertain) details.push_back("missing: " + expected.name);
+    if (!slot.is_mismatched()) continue;
+    details.push_back(fmt::format("{}: expected {} {}, found {}", expected.name,
+                                  expected.types.describe(), describe(expected.shape),
+                                  describe(slot.tensor->dtype, *slot.tensor->shape)));
+  }
+  if (details.empty()) return;
+  if (!census.lost_files.empty()) details.push_back("missing files: " + joined(census.lost_files));
+  details.emplace_back(
+      "It is read from safetensors files beside the shards. The rest is not corrupt.");
+  add(report, code::kTableMissing,
+      {fmt::format("the {} is missing under {}", census.table.name, folder.string()),
+       std::move(details), census.lost_files, fix(census.lost_files)});
+}
+
 }  // namespace
 
 bool diagnose_table(Report& report, const Census& census, const Catalog& catalog,
                     const FixMaker& fix) {
   const bool no_findings = attempt(report, [&] {
-    Diagnosis diagnosis(report, census, catalog, fix);
+    if (!census.table.ple) return diagnose_by_tensor(report, census, catalog.folder(), fix);
+    PleDiagnosis diagnosis(report, census, catalog, fix);
     diagnosis.check_presence();
     diagnosis.check_duplicates();
     diagnosis.check_shapes();
   });
-  return no_findings && std::ranges::all_of(census.shards, &Slot::is_whole) &&
-         std::ranges::all_of(census.shard_scales, &Slot::is_whole) &&
-         (census.scale.is_whole() ||
-          (census.form == TableForm::kBf16 && census.scale.is_missing()));
+  return no_findings && census.is_complete();
 }
 
 void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, Bytes offsets,

@@ -6,8 +6,9 @@
 
 namespace checkpoint {
 
-// `fix` gets the files at fault where they are known, else none. Shards in faulty files are left
-// to the report of those files. Returns whether the table is whole.
+// Returns whether the table is whole: complete, with the right types and shapes, and nothing twice.
+// `fix` gets the files at fault where they are known, else none. Tensors in faulty files get no
+// finding here, since the caller reports those files.
 bool diagnose_table(Report& report, const Census& census, const Catalog& catalog,
                     const FixMaker& fix);
 

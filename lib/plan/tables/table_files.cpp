@@ -18,22 +18,22 @@ OperandRange operand_of(const StoredTensor& tensor) {
 // The table's one scale stays apart, under the name that the engine looks for: a product of all
 // three factors would have to be rounded.
 std::vector<TableTensor> widened(const Census& census) {
-  const TableSpec& spec = census.spec;
+  const TableSpec& spec = census.spec();
   const TransformPtr transform = widen_nvfp4_groups();
   const Shape shape = {spec.shard_rows, spec.width};
   std::vector<TableTensor> tensors;
   for (std::uint64_t shard = 0; shard < spec.shards; ++shard) {
-    const Slot& codes = census.shards[shard];
-    const Slot& scales = census.shard_scales[shard];
-    if (!codes.is_whole() || !scales.is_whole()) continue;
+    const Slot& codes = census.shards()[shard];
+    const Slot& scales = census.shard_scales()[shard];
+    if (!codes.is_present() || !scales.is_present()) continue;
     Derived derived{
         transform, DType::kBF16, {operand_of(*codes.tensor), operand_of(*scales.tensor)}};
     tensors.push_back(
         {{spec.shard_name(shard), DType::kBF16, shape,
           single_extent(element_count(shape) * byte_width(DType::kBF16), std::move(derived))}});
   }
-  if (census.scale.is_whole()) {
-    tensors.push_back({as_stored(*census.scale.tensor)});
+  if (census.scale().is_present()) {
+    tensors.push_back({as_stored(*census.scale().tensor)});
     tensors.back().tensor.name = spec.tensor_name("weight_scale");
   }
   return tensors;
@@ -68,17 +68,16 @@ OutputFile plan_packed(std::span<const PlannedTensor* const> tensors,
 
 }  // namespace
 
-std::vector<TableTensor> table_tensors(const std::optional<Census>& census,
-                                       const Binding& binding) {
+std::vector<TableTensor> table_tensors(const std::vector<Census>& tables) {
   std::vector<TableTensor> tensors;
-  std::vector<const StoredTensor*> carried;
-  if (census && census->form == TableForm::kNvfp4) {
-    tensors = widened(*census);
-  } else if (census) {
-    carried = census->tensors();
+  for (const Census& census : tables) {
+    if (census.form == TableForm::kNvfp4) {
+      std::ranges::move(widened(census), std::back_inserter(tensors));
+      continue;
+    }
+    for (const StoredTensor* tensor : census.present_tensors())
+      tensors.push_back({as_stored(*tensor), tensor});
   }
-  carried.insert(carried.end(), binding.side_tensors.begin(), binding.side_tensors.end());
-  for (const StoredTensor* tensor : carried) tensors.push_back({as_stored(*tensor), tensor});
   return tensors;
 }
 

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "plan/binding.h"
 #include "plan/plan.h"
 #include "plan/tables/census.h"
 
@@ -14,11 +13,11 @@ namespace checkpoint {
 
 struct TableTensor {
   PlannedTensor tensor;
-  const StoredTensor* carried = nullptr;  // the source's own, where it is carried unchanged
+  const StoredTensor* carried = nullptr;  // the source's tensor, if it is copied unchanged
 };
 
-// Those that the source has whole, as the engine is to read them: an NVFP4 table comes as BF16.
-std::vector<TableTensor> table_tensors(const std::optional<Census>& census, const Binding& binding);
+// The tables' tensors that are present, as the engine is to read them: NVFP4 comes as BF16.
+std::vector<TableTensor> table_tensors(const std::vector<Census>& tables);
 
 // A source file that holds only such tensors is carried whole; the others are packed into new
 // files. No name is one of `taken`.

@@ -23,7 +23,8 @@ std::string packed(const Path& source) {
   Report report = pack({.source = source, .output = work / "table.gguf"}).report;
   INFO(text_of(report));
   REQUIRE(report.ok());
-  check_table_gguf(real_file_system(), work / "table.gguf", report);
+  const OpenedInput input = open_input(classify(real_file_system(), work / "table.gguf"));
+  check_table_gguf(input.gguf.value(), input.location, report);
   CHECK(report.ok());
   return read_bytes(work / "table.gguf");
 }

@@ -6,23 +6,15 @@
 
 #include "base/text.h"
 #include "formats/safetensors/weight_map.h"
-#include "ops/target/target.h"
+#include "ops/target/parts.h"
 #include "plan/tables/table_files.h"
 
 namespace checkpoint {
 namespace {
 
-// The engine knows the PLE table's tensors by the ends of their names.
-std::string key_of(std::string_view name) {
-  const std::size_t infix = name.find(kTableInfix);
-  return std::string(name.substr(infix == std::string_view::npos ? 0 : infix));
-}
-
 // One tensor that the directory must end up with.
 struct Need {
-  std::string name;
-  DTypeSet types;
-  Shape shape;                           // empty for any single value
+  Input expected;
   const TableTensor* offered = nullptr;  // by the download
   std::string source_file;               // that has it or should
   bool optional = false;
@@ -31,14 +23,13 @@ struct Need {
 
 class TableTarget {
  public:
-  TableTarget(FileSystem& fs, const Directory& directory, const Download& download,
-              const std::optional<Checksums>& stored, Target& target)
-      : fs_(fs),
-        directory_(directory),
+  TableTarget(const Directory& directory, const Download& download, const Checksums* stored,
+              Target& target)
+      : directory_(directory),
         download_(download),
         stored_(stored),
         target_(target),
-        offered_(table_tensors(download.census, download.binding)),
+        offered_(table_tensors(download.tables)),
         fresh_(plan_table_files(download.catalog, offered_)) {
     list_needs();
   }
@@ -48,59 +39,47 @@ class TableTarget {
     if (directory_.listing.find(kWeightMapName) != nullptr)
       target_.retired.emplace_back(kWeightMapName);
     const std::size_t first = target_.plan.files.size();
-    for (const FileId id : files_by_trust()) consider(id);
+    for (const FileId id : root_files_listed_first()) keep_or_retire(id);
     add_what_is_lacking();
     std::vector<std::string> names;
     for (const OutputFile& file : std::span(target_.plan.files).subspan(first))
       names.push_back(file.layout.name);
-    std::ranges::sort(names);  // the same whichever of them an interrupted run has restored
-    // Another order is no reason to write the index again.
+    // Sorted, so that the index is the same whichever files an interrupted run had restored. An
+    // index that only lists them in another order is left as it is.
+    std::ranges::sort(names);
     if (!std::ranges::is_permutation(names, target_.index.side_files))
       target_.index.side_files = names;
   }
 
  private:
-  void list_ple_needs(const Census& census) {
-    const TableSpec& spec = census.spec;
+  void list_needs_of(const Census& census) {
+    // A download that has none of the PLE table's shards does not show their form.
     std::optional<TableForm> form = census.form;
-    if (!form && directory_.census) form = directory_.census->form;
-    const DType type = form == TableForm::kFp8 ? DType::kE4M3 : DType::kBF16;
-    for (std::uint64_t shard = 0; shard < spec.shards; ++shard) {
-      add_need({spec.shard_name(shard),
-                {type},
-                {spec.shard_rows, spec.width},
-                nullptr,
-                census.shards[shard].home});
+    if (!form && directory_.ple() != nullptr) form = directory_.ple()->form;
+    const std::vector<Input> served =
+        census.table.tensors_in(served_form(form.value_or(TableForm::kBf16)));
+    for (std::size_t i = 0; i < served.size(); ++i) {
+      // Widening drops the shards' scales, which come just before the last tensor.
+      const bool is_last = i + 1 == served.size();
+      const std::string& home = (is_last ? census.slots.back() : census.slots[i]).home;
+      const bool optional = is_last && census.table.ple && form == TableForm::kBf16 && home.empty();
+      needs_.emplace(lookup_key(served[i].name), Need{served[i], nullptr, home, optional});
     }
-    add_need({spec.tensor_name("weight_scale"),
-              kFloats,
-              {},
-              nullptr,
-              census.scale.home,
-              form == TableForm::kBf16 && census.scale.home.empty()});
   }
-
-  void add_need(Need need) { needs_.emplace(key_of(need.name), std::move(need)); }
 
   void list_needs() {
-    if (download_.census) list_ple_needs(*download_.census);
-    for (const SideTable& table : download_.schema->side_tables) {
-      for (const Input& input : table.tensors) {
-        const StoredTensor* source = download_.catalog.find(input.name);
-        add_need({input.name, input.types, input.shape, nullptr,
-                  source == nullptr ? "" : download_.catalog.file_of(*source).name});
-      }
-    }
+    for (const Census& census : download_.tables) list_needs_of(census);
     for (const TableTensor& tensor : offered_) {
-      if (const auto need = needs_.find(key_of(tensor.tensor.name)); need != needs_.end()) {
+      if (const auto need = needs_.find(lookup_key(tensor.tensor.name)); need != needs_.end()) {
         need->second.offered = &tensor;
-        need->second.types = {tensor.tensor.dtype};
+        need->second.expected.types = {tensor.tensor.dtype};
       }
     }
   }
 
-  // Of two files with the same shards, the one that the converter wrote stays.
-  [[nodiscard]] std::vector<FileId> files_by_trust() const {
+  // The files that the index lists come first, so that of two files with the same tensors, the one
+  // that the converter wrote is kept.
+  [[nodiscard]] std::vector<FileId> root_files_listed_first() const {
     std::vector<FileId> ids;
     const std::vector<CatalogFile>& files = directory_.catalog.files();
     for (FileId id = 0; id < files.size(); ++id) {
@@ -124,18 +103,17 @@ class TableTarget {
     return held;
   }
 
-  // The file as its own header has it. Nothing if it holds a table tensor that must not stay.
-  [[nodiscard]] std::optional<OutputFile> as_it_is(FileId id) const {
+  // Lays the file out by its own header. Nothing if it cannot stay: it has a table tensor of the
+  // wrong type or shape, or one that may be damaged and that the download does not have.
+  [[nodiscard]] std::optional<OutputFile> plan_from_own_header(FileId id) const {
     const CatalogFile& source = directory_.catalog.files()[id];
     if (source.data_start == 0) return std::nullopt;
     OutputFile file{{source.name, FileRole::kTable}, {Fill()}};
     file.layout.append(RegionKind::kHeader, "", source.data_start);
     for (const StoredTensor* tensor : tensors_in(id)) {
-      const auto found = needs_.find(key_of(tensor->name));
+      const auto found = needs_.find(lookup_key(tensor->name));
       const Need* need = found == needs_.end() ? nullptr : &found->second;
-      const bool fits_need = need != nullptr && need->types.contains(tensor->dtype) &&
-                             (need->shape.empty() ? element_count(*tensor->shape) == 1
-                                                  : need->shape == *tensor->shape);
+      const bool fits_need = need != nullptr && fits(need->expected, tensor->dtype, *tensor->shape);
       if (!fits_need && (need != nullptr || is_table_tensor(tensor->name))) return std::nullopt;
       Fill fill;
       if (need != nullptr && need->offered != nullptr) fill.content = need->offered->tensor.content;
@@ -148,10 +126,10 @@ class TableTarget {
     return file;
   }
 
-  // A file that a conversion of ours wrote is known byte for byte, so even its header can be
-  // mended.
-  [[nodiscard]] std::optional<OutputFile> as_written(const std::string& name) const {
-    const FileChecksums* recorded = stored_ ? stored_->find(name) : nullptr;
+  // If the checksums show that the file is laid out as converting this download would lay it out,
+  // every byte of it is known, and even its header can be mended.
+  [[nodiscard]] std::optional<OutputFile> plan_as_converted(const std::string& name) const {
+    const FileChecksums* recorded = stored_ != nullptr ? stored_->find(name) : nullptr;
     const auto same = std::ranges::find_if(fresh_, [&](const OutputFile& file) {
       return recorded != nullptr && file.layout == recorded->layout;
     });
@@ -161,16 +139,16 @@ class TableTarget {
   [[nodiscard]] std::vector<Need*> needs_met_by(const OutputFile& file) {
     std::vector<Need*> met;
     for (const Region& region : file.layout.regions) {
-      const auto need = needs_.find(key_of(region.name));
+      const auto need = needs_.find(lookup_key(region.name));
       if (need != needs_.end()) met.push_back(&need->second);
     }
     return met;
   }
 
-  void consider(FileId id) {
+  void keep_or_retire(FileId id) {
     const std::string& name = directory_.catalog.files()[id].name;
-    std::optional<OutputFile> file = as_written(name);
-    if (!file) file = as_it_is(id);
+    std::optional<OutputFile> file = plan_as_converted(name);
+    if (!file) file = plan_from_own_header(id);
     const std::vector<Need*> met = file ? needs_met_by(*file) : std::vector<Need*>();
     if (!file || std::ranges::any_of(met, &Need::covered)) {
       target_.retired.push_back(name);
@@ -178,7 +156,7 @@ class TableTarget {
     }
     if (met.empty()) return;
     for (Need* need : met) need->covered = true;
-    target_.add(fs_, directory_.folder(), std::move(*file), true);
+    add_target_file(directory_, std::move(*file), /*in_place=*/true, target_);
   }
 
   void refuse_if_not_offered() const {
@@ -186,7 +164,7 @@ class TableTarget {
     std::set<std::string> files;
     for (const auto& [key, need] : needs_) {
       if (need.covered || need.optional || need.offered != nullptr) continue;
-      names.push_back(need.name);
+      names.push_back(need.expected.name);
       if (!need.source_file.empty()) files.insert(need.source_file);
     }
     if (names.empty()) return;
@@ -206,13 +184,13 @@ class TableTarget {
     refuse_if_not_offered();
     std::vector<TableTensor> lacking;
     for (const TableTensor& tensor : offered_) {
-      const auto need = needs_.find(key_of(tensor.tensor.name));
+      const auto need = needs_.find(lookup_key(tensor.tensor.name));
       if (need == needs_.end() || need->second.covered) continue;
       lacking.push_back(tensor);
       target_.absent.push_back(tensor.tensor.name);
     }
-    // A retired file is moved away only after its successor is written, and just before that is
-    // named.
+    // A new file may take a retired file's name: it is written as .part, and renamed only once the
+    // retired one has been moved away.
     std::set<std::string> taken;
     for (const ListedFile& file : directory_.listing.files) taken.insert(file.name);
     for (const std::string& name : target_.retired) taken.erase(name);
@@ -220,15 +198,14 @@ class TableTarget {
       const bool reuses_name = std::ranges::count(target_.retired, file.layout.name) > 0;
       target_.index.provenance.table_sources[file.layout.name] =
           source_names(file, download_.catalog);
-      target_.add(fs_, directory_.folder(), std::move(file), false);
+      add_target_file(directory_, std::move(file), /*in_place=*/false, target_);
       if (reuses_name) target_.existing.back() = {};
     }
   }
 
-  FileSystem& fs_;
   const Directory& directory_;
   const Download& download_;
-  const std::optional<Checksums>& stored_;
+  const Checksums* stored_;
   Target& target_;
   std::vector<TableTensor> offered_;
   std::vector<OutputFile> fresh_;  // as a conversion would write them
@@ -237,9 +214,9 @@ class TableTarget {
 
 }  // namespace
 
-void target_tables(FileSystem& fs, const Directory& directory, const Download& download,
-                   const std::optional<Checksums>& stored, Target& target) {
-  TableTarget(fs, directory, download, stored, target).run();
+void add_target_tables(const Directory& directory, const Download& download,
+                       const Checksums* stored, Target& target) {
+  TableTarget(directory, download, stored, target).run();
 }
 
 }  // namespace checkpoint

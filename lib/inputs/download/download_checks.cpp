@@ -1,0 +1,88 @@
+#include "inputs/download/download_checks.h"
+
+#include <set>
+
+#include "inputs/download/file_checks.h"
+#include "plan/tables/diagnosis.h"
+
+namespace checkpoint {
+namespace {
+
+void check_constants(const Download& download, const TableSpec& table, Report& report) {
+  std::vector<std::string> values;
+  std::set<std::string> files;
+  for (const char* leaf : {".ngram_heads_vocab_sizes", ".ngram_heads_offsets"}) {
+    const StoredTensor* tensor =
+        find_source(*download.schema, download.catalog, table.source_module + leaf);
+    // Whatever keeps them from being read is reported with the other tensors.
+    if (tensor == nullptr || !download.catalog.is_readable(*tensor) ||
+        tensor->bytes != table.heads * sizeof(std::int64_t)) {
+      return;
+    }
+    values.push_back(download.catalog.read(*tensor));
+    files.insert(download.catalog.file_of(*tensor).name);
+  }
+  check_hash_constants(report, table, bytes_of(values[0]), bytes_of(values[1]), download.folder(),
+                       download.hub.refetch_command({files.begin(), files.end()}));
+}
+
+void check_tensors(const Download& download, Report& report) {
+  const bool sound = attempt(report, [&] {
+    report_tensor_faults(report, download.folder(), download.binding.problems, download.refetch());
+  });
+  if (sound && !download.binding.complete) {
+    skip_check(report, "tensors", "some are in files that cannot be read");
+  } else {
+    record_check(report, "tensors", sound);
+  }
+}
+
+void check_table(const Download& download, const Census& census, Report& report) {
+  bool whole = false;
+  const bool sound = attempt(report, [&] {
+    whole = diagnose_table(report, census, download.catalog, download.refetch());
+    check_constants(download, census.spec(), report);
+  });
+  record_check(report, "ple", sound && whole);
+}
+
+}  // namespace
+
+void check_download(const Download& download, Report& report) {
+  if (download.scan_fault) {
+    add(report, *download.scan_fault);
+    record_check(report, "files", false);
+    return;
+  }
+  if (download.config_fault) add(report, *download.config_fault);
+  record_check(report, "config", !download.config_fault);
+  run_check(report, "files", [&] { check_files(*download.fs, download, report); });
+  if (download.schema) {
+    check_tensors(download, report);
+  } else {
+    skip_check(report, "tensors", "config.json does not tell which are needed");
+  }
+  if (const Census* ple = download.ple()) check_table(download, *ple, report);
+  run_check(report, "tokenizer", [&] {
+    if (const auto fault = input_fault([&] { require_tokenizer(*download.fs, download.listing); }))
+      add(report, *fault).fix =
+          download.hub.refetch_command({"tokenizer.json", "tokenizer_config.json"});
+  });
+}
+
+std::unique_ptr<Download> open_and_check_download(const Location& location,
+                                                  const SchemaOptions& options, Report& report) {
+  std::unique_ptr<Download> download;
+  if (!attempt(report, [&] { download = open_download(location, options); })) {
+    record_check(report, "files", false);
+    return nullptr;
+  }
+  check_download(*download, report);
+  return download->scan_fault ? nullptr : std::move(download);
+}
+
+bool leaves_weights_usable(const Finding& finding) {
+  return finding.severity != Severity::kError || finding.check == "tokenizer";
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,19 @@
+// The checks of a download that read no weights. Conversion, repair and verification share them,
+// so they find the same.
+#pragma once
+
+#include "inputs/download/download.h"
+
+namespace checkpoint {
+
+// Adds the checks "config", "files", "tensors", "ple" and "tokenizer".
+void check_download(const Download& download, Report& report);
+
+// Opens the download and checks it. Null if it has no files that could be used.
+std::unique_ptr<Download> open_and_check_download(const Location& location,
+                                                  const SchemaOptions& options, Report& report);
+
+// Whether the weights can still be converted despite this finding of `check_download`.
+bool leaves_weights_usable(const Finding& finding);
+
+}  // namespace checkpoint

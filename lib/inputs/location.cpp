@@ -1,0 +1,88 @@
+#include "inputs/location.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "formats/ftw/format.h"
+#include "formats/safetensors/scan.h"
+#include "inputs/bundle/bundle.h"
+#include "inputs/hub/cache.h"
+#include "plan/binding.h"
+
+namespace checkpoint {
+namespace {
+
+bool has_all_weights_as_safetensors(ReadOnlyFileSystem& fs, const Path& folder) {
+  bool has_all = false;
+  input_fault([&] {
+    const Catalog catalog = scan_root(fs, list_tree(fs, folder));
+    has_all = !catalog.tensors().empty() &&
+              bind_tensors(make_schema(read_config(fs, folder)), catalog).complete;
+  });
+  return has_all;
+}
+
+// An index or a resume log settles it. Any other file of a converter shows an FTW directory that
+// has lost its index, unless the folder is a whole download into which that file has strayed.
+bool is_ftw_directory(ReadOnlyFileSystem& fs, const Path& folder) {
+  const std::vector<std::string> names = fs.list(folder);
+  if (std::ranges::count(names, kIndexName) + std::ranges::count(names, kJournalName) > 0)
+    return true;
+  return std::ranges::any_of(names, is_converter_file_name) &&
+         !has_all_weights_as_safetensors(fs, folder);
+}
+
+}  // namespace
+
+std::string_view name_of(InputKind kind) {
+  switch (kind) {
+    case InputKind::kFtw:
+      return "ftw";
+    case InputKind::kDownload:
+      return "download";
+    case InputKind::kSafetensors:
+      return "safetensors";
+    case InputKind::kGguf:
+      return "gguf";
+    case InputKind::kBundle:
+    case InputKind::kOtherFile:
+      break;
+  }
+  return "";
+}
+
+Location classify_resolved(ReadOnlyFileSystem& fs, const Path& path) {
+  if (fs.info(path, Links::kFollow).is_directory())
+    return {is_ftw_directory(fs, path) ? InputKind::kFtw : InputKind::kDownload, path, &fs};
+  const std::string extension = lowercase(path.extension().native());
+  if (extension == ".safetensors") return {InputKind::kSafetensors, path, &fs};
+  if (extension == ".gguf") return {InputKind::kGguf, path, &fs};
+  if (extension == ".json" || extension == ".ftw") return classify_resolved(fs, path.parent_path());
+  return {InputKind::kOtherFile, path, &fs};
+}
+
+Location classify(ReadOnlyFileSystem& fs, const std::string& typed) {
+  const Path resolved = locate(fs, typed);
+  if (fs.info(resolved, Links::kFollow).is_directory()) return classify_resolved(fs, resolved);
+  // Only the folder is resolved: in the Hub's cache a file is a link to a blob, whose name and
+  // folder tell nothing.
+  const Path file = fs.resolve(Path(typed).has_parent_path() ? Path(typed).parent_path() : ".") /
+                    Path(typed).filename();
+  return is_bundle(fs, file) ? Location{InputKind::kBundle, file, &fs}
+                             : classify_resolved(fs, file);
+}
+
+void require_outside(ReadOnlyFileSystem& fs, const std::string& output, const Path& input) {
+  if (output.empty() || input.empty()) return;
+  // By its folder too, since a file in the Hub's cache is a link that leads out of it.
+  const Path folder = fs.resolve(std::filesystem::absolute(output).parent_path());
+  if (!is_within(fs.resolve(output), input) && !is_within(folder, input)) return;
+  fail(code::kUsageInvalid,
+       {.message = fmt::format("{} is inside {}, which is only read", output, input.string()),
+        .files = {output},
+        .fix = "name a file elsewhere"});
+}
+
+}  // namespace checkpoint

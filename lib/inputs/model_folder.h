@@ -1,0 +1,29 @@
+// What a download and an FTW directory have in common.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "io/listing.h"
+#include "plan/tables/census.h"
+
+namespace checkpoint {
+
+// Its members point into each other, so it must not be moved or copied once it is filled.
+struct ModelFolder {
+  ReadOnlyFileSystem* fs = nullptr;
+  Listing listing;
+  std::optional<ModelConfig> config;
+  std::optional<Schema> schema;
+  std::optional<Failure> config_fault;  // why there is no config, or no schema for it
+  Catalog catalog;                      // of the safetensors files that count
+  std::vector<Census> tables;           // one for each side table of the schema
+
+  [[nodiscard]] const Path& folder() const { return listing.folder; }
+  // Null for a model without a PLE table.
+  [[nodiscard]] const Census* ple() const;
+  // Sets `config` and `schema` as far as it can, and `config_fault` if that is not all the way.
+  void read_model(const SchemaOptions& options);
+};
+
+}  // namespace checkpoint

@@ -1,0 +1,18 @@
+#include "io/source_file.h"
+
+namespace checkpoint {
+
+SourceFile::SourceFile(ReadOnlyFileSystem& fs, Path path, const FileInfo& info)
+    : fs_(&fs), path_(std::move(path)), info_(info), version_(fs.version(path_, info)) {}
+
+FileReader SourceFile::open() const {
+  FileReader reader(*fs_, path_, Caching::kDirect);
+  require_unchanged();  // after opening, or the file could be replaced in between
+  return reader;
+}
+
+void SourceFile::require_unchanged() const {
+  if (fs_->version(path_, fs_->info(path_, Links::kFollow)) != version_) fail_changed(path_);
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,30 @@
+// A file that output is made from, pinned to the version that it had when the plan was made.
+#pragma once
+
+#include <string>
+
+#include "io/files.h"
+
+namespace checkpoint {
+
+class SourceFile {
+ public:
+  // `fs` must outlive it.
+  SourceFile(ReadOnlyFileSystem& fs, Path path, const FileInfo& info);
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] const FileInfo& info() const { return info_; }
+  [[nodiscard]] const std::string& version() const { return version_; }
+
+  // Both throw io.changed if the file is no longer of that version. Reads bypass the page cache.
+  [[nodiscard]] FileReader open() const;
+  void require_unchanged() const;
+
+ private:
+  ReadOnlyFileSystem* fs_;
+  Path path_;
+  FileInfo info_;
+  std::string version_;
+};
+
+}  // namespace checkpoint

@@ -1,0 +1,145 @@
+#include "ops/repair/examination.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "ops/repair/sample.h"
+
+namespace checkpoint {
+namespace {
+
+// A few suffice to refuse another model, of which nearly every sampled piece differs.
+constexpr std::size_t kMostSuspectBlocks = 4;
+
+class Examiner {
+ public:
+  Examiner(ReadOnlyFileSystem& fs, const Target& target, const RecordedDigests& recorded,
+           RepairLog& log, const Controls& controls, const Tuning& tuning)
+      : fs_(fs),
+        target_(target),
+        recorded_(recorded),
+        log_(log),
+        controls_(controls),
+        tuning_(tuning),
+        result_{log.recall()} {}
+
+  Examination run() && {
+    for (BlockState& state : result_.survey) apply_recorded_digests(state);
+    examine_blocks(
+        target_, result_.survey, [&](const BlockState& state) { return is_due(state); }, "checking",
+        controls_, tuning_,
+        [&](BlockState& state, BlockBuffers& buffers) {
+          if (!settle_by_checksums(state, buffers)) compare(state, buffers);
+          log_.note_examined(state);
+        });
+
+    BlockNumbers to_compare = first_wrong_blocks();
+    to_compare.merge(compare_sample());
+    examine_blocks(
+        target_, result_.survey,
+        [&](const BlockState& state) {
+          return to_compare.contains({state.block.file, state.block.number});
+        },
+        "comparing", controls_, tuning_,
+        [&](BlockState& state, BlockBuffers& buffers) { compare(state, buffers); });
+    return std::move(result_);
+  }
+
+ private:
+  using BlockNumbers = std::set<std::pair<std::size_t, std::size_t>>;  // file and block
+
+  // A block that is not examined yet is expected to get its recorded digests. One from the log that
+  // has them may only have been hashed, so it must not count as compared with the download.
+  void apply_recorded_digests(BlockState& state) const {
+    if (!recorded_.covers(state.block)) return;
+    BlockDigests recorded;
+    for (const Digest* digest : recorded_.of(state.block)) recorded.push_back(*digest);
+    if (state.segments.empty()) state.digests = recorded;
+    if (state.digests == recorded) std::ranges::fill(state.segments, SegmentState::kIntact);
+  }
+
+  [[nodiscard]] bool is_due(const BlockState& state) const {
+    const Block& block = state.block;
+    if (!state.segments.empty() || log_.is_probably_unwritten(block)) return false;
+    // A copied file needs its digests even if it is missing and cannot be written.
+    return block.offset < target_.existing[block.file].info.size ||
+           target_.plan.files[block.file].layout.role == FileRole::kCopy;
+  }
+
+  // False if the checksums cannot tell what the block needs: they do not cover it, it cannot be
+  // read whole, or its damage is in bytes that the download does not give.
+  bool settle_by_checksums(BlockState& state, BlockBuffers& buffers) const {
+    const Block& block = state.block;
+    const Existing& existing = target_.existing[block.file];
+    if (!recorded_.covers(block) || existing.info.size < block.offset + block.bytes) return false;
+    const OutputFile& file = target_.plan.files[block.file];
+    BlockDigests found;
+    try {
+      found = digest_block(file.layout, block.offset,
+                           buffers.read(fs_, existing.path, block, block.bytes));
+    } catch (const IoError& error) {
+      if (error.error_number() != EIO) throw;
+      return false;
+    }
+    const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
+    for (std::size_t i = 0; i < segments.size(); ++i) {
+      const bool is_intact = found[i] == state.digests[i];
+      if (!is_intact && !comes_from_source(file, segments[i].region)) return false;
+      state.segments.push_back(is_intact ? SegmentState::kIntact : SegmentState::kDamaged);
+    }
+    return true;
+  }
+
+  void compare(BlockState& state, BlockBuffers& buffers) const {
+    compare_block(fs_, target_.plan, target_.existing[state.block.file], buffers, state);
+  }
+
+  // Only those for which the download has not been read yet, and can be held to a checksum.
+  [[nodiscard]] BlockNumbers first_wrong_blocks() const {
+    BlockNumbers blocks;
+    std::set<std::size_t> files;
+    for (const BlockState& state : result_.survey) {
+      const Block& block = state.block;
+      if (!state.is_wrong() || !files.insert(block.file).second) continue;
+      const bool is_compared = !state.segments.empty() &&
+                               std::ranges::count(state.segments, SegmentState::kDamaged) == 0;
+      const auto is_recorded = [](const Digest* digest) { return digest != nullptr; };
+      if (!is_compared && std::ranges::any_of(recorded_.of(block), is_recorded))
+        blocks.emplace(block.file, block.number);
+    }
+    return blocks;
+  }
+
+  // Returns blocks in which a piece differs. Their digests then tell which side is wrong: a block
+  // that is intact only according to the log may have been damaged since.
+  BlockNumbers compare_sample() {
+    BlockNumbers suspects;
+    for (const SamplePiece& each :
+         take_sample(fs_, target_, result_.survey, &BlockState::is_intact, controls_, tuning_)) {
+      if (each.is_same) {
+        result_.matched_by_sample.insert(target_.plan.files[each.piece.file].layout.role);
+      } else if (suspects.size() < kMostSuspectBlocks) {
+        suspects.emplace(each.piece.file, each.piece.number);
+      }
+    }
+    return suspects;
+  }
+
+  ReadOnlyFileSystem& fs_;
+  const Target& target_;
+  const RecordedDigests& recorded_;
+  RepairLog& log_;
+  const Controls& controls_;
+  const Tuning& tuning_;
+  Examination result_;
+};
+
+}  // namespace
+
+Examination examine_directory(ReadOnlyFileSystem& fs, const Target& target,
+                              const RecordedDigests& recorded, RepairLog& log,
+                              const Controls& controls, const Tuning& tuning) {
+  return Examiner(fs, target, recorded, log, controls, tuning).run();
+}
+
+}  // namespace checkpoint

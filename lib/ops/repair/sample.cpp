@@ -1,0 +1,80 @@
+#include "ops/repair/sample.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace checkpoint {
+namespace {
+
+constexpr std::size_t kPiecesPerRole = 48;
+constexpr std::uint64_t kPieceBytes = 28 << 10;  // which lies in at most eight pages
+
+// How many bytes from `offset` on can be made by reading about as many. None of a transposed
+// matrix, for which all of it would be read.
+std::uint64_t cheap_bytes_at(const Content& content, std::uint64_t offset) {
+  const Extent& extent = *std::ranges::upper_bound(content.extents, offset, {}, &Extent::end);
+  if (const auto* derived = std::get_if<Derived>(&extent.origin)) {
+    const auto is_large = [](const OperandRange& operand) {
+      return operand.whole && operand.bytes > kPieceBytes;
+    };
+    if (std::ranges::any_of(derived->operands, is_large)) return 0;
+  }
+  return std::holds_alternative<Zeros>(extent.origin) ? 0 : extent.end() - offset;
+}
+
+// One piece of each tensor that has a usable one.
+std::map<FileRole, std::vector<SamplePiece>> candidates_of(
+    const Target& target, const Survey& survey,
+    const std::function<bool(const BlockState&)>& usable) {
+  // Hash constants follow from the config, so they are alike in every model of this shape.
+  std::set<std::string_view> passed_over;
+  for (const FtwTensor& tensor : target.index.tensors) {
+    if (tensor.dtype == DType::kI64) passed_over.insert(tensor.name);
+  }
+  std::map<FileRole, std::vector<SamplePiece>> candidates;
+  for (const BlockState& state : survey) {
+    if (!usable(state)) continue;
+    const Block& block = state.block;
+    const OutputFile& file = target.plan.files[block.file];
+    for (const Segment& segment : segments_of(file.layout, block.offset, block.bytes)) {
+      const Region& region = file.layout.regions[segment.region];
+      const Fill& fill = file.fills[segment.region];
+      if (region.kind != RegionKind::kTensor || !fill.content) continue;
+      const std::uint64_t bytes =
+          std::min({kPieceBytes, segment.bytes,
+                    cheap_bytes_at(*fill.content, fill.skip + segment.offset - region.offset)});
+      if (bytes > 0 && passed_over.insert(region.name).second)
+        candidates[file.layout.role].push_back(
+            {{block.file, block.number, segment.offset, bytes}, region.name});
+    }
+  }
+  return candidates;
+}
+
+}  // namespace
+
+std::vector<SamplePiece> take_sample(ReadOnlyFileSystem& fs, const Target& target,
+                                     const Survey& survey,
+                                     const std::function<bool(const BlockState&)>& usable,
+                                     const Controls& controls, const Tuning& tuning) {
+  std::vector<SamplePiece> sample;
+  std::vector<Block> pieces;
+  for (const auto& [role, candidates] : candidates_of(target, survey, usable)) {
+    const std::size_t count = std::min(candidates.size(), kPiecesPerRole);
+    for (std::size_t i = 0; i < count; ++i)
+      pieces.push_back(sample.emplace_back(candidates[i * candidates.size() / count]).piece);
+  }
+  if (sample.empty()) return sample;
+  for_each_block(target.plan, {"comparing", pieces, tuning.threads}, controls,
+                 [&](std::size_t place, BlockBuffers& buffers) {
+                   const Block& piece = pieces[place];
+                   const Bytes found =
+                       buffers.read(fs, target.existing[piece.file].path, piece, piece.bytes);
+                   sample[place].is_zeros = is_zeros(found);
+                   sample[place].is_same = same_bytes(found, buffers.gather(piece));
+                 });
+  return sample;
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,14 @@
+// The steps of `make_target`, each of which appends its files to the target.
+#pragma once
+
+#include "ops/target/target.h"
+
+namespace checkpoint {
+
+void add_target_file(const Directory& directory, OutputFile file, bool in_place, Target& target);
+void add_target_tables(const Directory& directory, const Download& download,
+                       const Checksums* stored, Target& target);
+void add_target_shards(const Directory& directory, const Download& download,
+                       const TargetOptions& options, Target& target);
+
+}  // namespace checkpoint

@@ -1,0 +1,40 @@
+#include "pipeline/block_loop.h"
+
+#include <algorithm>
+
+namespace checkpoint {
+
+Bytes BlockBuffers::gather(const Block& block) {
+  if (!gatherer_) gatherer_.emplace(plan_, shared_);
+  return gatherer_->gather(block);
+}
+
+MutableBytes BlockBuffers::read(ReadOnlyFileSystem& fs, const Path& path, const Block& block,
+                                std::size_t present) {
+  if (!found_) found_.emplace(plan_.block_bytes + kPageBytes);
+  const std::uint64_t skip = block.offset % kPageBytes;
+  const MutableBytes pages = found_->bytes().first(round_up(skip + present, kPageBytes));
+  FileReader(fs, path, Caching::kDirect).read(block.offset - skip, pages, skip + present);
+  const MutableBytes bytes = found_->bytes().subspan(skip, block.bytes);
+  std::ranges::fill(bytes.subspan(present), std::byte{0});
+  return bytes;
+}
+
+void for_each_block(const Plan& plan, const BlockLoop& loop, const Controls& controls,
+                    const std::function<void(std::size_t place, BlockBuffers& buffers)>& work) {
+  Job job{.start = {loop.activity, loop.resumed_bytes, loop.resumed_bytes},
+          .tasks = loop.blocks.size(),
+          .threads = loop.threads};
+  for (const Block& block : loop.blocks) job.start.total_bytes += block.bytes;
+  SharedOperands shared(plan.block_bytes);
+  job.make_worker = [&]() -> Worker {
+    return [&, buffers = std::make_shared<BlockBuffers>(plan, shared)](std::size_t place,
+                                                                       Meter& meter) {
+      work(place, *buffers);
+      meter.advance(loop.blocks[place].bytes);
+    };
+  };
+  run_job(job, controls);
+}
+
+}  // namespace checkpoint
