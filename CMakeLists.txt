@@ -5,6 +5,7 @@ project(checkpoint VERSION 0.1.0 LANGUAGES CXX
 option(CHECKPOINT_TESTS "Build the tests and the fixture generator" ON)
 option(CHECKPOINT_WERROR "Treat compiler warnings as errors" OFF)
 set(CHECKPOINT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(CHECKPOINT_SANITIZE_FLAGS "" CACHE STRING "Further flags for the instrumented code, as a list")
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)

@@ -46,7 +46,7 @@ engine-check: dependencies configure
 	fixtures/engine/run judge.py build/bin
 
 clean:
-	rm -rf build build-asan build-tsan build-lint
+	rm -rf build build-asan build-tsan build-lint build-separate build-fuzz
 
 configure:
 	cmake --preset release $(CMAKE_FLAGS)

@@ -21,9 +21,24 @@ endif()
 if(CHECKPOINT_WERROR)
   list(APPEND cxx_flags -Werror)
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
+
+# With relative paths, builds in different folders share what they compile with the same flags.
+find_program(CCACHE ccache)
+if(CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${CCACHE}")
+endif()
+
 if(CHECKPOINT_SANITIZE)
-  list(APPEND cxx_flags -fsanitize=${CHECKPOINT_SANITIZE} -fno-sanitize-recover=all
-       -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${CHECKPOINT_SANITIZE})
 endif()
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
+# Instruments a target, if CHECKPOINT_SANITIZE is set. The tests and fixtures are left as they are,
+# so that ccache has them from the release build.
+function(sanitize target)
+  if(CHECKPOINT_SANITIZE)
+    target_compile_options(${target} PRIVATE
+      -fsanitize=${CHECKPOINT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+      -D_GLIBCXX_ASSERTIONS ${CHECKPOINT_SANITIZE_FLAGS})
+  endif()
+endfunction()

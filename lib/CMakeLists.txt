@@ -13,6 +13,7 @@ target_link_libraries(checkpoint PRIVATE
 set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "CHECKPOINT_VERSION=\"${PROJECT_VERSION}\"")
 
+sanitize(checkpoint)
 unite_by_folder(checkpoint)
 # Every family names its steps alike.
 file(GLOB families CONFIGURE_DEPENDS model/families/*.cpp)

@@ -8,7 +8,7 @@ wanted=()
 for purpose in "${@:-build}"; do
   case $purpose in
     build)
-      wanted+=(g++ make cmake pkg-config catch2 libcli11-dev libfmt-dev libpcre2-dev
+      wanted+=(g++ make ccache cmake pkg-config catch2 libcli11-dev libfmt-dev libpcre2-dev
         libsimdjson-dev libssl-dev libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev)
       ;;
     lint) wanted+=(clang-format clang-tidy git python3-venv shellcheck) ;;

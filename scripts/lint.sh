@@ -34,6 +34,8 @@ check() {
 }
 
 check clang-format clang-format --dry-run --Werror < <(files '\.(cpp|h|cu|cuh)$')
+echo layers
+scripts/check_layers.py || failed+=(layers)
 check shellcheck shellcheck < <(files '(\.sh|/run)$')
 check ruff "$venv/bin/ruff" check --quiet < <(files '\.py$')
 check mypy "$venv/bin/mypy" --no-error-summary < <(files '\.py$')

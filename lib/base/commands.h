@@ -1,5 +1,5 @@
 // Every command line that a fix prints. Each is quoted, so that it can be pasted into a shell
-// whatever the names in it hold. scripts/check-layers.sh keeps them from being spelled elsewhere.
+// whatever the names in it hold. scripts/check_layers.py keeps them from being spelled elsewhere.
 #pragma once
 
 #include <string>

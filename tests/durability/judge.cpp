@@ -28,8 +28,9 @@ bool holds_data(std::string_view path) {
 std::string first_difference(const Snapshot& a, const Snapshot& b, PathTest ignored) {
   for (const auto& [one, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
     for (const auto& [path, digest] : *one) {
-      const auto twin = other->find(path);
-      if ((twin == other->end() || twin->second != digest) && !ignored(path)) return path;
+      const auto counterpart = other->find(path);
+      if ((counterpart == other->end() || counterpart->second != digest) && !ignored(path))
+        return path;
     }
   }
   return "";

@@ -16,7 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 using Dir = const Path&;
 
-constexpr const char* kIndex = "model.safetensors.index.json";
 constexpr const char* kFirst = "model-00001-of-00003.safetensors";
 constexpr const char* kSecond = "model-00002-of-00003.safetensors";
 constexpr const char* kSingle = "model.safetensors";

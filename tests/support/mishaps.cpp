@@ -16,7 +16,6 @@ using Dir = const Converted&;
 constexpr const char* kFtwIndex = "freetoken_weight.json";
 constexpr const char* kSums = "freetoken_checksums.json";
 constexpr const char* kShard = "freetoken-00001.ftw";
-constexpr const char* kFlash = "qwen4-nvfp4";
 constexpr const char* kPacked = "ple-table-00000.safetensors";
 constexpr const char* kOProj = "model.layers.1.self_attn.o_proj.weight";
 

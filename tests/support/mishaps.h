@@ -9,6 +9,9 @@
 
 namespace checkpoint::test {
 
+inline constexpr const char* kFlash = "qwen4-nvfp4";  // the fixture most like Qwen3.8-Flash-Next
+inline constexpr const char* kIndex = "freetoken_weight.json";
+
 // A fixture's download, which must not be changed, and its conversion into several shards.
 struct Converted {
   Converted(const std::string& fixture, const Path& output);

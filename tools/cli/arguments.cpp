@@ -62,8 +62,8 @@ Arguments::Arguments(const Help& help)
   app_->set_help_flag("-h,--help", "Show this help");
   app_->set_version_flag("--version", fmt::format("{} {}", help.program, version()))
       ->description("Show the version");
-  flag("--json", manners_.json, "Print one JSON object on stdout, and nothing else");
-  flag("-q,--quiet", manners_.quiet, "No progress, summary or notes");
+  flag("--json", output_.json, "Print one JSON object on stdout, and nothing else");
+  flag("-q,--quiet", output_.quiet, "No progress, summary or notes");
   choice("--generate", {"man", "bash", "zsh"}, manual_, "");
   app_->get_option("--generate")->group("");
 }
@@ -104,8 +104,8 @@ void Arguments::choice(const std::string& name, const std::vector<std::string>& 
       ->check(CLI::IsMember(choices));
 }
 
-void Arguments::whole(const std::string& name, std::uint64_t least, std::uint64_t most,
-                      std::uint64_t& target, const std::string& help) {
+void Arguments::integer(const std::string& name, std::uint64_t least, std::uint64_t most,
+                        std::uint64_t& target, const std::string& help) {
   // Not CLI11's own reading, which takes 010 for eight.
   const auto read = [=, &target](const std::string& typed) {
     const std::optional<std::uint64_t> value = parse_number(typed);
@@ -140,7 +140,7 @@ std::optional<int> Arguments::parse(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app_->exit(error);
     // Parsing may have stopped before it came to --json.
-    manners_.json = std::count(argv + 1, argv + argc, std::string_view("--json")) > 0;
+    output_.json = std::count(argv + 1, argv + argc, std::string_view("--json")) > 0;
     return misuse(error.what());
   }
   if (manual_.empty()) return std::nullopt;
@@ -155,7 +155,7 @@ bool Arguments::has(const std::string& name) const { return app_->count(name) > 
 int Arguments::misuse(const std::string& message) const {
   Report report;
   add(report, code::kUsageInvalid, {.message = message, .fix = help_.program + " --help"});
-  return Console(manners_, stderr).finish(report);
+  return Console(output_, stderr).finish(report);
 }
 
 }  // namespace checkpoint::cli

@@ -33,8 +33,8 @@ class Arguments {
                      const std::string& help);
   void choice(const std::string& name, const std::vector<std::string>& choices, std::string& target,
               const std::string& help);
-  void whole(const std::string& name, std::uint64_t least, std::uint64_t most,
-             std::uint64_t& target, const std::string& help);
+  void integer(const std::string& name, std::uint64_t least, std::uint64_t most,
+               std::uint64_t& target, const std::string& help);
   void number(const std::string& name, double least, double most, double& target,
               const std::string& help);
   // `name` cannot be given with any of `others`.
@@ -43,14 +43,14 @@ class Arguments {
   // The exit code if there is nothing more to do: after --help, --version or a usage error.
   std::optional<int> parse(int argc, char** argv);
   [[nodiscard]] bool has(const std::string& name) const;
-  [[nodiscard]] Manners manners() const { return manners_; }
+  [[nodiscard]] OutputOptions output_options() const { return output_; }
   // Reports a usage error and returns its exit code.
   [[nodiscard]] int misuse(const std::string& message) const;
 
  private:
   Help help_;
   std::string manual_;  // what --generate asks for
-  Manners manners_;
+  OutputOptions output_;
   std::unique_ptr<CLI::App> app_;
 };
 

@@ -28,8 +28,8 @@ void catch_signals() {
 
 }  // namespace
 
-Console::Console(Manners manners, std::FILE* findings_stream)
-    : manners_(manners), findings_stream_(findings_stream) {
+Console::Console(OutputOptions output_options, std::FILE* findings_stream)
+    : output_(output_options), findings_stream_(findings_stream) {
   // A reader that goes away, or a file-size limit, must not end a conversion without a word.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -38,7 +38,7 @@ Console::Console(Manners manners, std::FILE* findings_stream)
 Controls Console::controls() {
   catch_signals();
   Controls controls{.stop = &stop_requested};
-  if (!manners_.quiet) {
+  if (!output_.quiet) {
     controls.on_progress = [this](const Progress& progress) { progress_.update(progress); };
   }
   return controls;
@@ -52,30 +52,30 @@ void Console::write(std::FILE* stream, std::string_view text) {
 }
 
 void Console::answer(std::string_view line) {
-  if (!manners_.json) write(stdout, printable(line) + '\n');
+  if (!output_.json) write(stdout, printable(line) + '\n');
 }
 
 void Console::say(std::string_view line) {
-  if (!manners_.quiet) answer(line);
+  if (!output_.quiet) answer(line);
 }
 
 void Console::say_field(std::string_view label, std::string_view value) {
-  if (!manners_.quiet) answer_field(label, value);
+  if (!output_.quiet) answer_field(label, value);
 }
 
 void Console::answer_field(std::string_view label, std::string_view value) {
-  if (!manners_.json) write(stdout, render_field(label, value, style_of(stdout)));
+  if (!output_.json) write(stdout, render_field(label, value, style_of(stdout)));
 }
 
 void Console::say_checks(const Report& report) {
-  if (manners_.quiet || manners_.json) return;
+  if (output_.quiet || output_.json) return;
   for (const Check& check : report.checks) write(stdout, render(check, style_of(stdout)));
 }
 
 void Console::show_findings(const Report& report) {
-  for (; !manners_.json && findings_shown_ < report.findings.size(); ++findings_shown_) {
+  for (; !output_.json && findings_shown_ < report.findings.size(); ++findings_shown_) {
     const Finding& finding = report.findings[findings_shown_];
-    if (manners_.quiet && finding.severity == Severity::kNote) continue;
+    if (output_.quiet && finding.severity == Severity::kNote) continue;
     write(findings_stream_, render(finding, style_of(findings_stream_)));
   }
 }
@@ -85,14 +85,14 @@ int Console::finish(const Report& report) { return finish(report, JsonOut::objec
 int Console::finish(const Report& report, const JsonOut& fields) {
   show_findings(report);
   progress_.clear();
-  if (manners_.json) {
+  if (output_.json) {
     JsonOut object = to_json(report);
     object.update(fields);
     write(stdout, to_text(object, 2) + '\n');
   }
   // A caller that got no answer must not take that for a good one. `head` has all that it wants.
   const bool is_closed = stdout_error_ == EPIPE || stdout_error_ == EBADF;
-  const bool is_lost = stdout_error_ != 0 && (manners_.json || !is_closed);
+  const bool is_lost = stdout_error_ != 0 && (output_.json || !is_closed);
   if (!is_lost) return static_cast<int>(report.status());
   write(stderr, fmt::format("cannot write to standard output: {}\n",
                             std::generic_category().message(stdout_error_)));

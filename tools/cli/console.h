@@ -1,4 +1,4 @@
-// The terminal manners that all tools share: results on stdout, progress on stderr, and with
+// The terminal behaviour that all tools share: results on stdout, progress on stderr, and with
 // --json one object on stdout and nothing else.
 #pragma once
 
@@ -14,7 +14,7 @@
 
 namespace checkpoint::cli {
 
-struct Manners {
+struct OutputOptions {
   bool json = false;
   bool quiet = false;
 };
@@ -22,9 +22,9 @@ struct Manners {
 class Console {
  public:
   // `findings_stream` is stdout where findings are the tool's result, else stderr.
-  Console(Manners manners, std::FILE* findings_stream);
+  Console(OutputOptions output_options, std::FILE* findings_stream);
 
-  [[nodiscard]] bool wants_json() const { return manners_.json; }
+  [[nodiscard]] bool wants_json() const { return output_.json; }
   // Draws progress, and stops the operation on Ctrl-C or SIGTERM.
   Controls controls();
 
@@ -46,7 +46,7 @@ class Console {
  private:
   void write(std::FILE* stream, std::string_view text);
 
-  Manners manners_;
+  OutputOptions output_;
   std::FILE* findings_stream_;
   ProgressLine progress_;
   std::size_t findings_shown_ = 0;

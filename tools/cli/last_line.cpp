@@ -80,7 +80,7 @@ JsonOut to_json(const SmokeResult& smoke) {
 
 }  // namespace
 
-void say_verdict(Console& console, const VerifyResult& result) {
+void say_verification(Console& console, const VerifyResult& result) {
   if (!result.kind.empty())
     console.say(fmt::format("{} ({})", result.path, describe_kind(result.kind)));
   console.say_checks(result.report);
@@ -89,7 +89,7 @@ void say_verdict(Console& console, const VerifyResult& result) {
   if (!result.report.checks.empty()) console.say(last_line(result.report));
 }
 
-JsonOut verdict_fields(const VerifyResult& result) {
+JsonOut verification_fields(const VerifyResult& result) {
   return {{"path", text_or_null(result.path)},
           {"kind", text_or_null(result.kind)},
           {"smoke", result.smoke ? to_json(*result.smoke) : JsonOut()}};

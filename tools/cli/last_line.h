@@ -7,8 +7,8 @@
 namespace checkpoint::cli {
 
 // The checks, the inference, the findings, and a last line that says no more than was proven.
-void say_verdict(Console& console, const VerifyResult& result);
+void say_verification(Console& console, const VerifyResult& result);
 // The fields beside the report's.
-nlohmann::ordered_json verdict_fields(const VerifyResult& result);
+nlohmann::ordered_json verification_fields(const VerifyResult& result);
 
 }  // namespace checkpoint::cli

@@ -39,7 +39,7 @@ void say_plan(Console& console, const RepairPlan& plan) {
                                          byte_size(plan.free_bytes)));
 }
 
-JsonOut to_json(const RepairPlan& plan) {
+JsonOut repair_plan_json(const RepairPlan& plan) {
   JsonOut steps = JsonOut::array();
   for (const RepairStep& step : plan.steps) {
     steps.push_back({{"action", step.action},
@@ -82,8 +82,9 @@ int run_repair(Console& console, const RepairOptions& options) {
   if (result.plan && !plan_shown) say_plan(console, *result.plan);
   console.show_findings(result.report);
   if (result.report.ok() && result.plan) console.say(outcome(options, *result.plan));
-  return console.finish(result.report, {{"dry_run", options.dry_run},
-                                        {"plan", result.plan ? to_json(*result.plan) : JsonOut()}});
+  return console.finish(result.report,
+                        {{"dry_run", options.dry_run},
+                         {"plan", result.plan ? repair_plan_json(*result.plan) : JsonOut()}});
 }
 
 }  // namespace checkpoint::cli

@@ -63,8 +63,8 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   VerifyResult verdict = verify({.path = options.output}, controls);
   std::vector<Finding>& findings = verdict.report.findings;
   findings.insert(findings.begin(), result.report.findings.begin(), result.report.findings.end());
-  say_verdict(console, verdict);
-  fields.update(verdict_fields(verdict));
+  say_verification(console, verdict);
+  fields.update(verification_fields(verdict));
   return console.finish(verdict.report, fields);
 }
 

@@ -63,7 +63,7 @@ int run(int argc, char** argv) {
                                  "--quant-backend", "--ple-as", "--list-models"});
   arguments.exclude("--list-models", {"SRC", "--model", "--out"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
-  Console console(arguments.manners(), stderr);
+  Console console(arguments.output_options(), stderr);
   if (list) return run_list_models(console);
   const bool repairing = arguments.has("--repair");
   if (repairing) options.output = to_repair;

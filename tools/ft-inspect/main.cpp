@@ -29,7 +29,7 @@ int run(int argc, char** argv) {
   arguments.text("PATH", "", options.path, "A folder, org/name, index, weight file or bundle");
   arguments.optional_text("--tensors", "[GLOB]", pattern, "List the tensors, or those that match");
   arguments.flag("--ple", map, "Map the PLE table's shards and their files");
-  arguments.whole("--row", 0, UINT64_MAX, row, "Print this row of the PLE table");
+  arguments.integer("--row", 0, UINT64_MAX, row, "Print this row of the PLE table");
   arguments.text("--bundle", "FILE", options.bundle, "Write headers and listings for a bug report");
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
   // In "--tensors PATH" the flag has taken the path for its pattern.
@@ -38,7 +38,7 @@ int run(int argc, char** argv) {
   if (arguments.has("--tensors")) options.tensors = pattern;
   if (arguments.has("--row")) options.row = row;
 
-  Console console(arguments.manners(), stderr);
+  Console console(arguments.output_options(), stderr);
   const InspectResult result = inspect(options);
   if (!result.inspection) return console.finish(result.report);
   const Inspection& facts = *result.inspection;

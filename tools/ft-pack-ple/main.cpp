@@ -37,7 +37,7 @@ int run(int argc, char** argv) {
   arguments.flag("--force", pack.force, "Replace another file at TABLE.gguf");
   arguments.texts("--compare", "REFERENCE OTHER", 2, tables,
                   "Measure OTHER's error; each is a folder or a GGUF");
-  arguments.whole("--rows", 1, kMostComparedRows, compare.rows, "Rows to sample (default 20000)");
+  arguments.integer("--rows", 1, kMostComparedRows, compare.rows, "Rows to sample (default 20000)");
   arguments.exclude("--compare", {"SRC", "--out", "--into", "--ple", "--dry-run", "--force"});
   arguments.exclude("--into", {"--out", "--force"});
   arguments.exclude("--ple", {"--out"});
@@ -48,13 +48,13 @@ int run(int argc, char** argv) {
     if (tables.size() != 2) return arguments.misuse("--compare takes two tables");
     compare.reference = tables.front();
     compare.other = tables.back();
-    Console console(arguments.manners(), stdout);
+    Console console(arguments.output_options(), stdout);
     return run_compare(console, compare);
   }
   if (pack.source.empty() || (pack.output.empty() && into.empty())) {
     return arguments.misuse("give a source with --out or --into, or --compare and two tables");
   }
-  Console console(arguments.manners(), stderr);
+  Console console(arguments.output_options(), stderr);
   if (into.empty()) return run_pack(console, pack);
   return run_repair(console,
                     {.directory = into,

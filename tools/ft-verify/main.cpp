@@ -49,8 +49,9 @@ Report check_junit_path(const VerifyOptions& options, const std::string& junit) 
   return report;
 }
 
-int verify_and_report(Manners manners, const VerifyOptions& options, const std::string& junit) {
-  Console console(manners, stdout);
+int verify_and_report(OutputOptions output_options, const VerifyOptions& options,
+                      const std::string& junit) {
+  Console console(output_options, stdout);
   if (const Report refusal = check_junit_path(options, junit); !refusal.ok())
     return console.finish(refusal);
   const auto started = std::chrono::steady_clock::now();
@@ -64,8 +65,8 @@ int verify_and_report(Manners manners, const VerifyOptions& options, const std::
     if (!(std::ofstream(junit) << junit_xml(result, elapsed.count()) << std::flush))
       throw IoError(errno, "write", junit);
   });
-  say_verdict(console, result);
-  return console.finish(result.report, verdict_fields(result));
+  say_verification(console, result);
+  return console.finish(result.report, verification_fields(result));
 }
 
 int run(int argc, char** argv) {
@@ -91,14 +92,14 @@ int run(int argc, char** argv) {
   arguments.text("--junit", "FILE", junit, "Also write a JUnit report");
   arguments.text("--prompt", "TEXT", smoke.prompt, "Default: \"" + smoke.prompt + "\"");
   arguments.text("--tokens", "1,2,3", tokens, "The prompt as token ids; needs no tokenizer");
-  arguments.whole("--max-tokens", 0, 4096, max_tokens, "How many to generate (default 8)");
+  arguments.integer("--max-tokens", 0, 4096, max_tokens, "How many to generate (default 8)");
   arguments.text("--expect", "TEXT", smoke.expect, "Fail unless the answer begins with this");
   arguments.text("--logits", "FILE", smoke.logits_path, "Write tokens and logits as safetensors");
   arguments.choice("--device", {"auto", "cuda", "cpu"}, device,
                    "Where the inference runs (default auto)");
-  arguments.whole("--threads", 1, 1024, threads, "For the CPU (default: one per processor)");
-  arguments.whole("--gpu-mib", 1, 1 << 20, buffer_mib,
-                  "The most weights on the GPU (default 2048)");
+  arguments.integer("--threads", 1, 1024, threads, "For the CPU (default: one per processor)");
+  arguments.integer("--gpu-mib", 1, 1 << 20, buffer_mib,
+                    "The most weights on the GPU (default 2048)");
   const std::vector<std::string> of_smoke = {"--smoke",      "--prompt",  "--tokens",
                                              "--max-tokens", "--expect",  "--logits",
                                              "--device",     "--threads", "--gpu-mib"};
@@ -123,7 +124,7 @@ int run(int argc, char** argv) {
   smoke.max_tokens = static_cast<std::uint32_t>(max_tokens);
   smoke.threads = static_cast<unsigned>(threads);
   smoke.gpu_buffer_bytes = buffer_mib << 20;
-  return verify_and_report(arguments.manners(), options, junit);
+  return verify_and_report(arguments.output_options(), options, junit);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace checkpoint {
 namespace {
 
-[[noreturn]] void refuse(const std::string& path, std::string_view cause) {
+[[noreturn]] void refuse_weight_map(const std::string& path, std::string_view cause) {
   fail(code::kJsonValue, {.message = fmt::format("{}: {}", path, cause),
                           .files = {path},
                           .fix = "restore the file from where it came"});
@@ -34,12 +34,12 @@ void parse_weight_map(std::string text, const std::string& path, const WeightMap
   std::string().swap(text);
   simdjson::dom::object weight_map;
   if (root["weight_map"].get(weight_map) != simdjson::SUCCESS) {
-    refuse(path, "weight_map is missing or is not an object");
+    refuse_weight_map(path, "weight_map is missing or is not an object");
   }
   for (const simdjson::dom::key_value_pair entry : weight_map) {
     std::string_view file;
     if (entry.value.get(file) != simdjson::SUCCESS) {
-      refuse(path, fmt::format("weight_map gives no file name for {}", entry.key));
+      refuse_weight_map(path, fmt::format("weight_map gives no file name for {}", entry.key));
     }
     visit(entry.key, file);
   }

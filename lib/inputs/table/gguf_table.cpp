@@ -39,8 +39,8 @@ const GgufTensor& table_tensor(const GgufHeader& header, const std::string& file
         .fix = "of a model that is split into several GGUF files, give the one with the table"});
 }
 
-const RowTraits& format_of(const GgufHeader& header, const GgufTensor& tensor,
-                           const std::string& file) {
+const RowTraits& row_traits_of(const GgufHeader& header, const GgufTensor& tensor,
+                               const std::string& file) {
   const std::optional<std::string> named = header.text(kFormatKey);
   std::string found = fmt::format("ggml type {}", tensor.ggml_type);
   std::vector<std::string> supported;
@@ -109,7 +109,7 @@ bool is_valid_gguf_scale(double scale) {
 
 GgufTable describe_table_gguf(const GgufHeader& header, const std::string& file) {
   const GgufTensor& tensor = table_tensor(header, file);
-  const RowTraits& traits = format_of(header, tensor, file);
+  const RowTraits& traits = row_traits_of(header, tensor, file);
   // GGUF knows nothing of what plain bytes encode, so there a row's length is in bytes.
   const std::uint64_t group = traits.is_plain_bytes() ? traits.group_bytes : traits.group_values;
   const Shape& dims = tensor.dims;

@@ -11,8 +11,8 @@
 namespace checkpoint {
 namespace {
 
-[[noreturn]] void refuse_existing(const Path& path, std::string cause,
-                                  const command::Words& rerun) {
+[[noreturn]] void refuse_existing_file(const Path& path, std::string cause,
+                                       const command::Words& rerun) {
   fail(code::kOutputExists, {.message = fmt::format("{} already exists", path.string()),
                              .details = {std::move(cause), "--force replaces it."},
                              .files = {path},
@@ -79,14 +79,14 @@ PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan
   const bool has_partial = exists(paths.partial);
   const bool has_journal = exists(paths.journal);
   if (has_output && !force) {
-    refuse_existing(paths.output, "It differs from what this source packs to.", rerun);
+    refuse_existing_file(paths.output, "It differs from what this source packs to.", rerun);
   }
   std::optional<Journal> journal = read_journal(fs, paths.journal);
   if (journal && journal->header.plan == plan.identity()) {
     return {PackAction::kResume, std::move(journal->blocks)};
   }
   if ((has_partial || has_journal) && !force) {
-    refuse_existing(
+    refuse_existing_file(
         has_partial ? paths.partial : paths.journal,
         "It cannot be resumed: the source has changed since, or another program left it.", rerun);
   }

@@ -17,7 +17,7 @@
 namespace checkpoint {
 namespace {
 
-std::string_view name_of(Treatment treatment) {
+std::string_view action_name(Treatment treatment) {
   switch (treatment) {
     case Treatment::kPatch:
       return "patch";
@@ -125,7 +125,7 @@ class Repairer {
     for (const FileStep& step : steps.files) {
       if (step.treatment == Treatment::kNone) continue;
       plan.steps.push_back(
-          {std::string(name_of(step.treatment)), step.name, step.reason, step.write_bytes});
+          {std::string(action_name(step.treatment)), step.name, step.reason, step.write_bytes});
       plan.needed_bytes += round_up(step.new_bytes, kPageBytes);
     }
     for (const std::string& name : target.obsolete)

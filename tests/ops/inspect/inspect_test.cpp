@@ -15,7 +15,6 @@
 namespace checkpoint::test {
 namespace {
 
-constexpr const char* kFlash = "qwen4-nvfp4";
 
 Inspection look_at(const Path& path, std::optional<std::string> tensors = {}) {
   return inspect({.path = path, .tensors = std::move(tensors)}).inspection.value();

@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kFlash = "qwen4-nvfp4";
-constexpr const char* kIndex = "freetoken_weight.json";
 constexpr const char* kShard = "freetoken-00001.ftw";
 
 RepairResult mend(const Converted& directory, RepairOptions options = {}) {

@@ -14,7 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kIndex = "freetoken_weight.json";
 constexpr const char* kNorm = "model.norm.weight";
 
 Report check(const Path& path, const Path& source = {}) {

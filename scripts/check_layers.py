@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Checks the rules of docs/architecture.md that a compiler cannot. Run it from the project's root."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# A folder may include its own headers, the public ones, and those of the folders in earlier rows.
+LAYERS = [
+    ["base"],
+    ["io", "kernels"],
+    ["formats"],
+    ["model"],
+    ["plan"],
+    ["pipeline"],
+    ["inputs"],
+    ["inference"],
+    ["ops/target"],
+    ["ops/convert", "ops/verify", "ops/pack"],
+    ["ops/repair", "ops/inspect"],
+]
+RANKS = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
+# The tools go through the public API. They need the classifier to keep --junit out of an input.
+OPEN_TO_TOOLS = ("checkpoint/", "cli/", "ft-", "base/", "io/", "inputs/location.h")
+COMMAND_OWNERS = ("lib/base/commands.cpp", "lib/base/text.cpp", "lib/base/text.h")
+
+INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
+PRIVATE_BLOCK = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
+FUNCTION = re.compile(r"^(?![ /#}])[^(=\n]*[ &*]([a-z_0-9]+)\(", re.MULTILINE)
+
+
+def layer_of(header: str) -> str | None:
+    return next((folder for folder in RANKS if header.startswith(folder + "/")), None)
+
+
+def wrong_includes(name: str, text: str) -> Iterator[str]:
+    own = layer_of(name.removeprefix("lib/"))
+    if own is None and not name.startswith(("tools/", "lib/include/")):
+        yield "is in no layer"
+    for header in INCLUDE.findall(text):
+        other = layer_of(header)
+        if name.startswith("tools/"):
+            allowed = header.startswith(OPEN_TO_TOOLS) or "/" not in header
+        elif own is None or other is None:
+            allowed = header.startswith("checkpoint/")
+        else:
+            allowed = other == own or RANKS[other] < RANKS[own]
+        if not allowed:
+            yield f"may not include {header}"
+
+
+def shared_private_names(sources: dict[str, str]) -> Iterator[str]:
+    """In a unity build two such functions become overloads, and a call may pick the wrong one."""
+    owners: dict[tuple[tuple[str, ...], str], str] = {}
+    for name, text in sources.items():
+        unit = Path(name).parent.parts[:2]
+        for function in FUNCTION.findall("".join(PRIVATE_BLOCK.findall(text))):
+            if (owner := owners.setdefault((unit, function), name)) != name:
+                yield f"{name}: {owner} also has a private function {function}"
+
+
+def main() -> int:
+    sources = {
+        str(path): path.read_text(encoding="utf-8")
+        for root in ("lib", "kernels", "tools")
+        for path in sorted(Path(root).rglob("*"))
+        if path.suffix in (".h", ".cpp", ".cu", ".cuh")
+    }
+    faults = list(shared_private_names(sources))
+    for name, text in sources.items():
+        faults += [f"{name}: {fault}" for fault in wrong_includes(name, text)]
+        if name.startswith("lib/") and name not in COMMAND_OWNERS and "shell_command(" in text:
+            faults.append(f"{name}: spells a command line, which belongs in {COMMAND_OWNERS[0]}")
+    for fault in faults:
+        print(fault, file=sys.stderr)
+    return 1 if faults or not sources else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
