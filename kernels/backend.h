@@ -1,4 +1,4 @@
-// The one interface that the model is written over.
+// The interface between the model and the hardware. The CPU and CUDA back ends implement it.
 #pragma once
 
 #include <functional>
@@ -9,13 +9,13 @@
 
 namespace checkpoint::kernels {
 
-// Must not outlive whatever allocated it.
+// Memory on a Processor. It must not outlive the processor that allocated it.
 using Memory = std::unique_ptr<std::byte, void (*)(std::byte*)>;
 
-// Called often, from any thread. It stops the work by throwing.
+// A back end calls this often, from any of its threads. It cancels the work by throwing.
 using Poll = std::function<void()>;
 
-// A processor and its memory. Work takes effect in the order of the calls, from one thread.
+// A CPU or GPU with its memory. Calls must come from one thread, and take effect in their order.
 class Processor {
  public:
   virtual ~Processor() = default;
@@ -27,8 +27,9 @@ class Processor {
   virtual void run(const Operation& operation) = 0;
 };
 
-// Weights stay in their stored form. A back end keeps as many as its budget allows, and reads
-// the others again whenever they are needed. It serves the matrices of one storage.
+// A processor that can also multiply by matrices on disk. It decodes their values as it multiplies.
+// It keeps as many matrices in memory as its budget allows, and reads the others again each time.
+// All matrices must come from the same Storage, because they are recognized by their offset.
 class Backend : public Processor {
  public:
   virtual void multiply(const Matrix& matrix, std::size_t tokens, Grid in, Grid out) = 0;

@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kAlignment = 64;
 constexpr std::size_t kRowMultiple = 8;
 
-// The bytes of each array, which lie in this order.
+// The sizes in bytes of a slab's three arrays, which lie in memory in this order.
 struct Sizes {
   std::size_t codes;
   std::size_t block_scales;

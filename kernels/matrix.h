@@ -1,4 +1,5 @@
-// A weight matrix in its stored form, and the part of it that is in a back end's memory.
+// Weight matrices. A Matrix lies in storage, possibly quantized. A back end loads it a Slab of rows
+// at a time, in the same form.
 #pragma once
 
 #include <span>
@@ -14,20 +15,21 @@ class Storage {
   virtual void read(std::uint64_t offset, std::span<std::byte> into) const = 0;
 };
 
+// How a matrix is encoded. Either kind of scale may be absent:
 // weight[r][c] = code[r][c] * block_scale[r / block_rows][c / block_columns] * row_scale[r]
 struct Form {
   Number codes = Number::kBF16;
   std::size_t columns = 0;
   Number block_scales = Number::kF32;
   std::size_t block_rows = 1;
-  unsigned block_column_bits = 0;  // a block is 2^bits columns, at least 16; 0 without blocks
-  std::size_t scales_per_row = 0;  // of blocks, with any padding
-  bool has_row_scales = false;     // which are F32
+  unsigned block_column_bits = 0;  // log2(block_columns), at least 4; 0 without block scales
+  std::size_t scales_per_row = 0;  // block scales in each row of blocks, including padding
+  bool has_row_scales = false;     // row scales are always F32
 
   [[nodiscard]] CHECKPOINT_ANYWHERE bool has_blocks() const { return block_column_bits != 0; }
 };
 
-// Some rows, from the start of a block.
+// Consecutive rows of a matrix in a back end's memory. The first is the first row of a block.
 struct Slab {
   Form form;
   std::size_t rows = 0;
@@ -55,17 +57,19 @@ struct Matrix {
   Form form;
   std::size_t rows = 0;
   const Storage* storage = nullptr;
-  std::uint64_t codes_at = 0;  // which also tells one matrix of a storage from another
+  // Offsets in the storage. Back ends also use `codes_at` as the key of a matrix that they keep.
+  std::uint64_t codes_at = 0;
   std::uint64_t block_scales_at = 0;
   std::uint64_t row_scales_at = 0;
   bool worth_keeping = true;  // false for an expert, which the next token may not need
 
   // The memory that a slab of `count` rows takes: a multiple of 64 bytes.
   [[nodiscard]] std::size_t slab_bytes(std::size_t count) const;
-  // How many rows make a slab of about `bytes`: whole blocks and tiles, and at least one.
+  // How many rows fit into a slab of `bytes`. The result is a multiple of the block's height and of
+  // the kernels' tile height, and never 0, even if the slab then exceeds `bytes`.
   [[nodiscard]] std::size_t rows_within(std::size_t bytes) const;
   void read_slab(std::size_t first, std::size_t count, std::byte* into) const;
-  // What `read_slab` left in `memory`, or in a copy of it.
+  // Describes the `count` rows that `read_slab` put into `memory`, or that were copied there.
   [[nodiscard]] Slab slab_at(const std::byte* memory, std::size_t count) const;
 };
 

@@ -41,7 +41,8 @@ CHECKPOINT_ANYWHERE std::uint32_t bits_of(float value) {
 inline constexpr std::uint32_t kInfinityBits = 0x7F800000;
 inline constexpr std::uint32_t kNanBits = 0x7FC00000;
 
-// The finite value of a small float whose sign lies above its exponent and mantissa.
+// Decodes a float whose bits are sign, exponent and mantissa, from high to low. The caller must
+// handle the bit patterns that mean infinity or NaN.
 template <unsigned kExponentBits, unsigned kMantissaBits>
 CHECKPOINT_ANYWHERE float small_float(std::uint32_t bits) {
   constexpr unsigned kBits = kExponentBits + kMantissaBits;
@@ -54,7 +55,7 @@ CHECKPOINT_ANYWHERE float small_float(std::uint32_t bits) {
   return float_of(wide | (bits >> kBits & 1U) << 31);
 }
 
-// Element `index` of an array that is aligned to its type.
+// Decodes element `index` of an array of this type. The array must be aligned for the type.
 template <Number kType>
 CHECKPOINT_ANYWHERE float value_at(const std::uint8_t* stored, std::size_t index) {
   if constexpr (kType == Number::kF32) {
@@ -96,12 +97,12 @@ CHECKPOINT_ANYWHERE float value_at(Number type, const std::uint8_t* stored, std:
 // e^x within a few units of the last place, saturating at e^-80 and e^80. Unlike the C library's,
 // it can be vectorized.
 CHECKPOINT_ANYWHERE float exponential(float x) {
-  constexpr float kRounder = 0x1.8p23F;  // adding it leaves a whole number in the low bits
+  constexpr float kRounder = 0x1.8p23F;  // adding it rounds to an integer, held in the low bits
   x = x < -80.0F ? -80.0F : x;
   x = x > 80.0F ? 80.0F : x;
   const float shifted = x * 1.44269504F + kRounder;
   const float doublings = shifted - kRounder;
-  // ln 2 in two parts, of which the first multiplies exactly.
+  // rest = x - doublings * ln 2, with ln 2 split in two so that the first product is exact.
   const float rest = x - doublings * 0.693359375F + doublings * 2.12194440e-4F;
   float series = 1.0F / 5040;
   series = series * rest + 1.0F / 720;

@@ -1,5 +1,6 @@
-// What a back end can do, besides multiplying by a stored matrix. Every pointer is to the back
-// end's own memory. An operation falls into items that may run in any order or at once.
+// The operations of a back end, other than multiplying by a stored matrix. Each is a struct of its
+// arguments, in which every pointer is to the back end's own memory; routines.h has the code. An
+// operation consists of `items()` independent items, which may run in any order or in parallel.
 #pragma once
 
 #include <variant>
@@ -8,8 +9,9 @@
 
 namespace checkpoint::kernels {
 
-// Activations as [token][group][value], where a group is a head or a stream. A step of zero
-// repeats the same values.
+// A strided view of activations as [token][group][value], where a group is a head or a stream. The
+// steps are strides in floats; with a step of zero, all tokens or groups see the same values. An
+// optional grid is absent if its data is null.
 struct Grid {
   float* data = nullptr;
   std::size_t token_step = 0;
@@ -27,6 +29,7 @@ struct Grid {
   [[nodiscard]] Grid grouped(std::size_t step) const { return {data, token_step, step}; }
 };
 
+// The extent of a Grid. Unless an operation says otherwise, each group of each token is one item.
 struct Dims {
   std::size_t tokens = 0;
   std::size_t groups = 0;
@@ -35,47 +38,55 @@ struct Dims {
   [[nodiscard]] std::size_t items() const { return tokens * groups; }
 };
 
-// out = in / sqrt(mean(in^2) + epsilon) * (base + weight). May work in place.
+// out = in / sqrt(mean(in^2) + epsilon) * (weight_offset + weight), with the mean taken over each
+// group. `out` may be the same as `in`.
 struct Normalize : Dims {
   Grid in;
   Grid out;
   Grid weight;  // may be absent
-  float base = 0;
+  float weight_offset = 0;
   float epsilon = 0;
 };
 
+enum class Write : std::uint8_t { kAssign, kAccumulate };  // out = x, or out += x
 enum class Gate : std::uint8_t { kNone, kSigmoid, kSilu };
+// Whether each value has its own gate, or all values of a group use the group's first gate.
+enum class GateScope : std::uint8_t { kPerValue, kPerGroup };
 
-// out = or += factor * in * kind(gate_factor * gate). May work in place.
+// Writes factor * in * kind(gate_factor * gate) to `out`, where `kind` is the gate's activation
+// function. With Gate::kNone there is no gate. `out` may be the same as `in`.
 struct Blend : Dims {
   Grid in;
   Grid out;
-  bool accumulate = false;
+  Write write = Write::kAssign;
   float factor = 1;
   Gate kind = Gate::kNone;
   Grid gate;
   float gate_factor = 1;
-  bool one_gate_per_group = false;
+  GateScope gate_scope = GateScope::kPerValue;
 };
 
-// Turns value i of each group with value i + width / 2, in place.
+// RoPE, in place: rotates the pair of values i and i + width / 2 of each group by angle i.
 struct Rotate : Dims {
   Grid values;
   Grid angles;  // for each token, width / 2 cosines and then as many sines
 };
 
-// A token's share in an expert.
+// A token that is routed to an expert, and the weight that the expert's output has for it.
 struct Assignment {
   std::uint32_t token = 0;
   float weight = 0;
 };
 
-// Copies each assigned token to `packed`, or adds it back from there by its weight.
+enum class Direction : std::uint8_t { kGather, kScatterAdd };
+
+// Moves an expert's tokens between the grid of all tokens and a compact one. For assignment i,
+// kGather does packed[i] = all[token], and kScatterAdd does all[token] += weight * packed[i].
 struct Dispatch : Dims {
-  const Assignment* assignments = nullptr;  // of distinct tokens
+  const Assignment* assignments = nullptr;  // no token may occur twice
   Grid all;
   Grid packed;
-  bool back = false;
+  Direction direction = Direction::kGather;
 };
 
 // out = silu of a causal convolution of each channel along the tokens.
@@ -87,7 +98,8 @@ struct Convolve {
   std::size_t taps = 0;
   std::size_t dilation = 1;
   const float* weight = nullptr;  // [channels][taps]
-  Grid past;                      // the (taps - 1) * dilation tokens before; updated
+  // The inputs of the (taps - 1) * dilation tokens before these. It is updated for the next call.
+  Grid past;
   Grid in;
   Grid out;
 
@@ -96,7 +108,11 @@ struct Convolve {
   }
 };
 
-// The gated delta rule, token after token.
+// The recurrence of a gated delta net. For each head, and for each token in turn:
+//
+//   state *= exp(-exp(log_decay) * softplus(step + step_bias))
+//   state += sigmoid(strength) * outer(value - state * key, key)
+//   out    = state * query
 struct DeltaRule {
   static constexpr std::size_t kRowsPerItem = 8;
 
@@ -120,7 +136,8 @@ struct DeltaRule {
   [[nodiscard]] std::size_t items() const { return heads * items_per_head(); }
 };
 
-// Causal attention. Keys and values count from position 0, the rest from `start`.
+// Causal softmax attention; the groups are the query heads. `keys` and `values` are indexed by the
+// position in the sequence. In the other grids, token 0 is the one at position `start`.
 struct Attend : Dims {
   std::size_t start = 0;
   std::size_t heads_per_key = 0;
@@ -129,11 +146,15 @@ struct Attend : Dims {
   Grid keys;
   Grid values;
   Grid out;
-  Grid chosen;  // if present, a whole block is seen only where this is not zero
-  std::size_t block = 0;
+  // Optional, from ChooseBlocks: [token][block]. A token skips each complete block for which it has
+  // a zero here. It always sees the incomplete block at the end.
+  Grid chosen;
+  std::size_t block = 0;  // positions in a block
 };
 
-// For each token, marks the `budget` whole blocks up to it that its queries score highest.
+// For each token, scores the complete blocks of `block` positions up to it, as the sum over its
+// query heads of max(0, dot(query, block's key)). Writes 1 to `chosen` for the best `budget`
+// blocks, and 0 for the others. Of blocks with equal scores, the earliest wins.
 struct ChooseBlocks : Dims {
   std::size_t start = 0;
   std::size_t block = 0;
@@ -146,22 +167,23 @@ struct ChooseBlocks : Dims {
   [[nodiscard]] std::size_t items() const { return tokens; }
 };
 
-// One value for each group: the signed square root of dot(left, right) / sqrt(width).
-struct Agreement : Dims {
+// Writes one value for each group: sign(x) * sqrt(|x|), where x = dot(left, right) / sqrt(width).
+struct SignedRootDot : Dims {
   Grid left;
   Grid right;
   Grid out;
 };
 
-// Sets `*first` to `step` if it is still zero and a value is NaN or infinite.
-struct Watch : Dims {
+// If any value is NaN or infinite and `*first` is still zero, sets it to `step`. After a series of
+// checks with different steps, it therefore tells which was the first to fail.
+struct CheckFinite : Dims {
   Grid values;
   std::uint32_t* first = nullptr;
   std::uint32_t step = 0;
 };
 
 using Operation = std::variant<Normalize, Blend, Rotate, Dispatch, Convolve, DeltaRule, Attend,
-                               ChooseBlocks, Agreement, Watch>;
+                               ChooseBlocks, SignedRootDot, CheckFinite>;
 
 inline std::size_t items_of(const Operation& operation) {
   return std::visit([](const auto& chosen) { return chosen.items(); }, operation);

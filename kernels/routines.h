@@ -1,12 +1,16 @@
-// The operations, written once for a team of lanes that share one item: a warp on the GPU, one
-// thread's vector unit on the CPU. A Team has
-//   each(count, f)    calls f(i) for every i below count; a given i is always the same lane's
-//   sum(count, f)     the sum of those calls, for every lane
-//   dot(a, b, count)  the sum of a[i] * b[i]
-//   once(f)           calls f in one lane
-//   meet()            after it, every lane sees what the others wrote
-//   set_if_zero(p, v) an atomic compare-and-swap
-// Everything here must depend on Team: the CPU back end compiles it once per instruction set.
+// The code of the operations, written once for both back ends. Each `perform` computes one item
+// with a Team: a group of lanes that work together. On the GPU that is a warp, and on the CPU one
+// thread with its vector unit. A Team has these methods:
+//
+//   each(count, f)     calls f(i) for every i below count; the same i always goes to the same lane
+//   sum(count, f)      returns the sum of those calls to every lane
+//   dot(a, b, count)   returns the sum of a[i] * b[i] to every lane
+//   once(f)            calls f in one lane only
+//   sync()             a barrier, after which every lane sees what the others wrote
+//   set_if_zero(p, v)  atomically sets *p to v if it is zero
+//
+// Every function here must be a template over Team. The CPU back end compiles this file once for
+// each instruction set, and the linker would merge the copies of a plain inline function.
 #pragma once
 
 #include "kernels/operations.h"
@@ -20,15 +24,16 @@ CHECKPOINT_KERNEL void perform(const Normalize& op, Team team, std::size_t item)
   const float* in = op.in.at(token, group);
   float* out = op.out.at(token, group);
   const float squares = team.dot(in, in, op.width);
-  // Squares that overflow would otherwise turn into innocent zeros.
+  // If the sum of squares overflows, `squares - squares` makes the scale NaN. Without it the scale
+  // would be zero, and the check for NaN and infinity would miss the overflow.
   const float scale = (1.0F + (squares - squares)) /  // NOLINT(misc-redundant-expression)
                       sqrtf(squares / static_cast<float>(op.width) + op.epsilon);
-  const float base = op.base;
+  const float offset = op.weight_offset;
   if (op.weight.data == nullptr) {
-    team.each(op.width, [=](std::size_t i) { out[i] = in[i] * scale * base; });
+    team.each(op.width, [=](std::size_t i) { out[i] = in[i] * scale * offset; });
   } else {
     const float* weight = op.weight.at(token, group);
-    team.each(op.width, [=](std::size_t i) { out[i] = in[i] * scale * (base + weight[i]); });
+    team.each(op.width, [=](std::size_t i) { out[i] = in[i] * scale * (offset + weight[i]); });
   }
 }
 
@@ -39,7 +44,7 @@ CHECKPOINT_KERNEL void perform(const Blend& op, Team team, std::size_t item) {
   const float* in = op.in.at(token, group);
   float* out = op.out.at(token, group);
   const auto write = [&](auto multiplier) {
-    if (op.accumulate) {
+    if (op.write == Write::kAccumulate) {
       team.each(op.width, [=](std::size_t i) { out[i] += in[i] * multiplier(i); });
     } else {
       team.each(op.width, [=](std::size_t i) { out[i] = in[i] * multiplier(i); });
@@ -54,7 +59,7 @@ CHECKPOINT_KERNEL void perform(const Blend& op, Team team, std::size_t item) {
     const float x = gate[i] * gate_factor;
     return factor * sigmoid(x) * (linear * x + (1.0F - linear));
   };
-  if (!op.one_gate_per_group) return write(gated);
+  if (op.gate_scope == GateScope::kPerValue) return write(gated);
   const float shared = gated(0);
   write([=](std::size_t) { return shared; });
 }
@@ -77,7 +82,7 @@ CHECKPOINT_KERNEL void perform(const Dispatch& op, Team team, std::size_t item) 
   float* all = op.all.at(op.assignments[item].token);
   float* packed = op.packed.at(item);
   const float weight = op.assignments[item].weight;
-  if (op.back) {
+  if (op.direction == Direction::kScatterAdd) {
     team.each(op.width, [=](std::size_t i) { all[i] += weight * packed[i]; });
   } else {
     team.each(op.width, [=](std::size_t i) { packed[i] = all[i]; });
@@ -90,7 +95,7 @@ CHECKPOINT_KERNEL void perform(const Convolve& op, Team team, std::size_t item) 
   const std::size_t first = item * kMost;
   const std::size_t count = op.channels - first < kMost ? op.channels - first : kMost;
   const std::size_t reach = (op.taps - 1) * op.dilation;
-  const auto input = [&](std::size_t time) {  // counted from the oldest of the past
+  const auto input = [&](std::size_t time) {  // time 0 is the oldest token in `past`
     return (time < reach ? op.past.at(time) : op.in.at(time - reach)) + first;
   };
   const std::size_t taps = op.taps;
@@ -111,7 +116,7 @@ CHECKPOINT_KERNEL void perform(const Convolve& op, Team team, std::size_t item) 
   }
 }
 
-// A row of the state belongs to one value, and never meets the other rows.
+// Each row of a head's state is updated independently of the others, so an item is a few rows.
 template <typename Team>
 CHECKPOINT_KERNEL void perform(const DeltaRule& op, Team team, std::size_t item) {
   const std::size_t head = item / op.items_per_head();
@@ -134,23 +139,24 @@ CHECKPOINT_KERNEL void perform(const DeltaRule& op, Team team, std::size_t item)
   }
 }
 
-// The softmax is kept relative to the best score so far, so no score needs to be stored for long.
+// An online softmax: scores are taken in small batches, and the running sums are rescaled whenever
+// a higher score appears. So no memory is needed for all of a token's scores.
 template <typename Team>
 CHECKPOINT_KERNEL void perform(const Attend& op, Team team, std::size_t item) {
   constexpr std::size_t kBatch = 16;
-  constexpr float kUnseen = -3e38F;
-  // Neighbouring items share a head, and so its keys in the cache.
+  constexpr float kMaskedScore = -3e38F;
+  // Consecutive items are tokens of the same head, so they find its keys in the processor's cache.
   const std::size_t token = item % op.tokens;
   const std::size_t head = item / op.tokens;
   const std::size_t key_head = head / op.heads_per_key;
   const std::size_t end = op.start + token + 1;
-  const std::size_t judged = op.chosen.data == nullptr ? 0 : end / op.block * op.block;
+  const std::size_t in_complete_blocks = op.chosen.data == nullptr ? 0 : end / op.block * op.block;
   const float scale = 1.0F / sqrtf(static_cast<float>(op.width));
   const float* query = op.queries.at(token, head);
   float* out = op.out.at(token, head);
   team.each(op.width, [=](std::size_t i) { out[i] = 0; });
 
-  float best = kUnseen;
+  float best = kMaskedScore;
   float total = 0;
   for (std::size_t next = op.window != 0 && end > op.window ? end - op.window : 0; next < end;) {
     float weights[kBatch];
@@ -158,7 +164,7 @@ CHECKPOINT_KERNEL void perform(const Attend& op, Team team, std::size_t item) {
     const float earlier_best = best;
     std::size_t count = 0;
     for (; next < end && count < kBatch; ++next) {
-      if (next < judged && op.chosen.at(token)[next / op.block] == 0) continue;
+      if (next < in_complete_blocks && op.chosen.at(token)[next / op.block] == 0) continue;
       const float score = scale * team.dot(query, op.keys.at(next, key_head), op.width);
       best = score > best ? score : best;
       values[count] = op.values.at(next, key_head);
@@ -166,7 +172,7 @@ CHECKPOINT_KERNEL void perform(const Attend& op, Team team, std::size_t item) {
     }
     if (count == 0) break;
     for (; count < kBatch; ++count) {
-      weights[count] = kUnseen;
+      weights[count] = kMaskedScore;
       values[count] = values[0];
     }
     for (float& weight : weights) weight = exponential(weight - best);
@@ -195,7 +201,7 @@ CHECKPOINT_KERNEL void perform(const ChooseBlocks& op, Team team, std::size_t to
     }
     team.once([=] { scores[block] = score; });
   }
-  team.meet();
+  team.sync();
   for (std::size_t block = 0; block < blocks; ++block) {
     const float own = scores[block];
     const float ahead = team.sum(blocks, [=](std::size_t other) {
@@ -206,7 +212,7 @@ CHECKPOINT_KERNEL void perform(const ChooseBlocks& op, Team team, std::size_t to
 }
 
 template <typename Team>
-CHECKPOINT_KERNEL void perform(const Agreement& op, Team team, std::size_t item) {
+CHECKPOINT_KERNEL void perform(const SignedRootDot& op, Team team, std::size_t item) {
   const std::size_t token = item / op.groups;
   const std::size_t group = item % op.groups;
   const float match = team.dot(op.left.at(token, group), op.right.at(token, group), op.width) /
@@ -216,7 +222,7 @@ CHECKPOINT_KERNEL void perform(const Agreement& op, Team team, std::size_t item)
 }
 
 template <typename Team>
-CHECKPOINT_KERNEL void perform(const Watch& op, Team team, std::size_t item) {
+CHECKPOINT_KERNEL void perform(const CheckFinite& op, Team team, std::size_t item) {
   const float* values = op.values.at(item / op.groups, item % op.groups);
   // Zero times a NaN or an infinity is NaN, and times anything else zero.
   if (team.sum(op.width, [=](std::size_t i) { return values[i] * 0.0F; }) == 0) return;

@@ -15,9 +15,6 @@ set_source_files_properties(base/version.cpp PROPERTIES
 
 sanitize(checkpoint)
 unite_by_folder(checkpoint)
-# Every family names its steps alike.
-file(GLOB families CONFIGURE_DEPENDS model/families/*.cpp)
-set_source_files_properties(${families} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The loops that every byte may pass through.
 file(GLOB hot_sources CONFIGURE_DEPENDS base/digest.cpp base/floats.cpp model/transforms/*.cpp)

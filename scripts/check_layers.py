@@ -27,6 +27,7 @@ COMMAND_OWNERS = ("lib/base/commands.cpp", "lib/base/text.cpp", "lib/base/text.h
 
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 PRIVATE_BLOCK = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
+NAMESPACE = re.compile(r"^namespace (\S+) \{$", re.MULTILINE)
 FUNCTION = re.compile(r"^(?![ /#}])[^(=\n]*[ &*]([a-z_0-9]+)\(", re.MULTILINE)
 
 
@@ -54,9 +55,9 @@ def shared_private_names(sources: dict[str, str]) -> Iterator[str]:
     """In a unity build two such functions become overloads, and a call may pick the wrong one."""
     owners: dict[tuple[tuple[str, ...], str], str] = {}
     for name, text in sources.items():
-        unit = Path(name).parent.parts[:2]
+        scope = (*Path(name).parent.parts[:2], *NAMESPACE.findall(text))
         for function in FUNCTION.findall("".join(PRIVATE_BLOCK.findall(text))):
-            if (owner := owners.setdefault((unit, function), name)) != name:
+            if (owner := owners.setdefault((scope, function), name)) != name:
                 yield f"{name}: {owner} also has a private function {function}"
 
 

@@ -9,7 +9,8 @@ here=$(dirname "$(readlink -f "$0")")
 programs=${PROGRAMS:-$here/../build/bin}
 if [ -d "$here/bin" ]; then
   programs=$here/bin
-  export LD_LIBRARY_PATH=$here/lib CHECKPOINT_FIXTURES=$here/fixtures
+  # The machine may need its own path to find the driver.
+  export LD_LIBRARY_PATH=$here/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} CHECKPOINT_FIXTURES=$here/fixtures
 fi
 needed=(checkpoint-tests make-fixture ft-checkpoint ft-verify)
 
@@ -29,7 +30,7 @@ if [ "${1:-}" = --pack ]; then
 fi
 
 CHECKPOINT_REQUIRE_GPU=1 "$programs/checkpoint-tests" --filenames-as-tags \
-  '[#product_test],[#operations_test],[#devices_test]'
+  '[#product_test],[#operations_test],[#devices_test],[#real_gpu_test]'
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -34,4 +34,6 @@ foreach(source IN LISTS sources)
   set_property(TEST ${name} APPEND PROPERTY LABELS ${label})
 endforeach()
 
+set_property(TEST real_gpu_test PROPERTY SKIP_REGULAR_EXPRESSION "SKIPPED FOR LACK OF A GPU")
+
 add_subdirectory(fuzz)

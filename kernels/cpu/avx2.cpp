@@ -35,8 +35,9 @@ struct Avx2 {
     } else if constexpr (kType == Number::kF16) {
       return _mm256_cvtph_ps(_mm_loadu_si128(packed));
     } else if constexpr (kType == Number::kE4M3) {
-      // Shifted into a half it is 256 times too small. The exponent's top bit must be set for
-      // NaN alone, which is the one code that carries into it.
+      // Shifting an E4M3 code left by 7 gives an F16 that is 256 times too small, once the top bit
+      // of its exponent is cleared. For NaN that bit must be set instead. Adding 0x80 finds those
+      // codes: they alone have all magnitude bits set, and so carry into it.
       const __m128i shifted = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadl_epi64(packed)), 7);
       const __m128i top = _mm_set1_epi16(0x4000);
       const __m128i finite = _mm_andnot_si128(top, shifted);

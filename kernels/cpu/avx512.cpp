@@ -1,6 +1,6 @@
 #ifdef __x86_64__
 
-// GCC 12 takes the lanes that its own intrinsics leave undefined for mistakes (bug 105593).
+// GCC 12 warns of uninitialized values inside its own intrinsics (GCC bug 105593).
 #pragma GCC diagnostic push
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -39,14 +39,15 @@ struct Avx512 {
     } else if constexpr (kType == Number::kF16) {
       return _mm512_cvtph_ps(_mm256_loadu_si256(wide));
     } else if constexpr (kType == Number::kE4M3) {
-      // By way of a half, as avx2.cpp explains.
+      // Converts through F16; avx2.cpp explains how.
       const __m256i shifted = _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(narrow)), 7);
       const __m256i top = _mm256_set1_epi16(0x4000);
       const __m256i finite = _mm256_andnot_si256(top, shifted);
       const __m256i nan = _mm256_and_si256(top, _mm256_add_epi16(finite, _mm256_set1_epi16(0x80)));
       return _mm512_cvtph_ps(_mm256_or_si256(finite, nan)) * splat(256);
     } else {
-      // Each byte spreads over two lanes, of which the lookup reads only the low four bits.
+      // Puts the two 4-bit codes of each byte into the low bits of two neighbouring lanes. The
+      // table lookup ignores all higher bits.
       const __m512i bytes = _mm512_cvtepu8_epi64(_mm_loadl_epi64(narrow));
       return _mm512_permutexvar_ps(
           _mm512_or_si512(bytes, _mm512_slli_epi64(bytes, 28)),

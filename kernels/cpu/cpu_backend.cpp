@@ -27,7 +27,7 @@ Memory allocate_aligned(std::size_t bytes, std::size_t alignment) {
   return {static_cast<std::byte*>(memory), [](std::byte* owned) { std::free(owned); }};
 }
 
-// Roughly how many values one item goes through.
+// Estimates how many values one item of an operation processes, to decide how many make a task.
 struct ItemSize {
   std::size_t operator()(const Dims& op) const { return op.width; }
   std::size_t operator()(const Attend& op) const { return op.width * (op.start + op.tokens); }
@@ -40,7 +40,7 @@ struct ItemSize {
   }
 };
 
-// One thread's buffers, which only grow.
+// One thread's reusable buffers. They grow as needed and never shrink.
 class Scratch {
  public:
   std::byte* slab(std::size_t bytes) {
@@ -69,7 +69,7 @@ class CpuBackend final : public Backend {
         poll_(std::move(poll)),
         scratch_(pool_.size()),
         arena_(allocate_aligned(options.kept_bytes, kHugePage)) {
-    // Only advice: huge pages spare the decoding loop a TLB miss every few rows.
+    // Huge pages avoid a TLB miss every few rows. It does no harm if the kernel declines.
     madvise(arena_.get(), options.kept_bytes, MADV_HUGEPAGE);
   }
 
@@ -125,7 +125,8 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  // First come, first kept: each pass goes through all weights, so evicting would gain nothing.
+  // Returns memory in which to keep the matrix, or null if it is not to be kept. Nothing is ever
+  // evicted: every pass uses all dense weights in the same order, so that would gain nothing.
   std::byte* make_room(const Matrix& matrix, std::size_t bytes) {
     if (!matrix.worth_keeping || bytes > options_.kept_bytes - arena_used_) return nullptr;
     arena_used_ += bytes;

@@ -1,4 +1,4 @@
-// The back end that runs everywhere.
+// The CPU back end.
 #pragma once
 
 #include "kernels/backend.h"
@@ -7,8 +7,9 @@
 namespace checkpoint::kernels {
 
 struct CpuOptions {
-  unsigned threads = 0;                             // 0 for one per processor
-  std::size_t kept_bytes = std::size_t{512} << 20;  // other weights come from the page cache
+  unsigned threads = 0;  // 0 for one per processor
+  // The budget for weights that stay in memory. The others are read again for each use.
+  std::size_t kept_bytes = std::size_t{512} << 20;
   InstructionSet instructions = usable_instruction_sets().front();
 };
 

@@ -7,8 +7,9 @@
 
 #include "kernels/matrix.h"
 
-// Functions defined between these two may use the given extensions. Standard headers must be
-// included before, or the linker could pick such a copy of a function for all its callers.
+// Functions defined between BEGIN_TARGET and END_TARGET are compiled for the given extensions.
+// Standard headers must be included before that. Otherwise their inline functions would be compiled
+// for those extensions too, and the linker could pick these copies for the whole program.
 #define CHECKPOINT_PRAGMA(text) _Pragma(#text)
 #ifdef __clang__
 #define CHECKPOINT_BEGIN_TARGET(features) \
@@ -20,7 +21,8 @@
 #define CHECKPOINT_END_TARGET CHECKPOINT_PRAGMA(GCC pop_options)
 #endif
 
-// Before a loop whose rounds do not depend on each other, though its arrays may be the same.
+// Put before a loop whose iterations are independent, so that it is vectorized even though its
+// input and output may be the same array.
 #ifdef __clang__
 #define CHECKPOINT_INDEPENDENT
 #else
@@ -34,7 +36,7 @@ inline constexpr std::size_t kCacheLine = 64;
 struct InstructionSet {
   std::string_view name;
   void (*perform)(const Operation& operation, std::size_t first_item, std::size_t end_item);
-  // `scales` has room for a float for each row and block of the slab.
+  // `scales` is scratch memory for slab.rows * scales_per_row floats.
   void (*multiply)(const Product& product, float* scales);
 };
 
@@ -42,7 +44,7 @@ InstructionSet portable_instructions();
 InstructionSet avx2_instructions();
 InstructionSet avx512_instructions();
 
-// Those that this processor has, the fastest first.
+// The instruction sets that this processor supports, the fastest first.
 std::vector<InstructionSet> usable_instruction_sets();
 
 }  // namespace checkpoint::kernels

@@ -1,4 +1,5 @@
-// For any processor: the compiler maps these vectors to what the build's target has.
+// The kernels for any processor. The compiler maps their generic vectors to the baseline
+// instructions.
 #include "kernels/cpu/vector_kernels.h"
 
 namespace checkpoint::kernels {

@@ -8,7 +8,7 @@
 namespace checkpoint::kernels {
 namespace {
 
-// True if `ready` came true within about a tenth of a millisecond.
+// Polls `ready` for about a tenth of a millisecond, and returns whether it became true.
 template <typename Ready>
 bool spin_until(const Ready& ready) {
   constexpr int kSpins = 4000;
@@ -50,7 +50,8 @@ void ThreadPool::run(std::size_t count, const Task& task) {
   ++round_;
   round_.notify_all();
   drain(0);
-  // Waiting for tasks and not for threads, so one that is not being scheduled delays nobody.
+  // This waits for the tasks and not for the threads, so an idle thread that the system has not
+  // scheduled causes no delay.
   while (!spin_until([&] { return unfinished_ == 0; })) std::this_thread::yield();
   if (failed_.exchange(false)) std::rethrow_exception(std::exchange(failure_, nullptr));
 }

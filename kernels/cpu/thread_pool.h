@@ -1,4 +1,5 @@
-// Threads for steps of a few microseconds: they spin for a while before they sleep.
+// A thread pool for jobs that take only microseconds. Waking a sleeping thread would take as long,
+// so idle threads spin for a while before they sleep.
 #pragma once
 
 #include <atomic>
@@ -14,12 +15,14 @@ class ThreadPool {
  public:
   using Task = std::function<void(std::size_t task, unsigned thread)>;
 
-  explicit ThreadPool(unsigned threads);  // the calling one included
+  explicit ThreadPool(unsigned threads);  // the number includes the thread that calls `run`
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool() { close(); }
 
-  // Hands out tasks in order, and rethrows the first failure once none is running.
+  // Calls `task` for each number below `count`, starting them in order, and waits for all. If one
+  // throws, those not yet started are skipped, and its exception is rethrown when the rest are
+  // done.
   void run(std::size_t count, const Task& task);
   [[nodiscard]] unsigned size() const { return static_cast<unsigned>(threads_.size()) + 1; }
 
@@ -28,7 +31,8 @@ class ThreadPool {
   void drain(unsigned thread);
   void close();
 
-  // Only whoever holds a claim may read these two.
+  // A thread may read these two only after it has claimed a task by decrementing `unclaimed_`, and
+  // until it decrements `unfinished_`. At any other time `run` may be changing them.
   const Task* task_ = nullptr;
   std::size_t count_ = 0;
   alignas(64) std::atomic<std::size_t> unclaimed_ = 0;
@@ -40,7 +44,7 @@ class ThreadPool {
   std::vector<std::jthread> threads_;
 };
 
-// The processors that this process may run on.
+// The number of processors that this process is allowed to run on.
 unsigned available_processors();
 
 }  // namespace checkpoint::kernels

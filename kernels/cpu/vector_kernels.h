@@ -1,9 +1,13 @@
-// The CPU kernels over a Simd type, which has
-//   Vector, kLanes          floats that + and * work on
-//   kRows, kTokens          the tile of a product that fits the registers
-//   splat(x), total(v)
-//   decode<Number>(bytes)   kLanes stored values
-// Everything here must depend on Simd: each instruction set compiles its own copy.
+// The CPU kernels, as templates over a type Simd that describes one instruction set:
+//
+//   Vector, kLanes          a vector of kLanes floats that supports + and *
+//   kRows, kTokens          the size of the tile of a matrix product that fits into the registers
+//   splat(x)                returns a vector with x in every lane
+//   total(v)                returns the sum of the lanes
+//   decode<Number>(bytes)   returns kLanes stored values as floats
+//
+// Every function here must depend on Simd. Each instruction set compiles its own copy, and the
+// linker would merge the copies of a plain inline function.
 #pragma once
 
 #include "kernels/cpu/instruction_set.h"
@@ -23,7 +27,7 @@ struct VectorKernels {
     return vector;
   }
 
-  // One thread as the team that routines.h asks for.
+  // The Team of routines.h, for a single thread.
   struct Team {
     template <typename Body>
     [[gnu::always_inline]] void each(std::size_t count, Body body) const {
@@ -55,7 +59,7 @@ struct VectorKernels {
     void once(Body body) const {
       body();
     }
-    void meet() const {}
+    void sync() const {}
     void set_if_zero(std::uint32_t* place, std::uint32_t value) const {
       __sync_val_compare_and_swap(place, 0U, value);
     }
@@ -75,7 +79,8 @@ struct VectorKernels {
     std::visit(Items{first, end}, operation);
   }
 
-  // kRows rows by kTokens tokens, with every sum in a register. Each weight is decoded once.
+  // Multiplies kRows rows by kTokens tokens. Every sum stays in a register, and each weight is
+  // decoded once for all the tokens.
   template <Number kCodes, bool kBlocks, std::size_t kTokens>
   static void multiply_tile(const Product& product, const float* all_scales, std::size_t first_row,
                             std::size_t first_token) {
@@ -85,7 +90,7 @@ struct VectorKernels {
     const std::uint8_t* codes[kRows];
     const float* scales[kRows];
     for (std::size_t r = 0; r < kRows; ++r) {
-      // Past the end the last row is done again, which is cheaper than smaller tiles.
+      // A tile that overhangs the slab repeats the last row, which is cheaper than a smaller tile.
       const std::size_t row = std::min(first_row + r, slab.rows - 1);
       codes[r] = slab.codes_of(row);
       scales[r] = kBlocks ? all_scales + row * slab.form.scales_per_row : nullptr;
@@ -95,8 +100,8 @@ struct VectorKernels {
     Vector sums[kRows][kTokens] = {};
     std::size_t column = 0;
     for (; column + kLanes <= columns; column += kLanes) {
-      // The next tile, in the order of its addresses. Memory delivers little more than half as
-      // much when it is asked for several short rows at once.
+      // Prefetches the next tile's rows sequentially. Without this, reading several short rows at
+      // once reaches little more than half of the memory's bandwidth.
       const std::uint8_t* ahead = codes[0] + kRows * bytes_for(kCodes, columns + column);
       for (std::size_t at = 0; at < kRows * bytes_for(kCodes, kLanes); at += kCacheLine) {
         __builtin_prefetch(ahead + at);
@@ -122,7 +127,8 @@ struct VectorKernels {
       for (std::size_t t = 0; t < kTokens; ++t) totals[r][t] = Simd::total(sums[r][t]);
     }
     for (std::size_t r = 0; r < kRows && first_row + r < slab.rows; ++r) {
-      // Blocks are whole vectors, so only a matrix without them has columns left.
+      // The columns that did not fill a vector. They need no block scale, because a block's width
+      // is a multiple of the vector's, and so a matrix with blocks has no such columns.
       for (std::size_t rest = column; rest < columns; ++rest) {
         const float weight = value_at<kCodes>(codes[r], rest);
         for (std::size_t t = 0; t < kTokens; ++t) totals[r][t] += weight * in.at(t)[rest];

@@ -11,7 +11,7 @@ namespace {
 
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
-  // Reading it clears it, so that it cannot be blamed on a later launch.
+  // This clears the runtime's last error, which a later launch would otherwise report as its own.
   cudaGetLastError();
   throw GpuError(std::string("CUDA cannot ") + action + ": " + cudaGetErrorString(status));
 }
@@ -38,7 +38,8 @@ class CudaGpu final : public Gpu {
     check(cudaGetDeviceProperties(&properties, 0), "describe the GPU");
     name_ = properties.name;
     cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, warp_kernel<Watch>), "load kernels for this GPU");
+    check(cudaFuncGetAttributes(&attributes, warp_kernel<CheckFinite>),
+          "load kernels for this GPU");
   }
 
   [[nodiscard]] std::string name() const override { return name_; }

@@ -1,4 +1,5 @@
-// The seam between the CUDA back end and the runtime, where tests put an emulator.
+// The GPU back end, and the interface through which it reaches the CUDA runtime. Tests implement
+// that interface with an emulator.
 #pragma once
 
 #include <stdexcept>
@@ -20,10 +21,11 @@ class Gpu : public Processor {
   virtual std::size_t free_bytes() = 0;
 };
 
-// The first visible GPU. Throws GpuError with the reason if it cannot run our kernels.
+// Opens the first visible GPU. Throws GpuError with the reason if it cannot run our kernels.
 std::unique_ptr<Gpu> open_gpu();
 
-// Holds at most `buffer_bytes` of weights on the GPU, and at most half of what is free there.
+// The back end holds at most `buffer_bytes` of weights on the GPU, and at most half of the memory
+// that is free there.
 std::unique_ptr<Backend> make_gpu_backend(std::unique_ptr<Gpu> gpu, std::size_t buffer_bytes,
                                           Poll poll);
 

@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::size_t kLargestSlab = std::size_t{32} << 20;
 
-// The buffer is one slab for weights that pass through, and the rest for those that stay.
+// The start of the GPU buffer holds one slab at a time of the matrices that are not kept. The rest
+// holds the matrices that are kept, in the order of their first use, until it is full.
 class GpuBackend final : public Backend {
  public:
   GpuBackend(std::unique_ptr<Gpu> gpu, std::size_t buffer_bytes, Poll poll)

@@ -11,7 +11,7 @@ inline constexpr unsigned kWarpLanes = 32;
 inline constexpr unsigned kBlockThreads = 128;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFF;
 
-// The team that routines.h asks for.
+// The Team of routines.h, for a warp.
 struct Warp {
   unsigned lane;
 
@@ -38,13 +38,14 @@ struct Warp {
   CHECKPOINT_KERNEL void once(Body body) const {
     if (lane == 0) body();
   }
-  CHECKPOINT_KERNEL void meet() const { __syncwarp(); }
+  CHECKPOINT_KERNEL void sync() const { __syncwarp(); }
   CHECKPOINT_KERNEL void set_if_zero(std::uint32_t* place, std::uint32_t value) const {
     atomicCAS(place, 0U, value);
   }
 };
 
-// An item is one row for up to kTokens tokens, which share the work of decoding it.
+// A matrix product as an operation. An item multiplies one row by up to kTokens tokens, so that the
+// row is decoded once for all of them.
 template <Number kCodes>
 struct RowProduct : Product {
   static constexpr std::size_t kTokens = 4;
@@ -83,7 +84,8 @@ CHECKPOINT_KERNEL void perform(const RowProduct<kCodes>& op, Warp warp, std::siz
   }
 }
 
-// A warp leaves as a whole or not at all, so every shuffle finds all its lanes.
+// All lanes of a warp have the same item, so either all skip it or none does. The shuffles rely on
+// that, because they need every lane to take part.
 template <typename Op>
 static __global__ void __launch_bounds__(kBlockThreads)
     warp_kernel(const Op op, std::size_t items) {
@@ -95,7 +97,7 @@ inline std::size_t blocks_for(std::size_t items) {
   return (items * kWarpLanes + kBlockThreads - 1) / kBlockThreads;
 }
 
-// Calls `launch` with the product as the operation for its type of codes.
+// Calls `launch` with the RowProduct that is specialized for the type of the product's codes.
 template <typename Launch>
 void with_row_product(const Product& product, const Launch& launch) {
   switch (product.slab.form.codes) {

@@ -17,7 +17,7 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kSpace) + 1 - first);
 }
 
-// ASCII only: other scripts need not put anything between their words.
+// Only ASCII counts, because scripts such as Chinese do not mark where a word ends.
 bool is_in_word(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
@@ -43,12 +43,13 @@ void judge_inference(const SmokeResult& result, std::string_view expected,
                     ? "raise --max-tokens: the answer may only have been cut short"
                     : compare_fix});
   }
-  // Halfway between certainty and guessing, counted in bits.
+  // A perfect model has a perplexity of 1, and guessing gives the vocabulary's size. The limit is
+  // halfway between them on a logarithmic scale.
   const double most = std::sqrt(static_cast<double>(result.vocabulary));
   if (result.perplexity && *result.perplexity > most) {
     add(report, code::kSmokePerplexity,
-        {.message = fmt::format("the weights load but do not speak: their perplexity on plain "
-                                "English is {:.5g}",
+        {.message = fmt::format("the weights load, but the model predicts plain English badly: "
+                                "its perplexity is {:.5g}",
                                 *result.perplexity),
          .details = {fmt::format("A trained model stays far below {:.0f}, and guessing gives {}.",
                                  most, with_commas(result.vocabulary)),

@@ -1,4 +1,4 @@
-// What a finished inference says about the directory.
+// Judges a finished run: whether the model gave the expected answer and a plausible perplexity.
 #pragma once
 
 #include <string_view>
@@ -8,10 +8,12 @@
 
 namespace checkpoint::inference {
 
-// Whether `continuation` begins with the whole words of `expected`, outer white space apart.
+// Whether `continuation` begins with `expected`, and not in the middle of a word: "Paris." begins
+// with "Paris", but "Parisian" does not. White space around either is ignored.
 bool begins_with_words(std::string_view continuation, std::string_view expected);
 
-// Adds smoke.unexpected and smoke.perplexity where they apply.
+// Adds smoke.unexpected and smoke.perplexity where they apply. `compare_fix` is the command that
+// compares the directory with its download, which they offer as their fix.
 void judge_inference(const SmokeResult& result, std::string_view expected,
                      const std::string& compare_fix, Report& report);
 

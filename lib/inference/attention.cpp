@@ -1,154 +1,158 @@
 // Attention over cached keys and values, and the indexer that makes it sparse.
+#include <algorithm>
+
 #include "inference/blocks.h"
+#include "inference/rope_angles.h"
 
 namespace checkpoint::inference {
 namespace {
 
-// Chooses the blocks of earlier tokens that each token attends to.
-class Indexer {
+// Runs a BlockIndexer: chooses the blocks of earlier tokens that each token attends to.
+class BlockChooser {
  public:
-  Indexer(Workbench& bench, const std::string& module)
-      : bench_(bench),
-        shape_(*bench.settings().indexer),
-        projection_(bench.store().matrix(
-            module + ".index_qk_proj", (shape_.heads + 1) * shape_.width, bench.settings().hidden)),
-        query_norm_(bench.load(module + ".q_layernorm.weight", shape_.width)),
-        key_norm_(bench.load(module + ".k_layernorm.weight", shape_.width)),
-        keys_(bench.reserve(bench.capacity(), shape_.width)) {}
+  BlockChooser(Workspace& workspace, const BlockIndexer& indexer, const Rope& rope)
+      : workspace_(workspace),
+        indexer_(indexer),
+        rope_(rope),
+        query_key_(workspace.load(indexer.query_key)),
+        query_norm_(workspace.load(indexer.query_norm)),
+        key_norm_(workspace.load(indexer.key_norm)),
+        keys_(workspace.reserve(workspace.capacity(), indexer.head_width)) {}
 
-  // Absent while every block fits the budget.
-  Grid choose(const Step& step, Grid in) {
-    const Grid queries = bench_.multiply(projection_, step.tokens, in).grouped(shape_.width);
-    bench_.copy({step.tokens, 1, shape_.width}, queries.from_value(shape_.heads * shape_.width),
-                keys_.from_token(step.start));
-    const std::size_t blocks = (step.start + step.tokens) / shape_.block;
-    if (blocks <= shape_.budget) return {};
+  // Returns a grid for Attend::chosen. While there are so few blocks that all would be chosen, its
+  // data is null.
+  Grid choose(const Step& step, Grid angles, Grid in) {
+    const Dims heads{step.tokens, indexer_.query_heads, indexer_.head_width};
+    const Grid queries = workspace_.apply(query_key_, step.tokens, in).grouped(heads.width);
+    workspace_.copy({step.tokens, 1, heads.width}, queries.from_value(heads.groups * heads.width),
+                    keys_.from_token(step.start));
+    const std::size_t blocks = (step.start + step.tokens) / indexer_.block_tokens;
+    if (blocks <= indexer_.chosen_blocks) return {};
 
-    const Dims heads{step.tokens, shape_.heads, shape_.width};
-    bench_.normalize(heads, queries, query_norm_, queries);
-    bench_.run(kernels::Rotate{
-        {step.tokens, shape_.heads, bench_.settings().rope.width()}, queries, step.angles});
-    const Grid keys = block_keys(blocks, step.length);
-    const Grid scores = bench_.scratch(step.tokens, blocks);
-    const Grid chosen = bench_.scratch(step.tokens, blocks);
-    bench_.run(kernels::ChooseBlocks{heads, step.start, shape_.block, shape_.budget, queries, keys,
-                                     scores, chosen});
+    workspace_.normalize(query_norm_, heads, queries, queries);
+    workspace_.run(kernels::Rotate{{step.tokens, heads.groups, rope_.width}, queries, angles});
+    const Grid keys = block_keys(blocks, step.sequence_length);
+    const Grid scores = workspace_.scratch(step.tokens, blocks);
+    const Grid chosen = workspace_.scratch(step.tokens, blocks);
+    workspace_.run(kernels::ChooseBlocks{heads, step.start, indexer_.block_tokens,
+                                         indexer_.chosen_blocks, queries, keys, scores, chosen});
     return chosen;
   }
 
  private:
-  // The mean of each block's keys, as if it stood at the block's first position.
-  Grid block_keys(std::size_t blocks, std::size_t length) {
-    const Dims dims{blocks, 1, shape_.width};
-    const Grid means = bench_.scratch(blocks, shape_.width);
-    for (std::size_t member = 0; member < shape_.block; ++member) {
-      const Grid members{keys_.at(member), shape_.block * shape_.width};
-      bench_.run(
-          kernels::Blend{dims, members, means, member > 0, 1 / static_cast<float>(shape_.block)});
+  // A block's key is the mean of its tokens' keys, normalized and rotated to its first position.
+  Grid block_keys(std::size_t blocks, std::size_t sequence_length) {
+    const std::size_t block_tokens = indexer_.block_tokens;
+    const Dims dims{blocks, 1, indexer_.head_width};
+    const Grid means = workspace_.scratch(blocks, dims.width);
+    for (std::size_t member = 0; member < block_tokens; ++member) {
+      const Grid members{keys_.at(member), block_tokens * dims.width};
+      const auto write = member == 0 ? kernels::Write::kAssign : kernels::Write::kAccumulate;
+      workspace_.run(
+          kernels::Blend{dims, members, means, write, 1 / static_cast<float>(block_tokens)});
     }
-    bench_.normalize(dims, means, key_norm_, means);
-    const Rope& rope = bench_.settings().rope;
-    const Grid angles = bench_.upload(rope.angles(0, blocks, shape_.block, length), rope.width());
-    bench_.run(kernels::Rotate{{blocks, 1, rope.width()}, means, angles});
+    workspace_.normalize(key_norm_, dims, means, means);
+    const Grid angles = workspace_.upload(
+        rope_angles(rope_, {.count = blocks, .stride = block_tokens}, sequence_length),
+        rope_.width);
+    workspace_.run(kernels::Rotate{{blocks, 1, rope_.width}, means, angles});
     return means;
   }
 
-  Workbench& bench_;
-  IndexerSettings shape_;
-  Weight projection_;
-  Grid query_norm_;
-  Grid key_norm_;
-  Grid keys_;  // [position, width], as projected
+  Workspace& workspace_;
+  const BlockIndexer& indexer_;
+  const Rope& rope_;
+  LoadedLinear query_key_;
+  LoadedNorm query_norm_;
+  LoadedNorm key_norm_;
+  Grid keys_;  // [position, head_width], before the norm and RoPE
 };
+
+// Returns the position of `rope` in the list, adding it if it is new.
+std::size_t register_rope(std::vector<Rope>& ropes, const Rope& rope) {
+  const auto position = static_cast<std::size_t>(std::ranges::find(ropes, rope) - ropes.begin());
+  if (position == ropes.size()) ropes.push_back(rope);
+  return position;
+}
 
 class AttentionBlock final : public Block {
  public:
-  AttentionBlock(Workbench& bench, const std::string& module, std::size_t window)
-      : bench_(bench),
-        heads_(bench.settings().attention.heads),
-        window_(window),
-        gated_(bench.settings().attention.gated),
-        query_step_(heads_.width * (gated_ ? 2 : 1)),
+  AttentionBlock(BlockContext& context, const Attention& attention)
+      : workspace_(context.workspace),
+        attention_(attention),
+        rope_number_(register_rope(context.ropes, attention.rope)),
         keys_(reserve_cache()),
-        values_(reserve_cache()) {
-    const ModelSettings& model = bench.settings();
-    const std::size_t rows = heads_.query * query_step_ + 2 * heads_.key_value * heads_.width;
-    input_ = bench.store().matrix(module + ".qkv_proj", rows, model.hidden);
-    output_ = bench.store().matrix(module + ".o_proj", model.hidden, heads_.query * heads_.width);
-    if (model.attention.qkv_bias == Bias::kPresent) {
-      bias_ = bench.load(module + ".qkv_proj.bias", rows);
-    }
-    if (model.attention.qk_norm) {
-      query_norm_ = bench.load(module + ".q_norm.weight", heads_.width);
-      key_norm_ = bench.load(module + ".k_norm.weight", heads_.width);
-    }
-    if (model.indexer) indexer_.emplace(bench, module + ".indexer");
+        values_(reserve_cache()),
+        input_(workspace_.load(attention.query_key_value)),
+        output_(workspace_.load(attention.output)) {
+    if (attention.query_norm) query_norm_ = workspace_.load(*attention.query_norm);
+    if (attention.key_norm) key_norm_ = workspace_.load(*attention.key_norm);
+    if (attention.indexer) chooser_.emplace(workspace_, *attention.indexer, attention.rope);
   }
 
   Grid apply(const Step& step, Grid in) override {
-    const Dims query_heads{step.tokens, heads_.query, heads_.width};
-    const Dims key_heads{step.tokens, heads_.key_value, heads_.width};
-    const Grid joined = bench_.multiply(input_, step.tokens, in);
-    if (bias_.data != nullptr) bench_.add({step.tokens, 1, input_.matrix.rows}, bias_, joined);
-    const Grid queries = joined.grouped(query_step_);
-    const Grid keys = joined.from_value(heads_.query * query_step_).grouped(heads_.width);
-    place(query_heads, queries, query_norm_, step);
-    place(key_heads, keys, key_norm_, step);
-    bench_.copy(key_heads, keys, keys_.from_token(step.start));
-    bench_.copy(key_heads, keys.from_value(heads_.key_value * heads_.width),
-                values_.from_token(step.start));
+    const Heads& heads = attention_.heads;
+    const Dims query_heads{step.tokens, heads.query, heads.width};
+    const Dims key_heads{step.tokens, heads.key_value, heads.width};
+    const std::size_t query_stride = heads.width * (attention_.gated ? 2 : 1);
+    const Grid angles = step.angles[rope_number_];
+
+    const Grid projected = workspace_.apply(input_, step.tokens, in);
+    const Grid queries = projected.grouped(query_stride);
+    const Grid keys = projected.from_value(heads.query * query_stride).grouped(heads.width);
+    const Grid values = keys.from_value(heads.key_value * heads.width);
+    normalize_and_rotate(query_norm_, query_heads, queries, angles);
+    normalize_and_rotate(key_norm_, key_heads, keys, angles);
+    workspace_.copy(key_heads, keys, keys_.from_token(step.start));
+    workspace_.copy(key_heads, values, values_.from_token(step.start));
 
     const Grid mixed =
-        bench_.scratch(step.tokens, heads_.query * heads_.width).grouped(heads_.width);
-    kernels::Attend attend{query_heads, step.start, heads_.query / heads_.key_value,
-                           window_,     queries,    keys_,
-                           values_,     mixed};
-    if (indexer_) {
-      attend.chosen = indexer_->choose(step, in);
-      attend.block = bench_.settings().indexer->block;
+        workspace_.scratch(step.tokens, heads.query * heads.width).grouped(heads.width);
+    const std::size_t heads_per_key = heads.query / heads.key_value;
+    kernels::Attend attend{query_heads, step.start, heads_per_key, attention_.window,
+                           queries,     keys_,      values_,       mixed};
+    if (chooser_) {
+      attend.chosen = chooser_->choose(step, angles, in);
+      attend.block = attention_.indexer->block_tokens;
     }
-    bench_.run(attend);
-    if (gated_) {
-      bench_.run(kernels::Blend{query_heads, mixed, mixed, false, 1, Gate::kSigmoid,
-                                queries.from_value(heads_.width)});
+    workspace_.run(attend);
+    if (attention_.gated) {
+      workspace_.apply_gate(query_heads, mixed, Gate::kSigmoid, queries.from_value(heads.width));
     }
-    return bench_.multiply(output_, step.tokens, mixed);
+    return workspace_.apply(output_, step.tokens, mixed);
   }
 
  private:
-  // [head, position, width], so that a head's keys are read in one run.
+  // The cache is laid out as [head, position, width], so that each head's keys are contiguous.
   Grid reserve_cache() {
-    return bench_.reserve(heads_.key_value * bench_.capacity(), heads_.width)
-        .grouped(bench_.capacity() * heads_.width);
+    const Heads& heads = attention_.heads;
+    return workspace_.reserve(heads.key_value * workspace_.capacity(), heads.width)
+        .grouped(workspace_.capacity() * heads.width);
   }
 
-  // Normalizes the heads, if the family does, and turns them to their position.
-  void place(Dims heads, Grid values, Grid norm, const Step& step) {
-    if (norm.data != nullptr) bench_.normalize(heads, values, norm, values);
-    heads.width = bench_.settings().rope.width();
-    bench_.run(kernels::Rotate{heads, values, step.angles});
+  void normalize_and_rotate(const std::optional<LoadedNorm>& norm, Dims heads, Grid values,
+                            Grid angles) {
+    if (norm) workspace_.normalize(*norm, heads, values, values);
+    heads.width = attention_.rope.width;
+    workspace_.run(kernels::Rotate{heads, values, angles});
   }
 
-  Workbench& bench_;
-  Heads heads_;
-  std::size_t window_;
-  bool gated_;
-  std::size_t query_step_;  // a gate follows each head's query
+  Workspace& workspace_;
+  const Attention& attention_;
+  std::size_t rope_number_;  // in Step::angles
   Grid keys_;
   Grid values_;
-  Weight input_;
-  Weight output_;
-  Grid bias_;
-  Grid query_norm_;
-  Grid key_norm_;
-  std::optional<Indexer> indexer_;
+  LoadedLinear input_;
+  LoadedLinear output_;
+  std::optional<LoadedNorm> query_norm_;
+  std::optional<LoadedNorm> key_norm_;
+  std::optional<BlockChooser> chooser_;
 };
 
 }  // namespace
 
-std::unique_ptr<Block> make_attention(Workbench& bench, const std::string& module,
-                                      std::size_t window) {
-  return std::make_unique<AttentionBlock>(bench, module, window);
+std::unique_ptr<Block> make_block(BlockContext& context, const Attention& attention) {
+  return std::make_unique<AttentionBlock>(context, attention);
 }
 
 }  // namespace checkpoint::inference

@@ -1,44 +1,60 @@
-// The blocks that a layer is made of. Each keeps what it needs of the tokens before.
+// The running counterparts of an Architecture's values: a Block for each Mixer and FeedForward, and
+// a Connector for each Connection. inference/model.h has the overview.
 #pragma once
 
 #include <memory>
 #include <set>
-#include <string>
 
-#include "inference/workbench.h"
+#include "inference/workspace.h"
 
 namespace checkpoint::inference {
 
+// Consecutive tokens of the sequence that go through the layers together.
+struct Step {
+  std::size_t start = 0;  // the position of the first one
+  std::size_t tokens = 0;
+  // The length that the sequence will have after the last step of the current input.
+  std::size_t sequence_length = 0;
+  // The tokens' RoPE angles, for each entry of BlockContext::ropes.
+  std::vector<Grid> angles;
+};
+
+// What the blocks of one model share. It must outlive them, and so must the Architecture.
+struct BlockContext {
+  Workspace& workspace;
+  const Architecture& architecture;
+  // The distinct RoPE settings. Attention blocks register theirs here when they are made, so that
+  // layers with the same settings share one table of angles.
+  std::vector<Rope> ropes;
+  // Each expert that a token has been routed to, as its layer's Experts and its number there.
+  std::set<std::pair<const Experts*, std::size_t>> used_experts;
+};
+
+// A mixer keeps what it needs of earlier tokens, so it must be given the steps in order.
 class Block {
  public:
   virtual ~Block() = default;
-  // From [tokens, hidden] to the same, in scratch memory.
+  // `in` and the result are [tokens, hidden]. The result is in scratch memory.
   virtual Grid apply(const Step& step, Grid in) = 0;
 };
 
-// As layer and number.
-using ExpertSet = std::set<std::pair<std::size_t, std::size_t>>;
+std::unique_ptr<Block> make_block(BlockContext& context, const Attention& attention);
+std::unique_ptr<Block> make_block(BlockContext& context, const DeltaNet& net);
+std::unique_ptr<Block> make_block(BlockContext& context, const GatedMlp& mlp);
+std::unique_ptr<Block> make_block(BlockContext& context, const MixtureOfExperts& mixture);
 
-// The workbench, and the set of experts used, must outlive the block.
-std::unique_ptr<Block> make_attention(Workbench& bench, const std::string& module,
-                                      std::size_t window);
-std::unique_ptr<Block> make_delta_net(Workbench& bench, const std::string& module);
-std::unique_ptr<Block> make_dense(Workbench& bench, const std::string& module);
-std::unique_ptr<Block> make_experts(Workbench& bench, const std::string& module, std::size_t layer,
-                                    ExpertSet& used);
-
-// How a block reads from the residual and adds to it: through a norm, or a hyper-connection.
-class Connection {
+// The residual is [tokens, streams, hidden].
+class Connector {
  public:
-  virtual ~Connection() = default;
+  virtual ~Connector() = default;
+  // Returns the block's input, in scratch memory.
   virtual Grid read(std::size_t tokens, Grid residual) = 0;
-  // For the tokens last read, within the same scope.
+  // Adds the block's output to the residual. It may use what `read` left in scratch memory, so it
+  // must follow a `read` of the same tokens within the same Workspace::Scope.
   virtual void write(std::size_t tokens, Grid output, Grid residual) = 0;
 };
 
-std::unique_ptr<Connection> make_norm_connection(Workbench& bench, const std::string& module);
-// The one before the output head does not write.
-std::unique_ptr<Connection> make_hyper_connection(Workbench& bench, const std::string& module,
-                                                  bool writes);
+std::unique_ptr<Connector> make_connector(BlockContext& context, const NormConnection& connection);
+std::unique_ptr<Connector> make_connector(BlockContext& context, const HyperConnection& connection);
 
 }  // namespace checkpoint::inference

@@ -1,93 +1,101 @@
-// How blocks meet the residual.
+// The connectors, which give a block its input from the residual and add its output back.
 #include "inference/blocks.h"
 
 namespace checkpoint::inference {
 namespace {
 
-class NormConnection final : public Connection {
+class NormConnector final : public Connector {
  public:
-  NormConnection(Workbench& bench, const std::string& module)
-      : bench_(bench),
-        hidden_(bench.settings().hidden),
-        norm_(bench.load(module + ".weight", hidden_)) {}
+  NormConnector(BlockContext& context, const NormConnection& connection)
+      : workspace_(context.workspace),
+        hidden_(context.architecture.hidden),
+        norm_(workspace_.load(connection.input_norm)) {}
 
   Grid read(std::size_t tokens, Grid residual) override {
-    const Grid normed = bench_.scratch(tokens, hidden_);
-    bench_.normalize({tokens, 1, hidden_}, residual, norm_, normed);
+    const Grid normed = workspace_.scratch(tokens, hidden_);
+    workspace_.normalize(norm_, {tokens, 1, hidden_}, residual, normed);
     return normed;
   }
 
   void write(std::size_t tokens, Grid output, Grid residual) override {
-    bench_.add({tokens, 1, hidden_}, output, residual);
+    workspace_.add({tokens, 1, hidden_}, output, residual);
   }
 
  private:
-  Workbench& bench_;
+  Workspace& workspace_;
   std::size_t hidden_;
-  Grid norm_;
+  LoadedNorm norm_;
 };
 
-// The residual is several streams. A block reads their gated mean, and each stream takes its own
-// share of the block's output.
-class HyperConnection final : public Connection {
+// With n streams, and `low` and `shares` as the two parts of down(normed):
+//
+//   input       = mean over streams s of normed[s] * sigmoid(up(silu(low / n))[s])
+//   residual[s] += 2 * sigmoid(shares[s] / n) * output
+class HyperConnector final : public Connector {
  public:
-  HyperConnection(Workbench& bench, const std::string& module, bool writes)
-      : bench_(bench),
-        hidden_(bench.settings().hidden),
-        shape_(*bench.settings().streams),
-        per_stream_(1 / static_cast<float>(shape_.count)),
-        norm_(bench.load(module + ".hc_norm.weight", width()).grouped(hidden_)),
-        down_(bench.store().matrix(
-            module + (writes ? ".input_mix_weight_down_block_inject" : ".input_mix_weight_down"),
-            shape_.rank + (writes ? shape_.count : 0), width())),
-        up_(bench.store().matrix(module + ".input_mix_weight_up", width(), shape_.rank)) {}
+  HyperConnector(BlockContext& context, const HyperConnection& connection)
+      : workspace_(context.workspace),
+        hidden_(context.architecture.hidden),
+        streams_(context.architecture.streams),
+        rank_(connection.rank),
+        per_stream_(1 / static_cast<float>(streams_)),
+        norm_(workspace_.load_grouped(connection.norm, hidden_)),
+        down_(workspace_.load(connection.down)),
+        up_(workspace_.load(connection.up)) {}
 
   Grid read(std::size_t tokens, Grid residual) override {
-    const Grid normed = bench_.scratch(tokens, width()).grouped(hidden_);
-    bench_.normalize({tokens, shape_.count, hidden_}, residual, norm_, normed);
-    const Grid low = bench_.multiply(down_, tokens, normed);
-    shares_ = low.from_value(shape_.rank).grouped(1);
-    // silu(x / streams), as x / streams times its own sigmoid.
-    bench_.run(kernels::Blend{
-        {tokens, 1, shape_.rank}, low, low, false, per_stream_, Gate::kSigmoid, low, per_stream_});
-    const Grid gates = bench_.multiply(up_, tokens, low);
-    const Grid mean = bench_.scratch(tokens, hidden_);
+    const Grid normed = workspace_.scratch(tokens, streams_ * hidden_).grouped(hidden_);
+    workspace_.normalize(norm_, {tokens, streams_, hidden_}, residual, normed);
+    const Grid low = workspace_.apply(down_, tokens, normed);
+    shares_ = low.from_value(rank_).grouped(1);
+    // silu(low / n), computed as low / n times its own sigmoid.
+    workspace_.run(kernels::Blend{{tokens, 1, rank_},
+                                  low,
+                                  low,
+                                  kernels::Write::kAssign,
+                                  per_stream_,
+                                  Gate::kSigmoid,
+                                  low,
+                                  per_stream_});
+    const Grid gates = workspace_.apply(up_, tokens, low);
+    const Grid mean = workspace_.scratch(tokens, hidden_);
     const Dims one_stream{tokens, 1, hidden_};
-    for (std::size_t at = 0; at < width(); at += hidden_) {
-      bench_.run(kernels::Blend{one_stream, normed.from_value(at), mean, at > 0, per_stream_,
-                                Gate::kSigmoid, gates.from_value(at)});
+    for (std::size_t at = 0; at < streams_ * hidden_; at += hidden_) {
+      const auto write = at == 0 ? kernels::Write::kAssign : kernels::Write::kAccumulate;
+      workspace_.run(kernels::Blend{one_stream, normed.from_value(at), mean, write, per_stream_,
+                                    Gate::kSigmoid, gates.from_value(at)});
     }
     return mean;
   }
 
   void write(std::size_t tokens, Grid output, Grid residual) override {
-    const Dims streams{tokens, shape_.count, hidden_};
-    bench_.run(kernels::Blend{streams, output.grouped(0), residual, true, 2, Gate::kSigmoid,
-                              shares_, per_stream_, true});
+    const Dims all_streams{tokens, streams_, hidden_};
+    workspace_.run(kernels::Blend{all_streams, output.grouped(0), residual,
+                                  kernels::Write::kAccumulate, 2, Gate::kSigmoid, shares_,
+                                  per_stream_, kernels::GateScope::kPerGroup});
   }
 
  private:
-  [[nodiscard]] std::size_t width() const { return shape_.count * hidden_; }
-
-  Workbench& bench_;
+  Workspace& workspace_;
   std::size_t hidden_;
-  StreamSettings shape_;
-  float per_stream_;
-  Grid norm_;
-  Weight down_;
-  Weight up_;
-  Grid shares_;
+  std::size_t streams_;
+  std::size_t rank_;
+  float per_stream_;  // 1 / n
+  LoadedNorm norm_;
+  LoadedLinear down_;
+  LoadedLinear up_;
+  Grid shares_;  // from the last `read`
 };
 
 }  // namespace
 
-std::unique_ptr<Connection> make_norm_connection(Workbench& bench, const std::string& module) {
-  return std::make_unique<NormConnection>(bench, module);
+std::unique_ptr<Connector> make_connector(BlockContext& context, const NormConnection& connection) {
+  return std::make_unique<NormConnector>(context, connection);
 }
 
-std::unique_ptr<Connection> make_hyper_connection(Workbench& bench, const std::string& module,
-                                                  bool writes) {
-  return std::make_unique<HyperConnection>(bench, module, writes);
+std::unique_ptr<Connector> make_connector(BlockContext& context,
+                                          const HyperConnection& connection) {
+  return std::make_unique<HyperConnector>(context, connection);
 }
 
 }  // namespace checkpoint::inference

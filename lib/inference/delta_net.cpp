@@ -1,4 +1,4 @@
-// The gated delta net: attention whose memory is one matrix for each head.
+// The gated delta net; see DeltaNet in model/architecture.h and DeltaRule in kernels/operations.h.
 #include <cmath>
 
 #include "inference/blocks.h"
@@ -6,94 +6,95 @@
 namespace checkpoint::inference {
 namespace {
 
-class DeltaNet final : public Block {
+class DeltaNetBlock final : public Block {
  public:
-  DeltaNet(Workbench& bench, const std::string& module)
-      : bench_(bench),
-        shape_(bench.settings().delta_net),
-        convolution_(bench.load(module + ".conv1d.weight", shape_.channels() * shape_.kernel)),
-        log_decay_(bench.load(module + ".A_log", shape_.value_heads)),
-        step_bias_(bench.load(module + ".dt_bias", shape_.value_heads)),
-        norm_(bench.load(module + ".norm.weight", shape_.value_width)),
-        past_(bench.reserve_state(shape_.kernel - 1, shape_.channels())),
-        memory_(bench.reserve_state(shape_.values(), shape_.key_width)) {
-    const WeightStore& store = bench.store();
-    const std::size_t hidden = bench.settings().hidden;
-    const std::size_t vector_rows = shape_.channels() + shape_.values();
-    const std::size_t scalar_rows = 2 * shape_.value_heads;
-    if (store.has(module + ".in_proj.weight")) {
-      input_ = store.matrix(module + ".in_proj", vector_rows + scalar_rows, hidden);
+  DeltaNetBlock(Workspace& workspace, const DeltaNet& net)
+      : workspace_(workspace),
+        shape_(net.shape),
+        output_gate_(net.output_gate == GateActivation::kSilu ? Gate::kSilu : Gate::kSigmoid),
+        convolution_(workspace.load(net.convolution)),
+        log_decay_(workspace.load(net.log_decay)),
+        step_bias_(workspace.load(net.step_bias)),
+        output_norm_(workspace.load(net.output_norm)),
+        convolution_past_(workspace.reserve_state(shape_.convolution_taps - 1, shape_.channels())),
+        state_(workspace.reserve_state(shape_.values(), shape_.head_width)) {
+    if (workspace.store().has(net.input)) {
+      input_ = workspace.load(net.input);
     } else {
-      input_ = store.matrix(module + ".in_proj_qkvz", vector_rows, hidden);
-      scalar_input_ = store.matrix(module + ".in_proj_ba", scalar_rows, hidden);
+      input_ = workspace.load(net.vector_input);
+      scalar_input_ = workspace.load(net.scalar_input);
     }
-    output_ = store.matrix(module + ".out_proj", hidden, shape_.values());
+    output_ = workspace.load(net.output);
   }
 
   Grid apply(const Step& step, Grid in) override {
     const std::size_t tokens = step.tokens;
-    const std::size_t width = shape_.key_width;
-    const Grid joined = bench_.multiply(input_, tokens, in);
-    const Grid gates = joined.from_value(shape_.channels()).grouped(width);
-    const Grid scalars = scalar_input_ ? bench_.multiply(*scalar_input_, tokens, in)
+    const std::size_t width = shape_.head_width;
+    const Grid projected = workspace_.apply(input_, tokens, in);
+    const Grid gates = projected.from_value(shape_.channels()).grouped(width);
+    const Grid scalars = scalar_input_ ? workspace_.apply(*scalar_input_, tokens, in)
                                        : gates.from_value(shape_.values());
 
-    const Grid queries = bench_.scratch(tokens, shape_.channels()).grouped(width);
+    // The convolution's output is the queries, then the keys, then the values.
+    const Grid queries = workspace_.scratch(tokens, shape_.channels()).grouped(width);
     const Grid keys = queries.from_value(shape_.key_heads * width);
-    bench_.run(kernels::Convolve{tokens, shape_.channels(), shape_.kernel, 1, convolution_.data,
-                                 past_, joined, queries});
-    const float root = 1 / std::sqrt(static_cast<float>(width));
-    set_length(tokens, queries, root);
-    set_length(tokens, keys, 1);
+    workspace_.run(kernels::Convolve{.tokens = tokens,
+                                     .channels = shape_.channels(),
+                                     .taps = shape_.convolution_taps,
+                                     .weight = convolution_.data,
+                                     .past = convolution_past_,
+                                     .in = projected,
+                                     .out = queries});
+    scale_to_length(tokens, queries, 1 / std::sqrt(static_cast<float>(width)));
+    scale_to_length(tokens, keys, 1);
 
-    const Grid mixed = bench_.scratch(tokens, shape_.values()).grouped(width);
-    bench_.run(kernels::DeltaRule{.tokens = tokens,
-                                  .heads = shape_.value_heads,
-                                  .heads_per_key = shape_.value_heads / shape_.key_heads,
-                                  .width = width,
-                                  .queries = queries,
-                                  .keys = keys,
-                                  .values = keys.from_value(shape_.key_heads * width),
-                                  .strengths = scalars,
-                                  .steps = scalars.from_value(shape_.value_heads),
-                                  .step_bias = step_bias_.data,
-                                  .log_decay = log_decay_.data,
-                                  .state = memory_.data,
-                                  .out = mixed});
+    const Grid mixed = workspace_.scratch(tokens, shape_.values()).grouped(width);
+    workspace_.run(kernels::DeltaRule{.tokens = tokens,
+                                      .heads = shape_.value_heads,
+                                      .heads_per_key = shape_.value_heads / shape_.key_heads,
+                                      .width = width,
+                                      .queries = queries,
+                                      .keys = keys,
+                                      .values = keys.from_value(shape_.key_heads * width),
+                                      .strengths = scalars,
+                                      .steps = scalars.from_value(shape_.value_heads),
+                                      .step_bias = step_bias_.data,
+                                      .log_decay = log_decay_.data,
+                                      .state = state_.data,
+                                      .out = mixed});
     const Dims heads{tokens, shape_.value_heads, width};
-    // Unlike the family's other norms, this one stores its weights whole.
-    bench_.run(kernels::Normalize{heads, mixed, mixed, norm_, 0, bench_.settings().epsilon});
-    bench_.run(
-        kernels::Blend{heads, mixed, mixed, false, 1, bench_.settings().delta_net_gate, gates});
-    return bench_.multiply(output_, tokens, mixed);
+    workspace_.normalize(output_norm_, heads, mixed, mixed);
+    workspace_.apply_gate(heads, mixed, output_gate_, gates);
+    return workspace_.apply(output_, tokens, mixed);
   }
 
  private:
-  // A vector's length is its root mean square times the root of its width.
-  void set_length(std::size_t tokens, Grid heads, float length) {
-    const auto width = static_cast<float>(shape_.key_width);
-    const Dims dims{tokens, shape_.key_heads, shape_.key_width};
-    bench_.run(
-        kernels::Normalize{dims, heads, heads, {}, length / std::sqrt(width), 1e-6F / width});
+  // Scales each head to this Euclidean length. An RMS norm can do that, because a vector's length
+  // is its root mean square times the square root of its width.
+  void scale_to_length(std::size_t tokens, Grid heads, float length) {
+    const auto width = static_cast<float>(shape_.head_width);
+    const LoadedNorm norm{.weight_offset = length / std::sqrt(width), .epsilon = 1e-6F / width};
+    workspace_.normalize(norm, {tokens, shape_.key_heads, shape_.head_width}, heads, heads);
   }
 
-  Workbench& bench_;
+  Workspace& workspace_;
   DeltaNetShape shape_;
+  Gate output_gate_;
   Grid convolution_;
   Grid log_decay_;
   Grid step_bias_;
-  Grid norm_;
-  Grid past_;
-  Grid memory_;
-  Weight input_;                        // queries, keys, values, gates, strengths, steps
-  std::optional<Weight> scalar_input_;  // the last two, where only the others are quantized
-  Weight output_;
+  LoadedNorm output_norm_;
+  Grid convolution_past_;
+  Grid state_;
+  LoadedLinear input_;                        // DeltaNet::input, or else DeltaNet::vector_input
+  std::optional<LoadedLinear> scalar_input_;  // only in the latter case
+  LoadedLinear output_;
 };
 
 }  // namespace
 
-std::unique_ptr<Block> make_delta_net(Workbench& bench, const std::string& module) {
-  return std::make_unique<DeltaNet>(bench, module);
+std::unique_ptr<Block> make_block(BlockContext& context, const DeltaNet& net) {
+  return std::make_unique<DeltaNetBlock>(context.workspace, net);
 }
 
 }  // namespace checkpoint::inference

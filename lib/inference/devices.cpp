@@ -5,15 +5,16 @@
 
 namespace checkpoint::inference {
 
-TrialResult run_on_device(const Trial& trial, const SmokeOptions& options, const Controls& controls,
-                          const GpuOpener& open) {
+RunResult run_on_device(const RunRequest& request, const SmokeOptions& options,
+                        const Controls& controls, const GpuOpener& open) {
   const kernels::Poll poll = [&] { check_stop(controls); };
   std::string reason;
   if (options.device != Device::kCpu) {
-    // Also when it fails midway, as when a server takes the rest of its memory.
+    // The whole run is inside the try: a GPU can also fail midway, for example when a server takes
+    // the rest of its memory.
     try {
       const auto gpu = kernels::make_gpu_backend(open(), options.gpu_buffer_bytes, poll);
-      TrialResult result = run_trial(trial, *gpu, controls);
+      RunResult result = run_model(request, *gpu, controls);
       result.smoke.device = Device::kCuda;
       return result;
     } catch (const kernels::GpuError& error) {
@@ -25,7 +26,7 @@ TrialResult run_on_device(const Trial& trial, const SmokeOptions& options, const
                              .fix = "use --device cpu, or --device auto to fall back to it"});
   }
   const auto cpu = kernels::make_cpu_backend({.threads = options.threads}, poll);
-  TrialResult result = run_trial(trial, *cpu, controls);
+  RunResult result = run_model(request, *cpu, controls);
   result.smoke.device_reason = reason;
   return result;
 }

@@ -1,15 +1,16 @@
 // Choosing the back end, and falling back from the GPU to the CPU.
 #pragma once
 
-#include "inference/trial.h"
+#include "inference/model_run.h"
 #include "kernels/cuda/gpu.h"
 
 namespace checkpoint::inference {
 
 using GpuOpener = std::function<std::unique_ptr<kernels::Gpu>()>;
 
-// Throws smoke.no_gpu if the options demand a GPU and it is absent or fails.
-TrialResult run_on_device(const Trial& trial, const SmokeOptions& options, const Controls& controls,
-                          const GpuOpener& open = kernels::open_gpu);
+// Runs the request on the device that the options choose. Throws smoke.no_gpu if they demand a GPU
+// and it is absent or fails. Tests pass an `open` that returns an emulated GPU.
+RunResult run_on_device(const RunRequest& request, const SmokeOptions& options,
+                        const Controls& controls, const GpuOpener& open = kernels::open_gpu);
 
 }  // namespace checkpoint::inference

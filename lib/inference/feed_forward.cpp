@@ -1,4 +1,4 @@
-// The feed-forward blocks: one gated MLP, or a few of many experts.
+// The feed-forward blocks: a gated MLP, and a mixture of experts.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -9,123 +9,121 @@
 namespace checkpoint::inference {
 namespace {
 
-struct Mlp {
-  Weight gate_up;
-  Weight down;
+struct LoadedMlp {
+  LoadedLinear gate_up;
+  LoadedLinear down;
 
-  Grid apply(Workbench& bench, std::size_t tokens, Grid in) const {
-    const std::size_t width = down.matrix.form.columns;
-    const Grid gates = bench.multiply(gate_up, tokens, in);
+  Grid apply(Workspace& workspace, std::size_t tokens, Grid in) const {
+    const std::size_t width = down.weight.matrix.form.columns;
+    const Grid gates = workspace.apply(gate_up, tokens, in);
     const Grid values = gates.from_value(width);
-    bench.run(kernels::Blend{{tokens, 1, width}, values, values, false, 1, Gate::kSilu, gates});
-    return bench.multiply(down, tokens, values);
+    workspace.apply_gate({tokens, 1, width}, values, Gate::kSilu, gates);
+    return workspace.apply(down, tokens, values);
   }
 };
 
-Mlp find_mlp(const Workbench& bench, const std::string& module, std::size_t width) {
-  const std::size_t hidden = bench.settings().hidden;
-  return {bench.store().matrix(module + ".gate_up_proj", 2 * width, hidden),
-          bench.store().matrix(module + ".down_proj", hidden, width)};
+LoadedMlp load_mlp(Workspace& workspace, const GatedMlp& mlp) {
+  return {workspace.load(mlp.gate_up), workspace.load(mlp.down)};
 }
 
-class Dense final : public Block {
+class MlpBlock final : public Block {
  public:
-  Dense(Workbench& bench, const std::string& module)
-      : bench_(bench), mlp_(find_mlp(bench, module, bench.settings().dense_width)) {}
+  MlpBlock(Workspace& workspace, const GatedMlp& mlp)
+      : workspace_(workspace), mlp_(load_mlp(workspace, mlp)) {}
 
-  Grid apply(const Step& step, Grid in) override { return mlp_.apply(bench_, step.tokens, in); }
+  Grid apply(const Step& step, Grid in) override { return mlp_.apply(workspace_, step.tokens, in); }
 
  private:
-  Workbench& bench_;
-  Mlp mlp_;
+  Workspace& workspace_;
+  LoadedMlp mlp_;
 };
 
-// For each expert that any token chose, those tokens.
+// Maps each expert that was chosen to the tokens that chose it.
 using Routes = std::map<std::size_t, std::vector<kernels::Assignment>>;
 
-Routes route(std::span<const float> all_scores, const ExpertSettings& experts) {
+// `all_scores` is [tokens, experts]. Of experts with equal scores, the lowest number wins.
+Routes route(std::span<const float> all_scores, std::size_t experts,
+             const SoftmaxRouting& routing) {
   Routes routes;
-  std::vector<std::size_t> order(experts.count);
-  const std::span<std::size_t> chosen = std::span(order).first(experts.per_token);
-  for (std::uint32_t token = 0; token < all_scores.size() / experts.count; ++token) {
-    const std::span<const float> scores = all_scores.subspan(token * experts.count, experts.count);
+  std::vector<std::size_t> order(experts);
+  const std::span<std::size_t> chosen = std::span(order).first(routing.experts_per_token);
+  for (std::uint32_t token = 0; token < all_scores.size() / experts; ++token) {
+    const std::span<const float> scores = all_scores.subspan(token * experts, experts);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::partial_sort(order, order.begin() + std::ssize(chosen), {},
                               [&](std::size_t i) { return std::pair(-scores[i], i); });
     const auto share = [&](std::size_t i) { return std::exp(scores[i] - scores[order.front()]); };
     float total = 0;
-    for (const std::size_t i : experts.renormalize ? chosen : std::span(order)) total += share(i);
+    for (const std::size_t i : routing.renormalize ? chosen : std::span(order)) total += share(i);
     for (const std::size_t i : chosen) routes[i].push_back({token, share(i) / total});
   }
   return routes;
 }
 
-class ExpertMixture final : public Block {
+class MixtureBlock final : public Block {
  public:
-  ExpertMixture(Workbench& bench, const std::string& module, std::size_t layer, ExpertSet& used)
-      : bench_(bench),
-        shape_(*bench.settings().experts),
-        hidden_(bench.settings().hidden),
-        layer_(layer),
-        used_(used),
-        router_(bench.store().matrix(module + ".gate", shape_.count, hidden_)),
-        gate_up_(bench.store().bank("gate_up", layer, shape_.count, 2 * shape_.width, hidden_)),
-        down_(bench.store().bank("down", layer, shape_.count, hidden_, shape_.width)) {
-    if (shape_.shared_width == 0) return;
-    shared_ = find_mlp(bench, module + ".shared_expert", shape_.shared_width);
-    shared_gate_ = bench.store().matrix(module + ".shared_expert_gate", 1, hidden_);
+  MixtureBlock(BlockContext& context, const MixtureOfExperts& mixture)
+      : context_(context),
+        workspace_(context.workspace),
+        mixture_(mixture),
+        router_(workspace_.load(mixture.router)),
+        gate_up_(workspace_.store().bank(mixture.experts.gate_up_bank())),
+        down_(workspace_.store().bank(mixture.experts.down_bank())) {
+    if (!mixture.shared) return;
+    shared_mlp_ = load_mlp(workspace_, mixture.shared->mlp);
+    shared_gate_ = workspace_.load(mixture.shared->gate);
   }
 
-  // The host routes, because it is the host that must fetch the chosen experts.
+  // The experts are chosen on the host, because the host must then read their weights from disk.
   Grid apply(const Step& step, Grid in) override {
-    const std::vector<float> scores =
-        bench_.download(bench_.multiply(router_, step.tokens, in), step.tokens * shape_.count);
-    const Grid out = apply_shared(step.tokens, in);
-    for (const auto& [expert, assignments] : route(scores, shape_)) {
-      const Workbench::Scope scope(bench_);
-      const std::size_t tokens = assignments.size();
-      const Dims dims{tokens, 1, hidden_};
-      const kernels::Assignment* list = bench_.upload(assignments);
-      const Grid packed = bench_.scratch(tokens, hidden_);
-      bench_.run(kernels::Dispatch{dims, list, in, packed});
-      const Mlp mlp{gate_up_.expert(expert), down_.expert(expert)};
-      bench_.run(kernels::Dispatch{dims, list, out, mlp.apply(bench_, tokens, packed), true});
-      used_.emplace(layer_, expert);
+    const Experts& experts = mixture_.experts;
+    const std::vector<float> scores = workspace_.download(
+        workspace_.apply(router_, step.tokens, in), step.tokens * experts.count);
+    const Grid out = apply_shared_expert(step.tokens, in);
+    for (const auto& [expert, assignments] : route(scores, experts.count, mixture_.routing)) {
+      const Workspace::Scope scope(workspace_);
+      const Dims dims{assignments.size(), 1, experts.hidden};
+      const kernels::Assignment* list = workspace_.upload(assignments);
+      const Grid inputs = workspace_.scratch(dims.tokens, dims.width);
+      workspace_.run(kernels::Dispatch{dims, list, in, inputs, kernels::Direction::kGather});
+      const LoadedMlp mlp{{gate_up_.expert(expert)}, {down_.expert(expert)}};
+      const Grid outputs = mlp.apply(workspace_, dims.tokens, inputs);
+      workspace_.run(kernels::Dispatch{dims, list, out, outputs, kernels::Direction::kScatterAdd});
+      context_.used_experts.emplace(&experts, expert);
     }
     return out;
   }
 
  private:
-  Grid apply_shared(std::size_t tokens, Grid in) {
-    if (!shared_) return bench_.upload(std::vector<float>(tokens * hidden_), hidden_);
-    const Grid gate = bench_.multiply(shared_gate_, tokens, in);
-    const Grid out = shared_->apply(bench_, tokens, in);
-    bench_.run(
-        kernels::Blend{{tokens, 1, hidden_}, out, out, false, 1, Gate::kSigmoid, gate, 1, true});
+  // Returns zeros if the layer has no shared expert.
+  Grid apply_shared_expert(std::size_t tokens, Grid in) {
+    const std::size_t hidden = mixture_.experts.hidden;
+    if (!mixture_.shared) return workspace_.upload(std::vector<float>(tokens * hidden), hidden);
+    const Grid gate = workspace_.apply(shared_gate_, tokens, in);
+    const Grid out = shared_mlp_.apply(workspace_, tokens, in);
+    workspace_.apply_gate({tokens, 1, hidden}, out, Gate::kSigmoid, gate,
+                          kernels::GateScope::kPerGroup);
     return out;
   }
 
-  Workbench& bench_;
-  ExpertSettings shape_;
-  std::size_t hidden_;
-  std::size_t layer_;
-  ExpertSet& used_;
-  Weight router_;
+  BlockContext& context_;
+  Workspace& workspace_;
+  const MixtureOfExperts& mixture_;
+  LoadedLinear router_;
   Bank gate_up_;
   Bank down_;
-  std::optional<Mlp> shared_;
-  Weight shared_gate_;
+  LoadedMlp shared_mlp_;
+  LoadedLinear shared_gate_;
 };
 
 }  // namespace
 
-std::unique_ptr<Block> make_dense(Workbench& bench, const std::string& module) {
-  return std::make_unique<Dense>(bench, module);
+std::unique_ptr<Block> make_block(BlockContext& context, const GatedMlp& mlp) {
+  return std::make_unique<MlpBlock>(context.workspace, mlp);
 }
 
-std::unique_ptr<Block> make_experts(Workbench& bench, const std::string& module, std::size_t layer,
-                                    ExpertSet& used) {
-  return std::make_unique<ExpertMixture>(bench, module, layer, used);
+std::unique_ptr<Block> make_block(BlockContext& context, const MixtureOfExperts& mixture) {
+  return std::make_unique<MixtureBlock>(context, mixture);
 }
 
 }  // namespace checkpoint::inference

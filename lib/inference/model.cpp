@@ -2,115 +2,121 @@
 
 #include <fmt/core.h>
 
+#include "inference/rope_angles.h"
+
 namespace checkpoint::inference {
 namespace {
 
-constexpr const char* kEmbedding = "model.embed_tokens";
-constexpr const char* kHeadPlace = "the output head";
+constexpr const char* kHeadLocation = "the output head";
 
-std::string layer_place(std::size_t number) { return fmt::format("layer {}", number); }
+std::string layer_location(std::size_t number) { return fmt::format("layer {}", number); }
 
 }  // namespace
 
-Model::Model(Workbench& bench, RowReader* table) : bench_(bench), settings_(bench.settings()) {
-  for (std::size_t number = 0; number < settings_.layers.size(); ++number) {
-    layers_.push_back(make_layer(number));
+Model::Model(const Architecture& architecture, Workspace& workspace, RowReader* table)
+    : architecture_(architecture), workspace_(workspace), context_{workspace, architecture} {
+  for (const Layer& layer : architecture.layers) {
+    workspace.set_location(layer_location(layers_.size()));
+    layers_.push_back(load_layer(layer, table));
   }
-  if (settings_.ngrams) {
-    bench.enter(layer_place(settings_.ngrams->layer));
-    ngrams_.emplace(bench, layer_module(settings_.ngrams->layer) + ".ple", *table);
-  }
-  bench.enter(kHeadPlace);
-  last_connection_ = settings_.streams
-                         ? make_hyper_connection(bench, "model.hyper_connection_mixer", false)
-                         : make_norm_connection(bench, "model.norm");
-  head_ = bench.store().matrix(settings_.tied_head ? kEmbedding : "lm_head", settings_.vocabulary,
-                               settings_.hidden);
+  workspace.set_location(kHeadLocation);
+  head_connector_ = load_connector(architecture.head_connection);
+  head_ =
+      workspace.load(architecture.head.tied ? architecture.embedding : architecture.head.linear);
 }
 
-Model::Layer Model::make_layer(std::size_t number) {
-  bench_.enter(layer_place(number));
-  const std::string module = layer_module(number);
-  const auto connect = [&](const char* hyper_connection, const char* norm) {
-    return settings_.streams ? make_hyper_connection(bench_, module + hyper_connection, true)
-                             : make_norm_connection(bench_, module + norm);
-  };
-  const LayerSettings& kind = settings_.layers[number];
-  Layer layer;
-  layer.mixer.connection = connect(".attn_hyper_connection", ".input_layernorm");
-  layer.mixer.block = kind.is_delta_net
-                          ? make_delta_net(bench_, module + ".linear_attn")
-                          : make_attention(bench_, module + ".self_attn", kind.window);
-  layer.feed_forward.connection = connect(".mlp_hyper_connection", ".post_attention_layernorm");
-  layer.feed_forward.block = settings_.experts
-                                 ? make_experts(bench_, module + ".mlp", number, experts_used_)
-                                 : make_dense(bench_, module + ".mlp");
-  return layer;
+std::unique_ptr<Connector> Model::load_connector(const Connection& connection) {
+  return std::visit([&](const auto& kind) { return make_connector(context_, kind); }, connection);
+}
+
+Model::LoadedLayer Model::load_layer(const Layer& layer, RowReader* table) {
+  const auto load_block = [&](const auto& kind) { return make_block(context_, kind); };
+  LoadedLayer loaded;
+  if (layer.ngram_embedding) {
+    loaded.ngrams = std::make_unique<NgramBlock>(context_, *layer.ngram_embedding, *table);
+  }
+  loaded.mixer.connector = load_connector(layer.mixer_connection);
+  loaded.mixer.block = std::visit(load_block, layer.mixer);
+  loaded.feed_forward.connector = load_connector(layer.feed_forward_connection);
+  loaded.feed_forward.block = std::visit(load_block, layer.feed_forward);
+  return loaded;
+}
+
+std::size_t Model::table_rows_used() const {
+  std::size_t rows = 0;
+  for (const LoadedLayer& layer : layers_) rows += layer.ngrams ? layer.ngrams->rows_used() : 0;
+  return rows;
 }
 
 void Model::restart() {
   sequence_.clear();
-  bench_.clear_state();
+  workspace_.clear_state();
 }
 
 Grid Model::embed(std::span<const std::uint32_t> tokens) {
-  bench_.enter("the embedding");
-  const WeightStore& store = bench_.store();
-  const std::string name = std::string(kEmbedding) + ".weight";
-  const std::size_t hidden = settings_.hidden;
-  const std::size_t streams = settings_.streams ? settings_.streams->count : 1;
+  workspace_.set_location("the embedding");
+  const WeightStore& store = workspace_.store();
   std::vector<float> values;
   for (const std::uint32_t token : tokens) {
-    const std::vector<float> row = store.floats(name, hidden, token * hidden);
+    const std::vector<float> row = store.row(architecture_.embedding, token);
     if (!all_finite(row)) {
-      bench_.fail_not_finite(fmt::format("row {} of {}", token, name),
-                             {store.file_at(store.find(name).offset)});
+      const std::string name = architecture_.embedding.weight_name();
+      workspace_.fail_not_finite(fmt::format("row {} of {}", token, name), {store.file_of(name)});
     }
-    for (std::size_t i = 0; i < streams; ++i) values.insert(values.end(), row.begin(), row.end());
+    for (std::size_t stream = 0; stream < architecture_.streams; ++stream) {
+      values.insert(values.end(), row.begin(), row.end());
+    }
   }
-  return bench_.upload(values, streams * hidden).grouped(hidden);
+  const std::size_t hidden = architecture_.hidden;
+  return workspace_.upload(values, architecture_.streams * hidden).grouped(hidden);
 }
 
-void Model::run_stage(const Stage& stage, const Step& step, Grid residual) {
-  const Workbench::Scope scope(bench_);
-  const Grid output = stage.block->apply(step, stage.connection->read(step.tokens, residual));
-  stage.connection->write(step.tokens, output, residual);
+void Model::run_block(const ConnectedBlock& connected, const Step& step, Grid residual) {
+  const Workspace::Scope scope(workspace_);
+  const Grid input = connected.connector->read(step.tokens, residual);
+  connected.connector->write(step.tokens, connected.block->apply(step, input), residual);
 }
 
-Grid Model::run_layers(std::span<const std::uint32_t> tokens, std::size_t length) {
-  Step step{.start = sequence_.size(), .tokens = tokens.size(), .length = length};
-  const Rope& rope = settings_.rope;
-  step.angles = bench_.upload(rope.angles(step.start, step.tokens, 1, length), rope.width());
+Grid Model::run_step(std::span<const std::uint32_t> tokens, std::size_t sequence_length) {
+  Step step{.start = sequence_.size(), .tokens = tokens.size(), .sequence_length = sequence_length};
+  for (const Rope& rope : context_.ropes) {
+    step.angles.push_back(workspace_.upload(
+        rope_angles(rope, {.first = step.start, .count = step.tokens}, sequence_length),
+        rope.width));
+  }
   sequence_.insert(sequence_.end(), tokens.begin(), tokens.end());
   const Grid residual = embed(tokens);
   for (std::size_t number = 0; number < layers_.size(); ++number) {
-    bench_.enter(layer_place(number));
-    if (ngrams_ && settings_.ngrams->layer == number) ngrams_->apply(step, sequence_, residual);
-    run_stage(layers_[number].mixer, step, residual);
-    run_stage(layers_[number].feed_forward, step, residual);
+    const LoadedLayer& layer = layers_[number];
+    workspace_.set_location(layer_location(number));
+    if (layer.ngrams) layer.ngrams->apply(step, sequence_, residual);
+    run_block(layer.mixer, step, residual);
+    run_block(layer.feed_forward, step, residual);
     if (notify_) notify_();
   }
   return residual;
 }
 
 std::vector<float> Model::feed(std::span<const std::uint32_t> tokens, Logits wanted) {
-  const std::size_t length = sequence_.size() + tokens.size();
-  if (length > bench_.capacity()) throw std::logic_error("the sequence outgrew the model's cache");
+  const std::size_t sequence_length = sequence_.size() + tokens.size();
+  if (sequence_length > workspace_.capacity()) {
+    throw std::logic_error("the sequence outgrew the model's cache");
+  }
   std::vector<float> logits;
   while (!tokens.empty()) {
-    const Workbench::Scope scope(bench_);
+    const Workspace::Scope scope(workspace_);
     const std::size_t count = std::min(tokens.size(), kStepTokens);
-    const Grid residual = run_layers(tokens.first(count), length);
+    const Grid residual = run_step(tokens.first(count), sequence_length);
     tokens = tokens.subspan(count);
     if (wanted == Logits::kLast && !tokens.empty()) {
-      bench_.check_watch();
+      workspace_.require_finite();
       continue;
     }
-    bench_.enter(kHeadPlace);
+    workspace_.set_location(kHeadLocation);
     const std::size_t rows = wanted == Logits::kAll ? count : 1;
-    const Grid hidden = last_connection_->read(rows, residual.from_token(count - rows));
+    const Grid hidden = head_connector_->read(rows, residual.from_token(count - rows));
     std::vector<float> part =
-        bench_.download(bench_.multiply(head_, rows, hidden), rows * settings_.vocabulary);
+        workspace_.download(workspace_.apply(head_, rows, hidden), rows * architecture_.vocabulary);
     if (logits.empty()) {
       logits = std::move(part);
     } else {

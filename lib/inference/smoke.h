@@ -1,8 +1,8 @@
-// The check "smoke": a real inference from an FTW directory. See docs/inference.md.
+// The check "smoke": runs the model of an FTW directory and judges what it produces.
+// docs/inference.md describes it for users, and inference/model.h how it works.
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "checkpoint/controls.h"
 #include "checkpoint/report.h"
@@ -11,11 +11,13 @@
 
 namespace checkpoint {
 
-// `compare_fix` is the command that holds the directory against its download.
-// Adds the check and its findings, and never throws. The directory's structure must have passed
-// its checks. There is a result whenever the model ran to the end, even with a wrong answer.
-std::optional<SmokeResult> run_smoke(FileSystem& fs, const Path& folder,
-                                     const SmokeOptions& options, const std::string& compare_fix,
-                                     const Controls& controls, Report& report);
+struct Directory;
+
+// Adds the check and its findings to the report, and never throws. The directory must have an index
+// and a schema, and must have passed the checks of its structure. Returns a result whenever the
+// model ran to the end, even if its answer was wrong.
+std::optional<SmokeResult> run_smoke(FileSystem& fs, const Directory& directory,
+                                     const SmokeOptions& options, const Controls& controls,
+                                     Report& report);
 
 }  // namespace checkpoint

@@ -5,9 +5,7 @@
 #include <bit>
 
 #include "base/floats.h"
-#include "base/limits.h"
-#include "io/files.h"
-#include "model/dialects/encoding.h"
+#include "inputs/directory/older_forms.h"
 
 namespace checkpoint::inference {
 namespace {
@@ -16,7 +14,7 @@ using kernels::Number;
 
 constexpr std::size_t kMostOpenShards = 128;
 
-[[noreturn]] void reject(const FtwTensor& tensor) {
+[[noreturn]] void fail_mismatch(const FtwTensor& tensor) {
   fail(code::kTensorMismatch,
        {.message = fmt::format("{} is {}, which does not fit the config", tensor.name,
                                describe(tensor.dtype, tensor.shape)),
@@ -24,57 +22,60 @@ constexpr std::size_t kMostOpenShards = 128;
         .fix = "convert the model again"});
 }
 
-// Bytes stand for whichever small format the tensor's role calls for.
-Number number_of(const FtwTensor& tensor, Number bytes_mean) {
-  switch (tensor.dtype) {
-    case DType::kBF16:
-      return Number::kBF16;
-    case DType::kF16:
-      return Number::kF16;
-    case DType::kF32:
-      return Number::kF32;
-    case DType::kE4M3:
-      return Number::kE4M3;
-    case DType::kE8M0:
-    case DType::kU8:
-      return bytes_mean;
-    default:
-      reject(tensor);
-  }
+void require_type(const FtwTensor& tensor, DTypeSet types) {
+  if (!types.contains(tensor.dtype)) fail_mismatch(tensor);
+}
+
+Number float_type(const FtwTensor& tensor) {
+  require_type(tensor, kFloats);
+  if (tensor.dtype == DType::kBF16) return Number::kBF16;
+  return tensor.dtype == DType::kF16 ? Number::kF16 : Number::kF32;
+}
+
+Number code_type(Encoding encoding, const FtwTensor& codes) {
+  if (encoding == Encoding::kPlain) return float_type(codes);
+  const bool four_bits = encoding == Encoding::kNvfp4 || encoding == Encoding::kMxfp4;
+  require_type(codes, {four_bits ? DType::kU8 : DType::kE4M3});
+  return four_bits ? Number::kE2M1 : Number::kE4M3;
+}
+
+Number block_scale_type(const FtwTensor& scales) {
+  if (scales.dtype == DType::kE4M3) return Number::kE4M3;
+  // The engine stores MXFP8's power-of-two scales as plain bytes.
+  if (scales.dtype == DType::kE8M0 || scales.dtype == DType::kU8) return Number::kE8M0;
+  return float_type(scales);
 }
 
 }  // namespace
 
-// The tensors of one matrix, or of a bank of them.
-struct WeightStore::Parts {
-  const FtwTensor* codes = nullptr;
-  const FtwTensor* block_scales = nullptr;
-  const FtwTensor* row_scales = nullptr;
-  std::size_t matrices = 1;  // how many must be there
-};
-
 Weight Bank::expert(std::uint64_t number) const {
-  Weight weight{fmt::format("{}, expert {}", name, number), first};
-  const kernels::Form& form = first.form;
-  const std::uint64_t rows = number * first.rows;
-  weight.matrix.codes_at += rows * bytes_for(form.codes, form.columns);
+  Weight weight{fmt::format("{}, expert {}", name, number), first_expert};
+  const kernels::Form& form = first_expert.form;
+  const std::uint64_t rows_before = number * first_expert.rows;
+  weight.matrix.codes_at += rows_before * bytes_for(form.codes, form.columns);
   weight.matrix.block_scales_at +=
-      bytes_for(form.block_scales, rows / form.block_rows * form.scales_per_row);
-  weight.matrix.row_scales_at += rows * sizeof(float);
+      bytes_for(form.block_scales, rows_before / form.block_rows * form.scales_per_row);
+  weight.matrix.row_scales_at += rows_before * sizeof(float);
   return weight;
 }
 
-WeightStore::WeightStore(FileSystem& fs, Path folder) : fs_(fs), folder_(std::move(folder)) {
-  const Path path = folder_ / kIndexName;
-  index_ = parse_index(Json::parse(read_file(fs, path, limit::kIndexBytes), path.string()));
-  for (const FtwTensor& tensor : index_.tensors) tensors_[tensor.name] = &tensor;
+WeightStore::WeightStore(ReadOnlyFileSystem& fs, Path folder, const FtwIndex& index,
+                         const Schema& schema)
+    : fs_(fs), folder_(std::move(folder)), index_(index) {
+  for (const FtwTensor& tensor : split_flat_banks(index.tensors, schema.bank_formats.size())) {
+    entries_[tensor.name] = tensor;
+  }
+  for (const TensorSpec& spec : schema.tensors) {
+    specs_[spec.name] = &spec;
+    if (spec.form) matrices_[spec.form->module] = &spec;
+  }
 }
 
 std::shared_ptr<FileReader> WeightStore::open_shard(std::size_t shard) const {
   const std::scoped_lock lock(mutex_);
   if (const auto open = open_shards_.find(shard); open != open_shards_.end()) return open->second;
   if (open_shards_.size() == kMostOpenShards) open_shards_.clear();
-  // Through the page cache, since every token needs most weights again.
+  // Not direct I/O: every token needs most weights again, and the page cache can keep them.
   const auto file = std::make_shared<FileReader>(fs_, folder_ / index_.shards[shard].file);
   return open_shards_[shard] = file;
 }
@@ -100,87 +101,59 @@ std::string WeightStore::file_at(std::uint64_t offset) const {
   return ranges.empty() ? std::string(kIndexName) : index_.shards[ranges.front().shard].file;
 }
 
-const FtwTensor& WeightStore::find(const std::string& name) const {
-  const auto found = tensors_.find(name);
-  if (found != tensors_.end()) return *found->second;
-  fail(code::kTensorMissing,
-       {.message = fmt::format("{} has no tensor {}", (folder_ / kIndexName).string(), name),
-        .files = {std::string(kIndexName)},
-        .fix = "convert the model again"});
+std::string WeightStore::file_of(const std::string& tensor) const {
+  return file_at(entry(tensor).offset);
 }
 
-kernels::Matrix WeightStore::assemble(const Parts& parts, std::size_t rows,
-                                      std::size_t columns) const {
-  kernels::Matrix matrix{.rows = rows, .storage = this, .codes_at = parts.codes->offset};
-  kernels::Form& form = matrix.form;
-  form.codes = number_of(*parts.codes, Number::kE2M1);
-  form.columns = columns;
-  const std::size_t all_rows = parts.matrices * rows;
-  if (parts.codes->bytes / all_rows < bytes_for(form.codes, columns)) reject(*parts.codes);
-
-  if (const FtwTensor* scales = parts.block_scales) {
-    if (scales->shape.size() < 2 || element_count(scales->shape) == 0) reject(*scales);
-    const std::uint64_t down = scales->shape[scales->shape.size() - 2];
-    form.block_scales = number_of(*scales, Number::kE8M0);
-    form.scales_per_row = scales->shape.back();
-    form.block_rows = divide_up(rows, down);
-    // Blocks of several rows are square. A bank pads their scales, so their number says nothing.
-    const std::size_t edge = form.block_rows > 1 ? form.block_rows : columns / form.scales_per_row;
-    if (!std::has_single_bit(edge) || edge < kNvfp4Group || columns % edge != 0 ||
-        columns / edge > form.scales_per_row) {
-      reject(*scales);
-    }
-    form.block_column_bits = static_cast<unsigned>(std::countr_zero(edge));
-    matrix.block_scales_at = scales->offset;
-  } else if (form.codes == Number::kE2M1) {
-    reject(*parts.codes);
+const FtwTensor& WeightStore::entry(const std::string& name) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) {
+    fail(code::kTensorMissing,
+         {.message = fmt::format("{} has no tensor {}", (folder_ / kIndexName).string(), name),
+          .files = {std::string(kIndexName)},
+          .fix = "convert the model again"});
   }
-  if (const FtwTensor* scales = parts.row_scales) {
-    if (scales->dtype != DType::kF32 || scales->bytes / sizeof(float) < all_rows) reject(*scales);
-    form.has_row_scales = true;
-    matrix.row_scales_at = scales->offset;
+  if (found->second.shape != specs_.at(name)->shape) fail_mismatch(found->second);
+  return found->second;
+}
+
+Weight WeightStore::locate(const std::string& module) const {
+  const TensorSpec& spec = *matrices_.at(module);
+  const StoredForm& stored = *spec.form;
+  const FtwTensor& codes = entry(spec.name);
+  kernels::Matrix matrix{.form = {code_type(stored.encoding, codes), stored.columns},
+                         .rows = stored.rows,
+                         .storage = this,
+                         .codes_at = codes.offset};
+  if (!stored.block_scales.empty()) {
+    const FtwTensor& scales = entry(stored.block_scales);
+    matrix.form.block_scales = block_scale_type(scales);
+    matrix.form.block_rows = stored.block_rows;
+    matrix.form.block_column_bits = static_cast<unsigned>(std::countr_zero(stored.block_columns));
+    matrix.form.scales_per_row = scales.shape.back();
+    matrix.block_scales_at = scales.offset;
   }
-  return matrix;
-}
-
-Weight WeightStore::matrix(const std::string& module, std::size_t rows, std::size_t columns) const {
-  Parts parts{&find(module + ".weight")};
-  if (parts.codes->dtype == DType::kU8) {
-    parts.block_scales = &find(module + ".weight_scale");
-    parts.row_scales = &find(module + ".weight_global");
-  } else if (parts.codes->dtype == DType::kE4M3 && has(module + ".weight_scale_inv")) {
-    parts.block_scales = &find(module + ".weight_scale_inv");
-  } else if (parts.codes->dtype == DType::kE4M3) {
-    parts.row_scales = &find(module + ".weight_scale");
+  if (!stored.row_scales.empty()) {
+    const FtwTensor& scales = entry(stored.row_scales);
+    require_type(scales, {DType::kF32});
+    matrix.form.has_row_scales = true;
+    matrix.row_scales_at = scales.offset;
   }
-  return {parts.codes->name, assemble(parts, rows, columns)};
+  return {codes.name, matrix};
 }
 
-Bank WeightStore::bank(std::string_view projection, std::uint64_t layer, std::size_t experts,
-                       std::size_t rows, std::size_t columns) const {
-  const std::string base(projection);
-  // Older directories have one entry for all layers.
-  const bool flat = has(base) || has(base + "_packed");
-  const auto entry = [&](const char* suffix) {
-    return flat ? base + suffix : bank_entry_name(base + suffix, layer);
-  };
-  const std::size_t before = flat ? layer * experts : 0;
-  // The name follows the format of most layers, so only the type tells this layer's.
-  Parts parts{.codes = &find(entry(has(entry("_packed")) ? "_packed" : "")),
-              .matrices = before + experts};
-  if (!kFloats.contains(parts.codes->dtype)) parts.block_scales = &find(entry("_scale"));
-  if (parts.codes->dtype == DType::kU8) parts.row_scales = &find(entry("_global"));
-  Bank bank{parts.codes->name, assemble(parts, rows, columns)};
-  bank.first = bank.expert(before).matrix;
-  bank.first.worth_keeping = false;
-  return bank;
+Weight WeightStore::matrix(const Linear& linear) const { return locate(linear.module); }
+
+Bank WeightStore::bank(const std::string& module) const {
+  Weight first = locate(module);
+  first.matrix.worth_keeping = false;
+  return {std::move(first.name), first.matrix};
 }
 
-std::vector<float> WeightStore::floats(const std::string& name, std::size_t count,
-                                       std::size_t first) const {
-  const FtwTensor& tensor = find(name);
+std::vector<float> WeightStore::read_floats(const FtwTensor& tensor, std::uint64_t first,
+                                            std::uint64_t count) const {
+  require_type(tensor, kFloats);
   const std::size_t width = byte_width(tensor.dtype);
-  if (!kFloats.contains(tensor.dtype) || tensor.bytes / width < first + count) reject(tensor);
   std::vector<std::byte> stored(count * width);
   read(tensor.offset + first * width, stored);
   std::vector<float> values(count);
@@ -188,10 +161,18 @@ std::vector<float> WeightStore::floats(const std::string& name, std::size_t coun
   return values;
 }
 
-std::vector<std::int64_t> WeightStore::integers(const std::string& name, std::size_t count) const {
-  const FtwTensor& tensor = find(name);
-  if (tensor.dtype != DType::kI64 || tensor.bytes != count * sizeof(std::int64_t)) reject(tensor);
-  std::vector<std::int64_t> values(count);
+std::vector<float> WeightStore::floats(const Parameter& parameter) const {
+  return read_floats(entry(parameter.name), 0, element_count(parameter.shape));
+}
+
+std::vector<float> WeightStore::row(const Linear& embedding, std::uint64_t number) const {
+  return read_floats(entry(embedding.weight_name()), number * embedding.columns, embedding.columns);
+}
+
+std::vector<std::int64_t> WeightStore::integers(const Parameter& parameter) const {
+  const FtwTensor& tensor = entry(parameter.name);
+  require_type(tensor, {DType::kI64});
+  std::vector<std::int64_t> values(element_count(parameter.shape));
   read(tensor.offset, std::as_writable_bytes(std::span(values)));
   return values;
 }

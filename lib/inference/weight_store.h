@@ -1,4 +1,4 @@
-// An FTW directory's tensors by name, read on demand.
+// Finds an Architecture's weights in an FTW directory, and reads their bytes on demand.
 #pragma once
 
 #include <map>
@@ -9,58 +9,68 @@
 #include "formats/ftw/index.h"
 #include "io/files.h"
 #include "kernels/matrix.h"
+#include "model/architecture.h"
+#include "model/schema/schema.h"
 
 namespace checkpoint::inference {
 
+// Says where a matrix lies and how to decode it. It holds none of the matrix's values.
 struct Weight {
-  std::string name;  // as messages call it
+  std::string name;  // for messages
   kernels::Matrix matrix;
 };
 
-// One projection of all the experts of a layer.
+// The same matrix of every expert in a layer, stored one after the other.
 struct Bank {
   std::string name;
-  kernels::Matrix first;  // expert 0's
+  kernels::Matrix first_expert;
 
   [[nodiscard]] Weight expert(std::uint64_t number) const;
 };
 
-// The way a matrix is stored follows from the tensors beside it, so it may differ by layer.
-// A tensor that is absent or of another size than asked throws tensor.missing or tensor.mismatch.
+// The schema says which tensors make up a matrix and how it is encoded. The index says where they
+// lie and which float type they have. A lookup throws tensor.missing if the index lacks a tensor,
+// and tensor.mismatch if its shape or type cannot be the schema's.
 class WeightStore final : public kernels::Storage {
  public:
-  WeightStore(FileSystem& fs, Path folder);
+  // `fs`, `index` and `schema` must outlive the store.
+  WeightStore(ReadOnlyFileSystem& fs, Path folder, const FtwIndex& index, const Schema& schema);
 
+  // `offset` counts through the shards as if they were one file.
   void read(std::uint64_t offset, MutableBytes into) const override;
 
-  [[nodiscard]] bool has(const std::string& name) const { return tensors_.contains(name); }
-  // The first `rows` rows of the module's weight.
-  [[nodiscard]] Weight matrix(const std::string& module, std::size_t rows,
-                              std::size_t columns) const;
-  [[nodiscard]] Bank bank(std::string_view projection, std::uint64_t layer, std::size_t experts,
-                          std::size_t rows, std::size_t columns) const;
-  [[nodiscard]] std::vector<float> floats(const std::string& name, std::size_t count,
-                                          std::size_t first = 0) const;
-  [[nodiscard]] std::vector<std::int64_t> integers(const std::string& name,
-                                                   std::size_t count) const;
-  // Of the weights outside the expert banks.
+  // Whether the schema has this layer, for an Architecture that offers alternatives.
+  [[nodiscard]] bool has(const Linear& linear) const { return matrices_.contains(linear.module); }
+  [[nodiscard]] Weight matrix(const Linear& linear) const;
+  // `module` is Experts::gate_up_bank() or Experts::down_bank().
+  [[nodiscard]] Bank bank(const std::string& module) const;
+
+  // These three read their values at once.
+  [[nodiscard]] std::vector<float> floats(const Parameter& parameter) const;
+  [[nodiscard]] std::vector<std::int64_t> integers(const Parameter& parameter) const;
+  [[nodiscard]] std::vector<float> row(const Linear& embedding, std::uint64_t number) const;
+
+  // The size of all tensors outside the expert banks.
   [[nodiscard]] std::uint64_t dense_bytes() const;
-  // The file in which the byte at this offset of the stream lies.
+  // The name of the shard file that holds the byte at this offset, or a tensor's first byte.
   [[nodiscard]] std::string file_at(std::uint64_t offset) const;
-  [[nodiscard]] const FtwTensor& find(const std::string& name) const;
+  [[nodiscard]] std::string file_of(const std::string& tensor) const;
 
  private:
-  struct Parts;
-
-  [[nodiscard]] kernels::Matrix assemble(const Parts& parts, std::size_t rows,
-                                         std::size_t columns) const;
+  // The index's entry for a tensor of the schema, checked to have the schema's shape.
+  [[nodiscard]] const FtwTensor& entry(const std::string& name) const;
+  [[nodiscard]] Weight locate(const std::string& module) const;
+  [[nodiscard]] std::vector<float> read_floats(const FtwTensor& tensor, std::uint64_t first,
+                                               std::uint64_t count) const;
   [[nodiscard]] std::shared_ptr<FileReader> open_shard(std::size_t shard) const;
 
-  FileSystem& fs_;
+  ReadOnlyFileSystem& fs_;
   Path folder_;
-  FtwIndex index_;
-  std::map<std::string, const FtwTensor*> tensors_;
-  mutable std::mutex mutex_;
+  const FtwIndex& index_;
+  std::map<std::string, FtwTensor> entries_;                // by name
+  std::map<std::string_view, const TensorSpec*> specs_;     // by name
+  std::map<std::string_view, const TensorSpec*> matrices_;  // by StoredForm::module
+  mutable std::mutex mutex_;                                // guards open_shards_
   mutable std::map<std::size_t, std::shared_ptr<FileReader>> open_shards_;
 };
 

@@ -30,7 +30,7 @@ ModelConfig read_config(ReadOnlyFileSystem& fs, const Path& folder) {
   config.model_type = config.root["model_type"].text_or("");
   config.quantization =
       config.root["quantization_config"].or_else(config.text["quantization_config"]);
-  // Older ModelOpt exports say it only here.
+  // Older ModelOpt exports declare their quantization only in this sidecar.
   if (!config.quantization) {
     config.quantization = config.read_sidecar("hf_quant_config.json")["quantization"];
   }

@@ -1,4 +1,4 @@
-// A model's config.json, with the sidecars that the engine reads beside it.
+// A model's config.json, and access to the other JSON files (sidecars) that the engine reads.
 #pragma once
 
 #include <functional>
@@ -13,11 +13,11 @@ inline constexpr std::string_view kConfigName = "config.json";
 
 struct ModelConfig {
   Json root;
-  Json text;          // text_config, or the root of a text-only model
-  Json quantization;  // absent for an unquantized model
-  std::string architecture;
+  Json text;                 // text_config, or the root of a text-only model
+  Json quantization;         // absent for an unquantized model
+  std::string architecture;  // the first class name under "architectures"
   std::string model_type;
-  // Another JSON file of the folder; absent if there is none.
+  // Reads another JSON file from the model's folder. The result is absent if the file is.
   std::function<Json(std::string_view name)> read_sidecar;
 };
 

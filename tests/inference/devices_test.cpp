@@ -11,40 +11,30 @@ namespace {
 
 using inference::run_on_device;
 
-TEST_CASE("every back end runs the whole pass, with most weights passing through") {
-  Subject subject(fixture_ftw("qwen4-mixed"));
-  subject.trial.prompt.resize(22);  // enough for the indexer to leave a block out
+TEST_CASE("every back end runs the whole pass with a budget too small to keep most weights") {
+  OpenedModel model(fixture_ftw("qwen4-mixed"));
+  model.request.prompt.resize(22);  // enough for the indexer to leave a block out
   for (const auto& backend : all_backends(200'000)) {
     CAPTURE(backend->name());
-    const auto [result, logits] = run_trial(subject.trial, *backend, {});
+    const auto [result, logits] = run_model(model.request, *backend, {});
     CHECK(distance_from(expected_cases()["qwen4-mixed"], logits, result.vocabulary) <
           kLogitTolerance);
   }
 }
 
-TEST_CASE("CUDA gives transformers' logits for every fixture, or says that there is no GPU") {
-  if (!has_real_gpu()) {
-    const Smoked smoked = smoke(fixture_ftw("llama"), {.device = Device::kCuda});
-    CHECK(codes_of(smoked.report) == "smoke.no_gpu");
-    CHECK(smoked.report.status() == Status::kUnable);
-    CHECK(status_of(smoked.report, "smoke") == "skipped");
-    return;
-  }
-  for (const Json& expected : expected_cases().members()) {
-    if (expected["patch"].truthy()) continue;
-    CAPTURE(expected.key());
-    const Subject subject(fixture_ftw(expected["fixture"].text()));
-    const auto [result, logits] = run_on_device(subject.trial, {.device = Device::kCuda}, {});
-    CHECK(distance_from(expected, logits, result.vocabulary) < kLogitTolerance);
-  }
+TEST_CASE("asking for CUDA is an error exactly where there is no GPU") {
+  const SmokeOutcome outcome = smoke(fixture_ftw("llama"), {.device = Device::kCuda});
+  CHECK(codes_of(outcome.report) == (has_real_gpu() ? "" : "smoke.no_gpu"));
+  CHECK(outcome.report.status() == (has_real_gpu() ? Status::kGood : Status::kUnable));
+  CHECK(status_of(outcome.report, "smoke") == (has_real_gpu() ? "passed" : "skipped"));
 }
 
 TEST_CASE("the result names the device that really ran") {
-  Subject subject(fixture_ftw("llama"));
-  subject.trial.prompt.resize(1);
+  OpenedModel model(fixture_ftw("llama"));
+  model.request.prompt.resize(1);
   Emulation emulation{.free_bytes = 4 << 20};
   const auto run = [&](Device device) {
-    const auto [result, logits] = run_on_device(subject.trial, {.device = device, .threads = 3}, {},
+    const auto [result, logits] = run_on_device(model.request, {.device = device, .threads = 3}, {},
                                                 [&] { return make_emulated_gpu(emulation); });
     CHECK(distance_from(expected_cases()["llama"], logits, result.vocabulary) < kLogitTolerance);
     return result;

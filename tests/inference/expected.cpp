@@ -52,26 +52,32 @@ Path convert_fixture(const std::string& name, const std::string& patch, const Te
   return work / "ftw";
 }
 
-Subject::Subject(const Path& folder, FileSystem& fs)
-    : settings(inference::read_settings(read_config(fs, folder))),
-      store(fs, folder),
-      trial{
-          .settings = settings, .store = store, .prompt = expected_tokens(), .keep_logits = true} {
-  Report table_report;
-  if (settings.ngrams)
-    trial.table = &table.emplace(find_table(classify_resolved(fs, folder), table_report).value());
+OpenedModel::OpenedModel(const Path& folder)
+    : OpenedModel(open_directory(classify(real_file_system(), folder))) {}
+
+OpenedModel::OpenedModel(std::unique_ptr<Directory> opened)
+    : directory(std::move(opened)),
+      store(real_file_system(), directory->folder(), directory->index.value(),
+            directory->schema.value()),
+      request{.architecture = *directory->schema->architecture,
+              .store = store,
+              .prompt = expected_tokens(),
+              .keep_logits = true} {
+  if (const Census* ple = directory->ple())
+    request.table = &table.emplace(map_rows(directory->catalog, *ple, TableHome::kFtw));
 }
 
-inference::TrialResult Subject::run_on_cpu() {
-  return run_trial(trial, *kernels::make_cpu_backend({.threads = 2, .kept_bytes = 1 << 20}, [] {}),
-                   {});
+inference::RunResult OpenedModel::run_on_cpu() {
+  return run_model(request,
+                   *kernels::make_cpu_backend({.threads = 2, .kept_bytes = 1 << 20}, [] {}), {});
 }
 
-Smoked smoke(const Path& folder, const SmokeOptions& options, const Controls& controls) {
-  Smoked smoked;
-  smoked.result =
-      run_smoke(real_file_system(), folder, options, "compare them", controls, smoked.report);
-  return smoked;
+SmokeOutcome smoke(const Path& folder, const SmokeOptions& options, const Controls& controls) {
+  SmokeOutcome outcome;
+  FileSystem& fs = real_file_system();
+  outcome.result =
+      run_smoke(fs, *open_directory(classify(fs, folder)), options, controls, outcome.report);
+  return outcome;
 }
 
 }  // namespace checkpoint::test

@@ -1,4 +1,5 @@
 // The forward pass against transformers, whose values fixtures/engine/logits.py stores.
+#include <bit>
 #include <filesystem>
 
 #include "base/json_writer.h"
@@ -6,6 +7,7 @@
 #include "inference/expected.h"
 #include "inference/model.h"
 #include "kernels/backends.h"
+#include "model/schema/architecture_tensors.h"
 #include "support/catch.h"
 #include "support/edits.h"
 
@@ -18,50 +20,51 @@ std::string patch_of(std::string_view name) {
 }
 
 double distance(const std::string& name, const Path& folder) {
-  Subject subject(folder);
-  return distance_from(expected_cases()[name], subject.run_on_cpu().logits,
-                       subject.settings.vocabulary);
+  OpenedModel model(folder);
+  return distance_from(expected_cases()[name], model.run_on_cpu().logits,
+                       model.request.architecture.vocabulary);
 }
 
 TEST_CASE("every family, stored form and setting gives transformers' logits") {
   const Json expected = GENERATE(from_range(expected_cases().members()));
   CAPTURE(expected.key());
   const TempDir work;
-  Subject subject(convert_fixture(expected["fixture"].text(), patch_of(expected.key()), work));
-  subject.trial.max_tokens = 1;
-  // Running a text first also shows that nothing of it lingers.
-  subject.trial.text = expected_tokens();
-  const auto [result, logits] = subject.run_on_cpu();
+  OpenedModel model(convert_fixture(expected["fixture"].text(), patch_of(expected.key()), work));
+  model.request.max_tokens = 1;
+  // The text runs before the prompt, so this also tests that `restart` clears all state.
+  model.request.text = expected_tokens();
+  const auto [result, logits] = model.run_on_cpu();
 
   CHECK(logits.size() == 41 * result.vocabulary);
   CHECK(distance_from(expected, logits, result.vocabulary) < kLogitTolerance);
   CHECK(result.generated_tokens.at(0) == expected["next"].integer());
-  // The dynamic scaling depends on the length, and a text's last token is not fed.
+  // Dynamic RoPE depends on the sequence's length. We do not feed a text's last token, but
+  // transformers does, so the perplexities differ for that scaling.
   if (expected.key() != "dynamic RoPE") {
     CHECK(std::abs(result.perplexity.value() / expected["perplexity"].number() - 1) < 0.001);
   }
 }
 
 TEST_CASE("decoding token by token agrees with a prompt of several steps") {
-  Subject subject(fixture_ftw(GENERATE("qwen4-nvfp4", "qwen2")));
-  subject.trial.prompt = {7};
-  subject.trial.max_tokens = inference::Model::kStepTokens + 10;
-  const auto [stepwise, stepwise_logits] = subject.run_on_cpu();
+  OpenedModel model(fixture_ftw(GENERATE("qwen4-nvfp4", "qwen2")));
+  model.request.prompt = {7};
+  model.request.max_tokens = inference::Model::kStepTokens + 10;
+  const auto [stepwise, stepwise_logits] = model.run_on_cpu();
 
   const std::vector<std::uint32_t>& generated = stepwise.generated_tokens;
-  subject.trial.prompt.insert(subject.trial.prompt.end(), generated.begin(), generated.end());
-  subject.trial.max_tokens = 0;
-  const std::vector<float> logits = subject.run_on_cpu().logits;
+  model.request.prompt.insert(model.request.prompt.end(), generated.begin(), generated.end());
+  model.request.max_tokens = 0;
+  const std::vector<float> logits = model.run_on_cpu().logits;
   REQUIRE(logits.size() == stepwise_logits.size());
   Gap gap;
   for (std::size_t i = 0; i < logits.size(); ++i) gap.note(logits[i], stepwise_logits[i]);
   CHECK(gap.largest < 1e-4);
 
   // Without kept logits, only the last position reaches the output head.
-  subject.trial.keep_logits = false;
-  subject.trial.prompt.resize(subject.trial.prompt.size() - 3);
-  subject.trial.max_tokens = 3;
-  CHECK(subject.run_on_cpu().smoke.generated_tokens ==
+  model.request.keep_logits = false;
+  model.request.prompt.resize(model.request.prompt.size() - 3);
+  model.request.max_tokens = 3;
+  CHECK(model.run_on_cpu().smoke.generated_tokens ==
         std::vector(generated.end() - 3, generated.end()));
 }
 
@@ -91,6 +94,73 @@ TEST_CASE("banks may be one entry for all layers") {
     tensors = flat;
   });
   CHECK(distance(name, folder) < kLogitTolerance);
+}
+
+// No family that runs allows this yet, so the test puts the architecture together itself. A layer
+// of zeros adds nothing to the residual, so transformers' logits for the model without it still
+// hold.
+TEST_CASE("layers find their banks when a dense layer comes before them") {
+  const TempDir work;
+  const Path dense = convert_fixture("qwen3", R"({"config": {"num_hidden_layers": 3}})", work);
+  const Path folder = copy_folder(fixture_ftw("qwen3-moe"), work / "mixed");
+  edit_ftw(folder, [&](RawTensors& tensors) {
+    for (auto [name, tensor] : load_ftw(dense)) {
+      std::ranges::fill(tensor.data, '\0');
+      if (name.starts_with("model.layers.2.")) tensors[name] = tensor;
+    }
+  });
+  std::unique_ptr<Directory> directory = open_directory(classify(real_file_system(), folder));
+  Architecture architecture = *directory->schema->architecture;
+  const Schema dense_schema = make_schema(read_config(real_file_system(), dense));
+  architecture.layers.insert(architecture.layers.begin(), dense_schema.architecture->layers.at(2));
+  SchemaBuilder builder(*directory->config, {});
+  add_architecture(builder, architecture);
+  directory->schema = std::move(builder).finish("qwen3_moe");
+
+  const auto [result, logits] = OpenedModel(std::move(directory)).run_on_cpu();
+  CHECK(distance_from(expected_cases()["qwen3-moe"], logits, result.vocabulary) < kLogitTolerance);
+  CHECK(result.layers == 3);
+  CHECK(result.experts_total == 2 * 5);
+}
+
+// Decodes by the OCP microscaling specification. BF16 holds every such value exactly.
+RawTensor mxfp4_as_bf16(const RawTensor& codes, const RawTensor& scales) {
+  constexpr float kMagnitudes[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  RawTensor plain{"bfloat16", codes.shape, "", codes.kind};
+  plain.shape.back() *= 2;
+  for (std::size_t i = 0; i < 2 * codes.data.size(); ++i) {
+    const int code = static_cast<unsigned char>(codes.data[i / 2]) >> i % 2 * 4;
+    const int exponent = static_cast<unsigned char>(scales.data[i / 32]) - 127;
+    const float magnitude = std::ldexp(kMagnitudes[code & 7], exponent);
+    const auto bits = std::bit_cast<std::uint32_t>((code & 8) != 0 ? -magnitude : magnitude);
+    plain.data += {static_cast<char>(bits >> 16), static_cast<char>(bits >> 24)};
+  }
+  return plain;
+}
+
+// MXFP4 and NVFP4 codes have the same tensor name and type, so only the schema tells them apart.
+TEST_CASE("MXFP4 experts give the logits of the values that they stand for") {
+  const TempDir work;
+  const Path packed = convert_fixture("qwen3-moe", R"({"config": {"quantization_config": {
+      "quant_method": "fp8", "weight_block_size": [128, 128], "expert_dtype": "fp4",
+      "modules_to_not_convert": ["self_attn", "mlp.gate", "lm_head"]}}})",
+                                      work);
+  const Path plain = copy_folder(packed, work / "plain");
+  patch_json(plain / "config.json", R"({"quantization_config": null})");
+  edit_ftw(plain, [](RawTensors& tensors) {
+    for (const std::string bank : {"gate_up", "down"}) {
+      for (const std::string layer : {"#L00000", "#L00001"}) {
+        tensors[bank + layer] = mxfp4_as_bf16(tensors.at(bank + "_packed" + layer),
+                                              tensors.at(bank + "_scale" + layer));
+      }
+    }
+  });
+  const std::vector<float> found = OpenedModel(packed).run_on_cpu().logits;
+  const std::vector<float> expected = OpenedModel(plain).run_on_cpu().logits;
+  REQUIRE(found.size() == 40 * 384);
+  Gap gap;
+  for (std::size_t i = 0; i < found.size(); ++i) gap.note(found[i], expected.at(i));
+  CHECK(gap.largest < 1e-4);
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "inference/answer_check.h"
 #include "inference/expected.h"
-#include "inference/settings.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/reports.h"
@@ -12,7 +11,7 @@
 namespace checkpoint::test {
 namespace {
 
-// A fixture's FTW directory that may be changed.
+// A copy of a fixture's FTW directory, which a test may change.
 struct Copy {
   explicit Copy(const std::string& name) : folder(copy_folder(fixture_ftw(name), work / "ftw")) {}
 
@@ -46,7 +45,7 @@ TEST_CASE("the result counts only the experts and rows that were used") {
   CHECK_FALSE(result->perplexity);
 }
 
-TEST_CASE("random weights pass, with a warning that they do not speak") {
+TEST_CASE("random weights pass, with a warning about their perplexity") {
   const auto [report, result] = smoke(fixture_ftw("qwen3"));
   CHECK(status_of(report, "smoke") == "passed");
   CHECK(codes_of(report, Severity::kWarning) == "smoke.perplexity");
@@ -103,7 +102,7 @@ TEST_CASE("a NaN or an infinity names the first layer and weight") {
       Case{"model.layers.0.linear_attn.A_log", kBf16Nan, "layer 0", "linear_attn.A_log"},
       Case{"model.layers.0.mlp.gate.weight", kBf16Nan, "layer 0", "mlp.gate.weight"},
       Case{"down_scale#L00001", "\x7F", "layer 1", "down_packed#L00001, expert"},
-      // Neither of these two would reach the logits.
+      // A bad value in either of these two would not show in the logits.
       Case{"model.layers.1.self_attn.indexer.index_qk_proj.weight", kBf16Nan, "layer 1", "indexer"},
       Case{"model.layers.1.mlp.shared_expert_gate.weight", kBf16Infinity, "layer 1", "expert_gate"},
       Case{"lm_head.weight", kBf16Infinity, "the output head", "lm_head.weight"});
@@ -152,6 +151,17 @@ TEST_CASE("damage that only running shows fails the check") {
   CHECK(status_of(report, "smoke") == "failed");
 }
 
+TEST_CASE("the check uses the config and the index that were opened, and reads neither again") {
+  const Copy copy("qwen3-moe");
+  const std::unique_ptr<Directory> directory =
+      open_directory(classify(real_file_system(), copy.folder));
+  REQUIRE(std::filesystem::remove(copy.folder / "config.json"));
+  REQUIRE(std::filesystem::remove(copy.folder / "freetoken_weight.json"));
+  Report report;
+  CHECK(run_smoke(real_file_system(), *directory, {}, {}, report));
+  CHECK(status_of(report, "smoke") == "passed");
+}
+
 TEST_CASE("a shard that shrinks is an error and not a crash") {
   const Copy copy("llama");
   std::filesystem::resize_file(copy.folder / "freetoken-00000.ftw", 200'000);
@@ -160,6 +170,7 @@ TEST_CASE("a shard that shrinks is an error and not a crash") {
 
 TEST_CASE("what we cannot run is skipped, with the reason") {
   const Copy copy("llama");
+  Path folder = copy.folder;
   std::string reason;
   SECTION("a RoPE type") {
     patch_json(copy.folder / "config.json", R"({"rope_scaling": {"rope_type": "longrope"}})");
@@ -170,16 +181,14 @@ TEST_CASE("what we cannot run is skipped, with the reason") {
     reason = "gelu";
   }
   SECTION("a family") {
-    patch_json(copy.folder / "config.json", R"({"architectures": ["GptOssForCausalLM"]})");
-    reason = "oss";
-    CHECK_FALSE(inference::has_forward_pass("gpt_oss"));
-    CHECK(inference::has_forward_pass("llama"));
+    folder = fixture_ftw("gpt-oss");
+    reason = "the gpt_oss family";
   }
   SECTION("no tokenizer.json") {
     std::filesystem::remove(copy.folder / "tokenizer.json");
     reason = "tokenizer.json";
   }
-  const auto [report, result] = smoke(copy.folder);
+  const auto [report, result] = smoke(folder);
   REQUIRE(status_of(report, "smoke") == "skipped");
   CHECK(contains(lowercase(report.checks.front().reason), reason));
   CHECK(report.findings.empty());

@@ -16,7 +16,8 @@ Path folder_of(const std::string& style) {
   return fixtures::fixtures_folder() / "expected" / "tokenizers" / style;
 }
 
-// Of a tiny tokenizer after a JSON merge patch.
+// Encodes `text` with a tiny tokenizer to which a JSON merge patch is applied, and reports any
+// error.
 Report encoding_with(const std::string& patch, const std::string& text = "ab") {
   JsonOut document = JsonOut::parse(
       R"({"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}})");

@@ -18,6 +18,7 @@ using Dir = const Path&;
 
 constexpr const char* kFirst = "model-00001-of-00003.safetensors";
 constexpr const char* kSecond = "model-00002-of-00003.safetensors";
+constexpr const char* kWeightMap = "model.safetensors.index.json";
 constexpr const char* kSingle = "model.safetensors";
 constexpr const char* kNorm = "model.norm.weight";
 
@@ -30,7 +31,7 @@ struct Arrival {
 };
 
 void assign(Dir dir, const std::string& tensor, const std::string& file) {
-  patch_json(dir / kIndex, fmt::format(R"({{"weight_map": {{"{}": "{}"}}}})", tensor, file));
+  patch_json(dir / kWeightMap, fmt::format(R"({{"weight_map": {{"{}": "{}"}}}})", tensor, file));
 }
 
 std::function<void(Dir)> configured(const std::string& patch) {
@@ -65,7 +66,7 @@ std::vector<Arrival> faulty() {
        [](Dir dir) { write_bytes(dir / kFirst, "version https://git-lfs.github.com/spec/v1\n"); },
        "file.not_weights", "git lfs pull"},
       {"an index of an earlier save", "qwen2",
-       in_shell("sed -i s/of-00003/of-00004/g *.index.json"), "index.stale", kIndex},
+       in_shell("sed -i s/of-00003/of-00004/g *.index.json"), "index.stale", kWeightMap},
       {"an index that climbs out", "qwen2",
        [](Dir dir) { assign(dir, kNorm, "a/../../x.safetensors"); }, "index.escapes", "a/../../x"},
       {"an index with an absolute path", "qwen2", [](Dir dir) { assign(dir, kNorm, dir / kFirst); },
@@ -96,7 +97,7 @@ std::vector<Arrival> faulty() {
       {"a config in UTF-16", "llama",
        in_shell("iconv -t UTF-16 config.json -o c && mv c config.json"), "json.syntax", "UTF-16"},
       {"an index in UTF-16", "qwen2",
-       in_shell(fmt::format("iconv -t UTF-16 {0} -o c && mv c {0}", kIndex)), "json.syntax",
+       in_shell(fmt::format("iconv -t UTF-16 {0} -o c && mv c {0}", kWeightMap)), "json.syntax",
        "UTF-16"},
       {"no config", "llama", in_shell("rm config.json"), "config.missing", "config.json"},
   };

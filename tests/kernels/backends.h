@@ -11,18 +11,18 @@ namespace checkpoint::test {
 // With CHECKPOINT_REQUIRE_GPU set, a missing GPU throws instead.
 bool has_real_gpu();
 
-// Each instruction set, the emulated GPU, and the real one if there is one.
+// A CPU back end for each instruction set, the emulated GPU, and the real GPU if there is one.
 std::vector<std::unique_ptr<kernels::Backend>> all_backends(std::size_t weight_bytes = 1 << 20);
 
 std::vector<float> random_floats(std::mt19937& random, std::size_t count);  // from -1 to 1
 
-// [token][group][value], on the host and in a back end.
+// Random values as [token][group][value], with one copy on the host and one in a back end.
 class Array {
  public:
   Array(kernels::Backend& backend, kernels::Dims dims, std::mt19937& random);
 
   [[nodiscard]] kernels::Grid grid() const;
-  // As it was last sent or fetched.
+  // An element of the host's copy. `send` uploads that copy, and `fetch` replaces it.
   float& operator()(std::size_t token, std::size_t group, std::size_t value);
   void send();
   Array& fetch();
@@ -34,7 +34,7 @@ class Array {
   kernels::Memory memory_;
 };
 
-// The largest of many differences. A NaN is larger than any.
+// Tracks the largest absolute difference between pairs of values. A NaN counts as infinite.
 struct Gap {
   double largest = 0;
 

@@ -20,15 +20,16 @@ Position blockIdx;
 Position threadIdx;
 
 checkpoint::test::Fiber* running = nullptr;
-// Two sets in turn: a lane may reach the next shuffle before all have read this one.
+// The values that the lanes pass to a shuffle. Two arrays are used alternately, because a lane may
+// write its value for the next shuffle before all lanes have read this one's.
 float offered[2][kLanes];
-unsigned meetings = 0;
+unsigned barriers = 0;
 
 void __syncwarp() { running->pause(); }
 
 float __shfl_xor_sync(unsigned /*mask*/, float value, int distance) {
   const unsigned lane = threadIdx.x % kLanes;
-  float* values = offered[meetings % 2];
+  float* values = offered[barriers % 2];
   values[lane] = value;
   __syncwarp();
   return values[lane ^ static_cast<unsigned>(distance)];
@@ -53,7 +54,8 @@ class EmulatedGpu final : public Gpu {
   explicit EmulatedGpu(Emulation& emulation) : emulation_(emulation) {
     for (Fiber*& lane : lanes_) {
       lane = &fibers_.emplace_back([this] {
-        // Never false, but AddressSanitizer objects to a function known not to return.
+        // The condition is always true. It is there because AddressSanitizer objects if the
+        // compiler can tell that this function never returns.
         for (; kernel_ != nullptr; running->pause()) {
           kernel_();
           ++finished_;
@@ -90,16 +92,17 @@ class EmulatedGpu final : public Gpu {
     --emulation_.launches_left;
     const std::size_t items = op.items();
     kernel_ = [&] { warp_kernel(op, items); };
-    // Backwards, which is as good as any order, unless a kernel relies on the obvious one.
+    // Blocks run in reverse, to expose a kernel that wrongly relies on their order.
     for (auto block = static_cast<unsigned>(blocks_for(items)); block-- > 0;) {
       blockIdx.x = block;
       for (unsigned first = 0; first < kBlockThreads; first += kLanes) run_warp(first);
     }
   }
 
-  // Each lane runs alone as far as it can, so it sees only what a meeting has published.
+  // Each lane runs alone up to its next barrier. That exposes a kernel that reads another lane's
+  // result without a barrier in between.
   void run_warp(unsigned first_thread) {
-    for (finished_ = 0; finished_ == 0; ++meetings) {
+    for (finished_ = 0; finished_ == 0; ++barriers) {
       for (unsigned lane = kLanes; lane-- > 0;) {
         threadIdx.x = first_thread + lane;
         running = lanes_[lane];

@@ -1,4 +1,5 @@
-// The CUDA kernels' own source, run on the host: warps in turn, their lanes as fibers.
+// A Gpu that runs the CUDA kernels' own source on the host, one warp at a time, with a fiber for
+// each lane.
 #pragma once
 
 #include "kernels/cuda/gpu.h"

@@ -5,7 +5,8 @@
 #include <vector>
 
 #ifdef __x86_64__
-// swapcontext makes a system call, and one emulated model switches tens of millions of times.
+// A faster replacement for swapcontext, which makes a system call. Emulating one model takes tens
+// of millions of switches.
 extern "C" void checkpoint_switch_stack(void** save, void* load);
 asm(R"(
   .pushsection .text
@@ -29,7 +30,8 @@ using Stack = std::vector<void*>;
 struct Context {
   void* top = nullptr;
 
-  // Six registers, the address to return to, and a slot that aligns the stack as a call would.
+  // Sets up the stack so that the first switch to it enters `start`. It holds six saved registers,
+  // `start` as the return address, and one more slot that aligns the stack as a call would.
   void prepare(Stack& stack, void (*start)()) {
     top = &stack[stack.size() - 8];
     stack[stack.size() - 2] = reinterpret_cast<void*>(start);

@@ -1,5 +1,5 @@
-// Each operation on each back end against its definition in double precision. The widths are
-// no multiples of a vector or a warp.
+// Compares each operation on each back end with its definition in double precision. The widths are
+// not multiples of a vector's or a warp's, so the code for leftover values runs too.
 #include <algorithm>
 #include <array>
 #include <complex>
@@ -16,7 +16,7 @@ using Index = std::size_t;
 
 constexpr Dims kDims{5, 4, 38};
 
-// `compare` notes its results in the gap.
+// Calls `compare` for each back end, and checks that the differences it notes in the Gap are small.
 void on_every_backend(const std::function<void(Backend&, std::mt19937&, Gap&)>& compare) {
   for (const auto& backend : all_backends()) {
     std::mt19937 random(1);
@@ -76,8 +76,9 @@ TEST_CASE("blending") {
       const double opened = kind == Gate::kNone ? 1 : logistic(x) * (kind == Gate::kSilu ? x : 1);
       expected.push_back((adds_by_group ? out(t, g, i) : 0) + 2 * in(t, g, i) * opened);
     });
-    backend.run(
-        Blend{kDims, in.grid(), out.grid(), adds_by_group, 2, kind, gate.grid(), 3, adds_by_group});
+    const Write write = adds_by_group ? Write::kAccumulate : Write::kAssign;
+    const GateScope scope = adds_by_group ? GateScope::kPerGroup : GateScope::kPerValue;
+    backend.run(Blend{kDims, in.grid(), out.grid(), write, 2, kind, gate.grid(), 3, scope});
     out.fetch();
     auto next = expected.begin();
     for_all(kDims, [&](Index t, Index g, Index i) { gap.note(out(t, g, i), *next++); });
@@ -114,19 +115,19 @@ TEST_CASE("tokens go out to an expert, and come back by their weights") {
     std::vector<double> expected;
     for_all({5, 1, 38},
             [&](Index t, Index, Index i) { expected.push_back(factors.at(t) * all(t, 0, i)); });
-    backend.run(Dispatch{few, assignments, all.grid(), packed.grid()});
-    backend.run(Dispatch{few, assignments, all.grid(), packed.grid(), true});
+    backend.run(Dispatch{few, assignments, all.grid(), packed.grid(), Direction::kGather});
+    backend.run(Dispatch{few, assignments, all.grid(), packed.grid(), Direction::kScatterAdd});
     all.fetch();
     auto next = expected.begin();
     for_all({5, 1, 38}, [&](Index t, Index, Index i) { gap.note(all(t, 0, i), *next++); });
   });
 }
 
-TEST_CASE("agreement") {
+TEST_CASE("the signed root of a dot product") {
   on_every_backend([](Backend& backend, std::mt19937& random, Gap& gap) {
     Array left(backend, kDims, random), right(backend, kDims, random),
         out(backend, {5, 4, 1}, random);
-    backend.run(Agreement{kDims, left.grid(), right.grid(), out.grid()});
+    backend.run(SignedRootDot{kDims, left.grid(), right.grid(), out.grid()});
     out.fetch();
     for_all({5, 4, 1}, [&](Index t, Index g, Index) {
       const double dot = sum(38, [&](Index k) { return left(t, g, k) * right(t, g, k); });
@@ -236,7 +237,7 @@ TEST_CASE("blocks are ranked only once every lane can see the last score") {
     Array scores(backend, {1, 1, 2}, random), chosen(backend, {1, 1, 2}, random);
     query(0, 0, 0) = keys(1, 0, 0) = 1;
     keys(0, 0, 0) = 2;
-    scores(0, 0, 1) = 100;  // left over, and better than any
+    scores(0, 0, 1) = 100;  // a stale score that would win if it were read too early
     for (Array* changed : {&query, &keys, &scores}) changed->send();
     backend.run(
         ChooseBlocks{one, 1, 1, 1, query.grid(), keys.grid(), scores.grid(), chosen.grid()});
@@ -244,7 +245,7 @@ TEST_CASE("blocks are ranked only once every lane can see the last score") {
   });
 }
 
-TEST_CASE("the watch keeps the first step that saw a NaN or an infinity") {
+TEST_CASE("the check for finite values keeps the first step that saw a NaN or an infinity") {
   const float bad = GENERATE(NAN, INFINITY, -INFINITY);
   const Index where = GENERATE(3U, 37U);
   on_every_backend([&](Backend& backend, std::mt19937& random, Gap& gap) {
@@ -253,7 +254,8 @@ TEST_CASE("the watch keeps the first step that saw a NaN or an infinity") {
     for (std::uint32_t step = 1; step <= 3; ++step) {
       values(4, 2, where) = step == 1 ? 3e38F : bad;
       values.send();
-      backend.run(Watch{kDims, values.grid(), reinterpret_cast<std::uint32_t*>(first.get()), step});
+      backend.run(
+          CheckFinite{kDims, values.grid(), reinterpret_cast<std::uint32_t*>(first.get()), step});
     }
     std::uint32_t found = 0;
     backend.download(first.get(), std::as_writable_bytes(std::span(&found, 1)));

@@ -1,4 +1,5 @@
-// The matrix kernels against sums in double precision of values that lib/base decodes.
+// Compares the matrix kernels with sums in double precision. The reference decodes the weights with
+// lib/base, which shares no code with the kernels.
 #include <atomic>
 
 #include "base/floats.h"
@@ -71,7 +72,8 @@ class RandomMatrix final : public Storage {
   std::mt19937 random_{1};
 };
 
-// The worst error, as a share of what rounding each partial sum to a float could add up to.
+// Returns the largest error of the product, relative to the bound for rounding in float32. A right
+// kernel stays below 1.
 double product_error(Backend& backend, const RandomMatrix& weights, std::size_t tokens) {
   const std::size_t columns = weights.matrix.form.columns;
   std::mt19937 random(2);

@@ -1,8 +1,9 @@
-// What the families make of configs alone.
+// The schemas and architectures that the families derive from configs, without any weights.
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "fixtures/description.h"
+#include "model/architecture.h"
 #include "model/families/registry.h"
 #include "model/schema/schema.h"
 #include "support/catch.h"
@@ -14,7 +15,7 @@ namespace {
 
 using fixtures::Description;
 
-// Nothing is written: the files are the description's own values.
+// Reads the config and its sidecars straight from the description, without writing any file.
 Schema schema_of(const Description& description) {
   ModelConfig config;
   config.root = Json::parse(description.at("config").dump(), "config.json");
@@ -66,7 +67,7 @@ TEST_CASE("every family has a fixture that the engine has judged") {
 }
 
 TEST_CASE("a family takes the dialects that it lists, and no others") {
-  // Each leaves the dense layers as they are.
+  // For each dialect, a quantization_config that leaves the dense layers unquantized.
   const std::map<std::string_view, std::string> settings = {
       {dialect::kUnquantized, "null"},
       {dialect::kModelOpt,
@@ -124,6 +125,41 @@ TEST_CASE("what FreeToken cannot serve is refused by name") {
     CAPTURE(refusal.fixture, refusal.patch, text_of(report));
     CHECK(codes_of(report) == refusal.code);
     CHECK(contains(text_of(report), refusal.words));
+  }
+}
+
+TEST_CASE("a setting that only the inference needs cannot keep a model from converting") {
+  const std::string unsupported = "unsupported.model";
+  const std::string invalid = "json.value";
+  const std::vector<Refusal> faults = {
+      {"llama", R"({"hidden_act": "gelu"})", unsupported, "gelu"},
+      {"llama", R"({"rms_norm_eps": "small"})", invalid, "rms_norm_eps"},
+      {"llama", R"({"rope_scaling": {"rope_type": "longrope"}})", unsupported, "longrope"},
+      {"llama", R"({"rope_scaling": {"rope_type": "linear"}})", invalid, "factor"},
+      // Of two faults, the first that is read is the one that counts.
+      {"llama", R"({"hidden_act": "gelu", "rope_theta": -1})", unsupported, "gelu"},
+      {"mistral", R"({"sliding_window": -1})", invalid, "sliding_window"},
+      {"qwen3-moe", R"({"num_experts_per_tok": 6})", invalid, "num_experts_per_tok"},
+      {"qwen3.5", R"({"text_config": {"rope_parameters": {"partial_rotary_factor": 2}}})",
+       unsupported, "RoPE"},
+      {"qwen4-bf16", R"({"text_config": {"indexer_budget": 1}})", invalid, "indexer_budget"},
+      {"qwen4-bf16", R"({"text_config": {"output_gate_type": "tanh"}})", invalid, "output_gate"},
+      {"qwen4-bf16", R"({"text_config": {"eos_token_id": null}})", invalid, "eos_token_id"}};
+  const auto shapes_of = [](const Schema& schema) {
+    std::vector<std::pair<std::string, Shape>> shapes;
+    for (const TensorSpec& spec : schema.tensors) shapes.emplace_back(spec.name, spec.shape);
+    return shapes;
+  };
+  for (const Refusal& fault : faults) {
+    CAPTURE(fault.fixture, fault.patch);
+    const Schema intact = schema_of(patched(fault.fixture, "{}"));
+    const Schema schema = schema_of(patched(fault.fixture, fault.patch));
+    CHECK(shapes_of(schema) == shapes_of(intact));
+    CHECK_FALSE(intact.architecture->inference_fault);
+    const std::optional<Failure>& failure = schema.architecture->inference_fault;
+    REQUIRE(failure);
+    CHECK(failure->code().name == fault.code);
+    CHECK(contains(failure->what(), fault.words));
   }
 }
 

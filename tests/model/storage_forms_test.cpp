@@ -1,5 +1,5 @@
-// Downloads that are stored otherwise than a fixture, but hold the same model: the expected output
-// is still the engine's for that fixture.
+// Each test stores a fixture's weights in another form. The model is the same, so the output must
+// still equal what the engine's converter made of the original fixture.
 #include "ops/convert/convert.h"
 #include "support/catch.h"
 #include "support/edits.h"
@@ -19,14 +19,15 @@ struct Variant {
     patch_json(work / "source/config.json", config_patch);
   }
 
-  // In blocks that cut through the transforms' units.
+  // Converts with a small, odd block size, so that blocks end in the middle of transforms' units.
   [[nodiscard]] Report converted() const {
     return convert(real_file_system(), {.source = work / "source", .output = work / "out"}, {},
                    {.block_bytes = kPageBytes * 5})
         .report;
   }
 
-  // Followed by any differences from what the engine made of the fixture.
+  // Returns kAsTheEngine if the output equals the engine's. Otherwise the text has the differences
+  // or the errors.
   [[nodiscard]] std::string outcome() const {
     const Report report = converted();
     return report.ok() ? kAsTheEngine + differences_from_engine(fixture, work / "out")
@@ -54,7 +55,7 @@ TensorEdit renaming(const std::string& from, const std::string& to) {
   };
 }
 
-void turn_experts(RawTensors& tensors) {
+void transpose_experts(RawTensors& tensors) {
   for (auto& [name, tensor] : tensors) {
     if (!contains(name, ".experts.")) continue;
     const std::uint64_t rows = tensor.shape[1];
@@ -70,7 +71,8 @@ void turn_experts(RawTensors& tensors) {
   }
 }
 
-// The base is a row's first scale, so all smaller ones are exceptions.
+// Packs a tensor of scales as CSF. Each row's base is its first scale, so that every smaller scale
+// becomes an exception.
 void pack_scales(RawTensors& tensors, const std::string& name) {
   const RawTensor scales = tensors.extract(name).mapped();
   const std::uint64_t columns = scales.shape[1];
@@ -151,7 +153,7 @@ TEST_CASE("a quantized vision tower gets the engine's names for its scales") {
 }
 
 TEST_CASE("stacked experts are not transposed again if they were saved the engine's way round") {
-  CHECK(Variant("qwen3-vl-moe", turn_experts).outcome() == kAsTheEngine);
+  CHECK(Variant("qwen3-vl-moe", transpose_experts).outcome() == kAsTheEngine);
 }
 
 TEST_CASE("other spellings of the names change nothing") {

@@ -7,7 +7,7 @@
 namespace checkpoint {
 namespace {
 
-bool is_apart(std::string_view before, std::string_view after) {
+bool is_between_words(std::string_view before, std::string_view after) {
   return (before.empty() || !is_word_character(last_character(before).code)) &&
          (after.empty() || !is_word_character(first_character(after).code));
 }
@@ -30,7 +30,7 @@ void cut(const std::vector<AddedToken>& tokens, const TextPiece& piece,
          const AddedTokens::OnToken& on_token, const AddedTokens::OnText& on_text) {
   const std::string_view text = piece.text;
   std::size_t done = 0;
-  const auto hand_over = [&](std::string_view gap) {
+  const auto emit_text = [&](std::string_view gap) {
     if (!gap.empty()) on_text({std::string(gap), piece.is_first && done == 0});
   };
   for (std::size_t at = 0; at < text.size();) {
@@ -44,13 +44,13 @@ void cut(const std::vector<AddedToken>& tokens, const TextPiece& piece,
     const std::string_view before = text.substr(0, at);
     at += token->spelling.size();
     const std::string_view after = text.substr(at);
-    if (token->is_whole_word && !is_apart(before, after)) continue;
+    if (token->is_whole_word && !is_between_words(before, after)) continue;
     const std::string_view gap = before.substr(std::min(done, before.size()));
-    hand_over(token->takes_space_before ? without_trailing_space(gap) : gap);
+    emit_text(token->takes_space_before ? without_trailing_space(gap) : gap);
     on_token(token->id);
     done = text.size() - (token->takes_space_after ? without_leading_space(after) : after).size();
   }
-  hand_over(text.substr(done));
+  emit_text(text.substr(done));
 }
 
 }  // namespace

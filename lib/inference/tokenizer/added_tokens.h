@@ -1,4 +1,5 @@
-// Tokens such as <|im_start|> that are found in the text as they are, ahead of the model.
+// Added tokens, such as <|im_start|>. They are matched literally in the text, and only the text
+// between them goes through byte-pair encoding.
 #pragma once
 
 #include <functional>
@@ -11,13 +12,13 @@
 namespace checkpoint {
 
 struct AddedToken {
-  std::string spelling;  // after the normalizer, if it is sought in normalized text
+  std::string spelling;  // already normalized, if `is_normalized` is set
   std::uint32_t id = 0;
-  bool is_special = false;
-  bool is_normalized = false;
-  bool is_whole_word = false;
-  bool takes_space_before = false;
-  bool takes_space_after = false;
+  bool is_special = false;          // decoding leaves it out
+  bool is_normalized = false;       // it is matched after normalization instead of before
+  bool is_whole_word = false;       // it does not match inside a word
+  bool takes_space_before = false;  // white space before it is dropped
+  bool takes_space_after = false;   // white space after it is dropped
 };
 
 class AddedTokens {
@@ -27,7 +28,9 @@ class AddedTokens {
 
   AddedTokens(const Json& settings, const Bpe& model, const Normalizer& normalize);
 
-  // Both hand over, in order, the tokens in `piece` and the text between them, which is not empty.
+  // Both split `piece` at the added tokens. In the order of the text, they call `on_token` for each
+  // token and `on_text` for each non-empty stretch between tokens. The first looks for the tokens
+  // that are matched before normalization, and the second for the others.
   void cut_raw(const TextPiece& piece, const OnToken& on_token, const OnText& on_text) const;
   void cut_normalized(const TextPiece& piece, const OnToken& on_token, const OnText& on_text) const;
 
@@ -35,7 +38,8 @@ class AddedTokens {
 
  private:
   std::map<std::uint32_t, AddedToken> by_id_;
-  std::vector<AddedToken> raw_;  // both longest first
+  // Both are sorted by falling length, so that the longest match wins.
+  std::vector<AddedToken> raw_;
   std::vector<AddedToken> normalized_;
 };
 

@@ -20,7 +20,7 @@ std::uint64_t pair_key(std::uint32_t left, std::uint32_t right) {
   return std::uint64_t{left} << 32 | right;
 }
 
-// Of what a file lists twice, the last counts.
+// Finds the last item with this key, or returns null. If a file lists a key twice, the last counts.
 template <typename Item, typename Key>
 const Item* last_with(const std::vector<Item>& sorted, Key Item::*field, Key key) {
   const auto after = std::ranges::upper_bound(sorted, key, {}, field);
@@ -117,7 +117,8 @@ TokenIds Bpe::spell_characters(std::string_view word) const {
   return ids;
 }
 
-// A heap over a linked list, since a SentencePiece-style tokenizer takes a whole text as one word.
+// The symbols form a linked list and the possible merges a heap, so the time is O(n log n). That
+// matters because a SentencePiece-style tokenizer passes a whole text as one word.
 void Bpe::encode(std::string_view word, TokenIds& ids) const {
   if (const auto whole = prefers_whole_words_ ? id(word) : std::nullopt) {
     ids.push_back(*whole);
@@ -145,7 +146,8 @@ void Bpe::encode(std::string_view word, TokenIds& ids) const {
     const auto [rank, at] = candidates.top();
     candidates.pop();
     const Merge* merge = merge_at(at);
-    if (merge == nullptr || merge->rank != rank) continue;  // a neighbour merged first
+    if (merge == nullptr || merge->rank != rank)
+      continue;  // an earlier merge has changed this pair
     symbols[at] = merge->result;
     symbols[next[at]] = kAbsorbed;
     next[at] = next[next[at]];

@@ -24,12 +24,12 @@ class Bpe {
     std::string_view right;
   };
 
-  // Copies what it needs. The earlier of two merges is applied first.
+  // Copies the strings, so the arguments need not outlive it. `merges` is in order of priority.
   Bpe(const Json& settings, std::span<const Entry> vocabulary, std::span<const Pair> merges);
   // The entries point into letters_, which a move keeps in place and a copy would not.
   Bpe(Bpe&&) = default;
 
-  // Appends to `ids`.
+  // Appends the word's tokens to `ids`.
   void encode(std::string_view word, TokenIds& ids) const;
   [[nodiscard]] std::optional<std::uint32_t> id(std::string_view spelling) const;
   [[nodiscard]] std::optional<std::string_view> spelling(std::uint32_t id) const;
@@ -43,18 +43,20 @@ class Bpe {
   };
 
   void keep_vocabulary(std::span<const Entry> vocabulary);
-  // The slot that holds this spelling, or the free one where it belongs.
+  // The slot of the hash table that holds this spelling, or else the free slot where it would go.
   [[nodiscard]] std::size_t slot_of(std::string_view spelling) const;
   [[nodiscard]] std::uint32_t merged_id(std::string_view spelling, const Json& settings) const;
   [[nodiscard]] const Merge* merge_of(std::uint32_t left, std::uint32_t right) const;
   [[nodiscard]] bool spell_bytes(std::string_view character, TokenIds& ids) const;
   [[nodiscard]] TokenIds spell_characters(std::string_view word) const;
 
-  // Flat, because filling node-based maps would take most of the time that loading does.
-  std::vector<char> letters_;
-  std::vector<Entry> entries_;        // by id
-  std::vector<std::uint32_t> slots_;  // places in entries_, from 1, by the hash of their spelling
-  std::vector<Merge> merges_;         // by pair
+  // These are flat arrays, because filling node-based maps would take most of the loading time.
+  std::vector<char> letters_;   // all spellings, one after the other
+  std::vector<Entry> entries_;  // sorted by id
+  // A hash table of spellings with linear probing. A slot holds an index into entries_ plus one, or
+  // 0 if it is free.
+  std::vector<std::uint32_t> slots_;
+  std::vector<Merge> merges_;  // sorted by pair
   std::optional<std::uint32_t> unknown_;
   bool fuses_unknown_;
   bool falls_back_to_bytes_;

@@ -9,12 +9,12 @@ namespace {
 
 Spellings decode_byte_level(const Spellings& tokens) {
   std::string bytes;
-  // An added token may be written in ordinary characters.
+  // An added token need not be spelled in the byte alphabet, and is then kept as it is.
   for (const std::string& token : tokens) bytes += from_byte_alphabet(token).value_or(token);
   return {with_valid_utf8(bytes)};
 }
 
-// As in <0x0A>.
+// Whether the token stands for one byte, as <0x0A> does.
 bool is_byte_token(std::string_view token) {
   return token.size() == 6 && token.starts_with("<0x") && token.ends_with('>') &&
          is_hex(lowercase(token.substr(3, 2)), 2);

@@ -80,7 +80,7 @@ std::vector<Bpe::Pair> read_merges(dom::object model, const std::string& file) {
   }
   std::vector<Bpe::Pair> pairs;
   for (const dom::element merge : merges) {
-    // The heading of a merges.txt, which some converters kept.
+    // Some converters copied the first line of merges.txt into the list.
     if (merge.is_string() && merge.get_string().value().starts_with("#version")) continue;
     const std::optional<Bpe::Pair> pair = read_merge(merge);
     if (!pair) {

@@ -1,4 +1,5 @@
-// Reads tokenizer.json. Its vocabulary and merges, nearly all of its bytes, bypass the Json tree.
+// Parses tokenizer.json. The vocabulary and the merges are nearly all of the file, so for speed
+// they go straight into a Bpe. Only the rest becomes a Json value.
 #pragma once
 
 #include <string>

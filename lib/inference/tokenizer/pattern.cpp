@@ -13,7 +13,8 @@ namespace {
 constexpr std::uint32_t kMostSteps = 2'000'000;
 constexpr std::uint32_t kMostHeapKiB = 64 << 10;
 
-// PCRE2's \s also takes U+180E, which Unicode and the `tokenizers` package do not.
+// Rewrites \s and \S in terms of Unicode's White_Space property. PCRE2's \s also matches U+180E,
+// which is not white space to Unicode or to the `tokenizers` package.
 std::string with_unicode_spaces(std::string_view source) {
   std::string result;
   while (!source.empty()) {
@@ -41,7 +42,7 @@ Pattern::Pattern(std::string_view source, unsigned options, const Json& setting)
                     {pcre2_match_context_create(nullptr), pcre2_match_context_free},
                     setting};
   if (!compiled.code) {
-    // It may be good Oniguruma syntax, so the file is not known to be damaged.
+    // The `tokenizers` package uses Oniguruma, which may accept it. So this is not called damage.
     fail_unsupported_tokenizer(
         setting, fmt::format("a pattern that PCRE2 refuses ({})", pcre::error_text(error)));
   }
@@ -86,11 +87,12 @@ std::vector<Pattern::Stretch> Pattern::cut(std::string_view text) const {
             .files = {setting.file()},
             .fix = "restore the file from where it came"});
     }
-    if (bounds[0] > done) stretches.push_back({text.substr(done, bounds[0] - done), false});
-    stretches.push_back({text.substr(bounds[0], bounds[1] - bounds[0]), true});
+    if (bounds[0] > done)
+      stretches.push_back({text.substr(done, bounds[0] - done), /*is_match=*/false});
+    stretches.push_back({text.substr(bounds[0], bounds[1] - bounds[0]), /*is_match=*/true});
     done = bounds[1];
   }
-  if (done < text.size()) stretches.push_back({text.substr(done), false});
+  if (done < text.size()) stretches.push_back({text.substr(done), /*is_match=*/false});
   return stretches;
 }
 

@@ -20,11 +20,11 @@ class Pattern {
   // `setting` is for messages. Throws unsupported.tokenizer if the expression does not compile.
   static Pattern expression(std::string_view source, const Json& setting);
   static Pattern literal(std::string_view text, const Json& setting);
-  // {"String": ...} or {"Regex": ...}
+  // Reads a setting of the form {"String": ...} or {"Regex": ...}.
   static Pattern from_json(const Json& setting);
 
-  // All of `text` as matches and the gaps between them, none empty. Throws limit.exceeded on a
-  // runaway expression.
+  // Splits all of `text` into matches and the gaps between them, leaving out empty ones. Throws
+  // limit.exceeded if the expression takes too many steps.
   [[nodiscard]] std::vector<Stretch> cut(std::string_view text) const;
   [[nodiscard]] std::string replace(std::string_view text, std::string_view replacement) const;
 

@@ -1,4 +1,4 @@
-// The ways in which a tokenizer.json is turned down.
+// The errors for a tokenizer.json that is damaged, unsupported or beyond a limit.
 #pragma once
 
 #include <string>
@@ -9,10 +9,11 @@
 namespace checkpoint {
 
 [[noreturn]] void fail_damaged_tokenizer(const std::string& file, std::string_view cause);
-// `setting` is valid, but its `value` asks for something that we do not have.
+// For a valid `setting` whose `value` asks for a feature that we do not implement.
 [[noreturn]] void fail_unsupported_tokenizer(const Json& setting, std::string_view value);
 
-// A chain of steps that each lengthen the text could otherwise fill the memory.
+// Throws limit.exceeded if a step has made the text too long. Without this check, a chain of steps
+// that each lengthen the text could fill the memory.
 void enforce_text_size(std::size_t size, const Json& step);
 
 }  // namespace checkpoint

@@ -1,5 +1,9 @@
-// The steps before and after the model, each made from its part of tokenizer.json. A part that is
-// null leaves the text alone.
+// The stages of a tokenizer around its byte-pair encoding. Encoding normalizes the text, splits it
+// into words (pre-tokenizes), encodes each word, and adds special tokens (post-processes). A
+// decoder turns tokens' spellings back into text.
+//
+// Each stage is made from the part of tokenizer.json with its name. If that part is null the stage
+// changes nothing, except that the decoder then joins the tokens with spaces.
 #pragma once
 
 #include <functional>
@@ -13,7 +17,7 @@ namespace checkpoint {
 
 struct TextPiece {
   std::string text;
-  bool is_first = false;  // begins where the whole text does
+  bool is_first = false;  // whether this piece is at the start of the whole text
 };
 using TextPieces = std::vector<TextPiece>;
 using Spellings = std::vector<std::string>;
@@ -41,7 +45,8 @@ Stage<Value> make_sequence(const Json& settings, Stage<Value> (*make)(const Json
   };
 }
 
-// SentencePiece's way with spaces, which a pre-tokenizer applies and a decoder undoes.
+// SentencePiece's treatment of spaces: each is replaced by `mark`, and `prefix` says which pieces
+// of text also get a mark in front. A pre-tokenizer applies it, and a decoder undoes it.
 struct Metaspace {
   enum class Prefix { kAlways, kFirst, kNever };
 

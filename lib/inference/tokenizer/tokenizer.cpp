@@ -28,7 +28,7 @@ struct Tokenizer::Parts {
   AddedTokens added;
 };
 
-Tokenizer Tokenizer::load(FileSystem& fs, const Path& folder) {
+Tokenizer Tokenizer::load(ReadOnlyFileSystem& fs, const Path& folder) {
   const Path path = folder / "tokenizer.json";
   if (!fs.info(path, Links::kFollow).exists()) {
     fail(code::kTokenizerMissing,
@@ -58,7 +58,7 @@ std::vector<std::uint32_t> Tokenizer::encode(std::string_view text) const {
     parts_->added.cut_normalized({parts_->normalize(piece.text), piece.is_first}, on_token,
                                  on_normalized);
   };
-  parts_->added.cut_raw({std::string(text), true}, on_token, on_raw);
+  parts_->added.cut_raw({.text = std::string(text), .is_first = true}, on_token, on_raw);
   return parts_->post_process(std::move(ids));
 }
 

@@ -1,4 +1,4 @@
-// Text to token ids and back, by a tokenizer.json that describes byte-pair encoding.
+// Converts text to token ids and back, as a tokenizer.json with byte-pair encoding prescribes.
 #pragma once
 
 #include <cstdint>
@@ -16,14 +16,14 @@ namespace checkpoint {
 class Tokenizer {
  public:
   // Both throw unsupported.tokenizer for a feature that we lack, and a damage code for a bad file.
-  static Tokenizer load(FileSystem& fs, const Path& folder);
+  static Tokenizer load(ReadOnlyFileSystem& fs, const Path& folder);
   static Tokenizer parse(std::string_view text, const std::string& file);
 
-  // With the special tokens that the post-processor asks for; never truncated or padded.
-  // Throws usage.invalid unless `text` is UTF-8.
+  // The result includes the special tokens that the file asks for, and is never truncated or
+  // padded. Throws usage.invalid unless `text` is UTF-8.
   [[nodiscard]] std::vector<std::uint32_t> encode(std::string_view text) const;
-  // Valid UTF-8, without special tokens and ids that have no token. Some tokenizers drop a leading
-  // space, so decode a continuation together with its prompt.
+  // Returns valid UTF-8. Special tokens, and ids that have no token, are left out. Some tokenizers
+  // drop a leading space, so decode a continuation together with its prompt.
   [[nodiscard]] std::string decode(std::span<const std::uint32_t> ids) const;
 
  private:

@@ -26,7 +26,7 @@ const utf8proc_uint8_t* units(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
 
-// No bytes if `text` does not begin with a valid character.
+// Returns a Character of 0 bytes if `text` does not begin with a valid one.
 Character try_character(std::string_view text) {
   utf8proc_int32_t code = 0;
   const utf8proc_ssize_t bytes = utf8proc_iterate(units(text), std::ssize(text), &code);
@@ -36,7 +36,8 @@ Character try_character(std::string_view text) {
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
-// The longest start of `text`, which is broken, that more bytes could have made a character of.
+// For text that begins with invalid UTF-8, the number of bytes that one U+FFFD replaces: the
+// longest prefix that could be the beginning of a valid character, and at least one byte.
 std::size_t broken_bytes(std::string_view text) {
   std::size_t length = 1;
   while (length < std::min<std::size_t>(text.size(), 3) &&

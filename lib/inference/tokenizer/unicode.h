@@ -1,4 +1,4 @@
-// The little that tokenizers need to know about characters.
+// The Unicode operations that the tokenizer needs. All text is UTF-8.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +15,7 @@ struct Character {
   std::size_t bytes = 0;
 };
 
-// For valid UTF-8 that is not empty.
+// `text` must be valid UTF-8 and not empty.
 Character first_character(std::string_view text);
 Character last_character(std::string_view text);
 
@@ -28,12 +28,12 @@ struct NormalForm {
 };
 std::string to_normal_form(std::string_view text, NormalForm form);
 
-// Each broken sequence becomes one U+FFFD.
+// Replaces each invalid sequence of bytes with one U+FFFD.
 std::string with_valid_utf8(std::string_view bytes);
 
 // Byte-level tokenizers write each byte as a visible character: a space is U+0120.
 std::string to_byte_alphabet(std::string_view bytes);
-// Nothing if a character is not of that alphabet.
+// The inverse. Returns nothing if a character does not stand for a byte.
 std::optional<std::string> from_byte_alphabet(std::string_view text);
 
 }  // namespace checkpoint

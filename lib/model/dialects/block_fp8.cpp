@@ -1,4 +1,5 @@
-// transformers' quant_method "fp8": square blocks for every module but those listed.
+// transformers' quant_method "fp8": every module is FP8 in square blocks, unless it is listed as an
+// exception.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -77,9 +78,11 @@ class BlockFp8 : public Dialect {
  private:
   std::string file_;
   Scheme blocks_;
-  std::vector<std::string> fragments_;  // an entry also skips a module that has it anywhere inside
+  // The entries of modules_to_not_convert, each with a dot appended. An entry also exempts any
+  // module whose name contains it.
+  std::vector<std::string> fragments_;
   ModuleSet skipped_;
-  ModuleSet overlooked_;
+  ModuleSet overlooked_;  // ignored_layers, a list that the engine does not read
   ModuleSet per_tensor_;
   bool fp4_experts_;
 };

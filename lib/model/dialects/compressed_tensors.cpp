@@ -1,4 +1,5 @@
-// llm-compressor: the first group whose targets take a module decides, unless it is ignored.
+// llm-compressor's quant_method "compressed-tensors". A module gets the scheme of the first group
+// whose targets match it, and is unquantized if none does or if the `ignore` list matches it.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -15,7 +16,8 @@ namespace {
 constexpr std::string_view kPatternPrefix = "re:";
 constexpr std::string_view kEveryLinear = "Linear";
 
-// Unlike in the other dialects, a name here does not cover the modules below it.
+// A list of module names and "re:" patterns. Unlike in a ModuleSet, a name matches only that module
+// and not the modules inside it.
 class Selection {
  public:
   explicit Selection(const Json& list) {
@@ -65,7 +67,7 @@ Scheme scheme_of_group(const Json& group) {
             .scale = "weight_scale",
             .global_scale = "weight_global_scale",
             .input_scale = scaled_input ? "input_global_scale" : "",
-            .globals = Stored::kReciprocal};
+            .globals = ScaleStorage::kReciprocal};
   }
   if (form == "float8 by tensor") {
     return {.encoding = Encoding::kFp8Tensor,

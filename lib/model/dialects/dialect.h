@@ -1,4 +1,5 @@
-// A quantizer's way of saying, in quantization_config, how each module is stored.
+// Each quantization tool has its own format for quantization_config, which we call its dialect.
+// A Dialect reads that format, and tells how each module of the download is stored.
 #pragma once
 
 #include <memory>
@@ -22,9 +23,10 @@ class Dialect {
  public:
   virtual ~Dialect() = default;
   [[nodiscard]] virtual std::string_view name() const = 0;
-  // `module` as the download names it. Throws unsupported.quantization.
+  // `module` is the download's name for it. Throws unsupported.quantization.
   [[nodiscard]] virtual Scheme scheme_of(std::string_view module) const = 0;
-  // Throws unsupported.quantization if the config says something of it that the engine overlooks.
+  // Throws unsupported.quantization if the config describes this module with a setting that the
+  // engine ignores, so that the engine would expect other tensors than the download has.
   virtual void require_understood(std::string_view /*module*/) const {}
 };
 
@@ -36,7 +38,8 @@ std::unique_ptr<Dialect> make_block_fp8(const ModelConfig& config);
 std::unique_ptr<Dialect> make_compressed_tensors(const ModelConfig& config);
 std::unique_ptr<Dialect> make_mxfp4(const ModelConfig& config);
 
-// `what` completes "unsupported quantization: ...". `where` is any value of the file at fault.
+// Throws unsupported.quantization. `what` completes the sentence "unsupported quantization: ...".
+// `where` is any value of the file at fault, and gives that file's name.
 [[noreturn]] void refuse_quantization(const Json& where, std::string_view what);
 
 }  // namespace checkpoint

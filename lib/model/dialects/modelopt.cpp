@@ -17,7 +17,8 @@ Json ignore_list(const Json& settings) {
 
 std::string algorithm_of(const Json& entry) { return lowercase(entry["quant_algo"].text_or("")); }
 
-// A weight-only export may still call itself NVFP4, and show the difference only in its groups.
+// Whether the modules store scales for their activations. An export without them may still name its
+// algorithm NVFP4; it can then be recognized only by config_groups that lack input_activations.
 bool has_input_scales(const Json& settings) {
   if (const Json stated = settings["with_input_scale"]) return stated.flag_or(true);
   const Json groups = settings["config_groups"];

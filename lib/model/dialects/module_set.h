@@ -1,4 +1,5 @@
-// Module names and shell patterns, each of which also covers all modules below it.
+// A set of modules, given as names and shell patterns. An entry that matches a module also covers
+// all modules inside it: "model.visual" covers "model.visual.merger".
 #pragma once
 
 #include <set>
@@ -8,7 +9,7 @@
 
 namespace checkpoint {
 
-// "a.b" of "a.b.c"; empty at the top.
+// Returns "a.b" for "a.b.c", and an empty string for a name without a dot.
 std::string_view parent_module(std::string_view name);
 
 class ModuleSet {

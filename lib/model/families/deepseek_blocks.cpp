@@ -7,7 +7,8 @@
 namespace checkpoint {
 namespace {
 
-// Whatever type the config gives the scales.
+// DeepSeek's downloads may name an FP8 module's scales "scale", even where the dialect would call
+// them "weight_scale_inv".
 void allow_short_scale_name(Scheme& scheme) {
   if (scheme.encoding == Encoding::kFp8Block && scheme.scale != "scale")
     scheme.other_scale_name = "scale";
@@ -16,27 +17,27 @@ void allow_short_scale_name(Scheme& scheme) {
 }  // namespace
 
 DeepSeekShape read_deepseek_shape(const SchemaBuilder& builder, const Json& settings,
-                                  const DeepSeekShape& usual) {
+                                  const DeepSeekShape& defaults) {
   const auto either = [&](std::string_view own, std::string_view other) {
     return settings[own].or_else(settings[other]);
   };
   DeepSeekShape shape{
-      .vocabulary = settings["vocab_size"].dimension_or(usual.vocabulary),
-      .hidden = either("dim", "hidden_size").dimension_or(usual.hidden),
-      .layers = read_layer_count(either("n_layers", "num_hidden_layers"), usual.layers),
-      .streams = settings["hc_mult"].dimension_or(usual.streams),
-      .experts = settings["n_routed_experts"].dimension_or(usual.experts),
+      .vocabulary = settings["vocab_size"].dimension_or(defaults.vocabulary),
+      .hidden = either("dim", "hidden_size").dimension_or(defaults.hidden),
+      .layers = read_layer_count(either("n_layers", "num_hidden_layers"), defaults.layers),
+      .streams = settings["hc_mult"].dimension_or(defaults.streams),
+      .experts = settings["n_routed_experts"].dimension_or(defaults.experts),
       .expert_width =
-          either("moe_inter_dim", "moe_intermediate_size").dimension_or(usual.expert_width),
-      .heads = either("n_heads", "num_attention_heads").dimension_or(usual.heads),
-      .head_width = settings["head_dim"].dimension_or(usual.head_width),
-      .query_rank = settings["q_lora_rank"].dimension_or(usual.query_rank),
-      .output_groups = settings["o_groups"].dimension_or(usual.output_groups),
-      .output_rank = settings["o_lora_rank"].dimension_or(usual.output_rank),
-      .index_heads = settings["index_n_heads"].dimension_or(usual.index_heads),
-      .index_width = settings["index_head_dim"].dimension_or(usual.index_width)};
+          either("moe_inter_dim", "moe_intermediate_size").dimension_or(defaults.expert_width),
+      .heads = either("n_heads", "num_attention_heads").dimension_or(defaults.heads),
+      .head_width = settings["head_dim"].dimension_or(defaults.head_width),
+      .query_rank = settings["q_lora_rank"].dimension_or(defaults.query_rank),
+      .output_groups = settings["o_groups"].dimension_or(defaults.output_groups),
+      .output_rank = settings["o_lora_rank"].dimension_or(defaults.output_rank),
+      .index_heads = settings["index_n_heads"].dimension_or(defaults.index_heads),
+      .index_width = settings["index_head_dim"].dimension_or(defaults.index_width)};
   const Json ratios = settings["compress_ratios"];
-  if (!ratios) shape.ratios = usual.ratios;
+  if (!ratios) shape.ratios = defaults.ratios;
   for (const Json& ratio : ratios.elements())
     shape.ratios.push_back(ratio.integer() == 0 ? 0 : ratio.dimension());
   if (shape.ratios.size() < shape.layers)
@@ -50,7 +51,7 @@ DeepSeekShape read_deepseek_shape(const SchemaBuilder& builder, const Json& sett
 void begin_deepseek(SchemaBuilder& builder, const DeepSeekShape& shape) {
   builder.map_prefix("model.", "");
   builder.map_prefix("visual.", "");
-  builder.habits().amend = allow_short_scale_name;
+  builder.overrides().adjust_scheme = allow_short_scale_name;
   builder.copy("model.embed.weight", {shape.vocabulary, shape.hidden});
   builder.copy("model.norm.weight", {shape.hidden});
   drop_speculative_head(builder);

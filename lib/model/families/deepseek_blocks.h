@@ -19,21 +19,23 @@ struct DeepSeekShape {
   std::uint64_t output_rank = 0;
   std::uint64_t index_heads = 0;
   std::uint64_t index_width = 0;
-  std::vector<std::uint64_t> ratios;  // by which each layer compresses its keys; 0 for not at all
+  // For each layer, how many tokens it compresses into one key; 0 if it has no compressor.
+  std::vector<std::uint64_t> ratios;
 
-  // Of wo_a, which holds one matrix for each group of heads.
+  // The shape of the tensor wo_a, which stacks one output matrix for each group of heads.
   [[nodiscard]] Shape grouped_output() const {
     return {output_groups * output_rank, heads * head_width / output_groups};
   }
 };
 
-// `settings` may use DeepSeek's own keys or transformers'. `usual` stands in for absent ones.
+// `settings` may use DeepSeek's own keys or transformers'. Absent keys are taken from `defaults`.
 DeepSeekShape read_deepseek_shape(const SchemaBuilder& builder, const Json& settings,
-                                  const DeepSeekShape& usual);
+                                  const DeepSeekShape& defaults);
 
-// To be called first: the names, the embedding and the last norm.
+// Sets up the download's names, and adds the embedding and the final norm. Call it first.
 void begin_deepseek(SchemaBuilder& builder, const DeepSeekShape& shape);
-// All of a layer but wo_a, the compressor, the indexer and the router's biases.
+// Adds a layer's tensors, except those in which V4 and V4.1 differ: wo_a, the compressor, the
+// indexer and the router's biases.
 void add_deepseek_layer(SchemaBuilder& builder, const std::string& layer,
                         const DeepSeekShape& shape);
 void add_index_queries(SchemaBuilder& builder, const std::string& indexer,
@@ -47,7 +49,7 @@ struct DeepSeekTower {
   std::uint64_t downsampling = 0;
 };
 
-// Under which the download keeps the tower.
+// The beginnings of the names of the vision tower's tensors in the download.
 std::vector<std::string> deepseek_tower_prefixes();
 void add_deepseek_tower(SchemaBuilder& builder, const DeepSeekTower& tower,
                         std::uint64_t text_hidden);

@@ -1,20 +1,22 @@
-// DeepSeek-V4: compressed keys, first layers that route by token, and MXFP4 experts. Its sizes are
-// not in config.json, but in the settings of the release's own inference code.
+// DeepSeek-V4: attention over compressed keys, and MXFP4 experts, which the first layers choose by
+// the token's id. Its sizes are not read from config.json, but from the settings file of the
+// inference code that comes with the release.
 #include <fmt/core.h>
 
 #include "model/families/deepseek_blocks.h"
 #include "model/families/registry.h"
 
-namespace checkpoint::family {
+namespace checkpoint::deepseek_v4 {
 namespace {
 
 constexpr std::string_view kSettingsName = "inference/config.json";
 constexpr std::string_view kOtherSettingsName = "model_args.json";
-// Windows of this ratio overlap, and an indexer chooses among them.
+// A layer with this compression ratio compresses overlapping windows of tokens, which doubles its
+// compressor's rows, and has an indexer that chooses among them.
 constexpr std::uint64_t kIndexedRatio = 4;
 
-// The Flash release's, which the engine assumes.
-DeepSeekShape usual_shape() {
+// The sizes of the Flash release, which the engine assumes for absent keys.
+DeepSeekShape default_shape() {
   return {.vocabulary = 129280,
           .hidden = 4096,
           .layers = 43,
@@ -59,8 +61,8 @@ void add_compressor(SchemaBuilder& builder, const std::string& module, std::uint
 void add_attention_parts(SchemaBuilder& builder, const std::string& module,
                          const DeepSeekShape& shape, std::uint64_t ratio) {
   const Shape output = shape.grouped_output();
-  // The engine multiplies by it group by group, in BF16, and keeps it as a bare tensor.
-  add_plain_linear(builder, module + ".wo_a", output[0], output[1]).name = module + ".wo_a";
+  // The engine needs wo_a in BF16, and names the tensor without the usual ".weight".
+  add_dequantized_linear(builder, module + ".wo_a", output[0], output[1]).name = module + ".wo_a";
   if (ratio != 0)
     add_compressor(builder, module + ".compressor", ratio, shape.head_width, shape.hidden);
   if (ratio != kIndexedRatio) return;
@@ -80,11 +82,12 @@ void add_routing(SchemaBuilder& builder, const std::string& module, const Json& 
   if (takes_images) builder.copy(module + ".bias_vl", {shape.experts});
 }
 
-// The engine builds the tower by config.json, but converts it by the settings.
+// The engine's loader builds a tower if config.json declares one, but its converter keeps one if
+// the settings file does. A tower that only the settings declare is therefore optional.
 void add_vision(SchemaBuilder& builder, const Json& settings, std::uint64_t hidden) {
-  const bool built = builder.config().root["vision_n_layers"].truthy();
-  const Json source = built ? builder.config().root : settings;
-  add_tower(builder, source["vision_n_layers"].truthy() ? source : Json(), built,
+  const bool required = builder.config().root["vision_n_layers"].truthy();
+  const Json source = required ? builder.config().root : settings;
+  add_tower(builder, source["vision_n_layers"].truthy() ? source : Json(), required,
             deepseek_tower_prefixes(), [&](SchemaBuilder& tower, const Json& vision) {
               add_deepseek_tower(tower,
                                  {read_layer_count(vision["vision_n_layers"]),
@@ -99,7 +102,7 @@ void add_vision(SchemaBuilder& builder, const Json& settings, std::uint64_t hidd
 
 void add_model(SchemaBuilder& builder) {
   const Json settings = read_settings(builder);
-  const DeepSeekShape shape = read_deepseek_shape(builder, settings, usual_shape());
+  const DeepSeekShape shape = read_deepseek_shape(builder, settings, default_shape());
   begin_deepseek(builder, shape);
   for (std::uint64_t number = 0; number < shape.layers; ++number) {
     const std::string layer = layer_module(number);
@@ -117,9 +120,11 @@ void add_model(SchemaBuilder& builder) {
 
 }  // namespace
 
-Family deepseek_v4() {
-  return {
-      "deepseek_v4", {"DeepseekV4ForCausalLM"}, add_model, {dialect::kUnquantized, dialect::kFp8}};
+Family family() {
+  return {.name = "deepseek_v4",
+          .architectures = {"DeepseekV4ForCausalLM"},
+          .describe_tensors = add_model,
+          .dialects = {dialect::kUnquantized, dialect::kFp8}};
 }
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::deepseek_v4

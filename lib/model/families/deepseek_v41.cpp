@@ -1,4 +1,5 @@
-// DeepSeek-V4.1: layers that share compressed keys and selections, and Engram tables of n-grams.
+// DeepSeek-V4.1. Some layers reuse the compressed keys or the indexer's choices of earlier layers,
+// and some look n-grams up in a large Engram table.
 #include <fmt/core.h>
 
 #include <set>
@@ -8,11 +9,11 @@
 #include "model/families/registry.h"
 #include "model/schema/stored_matrix.h"
 
-namespace checkpoint::family {
+namespace checkpoint::deepseek_v41 {
 namespace {
 
-// The Flash release's, which the engine assumes.
-DeepSeekShape usual_shape() {
+// The sizes of the Flash release, which the engine assumes for absent keys.
+DeepSeekShape default_shape() {
   return {.vocabulary = 129280,
           .hidden = 5120,
           .layers = 40,
@@ -35,8 +36,8 @@ std::set<std::uint64_t> read_layer_set(const Json& text, const std::string& stem
   return layers;
 }
 
-// The engine keeps wo_a and its scale as bare tensors. It dequantizes them as it loads if the
-// config declares no FP8.
+// The engine names these tensors wo_a and wo_a_scale, without the usual ".weight". They may be FP8
+// even if the config does not say so; the engine then dequantizes them as it loads.
 void add_grouped_output(SchemaBuilder& builder, const std::string& name, const Shape& shape) {
   const std::string source = builder.source_name(name);
   const Scheme declared = builder.scheme_of({source});
@@ -55,7 +56,8 @@ void add_grouped_output(SchemaBuilder& builder, const std::string& name, const S
   TensorSpec& codes = builder.copy_from(name, fp8 ? matrix.codes() : plain);
   if (!fp8) {
     codes.types = {DType::kBF16, DType::kF16, DType::kF32, DType::kE4M3};
-    // The scale is not used here, but codes must not pass without one.
+    // This recipe copies only the codes. It lists the scale as an input too, so that a download
+    // that has FP8 codes without their scale is refused.
     codes.recipes.push_back({Run{{Piece{element_count(shape), {matrix.codes(), matrix.scale()}}}}});
   }
   builder.copy_from(name + "_scale", matrix.scale()).optional = !fp8;
@@ -125,7 +127,7 @@ void add_vision(SchemaBuilder& builder, const Json& vision, const DeepSeekShape&
 
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
-  const DeepSeekShape shape = read_deepseek_shape(builder, text, usual_shape());
+  const DeepSeekShape shape = read_deepseek_shape(builder, text, default_shape());
   const std::set<std::uint64_t> key_sources = read_layer_set(text, "kv_source");
   const std::set<std::uint64_t> index_sources = read_layer_set(text, "index_source");
   begin_deepseek(builder, shape);
@@ -142,17 +144,18 @@ void add_model(SchemaBuilder& builder) {
   }
   add_engrams(builder, shape);
   builder.copy("head.weight", {shape.vocabulary, shape.hidden});
-  add_tower(builder, builder.config().root["vision_config"], true, deepseek_tower_prefixes(),
+  add_tower(builder, builder.config().root["vision_config"], /*required=*/true,
+            deepseek_tower_prefixes(),
             [&](SchemaBuilder& tower, const Json& vision) { add_vision(tower, vision, shape); });
 }
 
 }  // namespace
 
-Family deepseek_v41() {
-  return {"deepseek_v41",
-          {"DeepseekV41ForCausalLM"},
-          add_model,
-          {dialect::kUnquantized, dialect::kFp8}};
+Family family() {
+  return {.name = "deepseek_v41",
+          .architectures = {"DeepseekV41ForCausalLM"},
+          .describe_tensors = add_model,
+          .dialects = {dialect::kUnquantized, dialect::kFp8}};
 }
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::deepseek_v41

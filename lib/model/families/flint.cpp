@@ -1,9 +1,10 @@
-// Flint: attention with sinks, some dense layers, and then routed experts with a shared one.
+// Flint: attention with sinks. The first layers may be dense; the others have routed experts and a
+// shared one.
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::flint {
 namespace {
 
 std::vector<bool> read_routed_layers(const Json& text, std::uint64_t layers) {
@@ -21,7 +22,7 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
   const Json& text = builder.config().text;
   const Experts experts{module + ".experts", text["num_experts"].dimension(),
                         text["hidden_size"].dimension(), text["moe_intermediate_size"].dimension()};
-  add_plain_linear(builder, module + ".gate", experts.count, experts.hidden);
+  add_dequantized_linear(builder, module + ".gate", experts.count, experts.hidden);
   TensorSpec& bias = builder.copy(module + ".gate.expert_bias", {experts.count});
   bias.cast_to = DType::kF32;
   bias.recipes.push_back({Run{{Piece{experts.count}}}});  // a layer that stores none gets zeros
@@ -32,8 +33,8 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
 
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
-  refuse_attention_bias(builder);
-  const Attention attention{.heads = read_heads(text, {}), .qk_norm = true};
+  refuse_attention_bias(text);
+  const AttentionLayout attention{.heads = read_heads(text, {}), .qk_norm = true};
   const std::uint64_t dense =
       count_leading_dense(builder, read_routed_layers(text, builder.layer_count()));
   add_embedding(builder);
@@ -49,12 +50,14 @@ void add_model(SchemaBuilder& builder) {
       add_routed(builder, layer + ".mlp");
     }
   }
-  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
+  add_final_norm(builder);
   add_output_head(builder);
 }
 
 }  // namespace
 
-Family flint() { return {"flint", {"FlintForCausalLM"}, add_model}; }
+Family family() {
+  return {.name = "flint", .architectures = {"FlintForCausalLM"}, .describe_tensors = add_model};
+}
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::flint

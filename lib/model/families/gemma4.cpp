@@ -7,25 +7,25 @@
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::gemma4 {
 namespace {
 
-constexpr std::uint64_t kUsualFullInterval = 6;
+constexpr std::uint64_t kDefaultFullInterval = 6;
 
 std::vector<bool> read_full_layers(const Json& text, std::uint64_t layers) {
   std::vector<bool> full;
-  for (std::uint64_t i = 1; i <= layers; ++i) full.push_back(i % kUsualFullInterval == 0);
+  for (std::uint64_t i = 1; i <= layers; ++i) full.push_back(i % kDefaultFullInterval == 0);
   if (const Json types = text["layer_types"])
     full = read_layer_kinds(types, layers, "full_attention");
-  full.back() = true;  // transformers makes it so, whatever the list says
+  full.back() = true;  // transformers always gives the last layer full attention
   return full;
 }
 
-Attention read_attention(const SchemaBuilder& builder, std::uint64_t layer, bool full) {
+AttentionLayout read_attention(const SchemaBuilder& builder, std::uint64_t layer, bool full) {
   const Json& text = builder.config().text;
-  Attention attention{.heads = read_heads(text, {.key_value = 4, .width = 256}),
-                      .qk_norm = true,
-                      .keys_are_values = full && text["attention_k_eq_v"].truthy()};
+  AttentionLayout attention{.heads = read_heads(text, {.key_value = 4, .width = 256}),
+                            .qk_norm = true,
+                            .keys_are_values = full && text["attention_k_eq_v"].truthy()};
   Heads& heads = attention.heads;
   const Json overrides = text["per_layer_config"];
   if (full && overrides.is_absent()) {
@@ -51,7 +51,7 @@ void add_feed_forward(SchemaBuilder& builder, const std::string& module) {
   if (!text["num_experts"].truthy()) return;
   const Experts experts{module + ".experts", text["num_experts"].dimension(), hidden,
                         text["moe_intermediate_size"].dimension()};
-  add_plain_linear(builder, module + ".router.proj", experts.count, hidden);
+  add_dequantized_linear(builder, module + ".router.proj", experts.count, hidden);
   builder.copy(module + ".router.per_expert_scale", {experts.count});
   for (const char* vector :
        {".router.scale", ".pre_feedforward_layernorm_2.weight",
@@ -61,7 +61,8 @@ void add_feed_forward(SchemaBuilder& builder, const std::string& module) {
   add_expert_banks(builder, experts);
 }
 
-// transformers wraps each in a module that could clip its values.
+// transformers wraps each of the tower's linear layers in a module that can clip values, so the
+// download's names usually have an extra ".linear".
 void add_tower_linear(SchemaBuilder& builder, const std::string& module, Shape shape) {
   const std::string source = builder.source_name(module);
   builder.copy_from(module + ".weight", {.name = source + ".linear.weight",
@@ -149,7 +150,7 @@ void add_model(SchemaBuilder& builder) {
     builder.refuse(
         "FreeToken serves no gemma4 with per-layer inputs or shared keys, as E2B and E4B have");
   }
-  refuse_attention_bias(builder);
+  refuse_attention_bias(text);
   const std::uint64_t hidden = text["hidden_size"].dimension();
   const std::vector<bool> full = read_full_layers(text, builder.layer_count());
   map_text_model(builder, "model.language_model.");
@@ -163,22 +164,23 @@ void add_model(SchemaBuilder& builder) {
     builder.copy(layer + ".pre_feedforward_layernorm.weight", {hidden});
     add_feed_forward(builder, layer + ".feed_forward");
   }
-  builder.copy("model.norm.weight", {hidden});
+  add_final_norm(builder);
   if (text["tie_word_embeddings"].flag_or(true)) {
     builder.drop_prefixed("output head that is tied to the embedding", {"lm_head."});
   } else {
-    add_output_head(builder, false);
+    add_output_head(builder, /*tied=*/false);
   }
   add_media(builder);
 }
 
 }  // namespace
 
-Family gemma4() {
-  return {"gemma4",
-          {"Gemma4ForConditionalGeneration", "Gemma4UnifiedForConditionalGeneration",
-           "Gemma4ForCausalLM", "Gemma4UnifiedForCausalLM"},
-          add_model};
+Family family() {
+  return {
+      .name = "gemma4",
+      .architectures = {"Gemma4ForConditionalGeneration", "Gemma4UnifiedForConditionalGeneration",
+                        "Gemma4ForCausalLM", "Gemma4UnifiedForCausalLM"},
+      .describe_tensors = add_model};
 }
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::gemma4

@@ -5,12 +5,12 @@
 #include "model/families/glm_blocks.h"
 #include "model/families/registry.h"
 
-namespace checkpoint::family {
+namespace checkpoint::glm5_next {
 namespace {
 
-constexpr LatentShape kUsualShape = {1536, 512, 256, 0, 256};
-constexpr std::uint64_t kUsualDenseLayers = 3;
-constexpr std::uint64_t kUsualLatentInterval = 4;
+constexpr LatentShape kDefaultShape = {1536, 512, 256, 0, 256};
+constexpr std::uint64_t kDefaultDenseLayers = 3;
+constexpr std::uint64_t kDefaultLatentInterval = 4;
 
 struct Layers {
   std::vector<bool> linear;
@@ -20,8 +20,8 @@ struct Layers {
 Layers read_layers(const Json& text, std::uint64_t count) {
   Layers layers;
   for (std::uint64_t i = 1; i <= count; ++i) {
-    layers.linear.push_back(i % kUsualLatentInterval != 0);
-    layers.routed.push_back(i > kUsualDenseLayers);
+    layers.linear.push_back(i % kDefaultLatentInterval != 0);
+    layers.routed.push_back(i > kDefaultDenseLayers);
   }
   if (const Json types = text["layer_types"])
     layers.linear = read_layer_kinds(types, count, "linear_attention");
@@ -44,8 +44,8 @@ void add_joined_convolution(SchemaBuilder& builder, const std::string& module, c
 
 void add_linear_attention(SchemaBuilder& builder, const std::string& module) {
   const Json& text = builder.config().text;
-  const auto read = [&](std::string_view nested, std::string_view flat, std::uint64_t usual) {
-    return text["linear_attn_config"][nested].or_else(text[flat]).dimension_or(usual);
+  const auto read = [&](std::string_view nested, std::string_view flat, std::uint64_t fallback) {
+    return text["linear_attn_config"][nested].or_else(text[flat]).dimension_or(fallback);
   };
   const std::uint64_t hidden = text["hidden_size"].dimension();
   const std::uint64_t heads = read("num_heads", "linear_num_heads", 64);
@@ -88,7 +88,7 @@ void add_pooling_indexer(SchemaBuilder& builder, const std::string& module,
 
 void add_tower_linear(SchemaBuilder& builder, const std::string& module, std::uint64_t rows,
                       std::uint64_t columns, Bias bias) {
-  add_unquantized(builder, {module, {{module, rows}}, columns, bias});
+  add_unquantized_linear(builder, make_linear(module, rows, columns, bias));
 }
 
 void add_tower_mlp(SchemaBuilder& builder, const std::string& module, std::uint64_t hidden,
@@ -131,23 +131,23 @@ void add_vision(SchemaBuilder& builder, const Json& vision) {
 
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
-  const LatentShape shape = read_latent_shape(text, kUsualShape);
+  const LatentShape shape = read_latent_shape(text, kDefaultShape);
   if (!text["mhc"].truthy() || shape.rotary_width != 0) {
     builder.refuse("FreeToken serves glm5_next only with mhc true and qk_rope_head_dim 0");
   }
-  refuse_attention_bias(builder);
+  refuse_attention_bias(text);
   const std::uint64_t hidden = text["hidden_size"].dimension();
   const Layers layers = read_layers(text, builder.layer_count());
   const std::uint64_t dense = count_leading_dense(builder, layers.routed);
   map_text_model(builder, "model.language_model.");
   builder.map_prefix("visual.", "model.visual.");
-  builder.habits().cast_to = DType::kBF16;
+  builder.overrides().cast_to = DType::kBF16;
   add_embedding(builder);
   for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
     const std::string layer = layer_module(number);
-    builder.habits().cast_to = DType::kF32;
+    builder.overrides().cast_to = DType::kF32;
     add_stream_mixers(builder, layer, text["hc_mult"].dimension_or(4), hidden);
-    builder.habits().cast_to = DType::kBF16;
+    builder.overrides().cast_to = DType::kBF16;
     add_layer_norms(builder, layer);
     if (layers.linear[number]) {
       add_linear_attention(builder, layer + ".self_attn");
@@ -157,7 +157,7 @@ void add_model(SchemaBuilder& builder) {
     }
     add_glm_feed_forward(builder, layer + ".mlp", number >= dense);
   }
-  builder.copy("model.norm.weight", {hidden});
+  add_final_norm(builder);
   add_output_head(builder);
   add_tower(builder, builder.config().root["vision_config"], is_wrapped(builder), {"model.visual."},
             add_vision);
@@ -166,8 +166,10 @@ void add_model(SchemaBuilder& builder) {
 
 }  // namespace
 
-Family glm5_next() {
-  return {"glm5_next", {"Glm5NextForConditionalGeneration", "Glm5NextForCausalLM"}, add_model};
+Family family() {
+  return {.name = "glm5_next",
+          .architectures = {"Glm5NextForConditionalGeneration", "Glm5NextForCausalLM"},
+          .describe_tensors = add_model};
 }
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::glm5_next

@@ -9,7 +9,7 @@ namespace checkpoint {
 namespace {
 
 // Unlike in the other families, the engine does not join gate and up.
-void add_mlp(SchemaBuilder& builder, const std::string& module, std::uint64_t width) {
+void add_glm_mlp(SchemaBuilder& builder, const std::string& module, std::uint64_t width) {
   const std::uint64_t hidden = builder.config().text["hidden_size"].dimension();
   add_linear(builder, module + ".gate_proj", width, hidden);
   add_linear(builder, module + ".up_proj", width, hidden);
@@ -18,13 +18,15 @@ void add_mlp(SchemaBuilder& builder, const std::string& module, std::uint64_t wi
 
 }  // namespace
 
-LatentShape read_latent_shape(const Json& text, const LatentShape& usual) {
+LatentShape read_latent_shape(const Json& text, const LatentShape& defaults) {
   const Json rotary = text["qk_rope_head_dim"];
-  return {text["q_lora_rank"].dimension_or(usual.query_rank),
-          text["kv_lora_rank"].dimension_or(usual.key_value_rank),
-          text["qk_nope_head_dim"].dimension_or(usual.plain_width),
-          rotary.integer_or(usual.rotary_width) == 0 ? 0 : rotary.dimension_or(usual.rotary_width),
-          text["v_head_dim"].dimension_or(usual.value_width)};
+  return {text["q_lora_rank"].dimension_or(defaults.query_rank),
+          text["kv_lora_rank"].dimension_or(defaults.key_value_rank),
+          text["qk_nope_head_dim"].dimension_or(defaults.plain_width),
+          rotary.integer_or(defaults.rotary_width) == 0
+              ? 0
+              : rotary.dimension_or(defaults.rotary_width),
+          text["v_head_dim"].dimension_or(defaults.value_width)};
 }
 
 void add_latent_attention(SchemaBuilder& builder, const std::string& module,
@@ -62,27 +64,27 @@ void add_latent_indexer(SchemaBuilder& builder, const std::string& module,
   const std::uint64_t heads = text["index_n_heads"].dimension_or(32);
   const std::uint64_t width = read_indexer_width(text);
   add_linear(builder, module + ".wq_b", builder.product({heads, width}), shape.query_rank);
-  add_plain_linear(builder, module + ".wk", width, hidden);
+  add_dequantized_linear(builder, module + ".wk", width, hidden);
   copy_with_bias(builder, module + ".k_norm", {width});
-  add_plain_linear(builder, module + ".weights_proj", heads, hidden);
+  add_dequantized_linear(builder, module + ".weights_proj", heads, hidden);
 }
 
 void add_glm_feed_forward(SchemaBuilder& builder, const std::string& module, bool routed) {
   const Json& text = builder.config().text;
   if (!routed) {
-    add_mlp(builder, module, text["intermediate_size"].dimension());
+    add_glm_mlp(builder, module, text["intermediate_size"].dimension());
     return;
   }
   const Json count = text["n_routed_experts"].or_else(text["num_experts"]);
   const Experts experts{module + ".experts", count.or_else(text["num_local_experts"]).dimension(),
                         text["hidden_size"].dimension(), text["moe_intermediate_size"].dimension()};
-  add_plain_linear(builder, module + ".gate", experts.count, experts.hidden);
+  add_dequantized_linear(builder, module + ".gate", experts.count, experts.hidden);
   const Input bias{
       builder.source_name(module + ".gate.e_score_correction_bias"), kFloats, {experts.count}};
   builder.copy_from(module + ".e_score_correction_bias", bias).cast_to = DType::kF32;
   add_expert_banks(builder, experts);
-  add_mlp(builder, module + ".shared_experts",
-          builder.product({experts.width, text["n_shared_experts"].dimension_or(1)}));
+  add_glm_mlp(builder, module + ".shared_experts",
+              builder.product({experts.width, text["n_shared_experts"].dimension_or(1)}));
 }
 
 void drop_speculative_layers(SchemaBuilder& builder) {

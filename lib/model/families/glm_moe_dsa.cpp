@@ -4,12 +4,13 @@
 #include "model/families/glm_blocks.h"
 #include "model/families/registry.h"
 
-namespace checkpoint::family {
+namespace checkpoint::glm_moe_dsa {
 namespace {
 
-constexpr LatentShape kUsualShape = {2048, 512, 192, 64, 256};
+constexpr LatentShape kDefaultShape = {2048, 512, 192, 64, 256};
 
-// A list, a text of F (full) and S (shared), or a period, as transformers reads them.
+// For each layer, whether it has an indexer of its own. transformers accepts three forms: a list of
+// "full" and "shared", a string of F and S, or a period with an offset.
 std::vector<bool> read_indexed_layers(const Json& text, std::uint64_t layers) {
   std::vector<bool> indexed;
   const Json listed = text["indexer_types"].or_else(text["index_topk_pattern"]);
@@ -30,8 +31,8 @@ std::vector<bool> read_indexed_layers(const Json& text, std::uint64_t layers) {
 
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
-  refuse_attention_bias(builder);
-  const LatentShape shape = read_latent_shape(text, kUsualShape);
+  refuse_attention_bias(text);
+  const LatentShape shape = read_latent_shape(text, kDefaultShape);
   const std::vector<bool> indexed = read_indexed_layers(text, builder.layer_count());
   const std::uint64_t dense = text["first_k_dense_replace"].integer_or(3);
   if (dense >= builder.layer_count())
@@ -49,7 +50,7 @@ void add_model(SchemaBuilder& builder) {
     }
     add_glm_feed_forward(builder, layer + ".mlp", number >= dense);
   }
-  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
+  add_final_norm(builder);
   add_output_head(builder);
   builder.drop_modules("indexer of a layer that reuses another's selection", idle_indexers);
   drop_speculative_layers(builder);
@@ -57,6 +58,10 @@ void add_model(SchemaBuilder& builder) {
 
 }  // namespace
 
-Family glm_moe_dsa() { return {"glm_moe_dsa", {"GlmMoeDsaForCausalLM"}, add_model}; }
+Family family() {
+  return {.name = "glm_moe_dsa",
+          .architectures = {"GlmMoeDsaForCausalLM"},
+          .describe_tensors = add_model};
+}
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::glm_moe_dsa

@@ -3,11 +3,12 @@
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::gpt_oss {
 namespace {
 
-// The kernel reads codes and scales with the output axis innermost. The two codes of a byte stay
-// together, and so do the rows of gate and up, which alternate.
+// Adds the three banks of one projection. The engine's kernel wants the output axis last, so codes
+// and scales are transposed. That is done byte by byte, which keeps the two 4-bit codes of a byte
+// together. The rows of gate and up alternate in the download, and stay in that order.
 void add_projection(SchemaBuilder& builder, const Experts& experts, std::uint64_t layer,
                     const std::string& name, std::uint64_t rows, std::uint64_t columns) {
   const std::string source = experts.module + "." + name + "_proj";
@@ -51,9 +52,9 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
   const Bias bias = text["attention_bias"].flag_or(true) ? Bias::kPresent : Bias::kNone;
-  const Attention attention{.heads = read_heads(text, {.key_value = 8, .width = 64}),
-                            .qkv_bias = bias,
-                            .output_bias = bias};
+  const AttentionLayout attention{.heads = read_heads(text, {.key_value = 8, .width = 64}),
+                                  .qkv_bias = bias,
+                                  .output_bias = bias};
   add_embedding(builder);
   for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
     const std::string layer = layer_module(number);
@@ -62,12 +63,17 @@ void add_model(SchemaBuilder& builder) {
     builder.copy(layer + ".self_attn.sinks", {attention.heads.query});
     add_routed(builder, layer + ".mlp");
   }
-  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
+  add_final_norm(builder);
   add_output_head(builder);
 }
 
 }  // namespace
 
-Family gpt_oss() { return {"gpt_oss", {"GptOssForCausalLM"}, add_model, {dialect::kMxfp4}}; }
+Family family() {
+  return {.name = "gpt_oss",
+          .architectures = {"GptOssForCausalLM"},
+          .describe_tensors = add_model,
+          .dialects = {dialect::kMxfp4}};
+}
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::gpt_oss

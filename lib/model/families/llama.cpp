@@ -1,78 +1,141 @@
 // Llama, and the families that differ from it only in their attention or feed-forward block.
+#include "model/families/decoder_reader.h"
 #include "model/families/registry.h"
-#include "model/schema/banks.h"
-#include "model/schema/blocks.h"
+#include "model/schema/builder.h"
+#include "model/unsupported.h"
 
-namespace checkpoint::family {
+namespace checkpoint::llama_like {
 namespace {
 
-using FeedForward = void (*)(SchemaBuilder&, const std::string& module);
+// Attention::window for each layer.
+using Windows = std::vector<std::uint64_t>;
 
-void add_dense(SchemaBuilder& builder, const std::string& module) {
-  add_gated_mlp(builder, module, builder.config().text["intermediate_size"].dimension());
+// An absent key means transformers' default, while null means that there is no window.
+std::uint64_t read_window(const Json& text) {
+  return text["sliding_window"].is_absent() ? 4096 : text["sliding_window"].dimension_or(0);
 }
 
-void add_routed(SchemaBuilder& builder, const std::string& module) {
-  const Json& text = builder.config().text;
-  if (text["mlp_only_layers"].truthy() || text["decoder_sparse_step"].integer_or(1) != 1) {
-    builder.refuse("FreeToken serves qwen3_moe only with experts in every layer");
+Windows no_windows(const Json& /*text*/, std::uint64_t layers) { return Windows(layers); }
+
+Windows window_in_every_layer(const Json& text, std::uint64_t layers) {
+  Windows windows(layers, read_window(text));
+  return windows;
+}
+
+Windows window_if_enabled(const Json& text, std::uint64_t layers) {
+  return text["use_sliding_window"].truthy() ? window_in_every_layer(text, layers)
+                                             : Windows(layers);
+}
+
+// layer_types says which layers have the window. Without it, all from max_window_layers on do.
+Windows window_by_layer_if_enabled(const Json& text, std::uint64_t layers) {
+  Windows windows(layers);
+  if (!text["use_sliding_window"].truthy()) return windows;
+  const std::vector<std::string> types = text["layer_types"].texts();
+  for (std::uint64_t layer = 0; layer < layers; ++layer) {
+    const bool slides = layer < types.size() ? types[layer] == "sliding_attention"
+                                             : layer >= text["max_window_layers"].integer_or(28);
+    if (slides) windows[layer] = read_window(text);
   }
-  const Experts experts{module + ".experts", read_expert_count(text),
-                        text["hidden_size"].dimension(), text["moe_intermediate_size"].dimension()};
-  add_plain_linear(builder, module + ".gate", experts.count, experts.hidden);
-  add_expert_banks(builder, experts);
+  return windows;
 }
 
-void add_decoder(SchemaBuilder& builder, HeadDefaults defaults, Attention attention,
-                 FeedForward add_feed_forward = add_dense) {
-  const Json& text = builder.config().text;
+// Everything in which these families differ.
+struct Traits {
+  HeadDefaults heads;
+  RopeDefaults rope;
+  Bias qkv_bias = Bias::kNone;
+  bool qk_norm = false;
+  Windows (*read_windows)(const Json& text, std::uint64_t layers) = no_windows;
+  std::optional<RoutingDefaults> routing;  // present if every layer has experts
+};
+
+void refuse_what_the_engine_lacks(const Json& text, const Traits& traits) {
   if (text["mlp_bias"].truthy() ||
-      (text["attention_bias"].truthy() && attention.qkv_bias == Bias::kNone)) {
-    builder.refuse(
-        "FreeToken has no place for the biases that attention_bias or mlp_bias asks for");
+      (text["attention_bias"].truthy() && traits.qkv_bias == Bias::kNone)) {
+    refuse_model(text,
+                 "FreeToken has no place for the biases that attention_bias or mlp_bias asks for");
   }
-  attention.heads = read_heads(text, defaults);
-  builder.also_spelled("", "language_model.");
-  add_embedding(builder);
-  for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
-    const std::string layer = layer_module(number);
-    add_layer_norms(builder, layer);
-    add_attention(builder, layer + ".self_attn", attention);
-    add_feed_forward(builder, layer + ".mlp");
+  if (traits.routing &&
+      (text["mlp_only_layers"].truthy() || text["decoder_sparse_step"].integer_or(1) != 1)) {
+    refuse_model(text, "FreeToken serves qwen3_moe only with experts in every layer");
   }
-  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
-  add_output_head(builder);
+}
+
+Architecture read_decoder(const ModelConfig& config, const Traits& traits) {
+  const Json& text = config.text;
+  refuse_what_the_engine_lacks(text, traits);
+  DecoderReader reader(config, NormWeights::kAsUsed);
+  const AttentionLayout layout{reader.read_heads(traits.heads), traits.qkv_bias, traits.qk_norm};
+  const Rope rope = reader.read_rope(layout.heads, traits.rope);
+  Windows windows(reader.layer_count());
+  reader.for_inference([&] { windows = traits.read_windows(text, reader.layer_count()); });
+  const std::uint64_t experts = traits.routing ? read_expert_count(text) : 0;
+  const SoftmaxRouting routing =
+      traits.routing ? reader.read_routing(experts, *traits.routing) : SoftmaxRouting();
+
+  std::vector<Layer> layers;
+  for (std::uint64_t layer = 0; layer < reader.layer_count(); ++layer) {
+    Attention attention = reader.modules().attention(attention_module(layer), layout);
+    attention.rope = rope;
+    attention.window = windows[layer];
+    FeedForward feed_forward = traits.routing ? FeedForward(reader.mixture(layer, experts, routing))
+                                              : FeedForward(reader.dense_mlp(layer));
+    layers.push_back(reader.pre_norm_layer(layer, std::move(attention), std::move(feed_forward)));
+  }
+  return reader.finish(std::move(layers));
+}
+
+Architecture read_llama(const ModelConfig& config) {
+  return read_decoder(config, {.rope = {.max_position_embeddings = 2048}});
+}
+
+Architecture read_mistral(const ModelConfig& config) {
+  return read_decoder(config, {.heads = {.key_value = 8},
+                               .rope = {.max_position_embeddings = 131'072},
+                               .read_windows = window_in_every_layer});
+}
+
+Architecture read_qwen2(const ModelConfig& config) {
+  return read_decoder(config, {.heads = {.key_value = 32},
+                               .rope = {.max_position_embeddings = 32'768},
+                               .qkv_bias = Bias::kPresent,
+                               .read_windows = window_by_layer_if_enabled});
+}
+
+Architecture read_qwen3(const ModelConfig& config) {
+  return read_decoder(config, {.heads = {.key_value = 32, .width = 128},
+                               .rope = {.max_position_embeddings = 32'768},
+                               .qk_norm = true,
+                               .read_windows = window_by_layer_if_enabled});
+}
+
+Architecture read_qwen3_moe(const ModelConfig& config) {
+  return read_decoder(
+      config, {.heads = {.key_value = 4},
+               .rope = {.max_position_embeddings = 32'768},
+               .qk_norm = true,
+               .read_windows = window_if_enabled,
+               .routing = RoutingDefaults{.num_experts_per_tok = 8, .norm_topk_prob = false}});
+}
+
+// A text model that was cut out of a multimodal one may have kept this prefix.
+void map_names(SchemaBuilder& builder) { builder.also_spelled("", "language_model."); }
+
+Family make_family(std::string_view name, std::string_view model_class,
+                   Architecture (*read)(const ModelConfig&)) {
+  return {.name = name,
+          .architectures = {model_class},
+          .map_names = map_names,
+          .read_architecture = read};
 }
 
 }  // namespace
 
-Family llama() {
-  return {
-      "llama", {"LlamaForCausalLM"}, [](SchemaBuilder& builder) { add_decoder(builder, {}, {}); }};
-}
+Family llama() { return make_family("llama", "LlamaForCausalLM", read_llama); }
+Family mistral() { return make_family("mistral", "MistralForCausalLM", read_mistral); }
+Family qwen2() { return make_family("qwen2", "Qwen2ForCausalLM", read_qwen2); }
+Family qwen3() { return make_family("qwen3", "Qwen3ForCausalLM", read_qwen3); }
+Family qwen3_moe() { return make_family("qwen3_moe", "Qwen3MoeForCausalLM", read_qwen3_moe); }
 
-Family mistral() {
-  return {"mistral", {"MistralForCausalLM"}, [](SchemaBuilder& builder) {
-            add_decoder(builder, {.key_value = 8}, {});
-          }};
-}
-
-Family qwen2() {
-  return {"qwen2", {"Qwen2ForCausalLM"}, [](SchemaBuilder& builder) {
-            add_decoder(builder, {.key_value = 32}, {.qkv_bias = Bias::kPresent});
-          }};
-}
-
-Family qwen3() {
-  return {"qwen3", {"Qwen3ForCausalLM"}, [](SchemaBuilder& builder) {
-            add_decoder(builder, {.key_value = 32, .width = 128}, {.qk_norm = true});
-          }};
-}
-
-Family qwen3_moe() {
-  return {"qwen3_moe", {"Qwen3MoeForCausalLM"}, [](SchemaBuilder& builder) {
-            add_decoder(builder, {.key_value = 4}, {.qk_norm = true}, add_routed);
-          }};
-}
-
-}  // namespace checkpoint::family
+}  // namespace checkpoint::llama_like

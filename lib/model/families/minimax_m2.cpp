@@ -1,9 +1,9 @@
-// MiniMax-M2: experts in every layer, and norms that span all of the attention's heads.
+// MiniMax-M2: experts in every layer. Its query and key norms span all heads instead of one.
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::minimax_m2 {
 namespace {
 
 void add_routed(SchemaBuilder& builder, const std::string& module) {
@@ -12,14 +12,14 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
                                                             : text["intermediate_size"];
   const Experts experts = with_numbered_names({module + ".experts", read_expert_count(text),
                                                text["hidden_size"].dimension(), width.dimension()});
-  add_plain_linear(builder, module + ".gate", experts.count, experts.hidden);
+  add_dequantized_linear(builder, module + ".gate", experts.count, experts.hidden);
   builder.copy(module + ".e_score_correction_bias", {experts.count}).cast_to = DType::kF32;
   add_expert_banks(builder, experts);
 }
 
 void add_model(SchemaBuilder& builder) {
-  refuse_attention_bias(builder);
   const Json& text = builder.config().text;
+  refuse_attention_bias(text);
   const Heads heads = read_heads(text, {.key_value = 8, .width = 128});
   add_embedding(builder);
   for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
@@ -32,13 +32,17 @@ void add_model(SchemaBuilder& builder) {
     }
     add_routed(builder, layer + ".block_sparse_moe");
   }
-  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
+  add_final_norm(builder);
   add_output_head(builder);
   drop_speculative_head(builder);
 }
 
 }  // namespace
 
-Family minimax_m2() { return {"minimax_m2", {"MiniMaxM2ForCausalLM"}, add_model}; }
+Family family() {
+  return {.name = "minimax_m2",
+          .architectures = {"MiniMaxM2ForCausalLM"},
+          .describe_tensors = add_model};
+}
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::minimax_m2

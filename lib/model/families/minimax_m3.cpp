@@ -5,10 +5,11 @@
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::minimax_m3 {
 namespace {
 
-// The engine's kernels fold a scale into BF16 weights, which a larger one would overflow.
+// The largest MXFP8 scale byte that is allowed. The engine's kernels multiply the scale into BF16
+// weights, and a larger one would overflow.
 constexpr std::uint8_t kLargestExponent = 245;
 
 constexpr Scheme kUndeclared = {.encoding = Encoding::kMxfp8, .scale = "weight_scale_inv"};
@@ -17,20 +18,23 @@ void bound_exponents(Scheme& scheme) {
   if (scheme.encoding == Encoding::kMxfp8) scheme.largest_exponent = kLargestExponent;
 }
 
-// transformers lists each layer's kind by name. The release has flags, and may list more layers.
+// For each layer, whether it is of this `kind`. transformers' configs list the kinds in `names`.
+// The original release has `flags` instead, possibly more than there are layers. With neither,
+// every layer gets `fallback`.
 std::vector<bool> read_layer_flags(const Json& names, std::string_view kind, const Json& flags,
-                                   std::uint64_t layers, bool usual) {
+                                   std::uint64_t layers, bool fallback) {
   if (names) return read_layer_kinds(names, layers, kind);
   std::vector<bool> set;
   for (const Json& flag : flags.elements()) set.push_back(flag.truthy());
-  set.resize(layers, set.empty() && usual);
+  set.resize(layers, set.empty() && fallback);
   return set;
 }
 
 std::vector<bool> read_sparse_layers(const SchemaBuilder& builder) {
   const Json& text = builder.config().text;
   const Json sparse = text["sparse_attention_config"];
-  // Only the release's own config class, which auto_map names, keeps the switch for the engine.
+  // The engine sees use_sparse_attention only if the config is loaded by the release's own config
+  // class, which is the case when auto_map names one.
   const bool has_switch = sparse.truthy() && builder.config().root["auto_map"]["AutoConfig"];
   if (has_switch && !sparse["use_sparse_attention"].truthy())
     return std::vector<bool>(builder.layer_count());
@@ -58,7 +62,8 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
   const Experts experts =
       with_numbered_names({module + ".experts", read_expert_count(text),
                            text["hidden_size"].dimension(), text["intermediate_size"].dimension()});
-  add_plain_linear(builder, module + ".gate", experts.count, experts.hidden).cast_to = DType::kF32;
+  add_dequantized_linear(builder, module + ".gate", experts.count, experts.hidden).cast_to =
+      DType::kF32;
   builder.copy(module + ".e_score_correction_bias", {experts.count}).cast_to = DType::kF32;
   add_expert_banks(builder, experts);
   add_gated_mlp(builder, module + ".shared_experts",
@@ -84,11 +89,12 @@ void add_vision(SchemaBuilder& builder, const Json& vision) {
   const std::uint64_t patch = vision["patch_size"].dimension_or(14);
   const std::uint64_t merge = compression("spatial_merge_size");
   const std::string tower = "vision_tower.vision_model";
-  builder.habits() = {.cast_to = DType::kBF16};
+  builder.overrides() = {.cast_to = DType::kBF16};
   builder.copy(tower + ".embeddings.patch_embedding.weight",
                {hidden, vision["num_channels"].dimension_or(3), compression("temporal_patch_size"),
                 patch, patch});
-  copy_with_bias(builder, tower + ".pre_layrnorm", {hidden});  // spelled as in CLIP
+  copy_with_bias(builder, tower + ".pre_layrnorm",
+                 {hidden});  // the misspelling is inherited from CLIP
   for (std::uint64_t i = 0; i < read_layer_count(vision["num_hidden_layers"], 32); ++i) {
     const std::string layer = fmt::format("{}.encoder.layers.{}", tower, i);
     copy_with_bias(builder, layer + ".layer_norm1", {hidden});
@@ -104,21 +110,21 @@ void add_vision(SchemaBuilder& builder, const Json& vision) {
 }
 
 void add_model(SchemaBuilder& builder) {
-  refuse_attention_bias(builder);
   const Json& text = builder.config().text;
-  const Attention attention{.heads = read_heads(text, {.key_value = 4, .width = 128}),
-                            .qk_norm = true};
+  refuse_attention_bias(text);
+  const AttentionLayout attention{.heads = read_heads(text, {.key_value = 4, .width = 128}),
+                                  .qk_norm = true};
   const std::vector<bool> sparse = read_sparse_layers(builder);
   const std::uint64_t dense = count_leading_dense(
       builder, read_layer_flags(text["mlp_layer_types"], "sparse", text["moe_layer_freq"],
-                                builder.layer_count(), true));
+                                builder.layer_count(), /*fallback=*/true));
   if (is_wrapped(builder)) {
     builder.map_prefix("model.", "language_model.model.");
     builder.map_prefix("lm_head", "language_model.lm_head");
   } else {
     builder.also_spelled("", "language_model.");
   }
-  builder.habits() = {.undeclared = kUndeclared, .amend = bound_exponents};
+  builder.overrides() = {.undeclared_scheme = kUndeclared, .adjust_scheme = bound_exponents};
   add_embedding(builder);
   for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
     const std::string layer = layer_module(number);
@@ -131,7 +137,7 @@ void add_model(SchemaBuilder& builder) {
       add_routed(builder, layer + ".block_sparse_moe");
     }
   }
-  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
+  add_final_norm(builder);
   add_output_head(builder);
   add_tower(builder, builder.config().root["vision_config"], is_wrapped(builder),
             {"vision_tower.", "multi_modal_projector.", "patch_merge_mlp."}, add_vision);
@@ -140,10 +146,11 @@ void add_model(SchemaBuilder& builder) {
 
 }  // namespace
 
-Family minimax_m3() {
-  return {"minimax_m3",
-          {"MiniMaxM3SparseForConditionalGeneration", "MiniMaxM3SparseForCausalLM"},
-          add_model};
+Family family() {
+  return {
+      .name = "minimax_m3",
+      .architectures = {"MiniMaxM3SparseForConditionalGeneration", "MiniMaxM3SparseForCausalLM"},
+      .describe_tensors = add_model};
 }
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::minimax_m3

@@ -1,10 +1,11 @@
-// Muse Glimmer: a dense decoder whose attention has a gate of its own, and a vision tower.
+// Muse Glimmer: a dense decoder with a vision tower. Its attention has an output gate, which is a
+// separate projection.
 #include <fmt/core.h>
 
 #include "model/families/registry.h"
 #include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::muse_glimmer {
 namespace {
 
 void add_vision(SchemaBuilder& builder, const Json& vision) {
@@ -42,7 +43,7 @@ void add_vision(SchemaBuilder& builder, const Json& vision) {
 
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
-  refuse_attention_bias(builder);
+  refuse_attention_bias(text);
   const std::uint64_t hidden = text["hidden_size"].dimension();
   const Heads heads = read_heads(text, {.key_value = 2, .width = 128});
   map_text_model(builder, "model.language_model.");
@@ -59,15 +60,18 @@ void add_model(SchemaBuilder& builder) {
     add_gated_mlp(builder, layer + ".mlp", text["intermediate_size"].dimension());
     builder.copy(layer + ".post_feedforward_layernorm.weight", {hidden});
   }
-  builder.copy("model.norm.weight", {hidden});
+  add_final_norm(builder);
   add_output_head(builder);
-  add_tower(builder, builder.config().root["vision_config"], true, {"model.vision_"}, add_vision);
+  add_tower(builder, builder.config().root["vision_config"], /*required=*/true, {"model.vision_"},
+            add_vision);
 }
 
 }  // namespace
 
-Family muse_glimmer() {
-  return {"muse_glimmer", {"MuseGlimmerForConditionalGeneration"}, add_model};
+Family family() {
+  return {.name = "muse_glimmer",
+          .architectures = {"MuseGlimmerForConditionalGeneration"},
+          .describe_tensors = add_model};
 }
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::muse_glimmer

@@ -2,49 +2,41 @@
 #include "model/families/qwen_hybrid.h"
 #include "model/families/qwen_vision.h"
 #include "model/families/registry.h"
-#include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::qwen3_5 {
 namespace {
 
-void add_model(SchemaBuilder& builder) {
-  refuse_attention_bias(builder);
-  const Json& text = builder.config().text;
+Architecture read_architecture(const ModelConfig& config) {
+  const Json& text = config.text;
+  refuse_attention_bias(text);
+  DecoderReader reader(config, NormWeights::kMinusOne);
   const bool routed = text["num_experts"].truthy();
-  const Attention attention{
-      .heads = read_heads(text, {.key_value = routed ? 2U : 4U, .width = 256}),
-      .qk_norm = true,
-      .gated = true};
-  const std::vector<bool> linear = read_linear_layers(text, builder.layer_count());
-  map_qwen_wrapper(builder);
-  add_embedding(builder);
-  for (std::uint64_t number = 0; number < linear.size(); ++number) {
-    const std::string layer = layer_module(number);
-    add_layer_norms(builder, layer);
-    if (linear[number]) {
-      add_delta_net(builder, layer + ".linear_attn");
-    } else {
-      add_attention(builder, layer + ".self_attn", attention);
-    }
-    if (routed) {
-      add_experts_with_shared(builder, layer + ".mlp");
-    } else {
-      add_gated_mlp(builder, layer + ".mlp", text["intermediate_size"].dimension());
-    }
+  const std::uint64_t experts = routed ? text["num_experts"].dimension() : 0;
+  const SoftmaxRouting routing =
+      routed ? reader.read_routing(experts, {.num_experts_per_tok = 8}) : SoftmaxRouting();
+  std::vector<Mixer> mixers = read_hybrid_mixers(
+      reader, {.num_key_value_heads = routed ? 2U : 4U, .partial_rotary_factor = 0.25});
+
+  std::vector<Layer> layers;
+  for (std::uint64_t layer = 0; layer < mixers.size(); ++layer) {
+    FeedForward feed_forward =
+        routed ? FeedForward(mixture_with_shared_expert(reader, layer, experts, routing))
+               : FeedForward(reader.dense_mlp(layer));
+    layers.push_back(
+        reader.pre_norm_layer(layer, std::move(mixers[layer]), std::move(feed_forward)));
   }
-  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
-  add_output_head(builder);
-  add_qwen_vision(builder);
-  drop_speculative_head(builder);
+  return reader.finish(std::move(layers));
 }
 
 }  // namespace
 
-Family qwen3_5() {
-  return {"qwen3_5",
-          {"Qwen3_5ForConditionalGeneration", "Qwen3_5MoeForConditionalGeneration",
-           "Qwen3_5ForCausalLM", "Qwen3_5MoeForCausalLM"},
-          add_model};
+Family family() {
+  return {.name = "qwen3_5",
+          .architectures = {"Qwen3_5ForConditionalGeneration", "Qwen3_5MoeForConditionalGeneration",
+                            "Qwen3_5ForCausalLM", "Qwen3_5MoeForCausalLM"},
+          .map_names = map_qwen_wrapper,
+          .read_architecture = read_architecture,
+          .describe_tensors = describe_hybrid_extras};
 }
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::qwen3_5

@@ -1,16 +1,17 @@
-// Qwen3-VL: Qwen3 or its MoE beside the Qwen vision tower.
+// Qwen3-VL: the decoder of Qwen3 or Qwen3-MoE, with the Qwen vision tower.
 #include "model/families/qwen_vision.h"
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::qwen3_vl {
 namespace {
 
 constexpr std::string_view kRoutedClass = "Qwen3VLMoeForConditionalGeneration";
-constexpr std::uint64_t kUsualTaps = 3;
+constexpr std::uint64_t kDefaultTaps = 3;
 
-// The releases store [expert, in, out], and newer transformers save [expert, out, in].
+// The engine wants [expert, out, in], which newer versions of transformers save. The original
+// releases store [expert, in, out], and must be transposed. The shape tells which a download has.
 void add_stacked_banks(SchemaBuilder& builder, const Experts& experts) {
   const std::string source = builder.source_name(experts.module);
   const Scheme scheme = builder.scheme_of({source + ".gate_up_proj", source + ".down_proj"});
@@ -23,7 +24,8 @@ void add_stacked_banks(SchemaBuilder& builder, const Experts& experts) {
   std::vector<std::pair<std::string, Shape>> banks = {
       {"gate_up", {experts.count, 2 * experts.width, experts.hidden}},
       {"down", {experts.count, experts.hidden, experts.width}}};
-  // A square matrix does not show which way it lies, so the other one must be asked first.
+  // If gate_up is square, its shape does not tell. Then down is added first, and the recipe that
+  // fits it decides for gate_up too.
   if (2 * experts.width == experts.hidden) std::swap(banks[0], banks[1]);
   for (const auto& [name, shape] : banks) {
     const std::string stack = source + "." + name + "_proj";
@@ -43,16 +45,16 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
   }
   const Experts experts{module + ".experts", read_expert_count(text),
                         text["hidden_size"].dimension(), text["moe_intermediate_size"].dimension()};
-  add_plain_linear(builder, module + ".gate", experts.count, experts.hidden);
+  add_dequantized_linear(builder, module + ".gate", experts.count, experts.hidden);
   add_stacked_banks(builder, experts);
 }
 
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
   const bool routed = builder.config().architecture == kRoutedClass;
-  refuse_attention_bias(builder);
+  refuse_attention_bias(text);
   const HeadDefaults defaults = routed ? HeadDefaults{16, 0} : HeadDefaults{32, 128};
-  const Attention attention{.heads = read_heads(text, defaults), .qk_norm = true};
+  const AttentionLayout attention{.heads = read_heads(text, defaults), .qk_norm = true};
   map_qwen_wrapper(builder);
   add_embedding(builder);
   for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
@@ -65,15 +67,17 @@ void add_model(SchemaBuilder& builder) {
       add_gated_mlp(builder, layer + ".mlp", text["intermediate_size"].dimension());
     }
   }
-  builder.copy("model.norm.weight", {text["hidden_size"].dimension()});
-  add_output_head(builder, builder.config().root["tie_word_embeddings"].flag_or(false));
-  add_qwen_vision(builder, kUsualTaps);
+  add_final_norm(builder);
+  add_output_head(builder, read_tied_head(builder.config().root));
+  add_qwen_vision(builder, kDefaultTaps);
 }
 
 }  // namespace
 
-Family qwen3_vl() {
-  return {"qwen3_vl", {"Qwen3VLForConditionalGeneration", kRoutedClass}, add_model};
+Family family() {
+  return {.name = "qwen3_vl",
+          .architectures = {"Qwen3VLForConditionalGeneration", kRoutedClass},
+          .describe_tensors = add_model};
 }
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::qwen3_vl

@@ -1,103 +1,166 @@
-// Qwen3.8-Flash-Next: hyper-connections in place of layer norms, an indexer beside each full
-// attention, and one layer that looks n-grams up in the PLE table.
+// Qwen3.8-Flash-Next: hyper-connections in place of layer norms, an indexer in each attention
+// layer, and one layer that looks n-grams up in the PLE table.
 #include "base/limits.h"
 #include "model/families/qwen_hybrid.h"
 #include "model/families/qwen_vision.h"
 #include "model/families/registry.h"
-#include "model/schema/blocks.h"
 
-namespace checkpoint::family {
+namespace checkpoint::qwen4_exp {
 namespace {
 
+// The engine pads a hyper-connection's joined down projection to a multiple of this many rows.
 constexpr std::uint64_t kMixRowMultiple = 16;
 
+// The residual's parallel streams.
 struct Streams {
-  std::uint64_t hidden = 0;
   std::uint64_t count = 0;
-  std::uint64_t rank = 0;
-
-  [[nodiscard]] std::uint64_t width() const { return count * hidden; }
+  std::uint64_t rank = 0;   // see HyperConnection::rank
+  std::uint64_t width = 0;  // of all streams together
 };
 
-// The last one only reads the streams, so it has no injection to join.
-void add_hyper_connection(SchemaBuilder& builder, const std::string& module, const Streams& streams,
-                          bool injects) {
-  builder.copy(module + ".hc_norm.weight", {streams.width()});
-  const LinearPart down{module + ".input_mix_weight_down", streams.rank};
-  if (injects) {
-    add_linear(builder, {.module = down.module + "_block_inject",
-                         .parts = {down, {module + ".block_inject_weight", streams.count}},
-                         .columns = streams.width(),
-                         .row_multiple = kMixRowMultiple});
-  } else {
-    add_linear(builder, down.module, down.rows, streams.width());
-  }
-  add_linear(builder, module + ".input_mix_weight_up", streams.width(), streams.rank);
+Streams read_streams(const DecoderReader& reader) {
+  const Json& text = reader.text();
+  Streams streams{text["hc_count"].dimension_or(4), text["hc_lowrank"].dimension_or(320)};
+  streams.width = streams.count * reader.modules().hidden;
+  limit::enforce(streams.width, limit::kDimension, "the streams' width", text.file());
+  return streams;
 }
 
-void add_indexer(SchemaBuilder& builder, const std::string& module, std::uint64_t hidden) {
-  const Json& text = builder.config().text;
-  const std::uint64_t heads =
-      text["indexer_n_heads"].dimension() + text["indexer_kv_heads"].dimension();
+// The connection before the output head, which reads the streams and writes nothing back.
+HyperConnection read_only_connection(const StandardModules& modules, const std::string& module,
+                                     const Streams& streams) {
+  return {.rank = streams.rank,
+          .norm = modules.norm(module + ".hc_norm", streams.width),
+          .down = make_linear(module + ".input_mix_weight_down", streams.rank, streams.width),
+          .up = make_linear(module + ".input_mix_weight_up", streams.width, streams.rank)};
+}
+
+// The connection around a block. The engine joins the rows that weigh the block's output for each
+// stream to the down projection.
+HyperConnection block_connection(const StandardModules& modules, const std::string& module,
+                                 const Streams& streams) {
+  HyperConnection connection = read_only_connection(modules, module, streams);
+  connection.down.module += "_block_inject";
+  connection.down.parts.push_back({module + ".block_inject_weight", streams.count});
+  connection.down.row_multiple = kMixRowMultiple;
+  return connection;
+}
+
+BlockIndexer read_indexer(DecoderReader& reader, const std::string& module, const Rope& rope) {
+  const Json& text = reader.text();
+  const StandardModules& modules = reader.modules();
+  const std::uint64_t query_heads = text["indexer_n_heads"].dimension();
+  const std::uint64_t key_heads = text["indexer_kv_heads"].dimension();
   const std::uint64_t width = text["indexer_head_dim"].dimension();
-  add_linear(builder, module + ".index_qk_proj", heads * width, hidden);
-  builder.copy(module + ".q_layernorm.weight", {width});
-  builder.copy(module + ".k_layernorm.weight", {width});
+  BlockIndexer indexer{.query_heads = query_heads,
+                       .head_width = width,
+                       .query_key = make_linear(module + ".index_qk_proj",
+                                                (query_heads + key_heads) * width, modules.hidden),
+                       .query_norm = modules.norm(module + ".q_layernorm", width),
+                       .key_norm = modules.norm(module + ".k_layernorm", width)};
+  reader.for_inference([&] {
+    indexer.block_tokens = text["indexer_compress_ratio"].dimension();
+    indexer.chosen_blocks = text["indexer_budget"].dimension() / indexer.block_tokens;
+    if (indexer.chosen_blocks == 0)
+      text["indexer_budget"].reject("at least indexer_compress_ratio");
+    if (key_heads != 1) text["indexer_kv_heads"].reject("1");
+    if (width < rope.width) text["indexer_head_dim"].reject("at least RoPE's width");
+  });
+  return indexer;
 }
 
-void add_ple(SchemaBuilder& builder, const std::string& module, const Streams& streams) {
-  const Json& text = builder.config().text;
-  const std::string lookup = module + ".ple_embedding";
-  const TableSpec table = read_table_spec(text, lookup, builder.source_name(lookup));
-  builder.copy(lookup + ".layer_multipliers", {table.ngram_size}, {DType::kI64});
-  builder.copy(table.sizes_name(), {table.heads}, {DType::kI64});
-  builder.copy(table.offsets_name(), {table.heads}, {DType::kI64});
-  add_linear(builder, module + ".key_proj", streams.width(), table.heads * table.width);
-  add_linear(builder, module + ".value_proj", streams.hidden, table.heads * table.width);
-  for (const char* norm : {".norm_key.weight", ".norm_query.weight", ".norm_conv.weight"}) {
-    builder.copy(module + norm, {streams.width()});
-  }
-  builder.copy(module + ".conv1d.weight",
-               {streams.width(), 1, text["ple_conv_kernel_size"].dimension_or(4)});
-  builder.set_table(table);
+GateActivation read_output_gate(const Json& text) {
+  const std::string gate = text["output_gate_type"].text_or("silu");
+  if (gate != "sigmoid" && gate != "silu") text["output_gate_type"].reject("sigmoid or silu");
+  return gate == "sigmoid" ? GateActivation::kSigmoid : GateActivation::kSilu;
 }
 
-void add_model(SchemaBuilder& builder) {
-  refuse_attention_bias(builder);
-  const Json& text = builder.config().text;
-  const Streams streams{text["hidden_size"].dimension(), text["hc_count"].dimension_or(4),
-                        text["hc_lowrank"].dimension_or(320)};
-  limit::enforce(streams.width(), limit::kDimension, "the streams' width", text.file());
-  const Attention attention{
-      .heads = read_heads(text, {.key_value = 2, .width = 256}), .qk_norm = true, .gated = true};
-  const std::vector<bool> linear = read_linear_layers(text, builder.layer_count());
-  const std::optional<std::uint64_t> ple_layer = read_ple_layer(text);
-  if (ple_layer && (*ple_layer >= linear.size() || !linear[*ple_layer])) {
-    text["ple_layer_ids"].reject("the number, from 1, of a linear_attention layer");
-  }
-  map_qwen_wrapper(builder);
-  add_embedding(builder);
-  for (std::uint64_t number = 0; number < linear.size(); ++number) {
-    const std::string layer = layer_module(number);
-    if (number == ple_layer) add_ple(builder, layer + ".ple", streams);
-    add_hyper_connection(builder, layer + ".attn_hyper_connection", streams, true);
-    if (linear[number]) {
-      add_delta_net(builder, layer + ".linear_attn");
+// Qwen3.5's mixers, with an indexer in each attention and a choice of gate in each delta net.
+std::vector<Mixer> read_mixers(DecoderReader& reader) {
+  std::vector<Mixer> mixers =
+      read_hybrid_mixers(reader, {.num_key_value_heads = 2, .partial_rotary_factor = 1});
+  GateActivation gate = GateActivation::kSilu;
+  reader.for_inference([&] { gate = read_output_gate(reader.text()); });
+  for (std::uint64_t layer = 0; layer < mixers.size(); ++layer) {
+    if (auto* attention = std::get_if<Attention>(&mixers[layer])) {
+      attention->indexer =
+          read_indexer(reader, attention_module(layer) + ".indexer", attention->rope);
     } else {
-      add_attention(builder, layer + ".self_attn", attention);
-      add_indexer(builder, layer + ".self_attn.indexer", streams.hidden);
+      std::get<DeltaNet>(mixers[layer]).output_gate = gate;
     }
-    add_hyper_connection(builder, layer + ".mlp_hyper_connection", streams, true);
-    add_experts_with_shared(builder, layer + ".mlp");
   }
-  add_hyper_connection(builder, "model.hyper_connection_mixer", streams, false);
-  add_output_head(builder);
-  add_qwen_vision(builder);
-  drop_speculative_head(builder);
+  return mixers;
+}
+
+NgramEmbedding read_ngram_embedding(DecoderReader& reader, const std::string& module,
+                                    const Streams& streams) {
+  const Json& text = reader.text();
+  const StandardModules& modules = reader.modules();
+  const TableSpec table = read_table_spec(text, module + ".ple_embedding", /*source_module=*/"");
+  const std::uint64_t looked_up = table.heads * table.width;
+  const std::uint64_t taps = text["ple_conv_kernel_size"].dimension_or(4);
+  NgramEmbedding ngrams{
+      .table = table,
+      .hash_multipliers = {table.module + ".layer_multipliers", {table.ngram_size}, {DType::kI64}},
+      .head_sizes = {table.sizes_name(), {table.heads}, {DType::kI64}},
+      .head_offsets = {table.offsets_name(), {table.heads}, {DType::kI64}},
+      .key = make_linear(module + ".key_proj", streams.width, looked_up),
+      .value = make_linear(module + ".value_proj", modules.hidden, looked_up),
+      .key_norm = modules.norm(module + ".norm_key", streams.width),
+      .query_norm = modules.norm(module + ".norm_query", streams.width),
+      .convolution_norm = modules.norm(module + ".norm_conv", streams.width),
+      .convolution = {module + ".conv1d.weight", {streams.width, 1, taps}}};
+  reader.for_inference([&] {
+    const Json end = text["eos_token_id"];
+    ngrams.end_of_text = (end.is_array() && end.truthy() ? end.elements().front() : end).integer();
+  });
+  return ngrams;
+}
+
+Architecture read_architecture(const ModelConfig& config) {
+  const Json& text = config.text;
+  refuse_attention_bias(text);
+  DecoderReader reader(config, NormWeights::kMinusOne);
+  const StandardModules& modules = reader.modules();
+  const Streams streams = read_streams(reader);
+  const std::uint64_t experts = text["num_experts"].dimension();
+  const SoftmaxRouting routing =
+      reader.read_routing(experts, {.num_experts_per_tok = 10, .norm_topk_prob = true});
+
+  std::vector<Layer> layers;
+  for (Mixer& mixer : read_mixers(reader)) {
+    const std::string module = layer_module(layers.size());
+    MixtureOfExperts mixture = mixture_with_shared_expert(reader, layers.size(), experts, routing);
+    layers.push_back(
+        {.mixer_connection = block_connection(modules, module + ".attn_hyper_connection", streams),
+         .mixer = std::move(mixer),
+         .feed_forward_connection =
+             block_connection(modules, module + ".mlp_hyper_connection", streams),
+         .feed_forward = std::move(mixture)});
+  }
+  if (const std::optional<std::uint64_t> layer = read_ple_layer(text)) {
+    if (*layer >= layers.size() || !std::holds_alternative<DeltaNet>(layers[*layer].mixer)) {
+      text["ple_layer_ids"].reject("the number, from 1, of a linear_attention layer");
+    }
+    layers[*layer].ngram_embedding =
+        read_ngram_embedding(reader, layer_module(*layer) + ".ple", streams);
+  }
+
+  Architecture architecture = reader.finish(std::move(layers));
+  architecture.streams = streams.count;
+  architecture.head_connection =
+      read_only_connection(modules, "model.hyper_connection_mixer", streams);
+  return architecture;
 }
 
 }  // namespace
 
-Family qwen4_exp() { return {"qwen4_exp", {"Qwen4ExpForConditionalGeneration"}, add_model}; }
+Family family() {
+  return {.name = "qwen4_exp",
+          .architectures = {"Qwen4ExpForConditionalGeneration"},
+          .map_names = map_qwen_wrapper,
+          .read_architecture = read_architecture,
+          .describe_tensors = describe_hybrid_extras};
+}
 
-}  // namespace checkpoint::family
+}  // namespace checkpoint::qwen4_exp

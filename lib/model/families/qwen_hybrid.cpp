@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 
 #include "base/limits.h"
-#include "model/schema/banks.h"
+#include "model/families/qwen_vision.h"
 #include "model/schema/blocks.h"
+#include "model/unsupported.h"
 
 namespace checkpoint {
+namespace {
 
-std::vector<bool> read_linear_layers(const Json& text, std::uint64_t layers) {
+// For each layer, true if it has a delta net and false if it has attention.
+std::vector<bool> read_delta_net_layers(const Json& text, std::uint64_t layers) {
   std::vector<bool> linear;
   const Json types = text["layer_types"];
   if (!types) {
@@ -29,47 +32,87 @@ std::vector<bool> read_linear_layers(const Json& text, std::uint64_t layers) {
 }
 
 DeltaNetShape read_delta_net_shape(const Json& text) {
-  const DeltaNetShape shape{text["linear_num_key_heads"].dimension_or(16),
-                            text["linear_num_value_heads"].dimension_or(32),
-                            text["linear_key_head_dim"].dimension_or(128),
-                            text["linear_value_head_dim"].dimension_or(128),
-                            text["linear_conv_kernel_dim"].dimension_or(4)};
-  limit::enforce(shape.channels(), limit::kDimension, "the delta net's width", text.file());
+  const DeltaNetShape shape{.key_heads = text["linear_num_key_heads"].dimension_or(16),
+                            .value_heads = text["linear_num_value_heads"].dimension_or(32),
+                            .head_width = text["linear_key_head_dim"].dimension_or(128),
+                            .convolution_taps = text["linear_conv_kernel_dim"].dimension_or(4)};
+  const std::uint64_t value_width = text["linear_value_head_dim"].dimension_or(128);
+  limit::enforce(2 * shape.key_heads * shape.head_width + shape.value_heads * value_width,
+                 limit::kDimension, "the delta net's width", text.file());
+  if (value_width != shape.head_width) {
+    refuse_model(text, "FreeToken needs linear_key_head_dim to equal linear_value_head_dim");
+  }
   return shape;
 }
 
-void add_delta_net(SchemaBuilder& builder, const std::string& module) {
-  const std::uint64_t hidden = builder.config().text["hidden_size"].dimension();
-  const DeltaNetShape shape = read_delta_net_shape(builder.config().text);
-  if (shape.key_width != shape.value_width) {
-    builder.refuse("FreeToken needs linear_key_head_dim to equal linear_value_head_dim");
-  }
-  const LinearPart qkv{module + ".in_proj_qkv", shape.channels()};
-  const LinearPart z{module + ".in_proj_z", shape.values()};
-  const LinearPart b{module + ".in_proj_b", shape.value_heads};
-  const LinearPart a{module + ".in_proj_a", shape.value_heads};
-  if (builder.scheme_of({builder.source_name(qkv.module)}).is_plain()) {
-    add_linear(builder, {module + ".in_proj", {qkv, z, b, a}, hidden});
-  } else {
-    add_linear(builder, {module + ".in_proj_qkvz", {qkv, z}, hidden});
-    add_linear(builder, {module + ".in_proj_ba", {b, a}, hidden});
-  }
-  builder.copy(module + ".conv1d.weight", {shape.channels(), 1, shape.kernel});
-  builder.copy(module + ".A_log", {shape.value_heads});
-  builder.copy(module + ".dt_bias", {shape.value_heads});
-  builder.copy(module + ".norm.weight", {shape.value_width});
-  add_linear(builder, module + ".out_proj", hidden, shape.values());
+DeltaNet make_delta_net(const StandardModules& modules, const std::string& module,
+                        const DeltaNetShape& shape) {
+  const LinearPart query_key_value{module + ".in_proj_qkv", shape.channels()};
+  const LinearPart gates{module + ".in_proj_z", shape.values()};
+  const LinearPart strengths{module + ".in_proj_b", shape.value_heads};
+  const LinearPart steps{module + ".in_proj_a", shape.value_heads};
+  RmsNorm output_norm = modules.norm(module + ".norm", shape.head_width);
+  output_norm.weight_offset = 0;  // the one norm of these families whose weights are stored as used
+  return {
+      .shape = shape,
+      .input = {module + ".in_proj", {query_key_value, gates, strengths, steps}, modules.hidden},
+      .vector_input = {module + ".in_proj_qkvz", {query_key_value, gates}, modules.hidden},
+      .scalar_input = {module + ".in_proj_ba", {strengths, steps}, modules.hidden},
+      .convolution = {module + ".conv1d.weight", {shape.channels(), 1, shape.convolution_taps}},
+      .log_decay = {module + ".A_log", {shape.value_heads}},
+      .step_bias = {module + ".dt_bias", {shape.value_heads}},
+      .output_norm = std::move(output_norm),
+      .output = make_linear(module + ".out_proj", modules.hidden, shape.values())};
 }
 
-void add_experts_with_shared(SchemaBuilder& builder, const std::string& module) {
-  const Json& text = builder.config().text;
-  const Experts experts{module + ".experts", text["num_experts"].dimension(),
-                        text["hidden_size"].dimension(), text["moe_intermediate_size"].dimension()};
-  add_plain_linear(builder, module + ".gate", experts.count, experts.hidden);
-  add_expert_banks(builder, experts);
-  add_gated_mlp(builder, module + ".shared_expert",
-                text["shared_expert_intermediate_size"].dimension());
-  add_plain_linear(builder, module + ".shared_expert_gate", 1, experts.hidden);
+}  // namespace
+
+std::vector<Mixer> read_hybrid_mixers(DecoderReader& reader, const HybridDefaults& defaults) {
+  const Json& text = reader.text();
+  const AttentionLayout layout{
+      .heads = reader.read_heads({.key_value = defaults.num_key_value_heads, .width = 256}),
+      .qk_norm = true,
+      .gated = true};
+  const Rope rope = reader.read_rope(
+      layout.heads,
+      {.max_position_embeddings = 32'768, .partial_rotary_factor = defaults.partial_rotary_factor});
+  reader.for_inference([&] {
+    const DeltaNetShape shape = read_delta_net_shape(text);
+    if (shape.value_heads % shape.key_heads != 0) {
+      text["linear_num_key_heads"].reject("a divisor of linear_num_value_heads");
+    }
+  });
+
+  std::vector<Mixer> mixers;
+  for (const bool has_delta_net : read_delta_net_layers(text, reader.layer_count())) {
+    const std::uint64_t layer = mixers.size();
+    if (has_delta_net) {
+      mixers.emplace_back(make_delta_net(reader.modules(), layer_module(layer) + ".linear_attn",
+                                         read_delta_net_shape(text)));
+    } else {
+      Attention attention = reader.modules().attention(attention_module(layer), layout);
+      attention.rope = rope;
+      mixers.emplace_back(std::move(attention));
+    }
+  }
+  return mixers;
+}
+
+MixtureOfExperts mixture_with_shared_expert(const DecoderReader& reader, std::uint64_t layer,
+                                            std::uint64_t expert_count,
+                                            const SoftmaxRouting& routing) {
+  MixtureOfExperts mixture = reader.mixture(layer, expert_count, routing);
+  const std::string module = feed_forward_module(layer);
+  const std::uint64_t width = reader.text()["shared_expert_intermediate_size"].dimension();
+  mixture.shared = {
+      .mlp = reader.modules().gated_mlp(module + ".shared_expert", width),
+      .gate = make_linear(module + ".shared_expert_gate", 1, reader.modules().hidden)};
+  return mixture;
+}
+
+void describe_hybrid_extras(SchemaBuilder& builder) {
+  add_qwen_vision(builder);
+  drop_speculative_head(builder);
 }
 
 }  // namespace checkpoint

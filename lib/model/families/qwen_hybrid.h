@@ -1,31 +1,30 @@
-// What Qwen3.5 and its successors share: gated delta nets between full-attention layers, and
-// routed experts beside a shared one.
+// What Qwen3.5 and its successors share: gated delta nets between the attention layers, and a
+// shared expert beside the routed ones.
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "model/schema/builder.h"
+#include "model/families/decoder_reader.h"
 
 namespace checkpoint {
 
-// For each layer, whether it is a delta net rather than attention.
-std::vector<bool> read_linear_layers(const Json& text, std::uint64_t layers);
+class SchemaBuilder;
 
-struct DeltaNetShape {
-  std::uint64_t key_heads = 0;
-  std::uint64_t value_heads = 0;
-  std::uint64_t key_width = 0;  // of a head
-  std::uint64_t value_width = 0;
-  std::uint64_t kernel = 0;
-
-  [[nodiscard]] std::uint64_t values() const { return value_heads * value_width; }
-  [[nodiscard]] std::uint64_t channels() const { return 2 * key_heads * key_width + values(); }
+// What the family's config class in transformers assumes for absent keys.
+struct HybridDefaults {
+  std::uint64_t num_key_value_heads = 0;
+  double partial_rotary_factor = 1;
 };
 
-DeltaNetShape read_delta_net_shape(const Json& text);
+// The mixer of every layer: a delta net or gated attention.
+std::vector<Mixer> read_hybrid_mixers(DecoderReader& reader, const HybridDefaults& defaults);
 
-void add_delta_net(SchemaBuilder& builder, const std::string& module);
-void add_experts_with_shared(SchemaBuilder& builder, const std::string& module);
+// As DecoderReader::mixture, with the shared expert.
+MixtureOfExperts mixture_with_shared_expert(const DecoderReader& reader, std::uint64_t layer,
+                                            std::uint64_t expert_count,
+                                            const SoftmaxRouting& routing);
+
+// Describes the tensors outside the decoder: adds the vision tower and drops the speculative head.
+void describe_hybrid_extras(SchemaBuilder& builder);
 
 }  // namespace checkpoint

@@ -8,19 +8,19 @@
 namespace checkpoint {
 namespace {
 
-void add_mlp(SchemaBuilder& builder, const std::string& module, std::uint64_t in,
-             std::uint64_t inner, std::uint64_t out) {
+void add_qwen_tower_mlp(SchemaBuilder& builder, const std::string& module, std::uint64_t in,
+                        std::uint64_t inner, std::uint64_t out) {
   add_linear(builder, module + ".linear_fc1", inner, in, Bias::kPresent);
   add_linear(builder, module + ".linear_fc2", out, inner, Bias::kPresent);
 }
 
-void add_tensors(SchemaBuilder& builder, const Json& vision, std::uint64_t usual_taps) {
+void add_qwen_tower(SchemaBuilder& builder, const Json& vision, std::uint64_t default_taps) {
   const std::uint64_t hidden = vision["hidden_size"].dimension();
   const std::uint64_t patch = vision["patch_size"].dimension_or(16);
   const std::uint64_t merge = vision["spatial_merge_size"].dimension_or(2);
   const std::uint64_t merged = builder.product({hidden, merge, merge});
   const Json tapped = vision["deepstack_visual_indexes"];
-  const std::uint64_t taps = tapped.is_absent() ? usual_taps : tapped.elements().size();
+  const std::uint64_t taps = tapped.is_absent() ? default_taps : tapped.elements().size();
   limit::enforce(taps, limit::kLayers, tapped.path(), vision.file());
 
   copy_with_bias(builder, "visual.patch_embed.proj",
@@ -34,11 +34,12 @@ void add_tensors(SchemaBuilder& builder, const Json& vision, std::uint64_t usual
     copy_with_bias(builder, block + ".norm2", {hidden});
     add_linear(builder, block + ".attn.qkv", 3 * hidden, hidden, Bias::kPresent);
     add_linear(builder, block + ".attn.proj", hidden, hidden, Bias::kPresent);
-    add_mlp(builder, block + ".mlp", hidden, vision["intermediate_size"].dimension(), hidden);
+    add_qwen_tower_mlp(builder, block + ".mlp", hidden, vision["intermediate_size"].dimension(),
+                       hidden);
   }
   const auto add_merger = [&](const std::string& module, std::uint64_t norm_width) {
     copy_with_bias(builder, module + ".norm", {norm_width});
-    add_mlp(builder, module, merged, merged, vision["out_hidden_size"].dimension());
+    add_qwen_tower_mlp(builder, module, merged, merged, vision["out_hidden_size"].dimension());
   };
   add_merger("visual.merger", hidden);
   for (std::uint64_t tap = 0; tap < taps; ++tap) {
@@ -54,10 +55,11 @@ void map_qwen_wrapper(SchemaBuilder& builder) {
   builder.also_spelled("model.visual.", "visual.");
 }
 
-void add_qwen_vision(SchemaBuilder& builder, std::uint64_t usual_taps) {
-  add_tower(builder, is_wrapped(builder) ? builder.config().root["vision_config"] : Json(), true,
-            {"model.visual.", "visual."}, [&](SchemaBuilder& tower, const Json& vision) {
-              add_tensors(tower, vision, usual_taps);
+void add_qwen_vision(SchemaBuilder& builder, std::uint64_t default_taps) {
+  add_tower(builder, is_wrapped(builder) ? builder.config().root["vision_config"] : Json(),
+            /*required=*/true, {"model.visual.", "visual."},
+            [&](SchemaBuilder& tower, const Json& vision) {
+              add_qwen_tower(tower, vision, default_taps);
             });
 }
 

@@ -5,10 +5,10 @@
 
 namespace checkpoint {
 
-// To be called first: it settles how the download names its tensors.
+// Tells the builder how the download names the text model and the tower. Call it first.
 void map_qwen_wrapper(SchemaBuilder& builder);
-// Nothing for a text-only class or config. `usual_taps` is the number of blocks whose output also
-// goes to the text model, where the config does not list them.
-void add_qwen_vision(SchemaBuilder& builder, std::uint64_t usual_taps = 0);
+// Adds the tower, or drops it for a text-only class or config. A tap is a block whose output also
+// goes to the text model; `default_taps` is their number if the config does not list them.
+void add_qwen_vision(SchemaBuilder& builder, std::uint64_t default_taps = 0);
 
 }  // namespace checkpoint

@@ -5,34 +5,34 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "model/schema/builder.h"
+#include "model/schema/architecture_tensors.h"
 
 namespace checkpoint {
 
-namespace family {
-Family llama(), mistral(), qwen2(), qwen3(), qwen3_moe();
-Family qwen3_5();
-Family qwen4_exp();
-Family qwen3_vl();
-Family gemma4();
-Family gpt_oss();
-Family muse_glimmer();
-Family flint();
-Family glm_moe_dsa();
-Family glm5_next();
-Family minimax_m2();
-Family minimax_m3();
-Family deepseek_v4();
-Family deepseek_v41();
-}  // namespace family
+// clang-format off
+namespace llama_like { Family llama(), mistral(), qwen2(), qwen3(), qwen3_moe(); }
+namespace qwen3_5 { Family family(); }
+namespace qwen4_exp { Family family(); }
+namespace qwen3_vl { Family family(); }
+namespace gemma4 { Family family(); }
+namespace gpt_oss { Family family(); }
+namespace muse_glimmer { Family family(); }
+namespace flint { Family family(); }
+namespace glm_moe_dsa { Family family(); }
+namespace glm5_next { Family family(); }
+namespace minimax_m2 { Family family(); }
+namespace minimax_m3 { Family family(); }
+namespace deepseek_v4 { Family family(); }
+namespace deepseek_v41 { Family family(); }
+// clang-format on
 
 std::span<const Family> families() {
   static const std::vector<Family> kFamilies = {
-      family::qwen4_exp(),   family::qwen3_5(),      family::qwen3_moe(),    family::qwen3(),
-      family::qwen2(),       family::llama(),        family::mistral(),      family::qwen3_vl(),
-      family::gemma4(),      family::gpt_oss(),      family::muse_glimmer(), family::flint(),
-      family::glm_moe_dsa(), family::glm5_next(),    family::minimax_m2(),   family::minimax_m3(),
-      family::deepseek_v4(), family::deepseek_v41(),
+      qwen4_exp::family(),   qwen3_5::family(),      llama_like::qwen3_moe(), llama_like::qwen3(),
+      llama_like::qwen2(),   llama_like::llama(),    llama_like::mistral(),   qwen3_vl::family(),
+      gemma4::family(),      gpt_oss::family(),      muse_glimmer::family(),  flint::family(),
+      glm_moe_dsa::family(), glm5_next::family(),    minimax_m2::family(),    minimax_m3::family(),
+      deepseek_v4::family(), deepseek_v41::family(),
   };
   return kFamilies;
 }
@@ -64,7 +64,9 @@ Schema make_schema(const ModelConfig& config, const SchemaOptions& options) {
           .fix = "use a release in one of these forms: " +
                  joined({family.dialects.begin(), family.dialects.end()})});
   }
-  family.describe(builder);
+  if (family.map_names != nullptr) family.map_names(builder);
+  if (family.has_forward_pass()) add_architecture(builder, family.read_architecture(config));
+  if (family.describe_tensors != nullptr) family.describe_tensors(builder);
   return std::move(builder).finish(family.name);
 }
 

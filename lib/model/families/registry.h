@@ -1,4 +1,5 @@
-// The model families. Adding one takes a file in this folder and a line in registry.cpp.
+// The model families. Each has a file in this folder and an entry in registry.cpp; the steps for
+// adding one are in docs/architecture.md.
 #pragma once
 
 #include <span>
@@ -10,19 +11,33 @@
 
 namespace checkpoint {
 
+struct Architecture;
 class SchemaBuilder;
 
 struct Family {
   std::string_view name;
+  // The class names that select this family, as config.json lists them under "architectures".
   std::vector<std::string_view> architectures;
-  void (*describe)(SchemaBuilder&);
-  // Any other is refused.
+
+  // make_schema calls these three in this order, and skips any that is null.
+  //
+  // Tells the builder how the download's tensor names differ from the engine's.
+  void (*map_names)(SchemaBuilder&) = nullptr;
+  // Reads the text decoder. A family that has this function can be run by the inference.
+  Architecture (*read_architecture)(const ModelConfig&) = nullptr;
+  // Adds the tensors that are not part of the Architecture, such as a vision tower, and the rules
+  // for source tensors to drop. In a family without an Architecture it describes the whole schema.
+  void (*describe_tensors)(SchemaBuilder&) = nullptr;
+
+  // The quantization dialects in which the engine serves this family. Any other is refused.
   std::vector<std::string_view> dialects = {dialect::kUnquantized, dialect::kModelOpt,
                                             dialect::kFp8, dialect::kCompressedTensors};
+
+  [[nodiscard]] bool has_forward_pass() const { return read_architecture != nullptr; }
 };
 
 std::span<const Family> families();
-// By the first entry of `architectures`, as the engine chooses. Throws unsupported.model.
+// Chooses by the config's first class name, as the engine does. Throws unsupported.model.
 const Family& family_of(const ModelConfig& config);
 
 }  // namespace checkpoint

@@ -9,14 +9,16 @@
 namespace checkpoint {
 namespace {
 
-// The matrices that one bank joins for each expert: gate and up, or down alone.
-struct Projection {
-  std::string name;
+// The source matrices that one bank holds for each expert: gate and up joined, or down alone.
+struct BankProjection {
+  std::string name;    // "gate_up" or "down"
+  std::string module;  // see StoredForm::module
   std::vector<StoredMatrix> matrices;
   std::uint64_t rows = 0;
   std::uint64_t columns = 0;
 };
 
+// Adds the banks of one layer. It has one method for each bank format.
 class BankLayer {
  public:
   BankLayer(SchemaBuilder& builder, const Experts& experts, std::string format)
@@ -24,34 +26,37 @@ class BankLayer {
         experts_(experts),
         layer_(builder.add_bank_layer(std::move(format), experts.count)) {}
 
-  void add_plain(const Projection& projection) {
-    TensorSpec& bank =
-        add(projection, "", DType::kBF16, {projection.rows, projection.columns}, codes);
-    const std::string stacked =
-        fmt::format("{}.{}_proj", builder_.source_name(experts_.module), projection.name);
-    bank.recipes.push_back({Run{{copy_of({stacked, kFloats, bank.shape})}}});
+  void add_plain(const BankProjection& projection) {
+    TensorSpec& bank = add_codes(projection, "", DType::kBF16, projection.columns);
+    bank.recipes.push_back(
+        {Run{{copy_of({builder_.source_name(projection.module), kFloats, bank.shape})}}});
   }
 
-  void add_fp8(const Projection& projection) {
-    add(projection, "", DType::kE4M3, {projection.rows, projection.columns}, codes);
-    // The engine copies an expert's scales 16 bytes, or 8 values, at a time.
+  void add_fp8(const BankProjection& projection) {
+    add_codes(projection, "", DType::kE4M3, projection.columns).form->block_scales =
+        entry_name(projection, kScales);
+    // The engine copies an expert's scales 16 bytes (8 values) at a time, so each row of scales is
+    // padded until an expert has a multiple of 8.
     const std::uint64_t rows = projection.rows / kFp8BlockEdge;
     const std::uint64_t columns = projection.columns / kFp8BlockEdge;
     const std::uint64_t padded = round_up(columns, 8 / std::gcd(rows, std::uint64_t{8}));
-    add(projection, "_scale", DType::kBF16, {rows, padded}, [&](const StoredMatrix& matrix) {
+    add(projection, kScales, DType::kBF16, {rows, padded}, [&](const StoredMatrix& matrix) {
       const Input scale = matrix.scale();
       return Piece{scale.shape[0] * padded, {scale}, pad_rows(columns, padded)};
     });
   }
 
-  void add_nvfp4(const Projection& projection, const Scheme& scheme) {
-    add(projection, "_packed", DType::kU8, {projection.rows, projection.columns / 2}, codes);
+  void add_nvfp4(const BankProjection& projection, const Scheme& scheme) {
+    StoredForm& form = *add_codes(projection, kPacked, DType::kU8, projection.columns / 2).form;
+    form.block_scales = entry_name(projection, kScales);
+    form.row_scales = entry_name(projection, kGlobals);
     TensorSpec& bank =
-        add(projection, "_scale", DType::kE4M3, {projection.rows, projection.columns / kNvfp4Group},
+        add(projection, kScales, DType::kE4M3, {projection.rows, projection.columns / kNvfp4Group},
             &StoredMatrix::scales);
-    // The engine overlooks the packing, so it reads a copy whose scales were unpacked beforehand.
+    // The engine ignores that the config declares packed scales. So a download that it can read may
+    // have them unpacked while its config still says otherwise.
     if (scheme.packed_scales) bank.recipes.push_back(recipe(projection, stored_scales));
-    add(projection, "_global", DType::kF32, {projection.rows}, &StoredMatrix::row_globals);
+    add(projection, kGlobals, DType::kF32, {projection.rows}, &StoredMatrix::row_globals);
     if (builder_.options().nvfp4_kernel == "w4a4") {
       builder_.extend_bank_vector(
           projection.name + "_alpha",
@@ -59,28 +64,48 @@ class BankLayer {
     }
   }
 
-  void add_mxfp4(const Projection& projection) {
-    add(projection, "_packed", DType::kU8, {projection.rows, projection.columns / 2}, codes);
-    add(projection, "_scale", DType::kE8M0, {projection.rows, projection.columns / kMxGroup},
+  void add_mxfp4(const BankProjection& projection) {
+    add_codes(projection, kPacked, DType::kU8, projection.columns / 2).form->block_scales =
+        entry_name(projection, kScales);
+    add(projection, kScales, DType::kE8M0, {projection.rows, projection.columns / kMxGroup},
         stored_scales);
   }
 
  private:
+  // The endings of the banks' names.
+  static constexpr std::string_view kPacked = "_packed";
+  static constexpr std::string_view kScales = "_scale";
+  static constexpr std::string_view kGlobals = "_global";
+
   using PieceOf = std::function<Piece(const StoredMatrix&)>;
 
   static Piece codes(const StoredMatrix& matrix) { return copy_of(matrix.codes()); }
   static Piece stored_scales(const StoredMatrix& matrix) { return copy_of(matrix.scale()); }
 
-  [[nodiscard]] Recipe recipe(const Projection& projection, const PieceOf& piece_of) const {
+  [[nodiscard]] Recipe recipe(const BankProjection& projection, const PieceOf& piece_of) const {
     Run run{.repeat = experts_.count};
     for (const StoredMatrix& matrix : projection.matrices) run.pieces.push_back(piece_of(matrix));
     return {std::move(run)};
   }
 
-  TensorSpec& add(const Projection& projection, std::string_view suffix, DType type, Shape shape,
-                  const PieceOf& piece_of) {
+  [[nodiscard]] std::string entry_name(const BankProjection& projection,
+                                       std::string_view suffix) const {
+    return bank_entry_name(projection.name + std::string(suffix), layer_);
+  }
+
+  // Adds the bank of the weights themselves, with a form that names no scales yet.
+  TensorSpec& add_codes(const BankProjection& projection, std::string_view suffix, DType type,
+                        std::uint64_t stored_columns) {
+    TensorSpec& bank = add(projection, suffix, type, {projection.rows, stored_columns}, codes);
+    bank.form = projection.matrices.front().joined_form(projection.module, projection.rows);
+    return bank;
+  }
+
+  // `shape` is that of one expert's share.
+  TensorSpec& add(const BankProjection& projection, std::string_view suffix, DType type,
+                  Shape shape, const PieceOf& piece_of) {
     shape.insert(shape.begin(), experts_.count);
-    return builder_.add({bank_entry_name(projection.name + std::string(suffix), layer_),
+    return builder_.add({entry_name(projection, suffix),
                          {type},
                          std::move(shape),
                          {recipe(projection, piece_of)},
@@ -134,21 +159,24 @@ void add_expert_banks(SchemaBuilder& builder, const Experts& experts) {
   const auto source = [&](std::string_view expert, std::string_view leaf) {
     return fmt::format("{}.{}.{}", builder.source_name(experts.module), expert, leaf);
   };
-  // As in the engine, the first expert speaks for all.
+  // Like the engine, we take the first expert's scheme for all experts of the layer.
   const Scheme scheme = builder.scheme_of(
       {source("0", experts.gate), source("0", experts.up), source("0", experts.down)});
   BankLayer layer(builder, experts, bank_format(builder, scheme));
-  const auto project = [&](std::string name, std::initializer_list<std::string_view> leaves,
-                           std::uint64_t rows, std::uint64_t columns) {
-    Projection projection{std::move(name), {}, leaves.size() * rows, columns};
+  const auto project = [&](std::string name, std::string module,
+                           std::initializer_list<std::string_view> leaves, std::uint64_t rows,
+                           std::uint64_t columns) {
+    BankProjection projection{
+        std::move(name), std::move(module), {}, leaves.size() * rows, columns};
     for (const std::string_view leaf : leaves) {
       projection.matrices.emplace_back(builder, source("{}", leaf), scheme, rows, columns);
     }
     return projection;
   };
-  for (const Projection& projection :
-       {project("gate_up", {experts.gate, experts.up}, experts.width, experts.hidden),
-        project("down", {experts.down}, experts.hidden, experts.width)}) {
+  for (const BankProjection& projection :
+       {project("gate_up", experts.gate_up_bank(), {experts.gate, experts.up}, experts.width,
+                experts.hidden),
+        project("down", experts.down_bank(), {experts.down}, experts.hidden, experts.width)}) {
     if (scheme.is_plain()) {
       layer.add_plain(projection);
     } else if (scheme.encoding == Encoding::kFp8Block) {

@@ -6,12 +6,16 @@
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "model/common_keys.h"
+#include "model/unsupported.h"
 
 namespace checkpoint {
 namespace {
 
-// The engine keeps one name for each role over all layers: that of the most common format.
-void spell_banks_alike(Schema& schema) {
+// A bank of 4-bit codes is named gate_up_packed or down_packed, and any other gate_up or down.
+// Where layers differ in format, the engine still gives all of them the name of the most common
+// format.
+void unify_bank_names(Schema& schema) {
   const BankFormats formats = schema.banks();
   if (formats.per_layer.empty()) return;
   const bool packed = formats.common == "nvfp4" || formats.common == "ds_fp4";
@@ -25,12 +29,6 @@ void spell_banks_alike(Schema& schema) {
 }
 
 }  // namespace
-
-std::uint64_t read_layer_count(const Json& value, std::uint64_t usual) {
-  if (!value && usual != 0) return usual;
-  limit::enforce(value.dimension(), limit::kLayers, value.path(), value.file());
-  return value.dimension();
-}
 
 SchemaBuilder::SchemaBuilder(const ModelConfig& config, SchemaOptions options)
     : config_(config), options_(std::move(options)), dialect_(make_dialect(config)) {}
@@ -76,7 +74,7 @@ std::string SchemaBuilder::source_name(const std::string& name) const {
 
 Scheme SchemaBuilder::declared_scheme(const std::string& source_module) {
   Scheme scheme = dialect_->scheme_of(source_module);
-  if (habits_.amend != nullptr) habits_.amend(scheme);
+  if (overrides_.adjust_scheme != nullptr) overrides_.adjust_scheme(scheme);
   if (!scheme.is_plain()) schema_.encodings.insert(scheme.encoding);
   return scheme;
 }
@@ -108,7 +106,7 @@ TensorSpec& SchemaBuilder::copy(const std::string& name, Shape shape, DTypeSet t
 
 TensorSpec& SchemaBuilder::copy_from(const std::string& name, Input source) {
   TensorSpec spec{name, source.types, source.shape};
-  if (source.types.contains(DType::kF32)) spec.cast_to = habits_.cast_to;
+  if (source.types.contains(DType::kF32)) spec.cast_to = overrides_.cast_to;
   spec.recipes = {Recipe{Run{{copy_of(std::move(source))}}}};
   return add(std::move(spec));
 }
@@ -158,12 +156,7 @@ void SchemaBuilder::drop_modules(std::string reason, const std::vector<std::stri
   drop_prefixed(std::move(reason), std::move(spellings));
 }
 
-void SchemaBuilder::refuse(std::string_view what) const {
-  fail(code::kUnsupportedModel,
-       {.message = fmt::format("{}: unsupported model: {}", config_.root.file(), what),
-        .files = {config_.root.file()},
-        .fix = "use a release of the model that FreeToken serves"});
-}
+void SchemaBuilder::refuse(std::string_view reason) const { refuse_model(config_.root, reason); }
 
 Schema SchemaBuilder::finish(std::string_view family) && {
   for (TensorSpec& vector : bank_vectors_) {
@@ -180,7 +173,7 @@ Schema SchemaBuilder::finish(std::string_view family) && {
   drop_suffixed("RoPE table, which the engine computes", {".rotary_emb.inv_freq"});
   // The engine reads all weights before any bank, so this order makes loading sequential.
   std::ranges::stable_sort(schema_.tensors, {}, &TensorSpec::kind);
-  spell_banks_alike(schema_);
+  unify_bank_names(schema_);
   schema_.family = family;
   schema_.dialect = dialect_->name();
   return std::move(schema_);

@@ -1,4 +1,5 @@
-// What a family describes itself to. Names are the engine's unless they say otherwise.
+// Collects a family's tensors into a Schema. Tensor and module names are the engine's, except where
+// a parameter is called "source": those are the download's.
 #pragma once
 
 #include <memory>
@@ -10,15 +11,16 @@
 
 namespace checkpoint {
 
-// Where the engine's reader for one family does more than the dialect says.
-struct Habits {
-  std::optional<DType> cast_to;      // for unquantized weights
-  std::optional<Scheme> undeclared;  // a linear layer may be stored so, and is then dequantized
-  void (*amend)(Scheme&) = nullptr;  // applied to every scheme
+// For families whose weights the engine's converter treats otherwise than the dialect says.
+struct FamilyOverrides {
+  // Unquantized weights are written in this type instead of their own.
+  std::optional<DType> cast_to;
+  // A linear layer that the config calls unquantized may be stored in this scheme anyway. It is
+  // then dequantized.
+  std::optional<Scheme> undeclared_scheme;
+  // Changes each scheme that the dialect returns.
+  void (*adjust_scheme)(Scheme&) = nullptr;
 };
-
-// Within the limit. Without a `usual` number, the value must be there.
-std::uint64_t read_layer_count(const Json& value, std::uint64_t usual = 0);
 
 class SchemaBuilder {
  public:
@@ -27,48 +29,61 @@ class SchemaBuilder {
   [[nodiscard]] const ModelConfig& config() const { return config_; }
   [[nodiscard]] const SchemaOptions& options() const { return options_; }
   [[nodiscard]] std::string_view dialect_name() const { return dialect_->name(); }
-  // They hold for the weights added from now on.
-  Habits& habits() { return habits_; }
-  // A length made of several of the config's values. Throws limit.exceeded.
+  // A change to these applies to the weights that are added after it.
+  FamilyOverrides& overrides() { return overrides_; }
+  // Multiplies sizes from the config into the length of an axis. Throws limit.exceeded.
   [[nodiscard]] std::uint64_t product(std::initializer_list<std::uint64_t> factors) const;
-  // num_hidden_layers, within the limit.
+  // The config's num_hidden_layers. Throws json.value or limit.exceeded.
   [[nodiscard]] std::uint64_t layer_count() const;
 
-  // Names that begin with `engine` begin with `source` in the download. The first match counts.
+  // Names that begin with `engine` begin with `source` in the download. If several prefixes match
+  // a name, the one that was mapped first is used.
   void map_prefix(std::string engine, std::string source);
-  // Likewise for a part anywhere in a name.
+  // The same for a part anywhere in a name. It is replaced before the prefix is.
   void map_infix(std::string engine, std::string source);
+  // Some downloads begin their names with `other` where most have `usual`.
   void also_spelled(std::string usual, std::string other);
+  // The download's name for one of the engine's, by the mappings so far.
   [[nodiscard]] std::string source_name(const std::string& name) const;
-  // The scheme that these modules of the download share. Throws if they differ.
+
+  // The scheme of source modules that the engine joins into one layer. Throws
+  // unsupported.quantization if their schemes differ, or if the engine would misread the config.
   Scheme scheme_of(const std::vector<std::string>& source_modules);
-  // What the config says of a module that the engine builds without asking.
+  // The scheme that the config declares for one module, without those checks.
   Scheme declared_scheme(const std::string& source_module);
 
-  // Weights added from now on count towards `part`.
+  // Both apply to the tensors that are added afterwards.
   void set_part(Part part) { part_ = part; }
-  // Whether those may be absent.
   void set_optional(bool optional) { optional_ = optional; }
+
+  // These three return a reference that is valid until the next tensor is added.
   TensorSpec& add(TensorSpec spec);
-  // A tensor that is carried as it is stored.
+  // Adds a tensor that is a copy of the source tensor of the corresponding name.
   TensorSpec& copy(const std::string& name, Shape shape, DTypeSet types = kFloats);
-  // One that the download keeps under a name that no mapping gives.
+  // Adds a copy of a source tensor whose name does not follow from the mappings.
   TensorSpec& copy_from(const std::string& name, Input source);
-  // Returns the number of this MoE layer among the banks.
+
+  // Registers the next layer that has experts, and returns the number in its banks' names. The
+  // first such layer gets 0, however many dense layers come before it.
   std::uint64_t add_bank_layer(std::string format, std::uint64_t experts);
+  // Appends one layer's values to a tensor that has one value for each expert of every layer.
+  void extend_bank_vector(const std::string& name, Run run);
   void set_table(TableSpec table) { add_side_table(ple_table(std::move(table))); }
   void add_side_table(SideTable table) { schema_.side_tables.push_back(std::move(table)); }
+  // Records a file that the engine reads while serving; see Schema::served_files.
   void require_file(std::string name) { schema_.served_files.push_back(std::move(name)); }
-  // Extends the flat vector of this name, which has values for every MoE layer.
-  void extend_bank_vector(const std::string& name, Run run);
-  // For source tensors that nothing uses: those that begin, or end, with one of `affixes`.
+  void set_architecture(std::shared_ptr<const Architecture> architecture) {
+    schema_.architecture = std::move(architecture);
+  }
+
+  // Leave out the source tensors whose names begin, or end, with one of `affixes`.
   void drop_prefixed(std::string reason, std::vector<std::string> affixes);
   void drop_suffixed(std::string reason, std::vector<std::string> affixes);
-  // As drop_prefixed, for the engine's names in each spelling that the download may have.
+  // Like drop_prefixed, but takes the engine's names and drops them in every source spelling.
   void drop_modules(std::string reason, const std::vector<std::string>& prefixes);
 
-  // `what` completes "unsupported model: ...".
-  [[noreturn]] void refuse(std::string_view what) const;
+  // Throws unsupported.model. `reason` completes the sentence "unsupported model: ...".
+  [[noreturn]] void refuse(std::string_view reason) const;
 
   Schema finish(std::string_view family) &&;
 
@@ -78,10 +93,10 @@ class SchemaBuilder {
   std::unique_ptr<Dialect> dialect_;
   std::vector<std::pair<std::string, std::string>> prefixes_;
   std::vector<std::pair<std::string, std::string>> infixes_;
-  Habits habits_;
+  FamilyOverrides overrides_;
   Part part_ = Part::kDense;
   bool optional_ = false;
-  std::uint64_t experts_ = 0;
+  std::uint64_t experts_ = 0;  // in all bank layers so far
   std::vector<TensorSpec> bank_vectors_;
   Schema schema_;
 };

@@ -9,22 +9,25 @@
 
 namespace checkpoint {
 
+// Which shapes a source tensor may have, given Input::shape.
 enum class Fit {
   kExact,
-  kOneValue,     // any shape of one element
-  kOneOrPerRow,  // that, or [rows] or [rows, 1]
-  kAtMost,       // a list that may be shorter
+  kOneValue,     // any shape that has one element
+  kOneOrPerRow,  // one element, or one for each row as [rows] or [rows, 1]
+  kAtMost,       // one axis, no longer than the given one
 };
 
 // One tensor of the download.
 struct Input {
-  std::string name;  // "{}" stands for the number of the repetition
+  std::string name;  // in a repeated Run, "{}" stands for the number of the repetition
   DTypeSet types = kFloats;
   Shape shape;
   Fit fit = Fit::kExact;
-  std::string other_name;
-  std::optional<Encoding> declared;  // of its module, where quantization has a say
-  bool needed_whole = false;         // by each unit of a transform
+  std::string other_name;  // if not empty, a second name under which downloads store it
+  // How the config says that its module is quantized. Absent if the config has no say in that.
+  std::optional<Encoding> declared;
+  // Whether a transform needs all of it for every unit of output; see transforms/transform.h.
+  bool needed_whole = false;
 };
 
 }  // namespace checkpoint

@@ -3,56 +3,101 @@
 #include <fmt/core.h>
 
 #include "model/schema/stored_matrix.h"
+#include "model/standard_modules.h"
 
 namespace checkpoint {
 namespace {
 
-// Joins one tensor of each part into one of the layer.
-class Joiner {
+// Adds the tensors of one linear layer. Each is the corresponding tensor of every part, stacked.
+class PartJoiner {
  public:
-  Joiner(SchemaBuilder& builder, const Linear& linear, const Scheme& scheme)
-      : builder_(builder), module_(linear.module) {
+  PartJoiner(SchemaBuilder& builder, const Linear& linear, const Scheme& scheme)
+      : builder_(builder), linear_(linear), scheme_(scheme) {
     for (const LinearPart& part : linear.parts) {
       parts_.emplace_back(builder, builder.source_name(part.module), scheme, part.rows,
                           linear.columns);
     }
+    form_ = parts_.front().joined_form(linear.module, linear.rows());
+    name_scales();
   }
 
-  [[nodiscard]] const std::vector<StoredMatrix>& parts() const { return parts_; }
-
-  TensorSpec& add(std::string_view role, DTypeSet types, Shape shape, std::vector<Piece> pieces) {
-    return builder_.add({fmt::format("{}.{}", module_, role),
-                         types,
-                         std::move(shape),
-                         {Recipe{Run{std::move(pieces)}}}});
-  }
-
-  TensorSpec& add_weight(std::uint64_t row_multiple) {
+  TensorSpec& add_weight() {
     std::vector<Piece> pieces;
     for (const StoredMatrix& part : parts_) pieces.push_back(copy_of(part.codes()));
     Shape shape = stacked_shape(&StoredMatrix::codes);
-    const std::uint64_t zero_rows = round_up(shape[0], row_multiple) - shape[0];
+    const std::uint64_t zero_rows = round_up(shape[0], linear_.row_multiple) - shape[0];
     if (zero_rows > 0) pieces.push_back({zero_rows * shape[1]});
     shape[0] += zero_rows;
-    return add("weight", parts_.front().codes().types, std::move(shape), std::move(pieces));
+    TensorSpec& weight = add(linear_.weight_name(), parts_.front().codes().types, std::move(shape),
+                             std::move(pieces));
+    weight.form = form_;
+    return weight;
   }
 
-  void add_block_scales(std::string_view role, DTypeSet types) {
-    std::vector<Piece> pieces;
-    for (const StoredMatrix& part : parts_) pieces.push_back(part.scales());
-    add(role, types, stacked_shape(&StoredMatrix::scale), std::move(pieces));
+  void add_scales() {
+    if (!form_.block_scales.empty()) add_block_scales();
+    if (!form_.row_scales.empty()) add_row_scales();
+    if (!scheme_.input_scale.empty()) {
+      add(linear_.module + ".input_scale", {DType::kF32}, {},
+          {shared_input_scale(parts_, scheme_)});
+    }
   }
 
-  TensorSpec& add_per_row(std::string_view role, DTypeSet types,
-                          const std::function<Piece(std::size_t part)>& piece_of) {
+  TensorSpec& add_bias() {
     std::vector<Piece> pieces;
-    std::uint64_t rows = 0;
-    for (std::size_t i = 0; i < parts_.size(); ++i)
-      rows += pieces.emplace_back(piece_of(i)).elements;
-    return add(role, types, {rows}, std::move(pieces));
+    for (const LinearPart& part : linear_.parts) {
+      pieces.push_back(
+          copy_of({builder_.source_name(part.module) + ".bias", kFloats, {part.rows}}));
+    }
+    return add(linear_.bias_name(), kFloats, {linear_.rows()}, std::move(pieces));
   }
 
  private:
+  // Decides which scale tensors the engine has for the encoding, and what it calls them.
+  void name_scales() {
+    switch (scheme_.encoding) {
+      case Encoding::kNvfp4:
+        form_.block_scales = linear_.module + ".weight_scale";
+        form_.row_scales = linear_.module + ".weight_global";
+        break;
+      case Encoding::kMxfp8:
+      case Encoding::kFp8Block:
+        form_.block_scales = linear_.module + ".weight_scale_inv";
+        break;
+      case Encoding::kFp8Tensor:
+      case Encoding::kFp8Row:
+        form_.row_scales = linear_.module + ".weight_scale";
+        break;
+      case Encoding::kPlain:
+      case Encoding::kMxfp4:  // add_linear has refused it
+        break;
+    }
+  }
+
+  void add_block_scales() {
+    std::vector<Piece> pieces;
+    for (const StoredMatrix& part : parts_) pieces.push_back(part.scales());
+    const DTypeSet types =
+        scheme_.encoding == Encoding::kMxfp8 ? DTypeSet{DType::kU8} : parts_.front().scale().types;
+    add(form_.block_scales, types, stacked_shape(&StoredMatrix::scale), std::move(pieces));
+  }
+
+  // A part's scale for the whole matrix is repeated for each of its rows, since parts may differ.
+  void add_row_scales() {
+    std::vector<Piece> pieces;
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      pieces.push_back(scheme_.encoding == Encoding::kNvfp4
+                           ? parts_[i].row_globals()
+                           : Piece{linear_.parts[i].rows, {parts_[i].scale()}, cast_values()});
+    }
+    add(form_.row_scales, {DType::kF32}, {linear_.rows()}, std::move(pieces));
+  }
+
+  TensorSpec& add(std::string name, DTypeSet types, Shape shape, std::vector<Piece> pieces) {
+    return builder_.add(
+        {std::move(name), types, std::move(shape), {Recipe{Run{std::move(pieces)}}}});
+  }
+
   [[nodiscard]] Shape stacked_shape(Input (StoredMatrix::*tensor)() const) const {
     Shape shape = {0, (parts_.front().*tensor)().shape[1]};
     for (const StoredMatrix& part : parts_) shape[0] += (part.*tensor)().shape[0];
@@ -60,31 +105,14 @@ class Joiner {
   }
 
   SchemaBuilder& builder_;
-  std::string module_;
+  const Linear& linear_;
+  const Scheme& scheme_;
   std::vector<StoredMatrix> parts_;
+  StoredForm form_;
 };
 
-void add_scales(Joiner& joiner, const Linear& linear, const Scheme& scheme) {
-  const std::vector<StoredMatrix>& parts = joiner.parts();
-  if (scheme.encoding == Encoding::kNvfp4) {
-    joiner.add_block_scales("weight_scale", {DType::kE4M3});
-    joiner.add_per_row("weight_global", {DType::kF32},
-                       [&](std::size_t i) { return parts[i].row_globals(); });
-  } else if (scheme.encoding == Encoding::kMxfp8) {
-    joiner.add_block_scales("weight_scale_inv", {DType::kU8});
-  } else if (scheme.encoding == Encoding::kFp8Block) {
-    joiner.add_block_scales("weight_scale_inv", parts.front().scale().types);
-  } else {
-    joiner.add_per_row("weight_scale", {DType::kF32}, [&](std::size_t i) {
-      return Piece{linear.parts[i].rows, {parts[i].scale()}, cast_values()};
-    });
-  }
-  if (!scheme.input_scale.empty()) {
-    joiner.add("input_scale", {DType::kF32}, {}, {shared_input_scale(parts, scheme)});
-  }
-}
-
-// Nothing if the scheme's blocks do not divide the matrix: it cannot have been quantized then.
+// The piece that dequantizes a source matrix stored in `scheme`. Returns nothing if the matrix
+// cannot be stored that way, for example because the scheme's blocks do not divide it.
 std::optional<Piece> dequantized(const SchemaBuilder& builder, const std::string& source,
                                  const Scheme& scheme, std::uint64_t rows, std::uint64_t columns) {
   if (scheme.is_plain() || scheme.encoding == Encoding::kMxfp4) return std::nullopt;
@@ -96,7 +124,8 @@ std::optional<Piece> dequantized(const SchemaBuilder& builder, const std::string
   }
 }
 
-// Any of the parts may be stored in the scheme, so each doubles the recipes.
+// Adds recipes for downloads that store some parts in `scheme` although the config calls them
+// unquantized. Each part may or may not be, so each doubles the number of recipes.
 void allow_undeclared(const SchemaBuilder& builder, const Linear& linear, const Scheme& scheme,
                       TensorSpec& weight) {
   for (std::size_t i = 0; i < linear.parts.size(); ++i) {
@@ -112,21 +141,18 @@ void allow_undeclared(const SchemaBuilder& builder, const Linear& linear, const 
 }
 
 void add_joined(SchemaBuilder& builder, const Linear& linear, const Scheme& scheme) {
-  const Habits& habits = builder.habits();
-  Joiner joiner(builder, linear, scheme);
-  TensorSpec& weight = joiner.add_weight(linear.row_multiple);
+  const FamilyOverrides& overrides = builder.overrides();
+  PartJoiner joiner(builder, linear, scheme);
+  TensorSpec& weight = joiner.add_weight();
   if (scheme.is_plain()) {
-    weight.cast_to = habits.cast_to;
-    if (habits.undeclared) allow_undeclared(builder, linear, *habits.undeclared, weight);
+    weight.cast_to = overrides.cast_to;
+    if (overrides.undeclared_scheme) {
+      allow_undeclared(builder, linear, *overrides.undeclared_scheme, weight);
+    }
   } else {
-    add_scales(joiner, linear, scheme);
+    joiner.add_scales();
   }
-  if (linear.bias == Bias::kNone) return;
-  TensorSpec& bias = joiner.add_per_row("bias", kFloats, [&](std::size_t i) {
-    const LinearPart& part = linear.parts[i];
-    return copy_of({builder.source_name(part.module) + ".bias", kFloats, {part.rows}});
-  });
-  bias.cast_to = habits.cast_to;
+  if (linear.bias == Bias::kPresent) joiner.add_bias().cast_to = overrides.cast_to;
 }
 
 }  // namespace
@@ -145,20 +171,21 @@ void add_linear(SchemaBuilder& builder, const Linear& linear) {
 
 void add_linear(SchemaBuilder& builder, const std::string& module, std::uint64_t rows,
                 std::uint64_t columns, Bias bias) {
-  add_linear(builder, {module, {{module, rows}}, columns, bias});
+  add_linear(builder, make_linear(module, rows, columns, bias));
 }
 
-void add_unquantized(SchemaBuilder& builder, const Linear& linear) {
+void add_unquantized_linear(SchemaBuilder& builder, const Linear& linear) {
   add_joined(builder, linear, {});
 }
 
-TensorSpec& add_plain_linear(SchemaBuilder& builder, const std::string& module, std::uint64_t rows,
-                             std::uint64_t columns) {
+TensorSpec& add_dequantized_linear(SchemaBuilder& builder, const std::string& module,
+                                   std::uint64_t rows, std::uint64_t columns) {
   const std::string source = builder.source_name(module);
   const std::optional<Piece> piece =
       dequantized(builder, source, builder.declared_scheme(source), rows, columns);
-  TensorSpec& weight = builder.copy_from(module + ".weight",
+  TensorSpec& weight = builder.copy_from(make_linear(module, rows, columns).weight_name(),
                                          StoredMatrix(builder, source, {}, rows, columns).codes());
+  weight.form = StoredForm{module, rows, columns};
   if (piece) weight.recipes.insert(weight.recipes.begin(), {Run{{*piece}}});
   return weight;
 }

@@ -1,8 +1,10 @@
-// From the config alone: every tensor that the engine needs, and which source tensors make it.
-// Conversion follows the recipes; verification needs only the names, types and shapes.
+// A schema lists every tensor that the engine needs for a model, and how each is made from the
+// tensors of the download. It follows from the config alone. Conversion carries out the recipes;
+// verification needs only the names, types and shapes.
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,46 +18,81 @@
 
 namespace checkpoint {
 
-// Consecutive elements of an output tensor: zeros if there are no inputs, else one input as it
-// is (cast, if the output's type cannot be its own), or what a transform makes of them.
+struct Architecture;
+
+// A stretch of consecutive elements of an output tensor. Without inputs it is zeros. With a
+// transform it is what that computes from the inputs. Otherwise it is a copy of the one input,
+// cast if the output has another type.
 struct Piece {
   std::uint64_t elements = 0;
   std::vector<Input> inputs;
   TransformPtr transform;
-  std::uint64_t slices = 1;  // equal parts of the inputs, each of which is transformed on its own
+  // The inputs are cut into this many equal slices, and the transform is applied to each in turn.
+  std::uint64_t slices = 1;
 };
 
 Piece copy_of(Input input);
-// Each matrix of a stack: the input's first axis counts them, and its second their rows.
+// Transposes each matrix of a stack. The input's first axis counts the matrices, its second their
+// rows, and the remaining axes together are their columns.
 Piece transposed(Input stack);
 
-// Pieces repeated, as for each expert.
+// A sequence of pieces that is written `repeat` times, for example once for each expert.
 struct Run {
   std::vector<Piece> pieces;
   std::uint64_t repeat = 1;
 };
 
+// One way to make an output tensor: its runs, one after the other.
 using Recipe = std::vector<Run>;
 
+// How a weight matrix, or a bank of equal matrices, is stored in the FTW directory. The tensor that
+// carries this form holds the codes, and
+//
+//   weight[r][c] = code[r][c] * block_scale[r / block_rows][c / block_columns] * row_scale[r]
+//
+// The types of unquantized codes and of block scales are left to the index, because a directory
+// may hold them in any of several float types.
+struct StoredForm {
+  // The name by which an Architecture refers to the matrix: Linear::module, or Experts' name for a
+  // bank. A bank's tensor has an unrelated name, which counts only the layers that have experts.
+  std::string module;
+  std::uint64_t rows = 0;  // of one matrix, without padding
+  std::uint64_t columns = 0;
+  Encoding encoding = Encoding::kPlain;
+  std::uint64_t block_rows = 1;
+  std::uint64_t block_columns = 0;
+  // The names of the tensors that hold the scales; empty if the encoding has no such scales.
+  std::string block_scales;
+  std::string row_scales;
+};
+
+// The part of the model that a tensor belongs to.
 enum class Part { kDense, kExperts, kVision };
 
+// One tensor of the FTW directory.
 struct TensorSpec {
   std::string name;
-  DTypeSet types = kFloats;  // the source's own type if it is among them, else the first
+  // The types that it may have. It keeps its source's type if that is one of them, and otherwise
+  // gets the first.
+  DTypeSet types = kFloats;
   Shape shape;
-  std::vector<Recipe> recipes;  // one for each way that downloads store it
+  std::vector<Recipe> recipes;  // one for each way in which downloads store it
   TensorKind kind = TensorKind::kWeight;
   Part part = Part::kDense;
   bool optional = false;
-  std::optional<DType> cast_to;  // what is written, where the engine's own converter casts
+  // If present, it is always written in this type, because the engine's own converter does so.
+  std::optional<DType> cast_to;
+  // Present at least for every Linear and expert bank of an Architecture.
+  std::optional<StoredForm> form;
 };
 
+// Names source tensors that are left out of the conversion on purpose.
 struct DropRule {
   std::string reason;
-  std::function<bool(std::string_view name)> takes;
+  std::function<bool(std::string_view name)> takes;  // true for a tensor that the rule drops
 };
 
-// Another beginning that source names may have.
+// Source names that begin with `usual` in the recipes may begin with `other` in a download.
 struct Respelling {
   std::string usual;
   std::string other;
@@ -64,7 +101,9 @@ struct Respelling {
 struct Schema {
   std::string family;
   std::string dialect;
-  std::set<Encoding> encodings;  // the quantized ones in use
+  // What the tensors compute. Null for a family that describes only its tensors.
+  std::shared_ptr<const Architecture> architecture;
+  std::set<Encoding> encodings;  // the quantized encodings that occur
   std::vector<TensorSpec> tensors;
   std::vector<std::string> bank_formats;  // of each MoE layer
   std::vector<SideTable> side_tables;
@@ -75,22 +114,24 @@ struct Schema {
   // Null for a model without a PLE table.
   [[nodiscard]] const TableSpec* ple() const;
   [[nodiscard]] BankFormats banks() const;
-  [[nodiscard]] std::string quantization() const;  // "MXFP8, NVFP4 (ModelOpt)"
+  // A summary for people, such as "MXFP8, NVFP4 (ModelOpt)".
+  [[nodiscard]] std::string quantization() const;
 };
 
 struct SchemaOptions {
-  std::string nvfp4_kernel;  // for the experts; empty for the portable one
+  // The engine's kernel for which NVFP4 experts are laid out; empty for the one that any GPU runs.
+  std::string nvfp4_kernel;
 };
 
 // Throws unsupported.*, json.value or limit.exceeded.
 Schema make_schema(const ModelConfig& config, const SchemaOptions& options = {});
 
-// Whether the shape is one that the input allows.
+// Whether a source tensor of this shape can serve as the input.
 bool fits(const Input& input, const Shape& shape);
-// Likewise, and the type too.
+// Whether a source tensor of this type and shape can serve as the input.
 bool fits(const Input& input, DType type, const Shape& shape);
 
-// An input's name for one repetition.
+// An input's name with its "{}", if it has one, replaced by the number of the repetition.
 std::string name_at(std::string_view pattern, std::uint64_t repetition);
 
 }  // namespace checkpoint

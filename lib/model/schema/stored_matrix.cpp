@@ -109,6 +109,10 @@ Piece StoredMatrix::dequantized() const {
       rows_ * columns_, {codes(), scale()}, dequantize_fp8(columns_, block_rows_, block_columns_)};
 }
 
+StoredForm StoredMatrix::joined_form(std::string module, std::uint64_t rows) const {
+  return {std::move(module), rows, columns_, scheme_.encoding, block_rows_, block_columns_};
+}
+
 Piece shared_input_scale(const std::vector<StoredMatrix>& matrices, const Scheme& scheme) {
   Piece piece{1, {}, largest_value(scheme.globals)};
   for (const StoredMatrix& matrix : matrices) piece.inputs.push_back(matrix.input_scale());

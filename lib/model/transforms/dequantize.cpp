@@ -8,13 +8,14 @@
 namespace checkpoint {
 namespace {
 
-// From this many codes on, it pays to work out first what each of the 256 becomes in a block.
+// For a block of at least this many values, it is faster to compute a lookup table of all 256
+// possible codes times the block's scale than to multiply each value.
 constexpr std::uint64_t kTabledBlock = 1024;
 
 struct Fp8Blocks {
-  std::uint64_t across = 0;
-  std::uint64_t rows = 0;  // of one
-  std::uint64_t columns = 0;
+  std::uint64_t across = 0;   // the number of blocks side by side in the matrix
+  std::uint64_t rows = 0;     // of one block
+  std::uint64_t columns = 0;  // of one block
 
   [[nodiscard]] float scale(const Operand& scales, std::uint64_t row, std::uint64_t block) const {
     const DType type = scales.type == DType::kU8 ? DType::kE8M0 : scales.type;
@@ -77,12 +78,12 @@ TransformPtr dequantize_fp8(std::uint64_t columns, std::uint64_t block_rows,
   return std::make_shared<Transform>(Transform{block_rows * columns, apply});
 }
 
-TransformPtr dequantize_nvfp4(std::uint64_t columns, Stored global) {
+TransformPtr dequantize_nvfp4(std::uint64_t columns, ScaleStorage global) {
   const auto apply = [=](const TransformCall& call) {
     const Bytes codes = call.operands[0].bytes;
     const Bytes scales = call.operands[1].bytes;
     const float stored = widen_one(call.operands[2].type, call.operands[2].bytes);
-    const float factor = global == Stored::kReciprocal ? 1.0F / stored : stored;
+    const float factor = global == ScaleStorage::kReciprocal ? 1.0F / stored : stored;
     std::vector<float> values(columns);
     for (std::uint64_t row = 0; row < call.units; ++row) {
       for (std::uint64_t column = 0; column < columns; ++column) {

@@ -1,4 +1,4 @@
-// Quantized matrices back to plain values, for modules that the engine only serves unquantized.
+// Transforms that dequantize a matrix, for modules that the engine serves only unquantized.
 #pragma once
 
 #include "model/transforms/scales.h"
@@ -10,6 +10,6 @@ namespace checkpoint {
 TransformPtr dequantize_fp8(std::uint64_t columns, std::uint64_t block_rows,
                             std::uint64_t block_columns);
 // Operands: pairs of E2M1 codes, an E4M3 scale for each 16 of them, and one global scale.
-TransformPtr dequantize_nvfp4(std::uint64_t columns, Stored global);
+TransformPtr dequantize_nvfp4(std::uint64_t columns, ScaleStorage global);
 
 }  // namespace checkpoint

@@ -15,7 +15,8 @@ void unpack_row(std::uint8_t base, Bytes offsets, MutableBytes out) {
   }
 }
 
-// `out` begins at position `first` of a matrix of `scales`.
+// Applies the exceptions that fall into `out`, which is the part of the matrix that begins at
+// position `first`. The whole matrix has `scales` positions.
 void apply_exceptions(const Operand& exceptions, std::uint64_t scales, std::uint64_t first,
                       MutableBytes out) {
   for (std::size_t i = 0, count = exceptions.count(); i < count; ++i) {

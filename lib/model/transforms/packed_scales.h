@@ -11,7 +11,8 @@ namespace checkpoint {
 
 inline constexpr std::uint64_t kCsfRows = 16;
 
-// Operands: the runs, then the exceptions, which are needed whole. `columns` is even.
+// Unpacks `rows` by `columns` scales; `columns` must be even. Operands: the runs, then the list of
+// exceptions, which must be marked as needed whole.
 TransformPtr unpack_csf(std::uint64_t rows, std::uint64_t columns);
 
 }  // namespace checkpoint

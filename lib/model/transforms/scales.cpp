@@ -15,11 +15,11 @@ namespace {
 
 constexpr std::size_t kBatch = 1024;
 
-float as_used(float value, Stored stored) {
-  return stored == Stored::kReciprocal ? 1.0F / value : value;
+float as_used(float value, ScaleStorage stored) {
+  return stored == ScaleStorage::kReciprocal ? 1.0F / value : value;
 }
 
-void cast(const TransformCall& call, Stored stored) {
+void cast(const TransformCall& call, ScaleStorage stored) {
   const Operand& operand = call.operands.front();
   std::array<float, kBatch> buffer{};
   for (std::size_t done = 0; done < call.units; done += kBatch) {
@@ -36,12 +36,12 @@ void cast(const TransformCall& call, Stored stored) {
 
 }  // namespace
 
-TransformPtr cast_values(Stored stored) {
+TransformPtr cast_values(ScaleStorage stored) {
   return std::make_shared<Transform>(
       Transform{1, [=](const TransformCall& call) { cast(call, stored); }});
 }
 
-TransformPtr largest_value(Stored stored) {
+TransformPtr largest_value(ScaleStorage stored) {
   const auto apply = [=](const TransformCall& call) {
     float largest = -std::numeric_limits<float>::infinity();
     for (const Operand& operand : call.operands) {

@@ -1,4 +1,5 @@
-// Changes of type and arrangement, mostly of quantization scales. Numbers become BF16 or F32.
+// Transforms that cast or rearrange values, mostly quantization scales. Those that compute with
+// numbers write BF16 or F32.
 #pragma once
 
 #include "model/transforms/transform.h"
@@ -6,15 +7,15 @@
 namespace checkpoint {
 
 // Some dialects store the inverse of the scale that the engine multiplies by.
-enum class Stored { kAsIs, kReciprocal };
+enum class ScaleStorage { kAsIs, kReciprocal };
 
-// Value by value. An operand of one value is repeated.
-TransformPtr cast_values(Stored stored = Stored::kAsIs);
-// One value: the largest of operands that have one each.
-TransformPtr largest_value(Stored stored);
-// Rows of `width` values, each followed by zeros up to `padded_width`.
+// Casts each value. If the operand has only one, it is repeated to fill the output.
+TransformPtr cast_values(ScaleStorage stored = ScaleStorage::kAsIs);
+// Each operand is a single value, and the output is the largest of them.
+TransformPtr largest_value(ScaleStorage stored);
+// Casts rows of `width` values, and pads each with zeros to `padded_width`.
 TransformPtr pad_rows(std::uint64_t width, std::uint64_t padded_width);
-// Power-of-two scales, byte for byte. Throws BadValue at a byte above `largest`.
+// Copies one-byte power-of-two scales. Throws BadValue if a byte is above `largest`.
 TransformPtr bounded_exponents(std::uint8_t largest);
 
 }  // namespace checkpoint

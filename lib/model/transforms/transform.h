@@ -1,8 +1,10 @@
-// A small computation between source tensors and output bytes.
+// A transform computes output bytes from source tensors (its operands), where a copy will not do.
 //
-// Output is made in units of a fixed number of elements. Each operand is cut into as many equal
-// parts as there are units, unless it is needed whole. So any run of units can be made on its own,
-// which lets a transform of any size stream through fixed blocks.
+// Its output consists of units, each a fixed number of elements: a row, for example. Every operand
+// is cut into as many equal parts as there are units, and a unit depends only on its own part of
+// each. The exception is an operand marked as needed whole, which every call receives entirely.
+// Any range of units can therefore be computed by itself, and a tensor of any size can be converted
+// in blocks of a fixed size.
 #pragma once
 
 #include <functional>
@@ -31,8 +33,8 @@ struct TransformCall {
   MutableBytes out;
 };
 
-// What a transform throws at a value that no sound checkpoint has. The pipeline, which knows the
-// operand's file, adds that to the message.
+// Thrown by a transform when an operand holds a value that no intact checkpoint has. The pipeline
+// catches it and adds the operand's file to the message.
 class BadValue : public Failure {
  public:
   BadValue(std::size_t operand, std::string cause)

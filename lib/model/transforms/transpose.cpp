@@ -10,11 +10,13 @@
 namespace checkpoint {
 namespace {
 
-// A tile is turned in a buffer of its own: in the matrices themselves, rows often lie a power of
-// two apart, and would push each other out of the cache.
+// Each tile is transposed into a small buffer, and copied out from there. The rows of a real matrix
+// often lie a power of two apart, and writing to them directly would evict each other's cache
+// lines.
 constexpr std::size_t kTileRowBytes = 256;
 
-// Sixteen bytes are what every 64-bit processor can shuffle, so there is nothing to detect.
+// Transposes a square whose rows are 16 bytes long. Every 64-bit processor can shuffle vectors of
+// that size, so no instruction set has to be detected.
 template <typename T>
 struct Square {
   using Row [[gnu::vector_size(16)]] = T;
@@ -28,7 +30,7 @@ struct Square {
 
   // Interleaving the two halves of the rows rotates the bits of each element's position by one.
   // After log2(edge) rounds, its row and column have changed places.
-  static void turn(const std::byte* from, std::size_t stride, std::byte* to) {
+  static void transpose(const std::byte* from, std::size_t stride, std::byte* to) {
     constexpr auto kLanes = std::make_index_sequence<kEdge>();
     Row rows[kEdge];
     Row next[kEdge];
@@ -47,16 +49,16 @@ struct Square {
   }
 };
 
-// Part of a matrix.
+// A rectangle within a matrix.
 struct Window {
   const std::byte* corner = nullptr;
-  std::size_t stride = 0;  // in bytes
+  std::size_t stride = 0;  // from one row to the next, in bytes
   std::size_t rows = 0;
   std::size_t columns = 0;
 };
 
 template <typename T>
-void turn_tile(const Window& from, std::byte* tile) {
+void transpose_tile(const Window& from, std::byte* tile) {
   constexpr std::size_t kEdge = Square<T>::kEdge;
   const auto source = [&](std::size_t row, std::size_t column) {
     return from.corner + row * from.stride + column * sizeof(T);
@@ -68,7 +70,7 @@ void turn_tile(const Window& from, std::byte* tile) {
   const std::size_t even_columns = round_down(from.columns, kEdge);
   for (std::size_t row = 0; row < even_rows; row += kEdge) {
     for (std::size_t column = 0; column < even_columns; column += kEdge) {
-      Square<T>::turn(source(row, column), from.stride, target(row, column));
+      Square<T>::transpose(source(row, column), from.stride, target(row, column));
     }
   }
   for (std::size_t row = 0; row < from.rows; ++row) {
@@ -78,20 +80,20 @@ void turn_tile(const Window& from, std::byte* tile) {
   }
 }
 
-// Row r of the window goes to element r of each row of `out`.
+// Row r of the window becomes column r of `out`, whose rows are `out_stride` bytes apart.
 template <typename T>
-void turn(const Window& from, MutableBytes out, std::size_t out_stride) {
+void transpose_window(const Window& from, MutableBytes out, std::size_t out_stride) {
   constexpr std::size_t kEdge = kTileRowBytes / sizeof(T);
   alignas(64) std::array<std::byte, kEdge * kTileRowBytes> tile{};
   for (std::size_t row = 0; row < from.rows; row += kEdge) {
     for (std::size_t column = 0; column < from.columns; column += kEdge) {
       const Window part{from.corner + row * from.stride + column * sizeof(T), from.stride,
                         std::min(kEdge, from.rows - row), std::min(kEdge, from.columns - column)};
-      turn_tile<T>(part, tile.data());
+      transpose_tile<T>(part, tile.data());
       for (std::size_t i = 0; i < part.columns; ++i) {
         std::byte* to = &out[(column + i) * out_stride + row * sizeof(T)];
         if (part.rows == kEdge) {
-          std::memcpy(to, &tile[i * kTileRowBytes], kTileRowBytes);  // of a fixed size, so inlined
+          std::memcpy(to, &tile[i * kTileRowBytes], kTileRowBytes);  // a constant size is inlined
         } else {
           std::memcpy(to, &tile[i * kTileRowBytes], part.rows * sizeof(T));
         }
@@ -100,7 +102,7 @@ void turn(const Window& from, MutableBytes out, std::size_t out_stride) {
   }
 }
 
-void turn_to_bf16(const Window& from, DType type, MutableBytes out) {
+void transpose_to_bf16(const Window& from, DType type, MutableBytes out) {
   constexpr std::size_t kWidth = sizeof(std::uint16_t);
   constexpr std::size_t kBand = kTileRowBytes / kWidth;
   const std::size_t stride = from.columns * kWidth;
@@ -112,8 +114,8 @@ void turn_to_bf16(const Window& from, DType type, MutableBytes out) {
       widen(type, {from.corner + (row + i) * from.stride, from.columns * byte_width(type)}, values);
       narrow(values, DType::kBF16, MutableBytes(band).subspan(i * stride));
     }
-    turn<std::uint16_t>({band.data(), stride, rows, from.columns}, out.subspan(row * kWidth),
-                        from.rows * kWidth);
+    transpose_window<std::uint16_t>({band.data(), stride, rows, from.columns},
+                                    out.subspan(row * kWidth), from.rows * kWidth);
   }
 }
 
@@ -125,11 +127,11 @@ TransformPtr transpose(std::uint64_t rows, std::uint64_t columns) {
     const std::size_t width = byte_width(matrix.type);
     const Window window{&matrix.bytes[call.first_unit * width], columns * width, rows, call.units};
     if (width == 1) {
-      turn<std::uint8_t>(window, call.out, rows);
+      transpose_window<std::uint8_t>(window, call.out, rows);
     } else if (matrix.type == call.type) {
-      turn<std::uint16_t>(window, call.out, rows * width);
+      transpose_window<std::uint16_t>(window, call.out, rows * width);
     } else {
-      turn_to_bf16(window, matrix.type, call.out);
+      transpose_to_bf16(window, matrix.type, call.out);
     }
   };
   return std::make_shared<Transform>(Transform{rows, apply});

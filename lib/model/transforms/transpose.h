@@ -1,12 +1,13 @@
-// Matrices that the engine's kernels read the other way round.
+// The transform that transposes a matrix, for weights that the engine's kernels read transposed.
 #pragma once
 
 #include "model/transforms/transform.h"
 
 namespace checkpoint {
 
-// The operand, which is needed whole, has `rows` by `columns` elements; a unit is one of its
-// columns. Elements of one or two bytes keep their type, and F16 and F32 may become BF16.
+// The operand has `rows` by `columns` elements and must be marked as needed whole. A unit of output
+// is one of its columns. The output has either the operand's type, which must then be one or two
+// bytes wide, or BF16 for an operand of F16 or F32.
 TransformPtr transpose(std::uint64_t rows, std::uint64_t columns);
 
 }  // namespace checkpoint

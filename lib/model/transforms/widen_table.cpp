@@ -7,7 +7,7 @@
 namespace checkpoint {
 namespace {
 
-// For each scale and each byte of two codes, the two BF16 values.
+// A lookup table: [scale][byte of two codes] gives the two BF16 values, the first in the low half.
 using Products = std::array<std::array<std::uint32_t, 256>, 256>;
 
 void fill_products(Products& products) {

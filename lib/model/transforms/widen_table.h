@@ -1,3 +1,4 @@
+// The transform that turns an NVFP4 PLE table into BF16, which the engine can read.
 #pragma once
 
 #include "model/transforms/transform.h"

@@ -1,6 +1,5 @@
 #include "checkpoint/models.h"
 
-#include "inference/settings.h"
 #include "model/families/registry.h"
 
 namespace checkpoint {
@@ -11,7 +10,7 @@ std::vector<ModelFamily> list_models() {
     models.push_back({std::string(family.name),
                       {family.architectures.begin(), family.architectures.end()},
                       {family.dialects.begin(), family.dialects.end()},
-                      inference::has_forward_pass(family.name)});
+                      family.has_forward_pass()});
   }
   return models;
 }

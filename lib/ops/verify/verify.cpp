@@ -70,8 +70,7 @@ class Verifier {
     if (!report_.ok()) return skip_check(report_, "smoke", why_no_smoke());
     if (!directory.schema)
       return skip_check(report_, "smoke", "not checked: the model's family is unknown");
-    result_.smoke = run_smoke(*fs_, directory.folder(), options_.smoke,
-                              directory.remedies.compare(), controls_, report_);
+    result_.smoke = run_smoke(*fs_, directory, options_.smoke, controls_, report_);
   }
 
   [[nodiscard]] std::string why_no_smoke() const {

@@ -1,0 +1,120 @@
+#include "inference/model_run.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "inference/model.h"
+
+namespace checkpoint::inference {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double per_second(std::size_t count, Clock::time_point since) {
+  return static_cast<double>(count) / std::chrono::duration<double>(Clock::now() - since).count();
+}
+
+// Reports progress in bytes of dense weights that have been applied. Experts do not count, because
+// it is not known in advance which of them the tokens will choose.
+class LayerProgress {
+ public:
+  LayerProgress(const RunRequest& request, std::size_t steps, const Controls& controls)
+      : controls_(controls),
+        layer_bytes_(request.store.dense_bytes() / request.architecture.layers.size()),
+        progress_{"running the model", 0,
+                  steps * request.architecture.layers.size() * layer_bytes_} {
+    report();
+  }
+
+  void advance() {
+    progress_.done_bytes += layer_bytes_;
+    const bool is_due = Clock::now() - last_report_ >= std::chrono::milliseconds(100);
+    if (is_due || progress_.done_bytes == progress_.total_bytes) report();
+  }
+
+ private:
+  void report() {
+    last_report_ = Clock::now();
+    if (controls_.on_progress) controls_.on_progress(progress_);
+  }
+
+  const Controls& controls_;
+  std::uint64_t layer_bytes_;
+  Progress progress_;
+  Clock::time_point last_report_;
+};
+
+double perplexity_of(Model& model, std::span<const std::uint32_t> text, std::size_t vocabulary) {
+  const std::size_t predictions = text.size() - 1;
+  const std::vector<float> logits = model.feed(text.first(predictions), Logits::kAll);
+  double surprise = 0;
+  for (std::size_t i = 0; i < predictions; ++i) {
+    const std::span<const float> row = std::span(logits).subspan(i * vocabulary, vocabulary);
+    const float best = std::ranges::max(row);
+    double total = 0;
+    for (const float logit : row) total += std::exp(logit - best);
+    surprise += std::log(total) + best - row[text[i + 1]];
+  }
+  // The cap keeps the result finite, however wrong the model is.
+  return std::exp(std::min(surprise / static_cast<double>(predictions), 700.0));
+}
+
+}  // namespace
+
+RunResult run_model(const RunRequest& request, kernels::Backend& backend,
+                    const Controls& controls) {
+  const Architecture& architecture = request.architecture;
+  const std::size_t vocabulary = architecture.vocabulary;
+  Workspace workspace(request.store, backend,
+                      std::max(request.text.size(), request.prompt.size() + request.max_tokens));
+  Model model(architecture, workspace, request.table);
+
+  const bool has_text = request.text.size() > 1;
+  // Each generated token is fed back to get the next. The last is fed only if its logits are kept.
+  const std::size_t fed_back =
+      request.keep_logits || request.max_tokens == 0 ? request.max_tokens : request.max_tokens - 1;
+  const std::size_t text_steps =
+      has_text ? divide_up(request.text.size() - 1, Model::kStepTokens) : 0;
+  LayerProgress progress(
+      request, text_steps + divide_up(request.prompt.size(), Model::kStepTokens) + fed_back,
+      controls);
+  model.on_layer([&] { progress.advance(); });
+
+  RunResult result;
+  SmokeResult& smoke = result.smoke;
+  // The perplexity comes first, so that the speeds below are measured with the weights cached.
+  if (has_text) {
+    smoke.perplexity = perplexity_of(model, request.text, vocabulary);
+    model.restart();
+  }
+
+  Clock::time_point start = Clock::now();
+  std::vector<float> logits =
+      model.feed(request.prompt, request.keep_logits ? Logits::kAll : Logits::kLast);
+  smoke.prompt_tokens_per_second = per_second(request.prompt.size(), start);
+
+  start = Clock::now();
+  for (std::size_t count = 0; count < request.max_tokens; ++count) {
+    const std::span<const float> last = std::span(logits).last(vocabulary);
+    const auto token = static_cast<std::uint32_t>(std::ranges::max_element(last) - last.begin());
+    smoke.generated_tokens.push_back(token);
+    if (count == fed_back) break;
+    const std::vector<float> next = model.feed({&token, 1}, Logits::kLast);
+    if (!request.keep_logits) logits.clear();
+    logits.insert(logits.end(), next.begin(), next.end());
+  }
+  if (fed_back > 0) smoke.decode_tokens_per_second = per_second(fed_back, start);
+
+  smoke.prompt_tokens = request.prompt;
+  smoke.device_name = backend.name();
+  smoke.layers = architecture.layers.size();
+  smoke.experts_used = model.experts_used();
+  smoke.experts_total = architecture.routed_expert_count();
+  smoke.table_rows_used = model.table_rows_used();
+  smoke.vocabulary = vocabulary;
+  if (request.keep_logits) result.logits = std::move(logits);
+  return result;
+}
+
+}  // namespace checkpoint::inference

@@ -1,0 +1,32 @@
+// One run of a model on one back end: it measures the perplexity of a text, and then continues a
+// prompt by always taking the most probable token.
+#pragma once
+
+#include "checkpoint/controls.h"
+#include "checkpoint/smoke.h"
+#include "inference/weight_store.h"
+#include "inputs/table/row_reader.h"
+#include "kernels/backend.h"
+
+namespace checkpoint::inference {
+
+struct RunRequest {
+  const Architecture& architecture;
+  const WeightStore& store;
+  RowReader* table = nullptr;  // the PLE table, if the model has one
+  std::vector<std::uint32_t> prompt;
+  std::size_t max_tokens = 0;       // how many to generate
+  std::vector<std::uint32_t> text;  // whose perplexity is measured; may be empty
+  bool keep_logits = false;
+};
+
+struct RunResult {
+  // The caller fills in `device`, `device_reason`, `continuation` and `seconds`.
+  SmokeResult smoke;
+  // With `keep_logits`, one row for each token of the prompt and each generated token.
+  std::vector<float> logits;
+};
+
+RunResult run_model(const RunRequest& request, kernels::Backend& backend, const Controls& controls);
+
+}  // namespace checkpoint::inference

@@ -1,0 +1,98 @@
+#include "inference/rope_angles.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace checkpoint::inference {
+namespace {
+
+constexpr double kFullRotation = 2 * std::numbers::pi;
+
+// `amount` is 0 to leave the frequency as it is, and 1 to divide it by `factor`.
+double slow_down(double frequency, double factor, double amount) {
+  return std::lerp(frequency, frequency / factor, std::clamp(amount, 0.0, 1.0));
+}
+
+// Computes each pair's frequency, in radians per position. It has an overload for each scaling.
+struct Frequencies {
+  const Rope& rope;
+  std::size_t sequence_length;
+
+  [[nodiscard]] double width() const { return static_cast<double>(rope.width); }
+
+  [[nodiscard]] std::vector<double> unscaled(double base) const {
+    std::vector<double> frequencies;
+    for (std::size_t i = 0; i < rope.width; i += 2) {
+      frequencies.push_back(std::pow(base, -static_cast<double>(i) / width()));
+    }
+    return frequencies;
+  }
+
+  std::vector<double> operator()(const LinearScaling& scaling) const {
+    std::vector<double> frequencies = unscaled(rope.base);
+    for (double& frequency : frequencies) frequency /= scaling.factor;
+    return frequencies;
+  }
+
+  std::vector<double> operator()(const DynamicScaling& scaling) const {
+    const double excess = static_cast<double>(sequence_length) / scaling.context - 1;
+    if (excess <= 0) return unscaled(rope.base);
+    return unscaled(rope.base * std::pow(1 + scaling.factor * excess, width() / (width() - 2)));
+  }
+
+  std::vector<double> operator()(const Llama3Scaling& scaling) const {
+    const double few = scaling.few_rotations;
+    const double many = scaling.many_rotations;
+    std::vector<double> frequencies = unscaled(rope.base);
+    for (double& frequency : frequencies) {
+      const double rotations = scaling.trained_context * frequency / kFullRotation;
+      const double amount = rotations <= few ? 1 : (many - rotations) / std::max(many - few, 1e-9);
+      frequency = slow_down(frequency, scaling.factor, amount);
+    }
+    return frequencies;
+  }
+
+  std::vector<double> operator()(const YarnScaling& scaling) const {
+    // The fractional index of the pair that makes this many rotations in the trained context.
+    const auto pair_with = [&](double rotations) {
+      return width() / 2 * std::log(scaling.trained_context / (rotations * kFullRotation)) /
+             std::log(rope.base);
+    };
+    double first = std::max(pair_with(scaling.many_rotations), 0.0);
+    double last = std::min(pair_with(scaling.few_rotations), width() - 1);
+    if (scaling.rounds_bounds) {
+      first = std::floor(first);
+      last = std::ceil(last);
+    }
+    const double span = last == first ? 0.001 : last - first;
+    std::vector<double> frequencies = unscaled(rope.base);
+    for (std::size_t pair = 0; pair < frequencies.size(); ++pair) {
+      frequencies[pair] =
+          slow_down(frequencies[pair], scaling.factor, (static_cast<double>(pair) - first) / span);
+    }
+    return frequencies;
+  }
+};
+
+}  // namespace
+
+std::vector<float> rope_angles(const Rope& rope, Positions positions, std::size_t sequence_length) {
+  const std::vector<double> frequencies =
+      std::visit(Frequencies{rope, sequence_length}, rope.scaling);
+  const auto* yarn = std::get_if<YarnScaling>(&rope.scaling);
+  const double amplitude = yarn != nullptr ? yarn->amplitude : 1;
+  std::vector<float> angles(positions.count * rope.width);
+  for (std::size_t row = 0; row < positions.count; ++row) {
+    const auto position = static_cast<double>(positions.first + row * positions.stride);
+    float* cosines = &angles[row * rope.width];
+    float* sines = cosines + frequencies.size();
+    for (std::size_t pair = 0; pair < frequencies.size(); ++pair) {
+      cosines[pair] = static_cast<float>(amplitude * std::cos(position * frequencies[pair]));
+      sines[pair] = static_cast<float>(amplitude * std::sin(position * frequencies[pair]));
+    }
+  }
+  return angles;
+}
+
+}  // namespace checkpoint::inference

@@ -1,0 +1,125 @@
+// What every block of the model computes with: the back end, the memory allocated on it, and the
+// check for NaN and infinity. inference/model.h has the overview.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "inference/weight_store.h"
+#include "kernels/backend.h"
+
+namespace checkpoint::inference {
+
+using kernels::Dims;
+using kernels::Gate;
+using kernels::Grid;
+
+// An RmsNorm whose weights are in the back end's memory.
+struct LoadedNorm {
+  Grid weight;
+  float weight_offset = 0;
+  float epsilon = 0;
+};
+
+// A Linear that is ready to apply. Its matrix is read when it is used.
+struct LoadedLinear {
+  Weight weight;
+  Grid bias;  // with null data if the layer has none
+};
+
+class Workspace {
+ public:
+  // `capacity` is the most tokens that a sequence may have.
+  Workspace(const WeightStore& store, kernels::Backend& backend, std::size_t capacity);
+
+  [[nodiscard]] const WeightStore& store() const { return store_; }
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+
+  // These copy small tensors to the back end, as grids that give every token the same values. They
+  // throw smoke.not_finite if a value is NaN or infinite.
+  Grid load(const Parameter& parameter);
+  LoadedNorm load(const RmsNorm& norm);
+  LoadedLinear load(const Linear& linear);
+  // For a norm that has separate weights for each group of `group_width` values.
+  LoadedNorm load_grouped(const RmsNorm& norm, std::size_t group_width);
+
+  // Allocates zeroed memory that lasts as long as the workspace.
+  Grid reserve(std::size_t tokens, std::size_t width);
+  // The same, for a block's recurrent state, which `clear_state` zeroes for a new sequence.
+  Grid reserve_state(std::size_t tokens, std::size_t width);
+  void clear_state();
+
+  // When a Scope ends, the scratch memory taken since it began is free to be reused.
+  class Scope {
+   public:
+    explicit Scope(Workspace& workspace)
+        : workspace_(workspace), scratch_in_use_(workspace.scratch_in_use_) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { workspace_.scratch_in_use_ = scratch_in_use_; }
+
+   private:
+    Workspace& workspace_;
+    std::size_t scratch_in_use_;
+  };
+
+  // Takes scratch memory, whose content is undefined.
+  Grid scratch(std::size_t tokens, std::size_t width);
+  // These copy values from the host into scratch memory.
+  Grid upload(std::span<const float> values, std::size_t width);
+  const kernels::Assignment* upload(std::span<const kernels::Assignment> assignments);
+  // Throws smoke.not_finite if any matrix product so far gave a NaN or an infinity.
+  void require_finite();
+  // Calls `require_finite`, and then copies values to the host.
+  std::vector<float> download(Grid values, std::size_t count);
+
+  void run(const kernels::Operation& operation) { backend_.run(operation); }
+  // Returns the result in scratch memory.
+  Grid apply(const LoadedLinear& linear, std::size_t tokens, Grid in);
+  void normalize(const LoadedNorm& norm, Dims dims, Grid in, Grid out);
+  // values *= activation(gates)
+  void apply_gate(Dims dims, Grid values, Gate activation, Grid gates,
+                  kernels::GateScope scope = kernels::GateScope::kPerValue);
+  void copy(Dims dims, Grid in, Grid out) { run(kernels::Blend{dims, in, out}); }
+  // out += in
+  void add(Dims dims, Grid in, Grid out) {
+    run(kernels::Blend{dims, in, out, kernels::Write::kAccumulate});
+  }
+
+  // Names the part of the model that runs from now on, such as "layer 3", for messages.
+  void set_location(std::string location) { location_ = std::move(location); }
+  // Throws smoke.not_finite for a stored value of `weight` that the host has read.
+  [[noreturn]] void fail_not_finite(const std::string& weight,
+                                    std::vector<std::string> files) const;
+
+ private:
+  struct Buffer {
+    kernels::Memory memory;
+    std::size_t bytes = 0;
+  };
+  // What a message must say if this matrix product turns out not to be finite.
+  struct ProductOrigin {
+    std::string location;
+    std::string weight;
+    std::uint64_t offset = 0;
+  };
+
+  std::byte* take_scratch(std::size_t bytes);
+  Grid multiply(const Weight& weight, std::size_t tokens, Grid in);
+
+  const WeightStore& store_;
+  kernels::Backend& backend_;
+  std::size_t capacity_;
+  std::vector<kernels::Memory> reserved_;
+  std::vector<std::span<float>> states_;
+  std::vector<Buffer> scratch_;  // a stack, whose first `scratch_in_use_` buffers are taken
+  std::size_t scratch_in_use_ = 0;
+  std::string location_;
+  std::vector<ProductOrigin> unchecked_products_;  // those since the last `require_finite`
+  // A uint32 on the back end: 0, or the position from 1 in that list of the first bad product.
+  kernels::Memory first_bad_product_;
+};
+
+bool all_finite(std::span<const float> values);
+
+}  // namespace checkpoint::inference

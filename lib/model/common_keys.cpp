@@ -1,0 +1,48 @@
+#include "model/common_keys.h"
+
+#include <fmt/core.h>
+
+#include "base/limits.h"
+#include "model/unsupported.h"
+
+namespace checkpoint {
+
+std::uint64_t read_layer_count(const Json& value, std::uint64_t fallback) {
+  if (!value && fallback != 0) return fallback;
+  limit::enforce(value.dimension(), limit::kLayers, value.path(), value.file());
+  return value.dimension();
+}
+
+std::vector<bool> read_layer_kinds(const Json& list, std::uint64_t layers, std::string_view kind) {
+  std::vector<bool> matches;
+  for (const Json& entry : list.elements()) matches.push_back(entry.text() == kind);
+  if (matches.size() != layers) list.reject(fmt::format("one for each of the {} layers", layers));
+  return matches;
+}
+
+Heads read_heads(const Json& text, HeadDefaults defaults) {
+  // An explicit null asks for the derived value, even where the config class has a default.
+  const auto read = [&](std::string_view key, std::uint64_t preset, std::uint64_t derived) {
+    return text[key].dimension_or(text[key].is_absent() && preset != 0 ? preset : derived);
+  };
+  const std::uint64_t query = text["num_attention_heads"].dimension();
+  const Heads heads{query, read("num_key_value_heads", defaults.key_value, query),
+                    read("head_dim", defaults.width, text["hidden_size"].dimension() / query)};
+  if (heads.width == 0) text["num_attention_heads"].reject("at most hidden_size");
+  limit::enforce(query * heads.width, limit::kDimension, "the attention's width", text.file());
+  return heads;
+}
+
+std::uint64_t read_expert_count(const Json& text) {
+  return text["num_local_experts"].or_else(text["num_experts"]).dimension();
+}
+
+bool read_tied_head(const Json& text) { return text["tie_word_embeddings"].flag_or(false); }
+
+void refuse_attention_bias(const Json& text) {
+  if (text["attention_bias"].truthy()) {
+    refuse_model(text, "FreeToken has no place for the biases that attention_bias asks for");
+  }
+}
+
+}  // namespace checkpoint

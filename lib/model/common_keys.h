@@ -1,0 +1,37 @@
+// Readers for the config keys that many families share. `text` is ModelConfig::text.
+// All of them throw json.value or limit.exceeded.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "model/architecture.h"
+
+namespace checkpoint {
+
+// A number of layers, checked against the limit. With a `fallback` of 0 the value is required.
+std::uint64_t read_layer_count(const Json& value, std::uint64_t fallback = 0);
+
+// For each layer, whether its entry in `list` equals `kind`. The list must have `layers` entries.
+std::vector<bool> read_layer_kinds(const Json& list, std::uint64_t layers, std::string_view kind);
+
+// What the family's config class in transformers assumes for absent keys. 0 means that it derives
+// the value: as many key-value heads as query heads, and a width of hidden_size over their number.
+struct HeadDefaults {
+  std::uint64_t key_value = 0;
+  std::uint64_t width = 0;
+};
+
+Heads read_heads(const Json& text, HeadDefaults defaults);
+
+// The number of routed experts in a layer, under either of its two usual keys.
+std::uint64_t read_expert_count(const Json& text);
+
+// Whether the output head reuses the embedding matrix. By default it does not.
+bool read_tied_head(const Json& text);
+
+// Throws unsupported.model if attention_bias is set. For families whose attention the engine
+// builds without biases, where converting would lose them.
+void refuse_attention_bias(const Json& text);
+
+}  // namespace checkpoint

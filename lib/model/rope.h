@@ -1,0 +1,73 @@
+// The settings of rotary position embedding (RoPE), and how they are read from a config.
+//
+// RoPE rotates pairs of a head's values by an angle that grows with the token's position, each
+// pair at its own frequency. A scaling changes those frequencies so that the model can take a
+// longer context than it was trained on. inference/rope_angles.h computes the angles.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+
+#include "base/json.h"
+
+namespace checkpoint {
+
+// Divides every frequency by `factor`. Plain RoPE is the case of 1.
+struct LinearScaling {
+  double factor = 1;
+
+  bool operator==(const LinearScaling&) const = default;
+};
+
+// Raises the base once the sequence is longer than `context`.
+struct DynamicScaling {
+  double factor = 1;
+  double context = 0;
+
+  bool operator==(const DynamicScaling&) const = default;
+};
+
+// Divides a frequency by `factor` if its pair makes fewer than `few_rotations` full rotations
+// within the trained context, keeps it above `many_rotations`, and interpolates in between.
+struct Llama3Scaling {
+  double few_rotations = 0;
+  double many_rotations = 0;
+  double factor = 1;
+  double trained_context = 0;
+
+  bool operator==(const Llama3Scaling&) const = default;
+};
+
+// YaRN has the same two bounds, but interpolates by the pair's index, and also multiplies the
+// rotated values by `amplitude`.
+struct YarnScaling {
+  double few_rotations = 0;
+  double many_rotations = 0;
+  double factor = 1;
+  double trained_context = 0;
+  bool rounds_bounds = true;  // whether the interpolation starts and ends at whole pair indices
+  double amplitude = 1;
+
+  bool operator==(const YarnScaling&) const = default;
+};
+
+struct Rope {
+  std::uint64_t width = 0;  // how many of a head's values are rotated, counted from its first
+  double base = 0;          // rope_theta
+  std::variant<LinearScaling, DynamicScaling, Llama3Scaling, YarnScaling> scaling;
+
+  bool operator==(const Rope&) const = default;
+};
+
+// What the family's config class in transformers assumes for absent keys.
+struct RopeDefaults {
+  double max_position_embeddings = 0;
+  // Absent for a family that ignores this key and always rotates the whole head.
+  std::optional<double> partial_rotary_factor;
+};
+
+// Throws json.value, or unsupported.model for a setting that the forward pass does not implement.
+Rope read_rope(const Json& text, std::uint64_t head_width, const RopeDefaults& defaults);
+
+}  // namespace checkpoint

@@ -1,0 +1,22 @@
+#include "model/unsupported.h"
+
+#include <fmt/core.h>
+
+#include "base/findings.h"
+
+namespace checkpoint {
+
+void refuse_model(const Json& config, std::string_view reason) {
+  fail(code::kUnsupportedModel,
+       {.message = fmt::format("{}: unsupported model: {}", config.file(), reason),
+        .files = {config.file()},
+        .fix = "use a release of the model that FreeToken serves"});
+}
+
+void fail_no_forward_pass(const Json& config, std::string_view feature) {
+  fail(code::kUnsupportedModel, {.message = fmt::format("there is no forward pass for {}", feature),
+                                 .files = {config.file()},
+                                 .fix = "try the directory in the engine itself"});
+}
+
+}  // namespace checkpoint
