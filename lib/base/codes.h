@@ -7,11 +7,11 @@
 
 namespace checkpoint {
 
-// What a finding is about. It decides which failures a caller may treat as a verdict on the input.
+// What caused a finding. Callers use it to tell a bad input from a failure of the machine.
 enum class Cause {
   kInput,        // the files or the command line
   kUnsupported,  // input that may be fine, but that these tools or the engine do not handle
-  kEnvironment,  // the disk, the machine or a signal, which says nothing about the input
+  kEnvironment,  // the disk, the machine or a signal; the input may well be fine
 };
 
 struct Code {

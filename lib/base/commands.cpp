@@ -9,20 +9,22 @@
 namespace checkpoint::command {
 namespace {
 
-// With more, the whole repository is fetched: the line would be too long to paste.
+// If more files than this are needed, the command fetches the whole repository, because a line that
+// named them all would be too long to paste.
 constexpr std::size_t kMostNamedFiles = 500;
 constexpr const char* kAskForSource = R"("${SRC:?set it to the download}")";
 constexpr const char* kAskForRepository = R"("${REPO:?set it to org/name}")";
 
-// The command `before` SOURCE `after`, preceded by what must run first.
-std::string around_source(const Words& before, const Source& source, const Words& after,
-                          std::vector<std::string> steps = {}) {
+// Returns "`before` SOURCE `after`", preceded by the command that fetches the source, if there is
+// one, and by `steps`.
+std::string command_with_source(const Words& before, const Source& source, const Words& after,
+                                std::vector<std::string> steps = {}) {
   std::string operand = shell_word(source.path);
   if (!source.fetch.empty()) steps.insert(steps.begin(), source.fetch);
   if (source.path.empty() && steps.empty()) {
     operand = kAskForSource;
   } else if (source.path.empty()) {
-    // So that a missing $SRC stops the line before any step has changed something.
+    // Test $SRC first, so that if it is unset the line stops before any step has changed a file.
     steps.insert(steps.begin(), fmt::format("ls -d {}", kAskForSource));
     operand = R"("$SRC")";
   }
@@ -62,15 +64,16 @@ std::string forced(Words words) {
 
 std::string repair(const std::string& directory, const Source& source,
                    const std::vector<std::string>& first) {
-  return around_source({"ft-checkpoint", "--repair", directory, "--model"}, source, {}, first);
+  return command_with_source({"ft-checkpoint", "--repair", directory, "--model"}, source, {},
+                             first);
 }
 
 std::string restore_table(const std::string& directory, const Source& source) {
-  return around_source({"ft-pack-ple"}, source, {"--into", directory});
+  return command_with_source({"ft-pack-ple"}, source, {"--into", directory});
 }
 
 std::string compare_with_source(const std::string& directory, const Source& source) {
-  return around_source({"ft-verify", directory, "--no-smoke", "--source"}, source, {});
+  return command_with_source({"ft-verify", directory, "--no-smoke", "--source"}, source, {});
 }
 
 std::string convert_to_new_folder(const std::string& source) {

@@ -1,5 +1,6 @@
-// Every command line that a fix prints. Each is quoted, so that it can be pasted into a shell
-// whatever the names in it hold. scripts/check_layers.py keeps them from being spelled elsewhere.
+// Builds every command line that is printed as a fix. Arguments are quoted, so that the line can be
+// pasted into a shell whatever characters the names hold. scripts/check_layers.py checks that no
+// other file spells out a command line.
 #pragma once
 
 #include <string>
@@ -19,10 +20,12 @@ namespace command {
 
 using Words = std::vector<std::string>;
 
-// These two come as words, because a resume log stores them. The paths in `options` are resolved.
+// `convert` and `pack` return separate words and not a line, because a resume log stores the words.
+// The paths in `options` must be resolved.
 Words convert(const ConvertOptions& options);
 Words pack(const std::string& source, const std::string& output);
 bool is_conversion(const Words& words);
+// Quotes and joins the words. `forced` also appends --force.
 std::string line(const Words& words);
 std::string forced(Words words);
 
@@ -32,7 +35,7 @@ struct Source {
   std::string fetch;  // if given, the command that first puts the download at `path`
 };
 
-// The commands in `first` run once the source is at hand, and before the repair.
+// The commands in `first` run after the source has been fetched or found, and before the repair.
 std::string repair(const std::string& directory, const Source& source,
                    const std::vector<std::string>& first = {});
 std::string restore_table(const std::string& directory, const Source& source);
@@ -45,15 +48,16 @@ std::string serve(const std::string& directory);
 
 struct Download {
   Origin origin;                   // without a repository, the command asks the user to set $REPO
-  std::vector<std::string> files;  // none for the whole repository
-  std::string folder;              // empty for the Hugging Face cache
-  std::string cache;               // empty for the default one
+  std::vector<std::string> files;  // empty to download the whole repository
+  std::string folder;              // empty to download into the Hugging Face cache
+  std::string cache;               // empty for the default cache folder
   bool overwrite = false;
 };
 std::string download(const Download& download);
 
 std::string rename(const std::string& from, const std::string& to);
-// Appends `suffix` to the file's name. An earlier file of that name is kept too.
+// Renames the file by appending `suffix`. If that name is taken, the file that has it is kept as a
+// numbered backup.
 std::string set_aside(const std::string& path, std::string_view suffix);
 std::string remove(const std::string& path);
 std::string strip_byte_order_mark(const std::string& path);

@@ -1,6 +1,6 @@
 #include "base/digest.h"
 
-// Inlined, it is compiled with our optimizations and needs no library at run time.
+// Inlining xxHash compiles it with our optimization flags and avoids a run-time library.
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

@@ -10,7 +10,7 @@
 
 namespace checkpoint {
 
-// In xxHash's canonical order, so its hex form is what `xxh128sum` prints.
+// The bytes are in xxHash's canonical order, so the hex form is what `xxh128sum` prints.
 using Digest = std::array<unsigned char, 16>;
 
 Digest digest_of(Bytes bytes);

@@ -18,7 +18,7 @@ struct TypeFacts {
   unsigned bits;
 };
 
-// In the order of the enumeration.
+// Indexed by DType.
 constexpr std::array<TypeFacts, 22> kTypes = {{
     {"BF16", "bfloat16", 16},
     {"F16", "float16", 16},

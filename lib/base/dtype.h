@@ -40,16 +40,17 @@ class DTypeSet {
   std::uint32_t members_ = 0;
 };
 
-// Unquantized values, which the engine casts as it loads.
+// The types of unquantized values. The engine casts between them as it loads.
 inline constexpr DTypeSet kFloats = {DType::kBF16, DType::kF16, DType::kF32};
 
 using Shape = std::vector<std::uint64_t>;
 
 std::string describe(const Shape& shape);              // [640, 2560]
 std::string describe(DType type, const Shape& shape);  // BF16 [640, 2560]
-// Nothing if it overflows, or if sub-byte elements leave a byte part-filled.
+// The tensor's size in bytes. Returns nullopt on overflow, or if sub-byte elements do not fill a
+// whole number of bytes.
 std::optional<std::uint64_t> checked_byte_count(DType type, const Shape& shape);
-// For shapes that have passed the check above.
+// Does not check for overflow, so `shape` must have passed `checked_byte_count`.
 std::uint64_t element_count(const Shape& shape);
 
 }  // namespace checkpoint

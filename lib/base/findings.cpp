@@ -9,10 +9,10 @@ namespace checkpoint {
 Status Report::status() const {
   for (const Status candidate :
        {Status::kInterrupted, Status::kUsage, Status::kDamaged, Status::kUnable}) {
-    const auto causes_it = [&](const Finding& finding) {
+    const auto is_error_with_status = [&](const Finding& finding) {
       return finding.severity == Severity::kError && finding.status == candidate;
     };
-    if (std::ranges::any_of(findings, causes_it)) return candidate;
+    if (std::ranges::any_of(findings, is_error_with_status)) return candidate;
   }
   return Status::kGood;
 }
@@ -80,7 +80,7 @@ void record_check(Report& report, std::string name, bool passed, std::string rea
 }
 
 void skip_check(Report& report, std::string name, std::string reason) {
-  record_check(report, std::move(name), false, std::move(reason));
+  record_check(report, std::move(name), /*passed=*/false, std::move(reason));
   report.checks.back().status = CheckStatus::kSkipped;
 }
 

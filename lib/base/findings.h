@@ -1,10 +1,11 @@
 // How errors travel inside the library. There are two ways:
 //
-// - `add` puts a finding in the report, where work can go on and find more.
-// - `fail` throws a Failure, where it cannot.
+// - `add` puts a finding in the report. Use it where the work can go on and find more.
+// - `fail` throws a Failure. Use it where the work cannot go on.
 //
-// A Failure is caught by `attempt`, which makes it a finding, or by `input_fault`, which returns it
-// to a caller that can do without that input. Every public function runs under `attempt`.
+// A Failure is caught by `attempt`, which turns it into a finding, or by `input_fault`, which
+// returns it to a caller that can do without that input. Every public function runs under
+// `attempt`.
 #pragma once
 
 #include <exception>
@@ -36,7 +37,7 @@ class Failure : public std::exception {
   [[nodiscard]] const Code& code() const { return code_; }
   [[nodiscard]] const Wording& wording() const { return wording_; }
   [[nodiscard]] bool is(const Code& code) const { return code_ == code; }
-  // For a caller that knows a better fix than the code that failed.
+  // Returns a copy with another fix, for a caller that knows a better one than the thrower did.
   [[nodiscard]] Failure with_fix(std::string fix) const;
 
  private:
@@ -54,7 +55,7 @@ bool attempt(Report& report, const std::function<void()>& work);
 // Cause::kEnvironment is rethrown: an I/O error must not be mistaken for a damaged file.
 std::optional<Failure> input_fault(const std::function<void()>& work);
 
-// As `attempt`, and records the outcome as a check.
+// Runs `work` as `attempt` does, and records the outcome as a check called `name`.
 bool run_check(Report& report, std::string name, const std::function<void()>& work);
 // Adds the check to the report. Findings that belong to no check yet are assigned to it.
 void record_check(Report& report, std::string name, bool passed, std::string reason = {});

@@ -1,5 +1,5 @@
-// Configs and our own small files, read as Python reads them: NaN and Infinity are numbers, and
-// the last of two equal keys wins. A value of the wrong kind is reported with its file and key.
+// Reads configs and our own small JSON files as Python does: NaN and Infinity are numbers, and the
+// last of two equal keys wins. A value of the wrong kind is reported with its file and key.
 #pragma once
 
 #include <cstdint>
@@ -30,18 +30,20 @@ class Json {
   [[nodiscard]] bool is_object() const;
   [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_text() const;
-  // Python's truth: false also for false, 0, "", [] and {}.
+  // Python's truthiness: false for an absent value, null, false, 0, "", [] and {}.
   [[nodiscard]] bool truthy() const;
 
   [[nodiscard]] Json operator[](std::string_view key) const;
   // This value if present and not null, else `other`.
   [[nodiscard]] Json or_else(const Json& other) const { return *this ? *this : other; }
-  // Both are empty when the value is absent or null.
+  // The elements of an array, and the members of an object. Both lists are empty when the value is
+  // absent or null.
   [[nodiscard]] std::vector<Json> elements() const;
   [[nodiscard]] std::vector<Json> members() const;
-  [[nodiscard]] std::string_view key() const;  // of a member
+  [[nodiscard]] std::string_view key() const;  // only for a value returned by members()
 
-  // These throw json.value; the `_or` forms only for a present value of the wrong kind.
+  // These accessors throw json.value if the value is absent or of the wrong kind. The `_or` forms
+  // return `fallback` for an absent or null value.
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::string text_or(std::string_view fallback) const;
   [[nodiscard]] std::vector<std::string> texts() const;
@@ -53,9 +55,9 @@ class Json {
   [[nodiscard]] std::uint64_t dimension() const;  // 1 to limit::kDimension
   [[nodiscard]] std::uint64_t dimension_or(std::uint64_t fallback) const;
 
-  // Equal values, however they are spelled and whatever the order of their keys.
+  // Compares by value: the spelling of numbers and the order of keys do not matter.
   [[nodiscard]] bool equals(const Json& other) const;
-  // Of two objects, in sorted order.
+  // The keys whose values differ between this object and `other`, sorted.
   [[nodiscard]] std::vector<std::string> keys_differing_from(const Json& other) const;
 
   // Throws json.value: "<file>: <key> is <value>, but must be <expected>".

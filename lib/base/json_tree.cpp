@@ -20,19 +20,20 @@ std::string_view token_of(ondemand::value& value) {
   return token.substr(0, token.find_last_not_of(" \t\r\n") + 1);
 }
 
-// The words that are values, Python's three for non-finite numbers among them.
-bool read_word(std::string_view word, Json::Node& node) {
+// Reads true, false, null, and Python's NaN, Infinity and -Infinity. Returns false for any other
+// token.
+bool read_literal(std::string_view token, Json::Node& node) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  if (word == "true" || word == "false") {
+  if (token == "true" || token == "false") {
     node.kind = Kind::kFlag;
-    node.number = word == "true" ? 1 : 0;
-  } else if (word == "Infinity" || word == "-Infinity") {
+    node.number = token == "true" ? 1 : 0;
+  } else if (token == "Infinity" || token == "-Infinity") {
     node.kind = Kind::kNumber;
-    node.number = word == "Infinity" ? kInfinity : -kInfinity;
-  } else if (word == "NaN") {
+    node.number = token == "Infinity" ? kInfinity : -kInfinity;
+  } else if (token == "NaN") {
     node.kind = Kind::kNumber;
     node.number = std::numeric_limits<double>::quiet_NaN();
-  } else if (word != "null") {
+  } else if (token != "null") {
     return false;
   }
   return true;
@@ -41,7 +42,7 @@ bool read_word(std::string_view word, Json::Node& node) {
 Json::Node read_value(ondemand::value value, std::uint64_t depth, const std::string& file) {
   limit::enforce(depth, limit::kJsonDepth, "the nesting", file);
   Json::Node node;
-  if (read_word(token_of(value), node)) return node;
+  if (read_literal(token_of(value), node)) return node;
   switch (value.type()) {
     case ondemand::json_type::object:
       node.kind = Kind::kObject;
@@ -96,7 +97,8 @@ std::string_view cause_of(simdjson::error_code error) {
 }  // namespace
 
 Json::Node parse_json_tree(std::string_view text, const std::string& file) {
-  // Checked apart, since the parser reports the zero bytes of UTF-16 first.
+  // Check the encoding first. Given UTF-16, the parser would complain about its zero bytes, which
+  // would hide the real cause.
   if (!simdjson::validate_utf8(text) || text.find('\0') != std::string_view::npos) {
     refuse(file, "", cause_of(simdjson::UTF8_ERROR));
   }
@@ -110,7 +112,7 @@ Json::Node parse_json_tree(std::string_view text, const std::string& file) {
   const char* place = nullptr;
   simdjson::error_code error = simdjson::TRAILING_CONTENT;
   try {
-    // Asking for the object first makes the parser check that the text ends as one.
+    // Asking for the object first makes the parser check that the text ends with a closing brace.
     document.get_object().value();
     document.rewind();
     Json::Node root = read_value(document.get_value(), 1, file);

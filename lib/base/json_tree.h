@@ -13,7 +13,7 @@ struct Json::Node {
   enum class Kind { kNull, kFlag, kNumber, kText, kArray, kObject };
 
   Kind kind = Kind::kNull;
-  double number = 0;  // or a flag, as 0 or 1
+  double number = 0;  // also holds a boolean, as 0 or 1
   std::string key;
   std::string text;
   std::vector<Node> children;

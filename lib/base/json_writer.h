@@ -8,9 +8,9 @@ namespace checkpoint {
 
 using JsonOut = nlohmann::ordered_json;
 
-// Pure ASCII, which reads the same in any locale. Invalid UTF-8 becomes U+FFFD.
+// The text is pure ASCII, so it reads the same in any locale. Invalid UTF-8 becomes U+FFFD.
 inline std::string to_text(const JsonOut& json, int indent = -1) {
-  return json.dump(indent, ' ', true, JsonOut::error_handler_t::replace);
+  return json.dump(indent, ' ', /*ensure_ascii=*/true, JsonOut::error_handler_t::replace);
 }
 
 inline JsonOut text_or_null(const std::string& text) {

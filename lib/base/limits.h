@@ -1,4 +1,5 @@
-// Input past these is refused at once. Each is far above any real model: see docs/guarantees.md.
+// Input that exceeds one of these limits is refused at once. Each is far above what any real model
+// needs: see docs/guarantees.md.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,7 @@
 
 namespace checkpoint::limit {
 
-inline constexpr std::uint64_t kHeaderBytes = 100'000'000;  // the safetensors format's own
+inline constexpr std::uint64_t kHeaderBytes = 100'000'000;  // set by the safetensors format
 inline constexpr std::uint64_t kIndexBytes = std::uint64_t{1} << 30;
 inline constexpr std::uint64_t kBundleBytes = std::uint64_t{1} << 30;  // unpacked
 inline constexpr std::uint64_t kJsonBytes = std::uint64_t{64} << 20;

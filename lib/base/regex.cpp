@@ -49,7 +49,8 @@ bool Regex::matches_start(std::string_view text, StepBudget& budget) const {
                                                 pcre2_match_context_free);
   if (!match || !limits) throw std::bad_alloc();
   pcre2_set_heap_limit(limits.get(), kMostHeapKiB);
-  // PCRE2 does not tell how many steps a match took, so it gets rising limits, each paid in full.
+  // PCRE2 does not report how many steps a match took. So the match is tried with rising limits,
+  // and each try is charged its whole limit.
   for (const std::uint32_t steps : kStepLimits) {
     if (budget.left < steps) break;
     budget.left -= steps;

@@ -8,7 +8,7 @@
 
 namespace checkpoint {
 
-// The steps that all patterns of one config may take together: a few seconds' worth.
+// The matching steps that all patterns of one config may take together: a few seconds of work.
 struct StepBudget {
   std::uint64_t left = 1'000'000'000;
 };

@@ -22,13 +22,14 @@ std::string lowercase(std::string_view text);
 std::string to_hex(std::span<const unsigned char> bytes);
 bool is_hex(std::string_view text, std::size_t digits);
 bool is_utf8(std::string_view text);
-// Decimal digits and nothing else.
+// Returns nullopt unless `text` is only decimal digits, and the number fits in 64 bits.
 std::optional<std::uint64_t> parse_number(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
-// Control characters and invalid UTF-8 become \xNN, so that a name cannot drive a terminal.
+// Replaces control characters and invalid UTF-8 with \xNN, so that a file or tensor name cannot
+// send escape sequences to a terminal.
 std::string printable(std::string_view text);
-// Quoted only where a shell would otherwise change it.
+// Returns `word` quoted for a shell, or unchanged if it needs no quoting.
 std::string shell_word(const std::string& word);
 // A command line that a shell splits back into exactly these words.
 std::string shell_command(const std::vector<std::string>& words);

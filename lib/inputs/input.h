@@ -1,5 +1,5 @@
 // Any input that can be verified or inspected, opened once. Opening reads listings, headers,
-// indexes and the config, but no weights. What is wrong with them is kept as values, not thrown.
+// indexes and the config, but no weights. Faults in those are stored in the result and not thrown.
 #pragma once
 
 #include <memory>
@@ -14,14 +14,14 @@ namespace checkpoint {
 
 struct GgufFile {
   std::optional<GgufHeader> header;
-  std::optional<Failure> fault;  // why there is none
+  std::optional<Failure> fault;  // why `header` is empty
 };
 
 struct OpenedInput {
-  Location location;                           // for a bundle, of what it was made from
-  std::shared_ptr<ReadOnlyFileSystem> bundle;  // the recording that `location` is on, if any
+  Location location;                           // for a bundle, the input that it recorded
+  std::shared_ptr<ReadOnlyFileSystem> bundle;  // for a bundle, owns `location.fs`
 
-  // The one that `location.kind` names is set.
+  // Exactly one of these four is set, according to `location.kind`.
   std::unique_ptr<Directory> directory;
   std::unique_ptr<Download> download;
   std::optional<Catalog> safetensors;

@@ -24,8 +24,9 @@ bool has_all_weights_as_safetensors(ReadOnlyFileSystem& fs, const Path& folder) 
   return has_all;
 }
 
-// An index or a resume log settles it. Any other file of a converter shows an FTW directory that
-// has lost its index, unless the folder is a whole download into which that file has strayed.
+// A folder with an FTW index or a resume log is an FTW directory. A folder with any other converter
+// file is one that has lost its index, unless it also holds a complete download: then that file is
+// only a stray.
 bool is_ftw_directory(ReadOnlyFileSystem& fs, const Path& folder) {
   const std::vector<std::string> names = fs.list(folder);
   if (std::ranges::count(names, kIndexName) + std::ranges::count(names, kJournalName) > 0)
@@ -66,8 +67,8 @@ Location classify_resolved(ReadOnlyFileSystem& fs, const Path& path) {
 Location classify(ReadOnlyFileSystem& fs, const std::string& typed) {
   const Path resolved = locate(fs, typed);
   if (fs.info(resolved, Links::kFollow).is_directory()) return classify_resolved(fs, resolved);
-  // Only the folder is resolved: in the Hub's cache a file is a link to a blob, whose name and
-  // folder tell nothing.
+  // Resolve the parent folder but not the file. In the Hub's cache a file is a link to a blob, and
+  // following it would lose the file's name and its model's folder.
   const Path file = fs.resolve(Path(typed).has_parent_path() ? Path(typed).parent_path() : ".") /
                     Path(typed).filename();
   return is_bundle(fs, file) ? Location{InputKind::kBundle, file, &fs}
@@ -76,11 +77,13 @@ Location classify(ReadOnlyFileSystem& fs, const std::string& typed) {
 
 void require_outside(ReadOnlyFileSystem& fs, const std::string& output, const Path& input) {
   if (output.empty() || input.empty()) return;
-  // By its folder too, since a file in the Hub's cache is a link that leads out of it.
+  // Test the output's folder too. A file in the Hub's cache is a link to a blob, so resolving the
+  // file alone would lead out of the input.
   const Path folder = fs.resolve(std::filesystem::absolute(output).parent_path());
   if (!is_within(fs.resolve(output), input) && !is_within(folder, input)) return;
   fail(code::kUsageInvalid,
-       {.message = fmt::format("{} is inside {}, which is only read", output, input.string()),
+       {.message = fmt::format("{} is inside {}, which is an input and is never written to", output,
+                               input.string()),
         .files = {output},
         .fix = "name a file elsewhere"});
 }

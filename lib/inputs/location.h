@@ -1,4 +1,4 @@
-// The classifier: what did the user point at? Every tool asks here, so they all agree.
+// Decides what kind of input a path is. Every tool uses this, so they all agree.
 #pragma once
 
 #include <string>
@@ -22,10 +22,10 @@ struct Location {
   }
 };
 
-// `typed` is a path, or org/name in the Hugging Face cache. An index, a config or a shard stands
-// for its folder. Throws path.not_found.
+// `typed` is what the user gave: a path, or org/name in the Hugging Face cache. The path of an
+// index, a config or an FTW shard selects the folder that holds it. Throws path.not_found.
 Location classify(ReadOnlyFileSystem& fs, const std::string& typed);
-// For a path that is already resolved.
+// Like `classify`, for a path that is already resolved. It does not detect bundles.
 Location classify_resolved(ReadOnlyFileSystem& fs, const Path& path);
 
 // Throws usage.invalid if writing `output` would change `input`, which is resolved.

@@ -16,13 +16,13 @@ struct ModelFolder {
   std::optional<ModelConfig> config;
   std::optional<Schema> schema;
   std::optional<Failure> config_fault;  // why there is no config, or no schema for it
-  Catalog catalog;                      // of the safetensors files that count
+  Catalog catalog;                      // the tensors of the safetensors files in use
   std::vector<Census> tables;           // one for each side table of the schema
 
   [[nodiscard]] const Path& folder() const { return listing.folder; }
   // Null for a model without a PLE table.
   [[nodiscard]] const Census* ple() const;
-  // Sets `config` and `schema` as far as it can, and `config_fault` if that is not all the way.
+  // Reads `config` and builds `schema` from it. If either step fails, sets `config_fault`.
   void read_model(const SchemaOptions& options);
 };
 

@@ -1,4 +1,5 @@
-// The one way to files, so that a test can fail any call or drop what was never synced.
+// All file access goes through these interfaces, so that a test can fail any call, or drop the
+// writes that were never synced.
 //
 // Inputs are opened through ReadOnlyFileSystem, which cannot change anything and need not be a
 // disk: a bundle is one. Outputs need a FileSystem. Each method stands for one system call; retries
@@ -76,9 +77,9 @@ class File : public ReadOnlyFile {
   // May write less than asked.
   virtual std::size_t write_at(std::uint64_t offset, Bytes bytes) = 0;
   virtual void resize(std::uint64_t size) = 0;
-  // Sets the space aside, where the file system can.
+  // Preallocates `size` bytes. Does nothing on a file system that cannot.
   virtual void reserve(std::uint64_t size) = 0;
-  // Shares `source`'s blocks. False where the file system cannot.
+  // Makes this file a reflink copy of `source`. Returns false if the file system cannot.
   virtual bool clone_from(const Path& source) = 0;
   virtual void sync() = 0;
 };
@@ -101,8 +102,8 @@ class ReadOnlyFileSystem {
   // Absolute, with the links in the part that exists resolved.
   virtual Path resolve(const Path& path) = 0;
 
-  // A token that changes whenever the file's content does. On a disk it is the size and the time
-  // of modification. Resume logs depend on that spelling, so it must stay.
+  // Returns a token that changes whenever the file's content does. On a disk it is the size and the
+  // modification time. Existing resume logs depend on this exact text, so do not change it.
   virtual std::string version(const Path& /*path*/, const FileInfo& info) {
     return std::to_string(info.size) + " " + std::to_string(info.modified_ns);
   }
@@ -117,10 +118,10 @@ class FileSystem : public ReadOnlyFileSystem {
   virtual Volume volume(const Path& path) = 0;
 
   virtual void make_directory(const Path& path) = 0;
-  // A file, a link or an empty directory. Nothing happens if it is absent.
+  // Removes a file, a link or an empty directory. Does nothing if `path` does not exist.
   virtual void remove(const Path& path) = 0;
   virtual void rename(const Path& from, const Path& to) = 0;
-  // False where the two cannot be linked, as across file systems.
+  // Returns false if a hard link is not possible, for example across file systems.
   virtual bool hard_link(const Path& existing, const Path& name) = 0;
   virtual void sync_directory(const Path& path) = 0;
   // Null if another process holds the lock on this file or directory.

@@ -14,7 +14,8 @@ namespace {
 
 constexpr int kMostInterruptions = 100;
 
-// Repeats `call` after a signal. If it refuses direct I/O, turns `caching` off and calls `reopen`.
+// Runs `call`, retrying after EINTR. If direct I/O is refused (EINVAL), switches `caching` to
+// buffered, calls `reopen` and retries.
 template <typename Reopen, typename Call>
 auto retrying(Caching& caching, const Reopen& reopen, const Call& call) {
   for (int interruptions = 0;; ++interruptions) {
@@ -122,11 +123,12 @@ void make_directories(FileSystem& fs, const Path& path) {
     make_directories(fs, path.parent_path());
     fs.make_directory(path);
   }
-  // Also for one that exists: a run may have died between making it and this sync.
+  // Sync even if the folder existed: an earlier run may have died after creating it and before this
+  // sync.
   try {
     fs.sync_directory(path.parent_path());
   } catch (const IoError& error) {
-    // A folder can be open to passage and closed to reading, as /home often is.
+    // A folder that we may enter but not read, as /home often is, cannot be opened to sync it.
     if (error.error_number() != EACCES) throw;
   }
 }

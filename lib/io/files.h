@@ -1,4 +1,4 @@
-// Whole reads and writes on top of FileSystem.
+// Complete reads and writes, and atomic replacement of files, on top of FileSystem.
 #pragma once
 
 #include <cstdlib>
@@ -22,9 +22,9 @@ class AlignedBuffer {
   std::unique_ptr<std::byte, decltype(&std::free)> memory_;
 };
 
-// FileReader and OpenFile go on after short and interrupted transfers. Where direct I/O is refused,
-// at open or at the first transfer, they reopen the file to go through the page cache. So only a
-// buffered one may be shared between threads.
+// FileReader and OpenFile retry short and interrupted transfers. If the file system refuses direct
+// I/O, at open or at the first transfer, they reopen the file for buffered I/O. Reopening is not
+// thread-safe, so only an instance made with Caching::kBuffered may be shared between threads.
 class FileReader {
  public:
   FileReader(ReadOnlyFileSystem& fs, Path path, Caching caching = Caching::kBuffered);
@@ -72,19 +72,22 @@ bool has_byte_order_mark(ReadOnlyFileSystem& fs, const Path& path);
 
 // Where `path` is written before it is complete.
 Path temporary_name(const Path& path);
-// After a crash the file is either as before or whole; on return it is durable.
+// Replaces the file atomically: after a crash it has either its old content or all of the new. On
+// return the new content is durable.
 void publish_file(FileSystem& fs, const Path& path, std::string_view content);
-// Creates what is missing of the absolute `path`, durably.
+// Like `mkdir -p` for an absolute `path`, and syncs the parent of each folder.
 void make_directories(FileSystem& fs, const Path& path);
 // `path` itself or its nearest ancestor that exists.
 Path nearest_existing(ReadOnlyFileSystem& fs, Path path);
 
-// Whether a name from a file, joined to a folder, stays within it, links apart.
+// Whether `relative`, an untrusted name read from a file, stays within any folder that it is joined
+// to. This looks only at the text, not at symbolic links.
 bool stays_inside(std::string_view relative);
-// For resolved paths. A folder is within itself.
+// Whether `path` is `folder` or lies below it. Both paths must be resolved.
 bool is_within(const Path& path, const Path& folder);
 
-// Whether `name` lies in `folder` itself, with no link to another folder on the way.
+// Like `stays_inside`, but also requires that `name` is normalized and that none of its parent
+// folders is a symbolic link.
 bool is_really_inside(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name);
 
 }  // namespace checkpoint

@@ -11,7 +11,7 @@ namespace checkpoint {
 
 struct ListedFile {
   std::string name;  // relative to the folder
-  FileInfo info;     // of a link's target, so missing for a broken link
+  FileInfo info;     // describes a link's target, so the type is kMissing for a broken link
 };
 
 struct Listing {

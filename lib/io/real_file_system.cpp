@@ -29,7 +29,8 @@ bool errno_among(std::initializer_list<int> numbers) {
   return std::ranges::find(numbers, errno) != numbers.end();
 }
 
-// With a standard stream closed, a file could get its number, and with it all that is printed.
+// Moves a descriptor above 2. If stdout or stderr is closed, a newly opened file could get its
+// number, and everything that we print would then go into that file.
 int above_standard_streams(int number) {
   if (number < 0 || number > STDERR_FILENO) return number;
   const int moved = ::fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -78,10 +79,12 @@ class RealFile : public File {
     checked(::ftruncate(descriptor_.get(), static_cast<off_t>(size)), "resize", path_);
   }
 
-  // Not posix_fallocate, which writes to every block where the file system has no such call.
+  // Avoids posix_fallocate, which falls back to writing every block if the file system cannot
+  // preallocate.
   void reserve(std::uint64_t size) override {
     if (size == 0) return;
-    // On tmpfs a signal ends the call, whatever SA_RESTART says. The writes then find the room.
+    // On tmpfs a signal ends fallocate with EINTR despite SA_RESTART. That is harmless: the later
+    // writes allocate the space.
     const int result = ::fallocate(descriptor_.get(), 0, 0, static_cast<off_t>(size));
     if (!errno_among({EOPNOTSUPP, ENOSYS, EINTR})) checked(result, "make room for", path_);
   }
@@ -119,7 +122,7 @@ class RealFileSystem : public FileSystem {
         ::fstatat(AT_FDCWD, path.c_str(), &status, links == Links::kKeep ? AT_SYMLINK_NOFOLLOW : 0);
     if (result < 0 && errno_among({ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG})) return {};
     checked(result, "examine", path);
-    // Unsigned, so that a nonsensical date wraps around.
+    // The arithmetic is unsigned, so that a nonsensical date wraps around and does not overflow.
     const std::uint64_t modified =
         static_cast<std::uint64_t>(status.st_mtim.tv_sec) * 1'000'000'000 +
         static_cast<std::uint64_t>(status.st_mtim.tv_nsec);
@@ -155,7 +158,8 @@ class RealFileSystem : public FileSystem {
     std::error_code error;
     Path resolved = std::filesystem::absolute(path, error);
     if (!error) resolved = std::filesystem::weakly_canonical(resolved, error);
-    // Again, since folding "missing/.." away can bring a link into the part that exists.
+    // Resolve a second time: removing "missing/.." can expose a link that the first pass did not
+    // follow.
     if (!error) resolved = std::filesystem::weakly_canonical(resolved, error);
     check(error, "resolve", path);
     return resolved.has_filename() ? resolved : resolved.parent_path();
@@ -191,13 +195,14 @@ class RealFileSystem : public FileSystem {
 
   void sync_directory(const Path& path) override {
     const int result = ::fsync(Descriptor(path, O_RDONLY | O_DIRECTORY).get());
-    // Some network file systems cannot sync a folder, and say so with EINVAL.
+    // Some network file systems cannot sync a folder, and return EINVAL.
     if (errno != EINVAL) checked(result, "sync", path);
   }
 
   std::unique_ptr<Lock> try_lock(const Path& path) override {
     auto descriptor = std::make_unique<Descriptor>(path, O_RDONLY);
-    // Any other failure is a file system without locks, where work goes on unlocked.
+    // Any error but EWOULDBLOCK means that the file system has no locks. The run then goes on
+    // unlocked.
     if (::flock(descriptor->get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) return nullptr;
     return descriptor;
   }

@@ -9,14 +9,15 @@ namespace checkpoint {
 
 class SourceFile {
  public:
-  // `fs` must outlive it.
+  // `fs` must outlive this object.
   SourceFile(ReadOnlyFileSystem& fs, Path path, const FileInfo& info);
 
   [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] const FileInfo& info() const { return info_; }
   [[nodiscard]] const std::string& version() const { return version_; }
 
-  // Both throw io.changed if the file is no longer of that version. Reads bypass the page cache.
+  // Both methods throw io.changed if the file's version has changed. The reader that `open` returns
+  // bypasses the page cache.
   [[nodiscard]] FileReader open() const;
   void require_unchanged() const;
 

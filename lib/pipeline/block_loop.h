@@ -9,7 +9,7 @@
 // makes a block from those and applies transforms; this loop adds the threads of
 // pipeline/workers.h; Writer adds the output files and the resume log.
 //
-// A writer keeps three rules, on which recovery after a crash rests:
+// Recovery after a crash depends on three rules that every writer keeps:
 // - A file has its full size, and a durable name, before any block is written into it.
 // - A block is entered in a log only after it has been synced (JournalKeeper).
 // - What marks the output as complete, such as the index, is published last.
@@ -25,7 +25,8 @@
 
 namespace checkpoint {
 
-// Tests make these small, so that a tiny model has many blocks and commits, in a fixed order.
+// Tests lower these values, so that even a tiny model has many blocks and commits, in a
+// deterministic order.
 struct Tuning {
   std::uint64_t block_bytes = kDefaultBlockBytes;
   std::size_t threads = kIoThreads;
@@ -37,10 +38,10 @@ class BlockBuffers {
  public:
   BlockBuffers(const Plan& plan, SharedOperands& shared) : plan_(plan), shared_(shared) {}
 
-  // The block as the plan's sources give it.
+  // Builds the block from the plan's sources.
   Bytes gather(const Block& block);
-  // The block as it is in the file at `path`, of which only the first `present` bytes are read.
-  // The rest is filled with zeros.
+  // Reads the block from the file at `path`. Only its first `present` bytes are read, and the rest
+  // is filled with zeros.
   MutableBytes read(ReadOnlyFileSystem& fs, const Path& path, const Block& block,
                     std::size_t present);
 
@@ -52,14 +53,14 @@ class BlockBuffers {
 };
 
 struct BlockLoop {
-  std::string_view activity;  // as progress is labelled
+  std::string_view activity;  // the label for progress reports
   std::span<const Block> blocks;
   std::size_t threads = kIoThreads;
-  std::uint64_t resumed_bytes = 0;  // that progress counts as done from the start
+  std::uint64_t resumed_bytes = 0;  // bytes that progress reports count as already done
 };
 
-// Calls `work` with each block's place in `loop.blocks`, from several threads at once. A caller
-// that never gathers needs only `block_bytes` of the plan. Throws as `run_job` does.
+// Calls `work` with each block's position in `loop.blocks`, from several threads at once. If `work`
+// never calls `gather`, the plan needs only `block_bytes` set. Throws as `run_job` does.
 void for_each_block(const Plan& plan, const BlockLoop& loop, const Controls& controls,
                     const std::function<void(std::size_t place, BlockBuffers& buffers)>& work);
 

@@ -43,7 +43,8 @@ std::unique_ptr<Lock> lock_output(FileSystem& fs, const Path& path) {
 
 void require_apart(FileSystem& fs, const Listing& source, const Path& output) {
   bool overlap = is_within(source.folder, output);
-  // By identity, which also sees through bind mounts and links out of the source.
+  // Compare by device and inode, which also catches bind mounts and links that lead out of the
+  // source.
   for (Path above = output; !overlap && above.has_relative_path(); above = above.parent_path()) {
     const FileInfo info = fs.info(above, Links::kFollow);
     overlap = std::ranges::any_of(source.directories,
@@ -62,18 +63,18 @@ void require_apart(FileSystem& fs, const Listing& source, const Path& output) {
         .fix = "choose an output folder beside the source"});
 }
 
-void explain_how_to_go_on(Finding& failure, const Path& output, const std::string& to_go_on,
-                          const std::string& to_start_over) {
+void explain_how_to_resume(Finding& failure, const Path& output, const std::string& resume_command,
+                           const std::string& restart_command) {
   if (failure.code == code::kIoChanged.name) {
     failure.details.emplace_back("Once nothing writes to the source any more, start over.");
-    failure.fix = to_start_over;
+    failure.fix = restart_command;
     return;
   }
   if (failure.status != Status::kInterrupted)
     failure.details.push_back("To go on: " + failure.fix + ".");
   failure.details.push_back(
       fmt::format("{} is unfinished. What is written is kept.", output.string()));
-  failure.fix = to_go_on;
+  failure.fix = resume_command;
 }
 
 }  // namespace checkpoint

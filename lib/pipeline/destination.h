@@ -1,4 +1,5 @@
-// What every writer owes its output: room, no rival, distance from the source, and a way to go on.
+// What every writing operation does about its output: check the free space, lock out other runs,
+// refuse an overlap with the source, and explain how to resume after a failure.
 #pragma once
 
 #include "io/file_system.h"
@@ -16,8 +17,9 @@ std::unique_ptr<Lock> lock_output(FileSystem& fs, const Path& path);
 // Throws output.in_source if writing under the resolved `output` could touch the source.
 void require_apart(FileSystem& fs, const Listing& source, const Path& output);
 
-// Adds to the failure that ended a run what has become of `output`, and the command that follows.
-void explain_how_to_go_on(Finding& failure, const Path& output, const std::string& to_go_on,
-                          const std::string& to_start_over);
+// Extends the finding that ended a run with the state of `output`, and sets its fix to the command
+// to run next. That is `restart_command` if a source changed, and `resume_command` otherwise.
+void explain_how_to_resume(Finding& failure, const Path& output, const std::string& resume_command,
+                           const std::string& restart_command);
 
 }  // namespace checkpoint

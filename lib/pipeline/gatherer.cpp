@@ -9,7 +9,7 @@
 namespace checkpoint {
 namespace {
 
-// An operand of at most this part of a block is cheaper to read again than to share.
+// An operand no larger than 1/8 of a block is cheaper to read again than to share between threads.
 constexpr std::uint64_t kSmallOperandsPerBlock = 8;
 
 }  // namespace
@@ -129,7 +129,8 @@ void Gatherer::finish(Pending& pending) {
   }
 }
 
-// A block may begin or end inside a unit. Only those two are made aside.
+// Whole units are written straight into the block. A unit that the block's start or end cuts
+// through is made in a scratch buffer, and the needed part is copied.
 void Gatherer::apply(const Pending& pending) {
   const std::uint64_t unit_bytes = pending.unit_bytes;
   for (std::uint64_t done = 0; done < pending.out.size();) {

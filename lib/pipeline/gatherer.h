@@ -10,8 +10,8 @@
 namespace checkpoint {
 
 struct Block {
-  std::size_t file = 0;    // its place in the caller's list of files
-  std::size_t number = 0;  // within that file
+  std::size_t file = 0;    // the position in the caller's list of files
+  std::size_t number = 0;  // the block's position within the file
   std::uint64_t offset = 0;
   std::size_t bytes = 0;
 };
@@ -19,25 +19,26 @@ struct Block {
 void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t file_bytes,
                    std::uint64_t block_bytes);
 
-// For one thread.
+// Not thread-safe: each thread has its own.
 class Gatherer {
  public:
-  // `shared` is one for all threads of a job.
+  // All threads of a job must be given the same `shared`.
   Gatherer(const Plan& plan, SharedOperands& shared);
 
-  // Page-aligned, and valid until the next call.
+  // The result is page-aligned, and valid until the next call.
   Bytes gather(const Block& block);
 
  private:
-  // A transform that waits for its operands to be read.
+  // A transform that is waiting for its operands to be read. Transforms produce their output in
+  // fixed-size units, such as rows.
   struct Pending {
     const Derived* derived = nullptr;
     std::uint64_t first_unit = 0;
     std::uint64_t units = 0;
     std::uint64_t unit_bytes = 0;
-    std::uint64_t skip = 0;  // of the first unit
+    std::uint64_t skip = 0;  // bytes of the first unit that lie before `out`
     MutableBytes out;
-    std::string_view region;  // its name
+    std::string_view region;  // the output region's name, for messages
     bool shares_first_operand = false;
     std::vector<OperandRange> ranges;
     std::vector<Operand> operands;
@@ -55,7 +56,7 @@ class Gatherer {
   RangeReader reader_;
   SharedOperands& shared_;
   AlignedBuffer block_;
-  std::string_view region_;  // the name of the one being collected
+  std::string_view region_;  // the name of the region being collected
   std::vector<Request> requests_;
   std::vector<Pending> pending_;
   std::vector<std::byte> operands_;

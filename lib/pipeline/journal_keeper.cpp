@@ -36,7 +36,9 @@ void JournalKeeper::commit() {
     const std::scoped_lock lock(pending_mutex_);
     blocks.swap(pending_);
   }
-  // After a failed sync the kernel forgets what it could not write, and the next sync succeeds.
+  // After a failed sync the kernel drops the pages that it could not write, and the next sync
+  // succeeds. So once a commit has failed, no later one can be trusted. The flag is set in advance,
+  // and stays set if any call below throws.
   if (blocks.empty() || sync_failed_) return;
   sync_failed_ = true;
   if (bytes_ == 0) publish();

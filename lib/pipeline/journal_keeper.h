@@ -12,18 +12,21 @@ namespace checkpoint {
 
 class JournalKeeper {
  public:
-  // Touches nothing. `files` are where the blocks lie, and those `done` are durable already.
+  // Does no I/O. `files` are the paths that DoneBlock::file indexes. The blocks in `done` must be
+  // durable already.
   JournalKeeper(FileSystem& fs, Path path, const JournalHeader& header, std::vector<Path> files,
                 const std::vector<DoneBlock>& done, std::chrono::milliseconds interval);
 
-  // Replaces any earlier journal. The first commit does it otherwise.
+  // Writes the header and the `done` blocks, replacing any earlier journal. If the caller does not
+  // call this, the first commit does.
   void publish();
 
-  // These two are for any thread.
+  // `add` and `commit_if_due` may be called from any thread.
   void add(DoneBlock block);
   void commit_if_due();
 
-  // Once no other thread is at work.
+  // Syncs the files of the added blocks, then appends the blocks to the journal. Call it only when
+  // no other thread is using this object.
   void commit();
 
  private:
@@ -39,7 +42,7 @@ class JournalKeeper {
   std::vector<DoneBlock> pending_;  // not yet known to be durable
 
   std::mutex commit_mutex_;
-  std::uint64_t bytes_ = 0;  // of the journal; 0 until it is published
+  std::uint64_t bytes_ = 0;  // the journal's size; 0 until it is published
   Clock::time_point last_commit_ = Clock::now();
   bool sync_failed_ = false;
 };

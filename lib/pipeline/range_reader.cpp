@@ -5,7 +5,8 @@
 namespace checkpoint {
 namespace {
 
-// Reading this much that is not wanted costs about as much as one more request.
+// Ranges at most this far apart are merged into one read: reading the unwanted gap costs about as
+// much as a separate request would.
 constexpr std::uint64_t kLargestGap = 32 << 10;
 
 bool is_aligned(const Request& request) {

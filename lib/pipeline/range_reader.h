@@ -1,4 +1,5 @@
-// Many unaligned ranges of source files, fetched with few aligned reads around the page cache.
+// Reads many unaligned ranges of source files with a few large, aligned reads that bypass the page
+// cache.
 #pragma once
 
 #include <optional>
@@ -18,7 +19,7 @@ struct Request {
   [[nodiscard]] std::uint64_t end() const { return offset + into.size(); }
 };
 
-// For one thread. Keeps one file open, so the open-file limit is no concern.
+// Not thread-safe. Keeps only one file open at a time, to stay clear of the open-file limit.
 class RangeReader {
  public:
   RangeReader(std::span<const SourceFile> sources, std::size_t block_bytes);

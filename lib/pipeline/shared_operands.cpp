@@ -6,7 +6,8 @@
 namespace checkpoint {
 namespace {
 
-// Runs `work` without the lock, and holds it again however that ends.
+// Runs `work` with the lock released, then takes the lock again. Returns what `work` threw, if
+// anything.
 std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock,
                                 const std::function<void()>& work) {
   std::exception_ptr failure;
@@ -22,7 +23,8 @@ std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock,
 
 }  // namespace
 
-// Null if there is no room yet.
+// Returns the operand's entry, adding one if needed. Returns null if the space for it is still in
+// use.
 SharedOperands::Entry* SharedOperands::find_or_admit(const OperandRange& range) {
   for (Entry& entry : entries_) {
     const OperandRange& held = entry.range;
@@ -56,7 +58,8 @@ void SharedOperands::read_slab(const Entry& entry, std::size_t slab, RangeReader
                     ring_->bytes().subspan(entry.place + from, to - from)};
     if (from < to) reader.read({&request, 1});
   };
-  // Apart from the rest, whole pages need no copy.
+  // Read the whole pages separately from the partial last page, so that they go straight into the
+  // ring without a copy.
   const std::uint64_t cut = std::max(begin, round_down(end, kPageBytes));
   read(begin, cut);
   read(cut, end);
@@ -73,7 +76,7 @@ void SharedOperands::fill(Entry& entry, RangeReader& reader, Lock& lock) {
     *slab = Slab::kBeingRead;
     const std::exception_ptr failure =
         run_unlocked(lock, [&] { read_slab(entry, number, reader); });
-    // Whoever else waits for a slab that failed tries it in turn.
+    // A slab that failed becomes unread again, so that the next thread that needs it retries.
     *slab = failure ? Slab::kUnread : Slab::kRead;
     changed_.notify_all();
     if (failure) std::rethrow_exception(failure);

@@ -1,7 +1,9 @@
-// Large operands that several blocks each need whole, as when a matrix of 25 MB is transposed.
+// A cache for large transform operands that several blocks each need in full, as when a matrix of
+// 25 MB is transposed.
 //
-// Read for each block anew, such a matrix would cross the bus seven times and be in memory once for
-// each thread. Here the threads that want it read a slab each, and then share the one copy.
+// Without the cache, such a matrix would be read from the disk seven times, once for each block,
+// and each thread would hold a copy. With it, the threads that need the matrix each read a part of
+// it (a slab), and then share the one copy.
 #pragma once
 
 #include <condition_variable>
@@ -17,14 +19,15 @@ namespace checkpoint {
 
 class SharedOperands {
  public:
-  // Neighbouring blocks are made at about the same time, so a few matrices are enough.
+  // Neighbouring blocks are made at about the same time, so room for a few matrices is enough.
   static constexpr std::uint64_t kBudgetBytes = std::uint64_t{80} << 20;
 
   explicit SharedOperands(std::uint64_t slab_bytes, std::uint64_t budget_bytes = kBudgetBytes)
       : slab_bytes_(slab_bytes), budget_bytes_(budget_bytes) {}
 
-  // The oldest operands make room. That waits while they are in use, so `work` must not ask for
-  // another. The budget grows to hold one that is larger.
+  // Loads the operand if it is not cached, and calls `work` with its bytes. To make room it evicts
+  // the oldest operands, waiting until they are no longer in use. So `work` must not call `use`, or
+  // it could deadlock. An operand larger than the budget makes the buffer grow.
   void use(const OperandRange& range, RangeReader& reader, const std::function<void(Bytes)>& work);
 
  private:
@@ -32,8 +35,9 @@ class SharedOperands {
 
   struct Entry {
     OperandRange range;
-    std::uint64_t place = 0;  // in the ring
-    std::uint64_t bytes = 0;  // from the start of its first page, so that it can be read in place
+    std::uint64_t place = 0;  // the offset in `ring_`
+    // Counted from the start of the operand's first page, to allow direct reads.
+    std::uint64_t bytes = 0;
     std::vector<Slab> slabs;
     std::size_t users = 0;
   };
@@ -48,7 +52,8 @@ class SharedOperands {
   std::uint64_t budget_bytes_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  // One buffer for all: the allocator would keep what each thread frees, at twice the budget.
+  // One ring buffer holds all operands. With an allocation for each, the allocator would hold on to
+  // the memory that each thread frees, and usage would reach twice the budget.
   std::optional<AlignedBuffer> ring_;
   std::uint64_t next_place_ = 0;
   std::list<Entry> entries_;

@@ -20,7 +20,7 @@ class JobRunner {
   JobRunner(const Job& job, const Controls& controls) : job_(job), controls_(controls) {}
 
   void run() {
-    tell_progress();
+    report_progress();
     std::vector<std::jthread> threads;
     guarded([&] {
       while (threads.size() < std::min(job_.threads, job_.tasks)) {
@@ -28,12 +28,12 @@ class JobRunner {
       }
       while (!wait_for(threads.size())) {
         check_stop(controls_);
-        tell_progress();
+        report_progress();
       }
     });
     threads.clear();
     if (failure_) std::rethrow_exception(failure_);
-    tell_progress();
+    report_progress();
   }
 
  private:
@@ -65,7 +65,7 @@ class JobRunner {
     return changed_.wait_for(lock, kTick, [&] { return finished_ == threads; });
   }
 
-  void tell_progress() const {
+  void report_progress() const {
     Progress progress = job_.start;
     progress.done_bytes += meter_.done();
     if (controls_.on_progress) controls_.on_progress(progress);

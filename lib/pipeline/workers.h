@@ -14,10 +14,10 @@ namespace checkpoint {
 // Enough requests in flight to keep a disk busy while some threads hash or copy.
 inline constexpr std::size_t kIoThreads = 8;
 
-// Where a task counts the bytes that it has dealt with.
+// A counter of the bytes that a job's tasks have processed.
 class Meter {
  public:
-  // False once the job is being abandoned: a long task should then return.
+  // Adds `bytes`. Returns false once the job is being abandoned: a long task should then return.
   bool advance(std::uint64_t bytes) {
     done_ += bytes;
     return !abandoned_;

@@ -23,7 +23,8 @@ void Writer::examine(std::size_t file) {
   const FileInfo info = fs_.info(path_of(file), Links::kKeep);
   FileState& state = states_[file];
   const bool is_linked = is_linked_to_source(plan_, file, info);
-  // Writing into a file that has another name would change that one too.
+  // Do not keep a file with other hard links, since writing to it would change them too. The
+  // exception is a requested link to the source, which is never written to.
   state.kept = info.is_file() && info.size == planned.layout.size() &&
                (is_linked ? options_.table_mode == TableMode::kLink : info.links == 1);
   if (state.kept && is_linked) state.creation = Creation::kLinked;
@@ -79,7 +80,7 @@ std::vector<std::string> Writer::unlinked_tables() const {
 void Writer::begin() {
   std::vector<Path> paths;
   for (std::size_t i = 0; i < states_.size(); ++i) paths.push_back(path_of(i));
-  // Written anew, so that it no longer vouches for files that are about to be made again.
+  // Rewrite the journal, so that it does not list blocks of files that are about to be recreated.
   keeper_ =
       std::make_unique<JournalKeeper>(fs_, options_.journal, options_.header, std::move(paths),
                                       resumed_, options_.tuning.commit_interval);
@@ -88,7 +89,7 @@ void Writer::begin() {
 
 void Writer::create_files() {
   std::set<Path> folders;
-  // Never overwritten in place: an old file may be a link into the source.
+  // Remove old files and do not overwrite them in place: one may be a link into the source.
   for (std::size_t i = 0; i < states_.size(); ++i) {
     if (!states_[i].kept) fs_.remove(path_of(i));
   }
@@ -98,7 +99,8 @@ void Writer::create_files() {
     if (!states_[i].kept)
       states_[i].creation = create_file(fs_, path_of(i), plan_, i, options_.table_mode);
   }
-  // Before the journal vouches for a name, that name must mean the new file.
+  // Sync the folders before the journal lists any block. Otherwise a crash could bring back an old
+  // file under a name whose blocks are logged as done.
   for (const Path& folder : folders) fs_.sync_directory(folder);
 }
 
@@ -119,7 +121,8 @@ Checksums Writer::write(const Controls& controls) {
     FileChecksums& file = checksums_.files[block.file];
     file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
     keeper_->add({block.file, block.number, file.blocks[block.number]});
-    // A stop does not wait for one more commit: that could take long, and would save two seconds.
+    // Check for a stop before committing. The commit's sync could delay the stop for long, and
+    // would save only about two seconds of work.
     check_stop(controls);
     keeper_->commit_if_due();
   });

@@ -1,4 +1,4 @@
-// Writes a plan's files durably, in a way that a later run can take up.
+// Writes a plan's files durably, keeping a journal from which an interrupted run can be resumed.
 #pragma once
 
 #include <chrono>
@@ -29,24 +29,24 @@ class Writer {
          const std::vector<DoneBlock>& earlier);
 
   [[nodiscard]] std::uint64_t resumed_bytes() const { return resumed_bytes_; }
-  // What the run still takes of the volume, before counting files that it replaces.
+  // The disk space that the run still needs, not counting what replacing old files frees.
   [[nodiscard]] std::uint64_t space_needed() const;
   // Whether the run leaves this existing file of the plan in place.
   [[nodiscard]] bool keeps(std::string_view name) const;
 
   // Publishes the journal, by which a later run recognizes the folder as an unfinished output.
   void begin();
-  // On return every file is durable, under its name. The caller removes the journal once it has
-  // published what marks the result as complete.
+  // Writes the remaining blocks. On return every file is durable under its final name. The caller
+  // then publishes whatever marks the output as complete, and only after that removes the journal.
   Checksums write(const Controls& controls);
-  // Table files that are copies, not links.
+  // The names of the table files that were copied and not hard-linked.
   [[nodiscard]] std::vector<std::string> unlinked_tables() const;
 
  private:
   struct FileState {
     bool kept = false;  // left by an earlier run, and taken over
     Creation creation = Creation::kAllocated;
-    std::vector<bool> done;  // by block
+    std::vector<bool> done;  // one flag for each block
   };
 
   [[nodiscard]] Path path_of(std::size_t file) const;

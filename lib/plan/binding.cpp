@@ -9,44 +9,45 @@
 namespace checkpoint {
 namespace {
 
-// A piece with its inputs found.
-struct Sourced {
+// A piece of a recipe, with the source tensor that was found for each of its inputs.
+struct BoundPiece {
   const Piece* piece = nullptr;
   std::vector<const StoredTensor*> tensors;
 };
 
-bool is_right(const Input& input, const StoredTensor& tensor) {
+bool matches_input(const Input& input, const StoredTensor& tensor) {
   return fits(input, tensor.dtype, *tensor.shape);
 }
 
-DType output_type(const TensorSpec& spec, const std::vector<Sourced>& pieces) {
+DType output_type(const TensorSpec& spec, const std::vector<BoundPiece>& pieces) {
   if (spec.cast_to) return *spec.cast_to;
   std::optional<DType> common;
-  for (const Sourced& sourced : pieces) {
-    if (sourced.tensors.empty()) continue;
-    const DType type = sourced.tensors.front()->dtype;
-    if (sourced.piece->transform || !spec.types.contains(type)) return spec.types.first();
-    // Parts of unlike types are joined as F32, which holds both exactly.
+  for (const BoundPiece& bound : pieces) {
+    if (bound.tensors.empty()) continue;
+    const DType type = bound.tensors.front()->dtype;
+    if (bound.piece->transform || !spec.types.contains(type)) return spec.types.first();
+    // Pieces of different float types are joined as F32, which represents all of them exactly.
     common = common.value_or(type) == type ? type : DType::kF32;
   }
   return common.value_or(spec.types.first());
 }
 
-Extent::Origin origin_of(const Sourced& sourced, std::uint64_t slice, DType type) {
-  if (sourced.tensors.empty()) return Zeros();
-  const StoredTensor& first = *sourced.tensors.front();
-  TransformPtr transform = sourced.piece->transform;
+Extent::Origin origin_of(const BoundPiece& bound, std::uint64_t slice, DType type) {
+  if (bound.tensors.empty()) return Zeros();
+  const StoredTensor& first = *bound.tensors.front();
+  TransformPtr transform = bound.piece->transform;
   if (!transform) {
-    // Codes may be relabelled, as I8 to U8, but only numbers are converted.
+    // Only float types are converted. Quantized codes are copied bit for bit, even if their type
+    // changes, as from I8 to U8.
     if (first.dtype == type || !kFloats.contains(type)) return Copied{first.file, first.offset};
     static const TransformPtr kCast = cast_values();
     transform = kCast;
   }
   Derived derived{std::move(transform), type};
-  for (std::size_t i = 0; i < sourced.tensors.size(); ++i) {
-    const StoredTensor& tensor = *sourced.tensors[i];
-    const bool whole = sourced.piece->inputs[i].needed_whole || element_count(*tensor.shape) == 1;
-    const std::uint64_t bytes = tensor.bytes / sourced.piece->slices;
+  for (std::size_t i = 0; i < bound.tensors.size(); ++i) {
+    const StoredTensor& tensor = *bound.tensors[i];
+    const bool whole = bound.piece->inputs[i].needed_whole || element_count(*tensor.shape) == 1;
+    const std::uint64_t bytes = tensor.bytes / bound.piece->slices;
     derived.operands.push_back(
         {tensor.offset + slice * bytes, bytes, tensor.file, tensor.dtype, whole});
   }
@@ -55,11 +56,13 @@ Extent::Origin origin_of(const Sourced& sourced, std::uint64_t slice, DType type
 
 // How well the download's tensors match a recipe.
 struct Match {
-  double share = 0;  // of its inputs; one of another type or shape counts half
+  // The fraction of the recipe's inputs that exist. One with the wrong type or shape counts half.
+  double share = 0;
   std::size_t found = 0;
 };
 
-// A recipe that needs nothing loses to any whose tensor is there, even a wrong one.
+// The score of a recipe without inputs. It is low enough to lose to a recipe whose inputs exist,
+// even with the wrong type or shape.
 constexpr Match kFallback = {.share = 0.25};
 
 class Binder {
@@ -77,13 +80,13 @@ class Binder {
     for (const StoredTensor& tensor : catalog_.tensors()) {
       if (is_of_ple_table(tensor)) binding_.file_is_needed[tensor.file] = true;
     }
-    for (const StoredTensor& tensor : catalog_.tensors()) account_for(tensor);
+    for (const StoredTensor& tensor : catalog_.tensors()) classify_unclaimed(tensor);
     for (const StoredTensor& copy : catalog_.copies()) {
       if (copy.indexed || !claimed_[copy.number]) continue;
       const std::string& first = catalog_.file_of(catalog_.tensors()[copy.number]).name;
       binding_.file_is_needed[copy.file] = true;
-      note(TensorFault::Kind::kDuplicate, copy,
-           fmt::format("in both {} and {}", first, catalog_.file_of(copy).name));
+      add_problem(TensorFault::Kind::kDuplicate, copy,
+                  fmt::format("in both {} and {}", first, catalog_.file_of(copy).name));
     }
     binding_.complete &= binding_.problems.empty();
     return std::move(binding_);
@@ -109,7 +112,7 @@ class Binder {
         const StoredTensor* tensor = find(input, 0);
         if (tensor == nullptr) continue;
         ++match.found;
-        match.share += tensor->shape == nullptr || is_right(input, *tensor) ? 1 : 0.5;
+        match.share += tensor->shape == nullptr || matches_input(input, *tensor) ? 1 : 0.5;
       }
     }
     return wanted == 0 ? kFallback : Match{match.share / wanted, match.found};
@@ -128,8 +131,8 @@ class Binder {
     return *best;
   }
 
-  void note(TensorFault::Kind kind, const StoredTensor& tensor, std::string detail,
-            std::optional<Encoding> declared = std::nullopt) {
+  void add_problem(TensorFault::Kind kind, const StoredTensor& tensor, std::string detail,
+                   std::optional<Encoding> declared = std::nullopt) {
     binding_.problems.push_back({kind, std::string(tensor.name), catalog_.file_of(tensor).name,
                                  std::move(detail), declared});
   }
@@ -144,7 +147,8 @@ class Binder {
     return text;
   }
 
-  // Null, with the reason recorded, unless the tensor is there and right.
+  // Marks the input's source tensor as used and returns it. If the tensor is missing, unreadable or
+  // of the wrong type or shape, records why and returns null.
   const StoredTensor* claim(const Input& input, std::uint64_t repetition) {
     const StoredTensor* tensor = find(input, repetition);
     if (tensor == nullptr) {
@@ -157,7 +161,7 @@ class Binder {
     claimed_[tensor->number] = true;
     binding_.file_is_needed[tensor->file] = true;
     const bool readable = catalog_.is_readable(*tensor);
-    if (readable && is_right(input, *tensor)) {
+    if (readable && matches_input(input, *tensor)) {
       if (first_use) ++binding_.used;
       return tensor;
     }
@@ -165,36 +169,37 @@ class Binder {
     if (catalog_.file_of(*tensor).fault) {
       binding_.lost[tensor->file].count(*tensor);
     } else if (!readable) {
-      note(TensorFault::Kind::kMissing, *tensor, explain_absence(*tensor), input.declared);
+      add_problem(TensorFault::Kind::kMissing, *tensor, explain_absence(*tensor), input.declared);
     } else {
-      note(input.types.contains(tensor->dtype) ? TensorFault::Kind::kShape
-                                               : TensorFault::Kind::kType,
-           *tensor,
-           fmt::format("expected {} {}, found {}", input.types.describe(), describe(input.shape),
-                       describe(tensor->dtype, *tensor->shape)),
-           input.declared);
+      add_problem(input.types.contains(tensor->dtype) ? TensorFault::Kind::kShape
+                                                      : TensorFault::Kind::kType,
+                  *tensor,
+                  fmt::format("expected {} {}, found {}", input.types.describe(),
+                              describe(input.shape), describe(tensor->dtype, *tensor->shape)),
+                  input.declared);
     }
     return nullptr;
   }
 
-  // False if any input is at fault. Goes on regardless, so that all faults are known at once.
-  bool claim_all(const Recipe& recipe, std::vector<Sourced>& pieces) {
-    bool whole = true;
+  // Claims every input of the recipe, and returns false if any claim fails. It continues after a
+  // failure, so that one run reports all faults.
+  bool claim_all(const Recipe& recipe, std::vector<BoundPiece>& pieces) {
+    bool all_found = true;
     for (const Run& run : recipe) {
       for (std::uint64_t i = 0; i < run.repeat * run.pieces.size(); ++i) {
-        Sourced& sourced = pieces.emplace_back(Sourced{&run.pieces[i % run.pieces.size()]});
-        for (const Input& input : sourced.piece->inputs) {
-          whole &= sourced.tensors.emplace_back(claim(input, i / run.pieces.size())) != nullptr;
+        BoundPiece& bound = pieces.emplace_back(BoundPiece{&run.pieces[i % run.pieces.size()]});
+        for (const Input& input : bound.piece->inputs) {
+          all_found &= bound.tensors.emplace_back(claim(input, i / run.pieces.size())) != nullptr;
         }
       }
     }
-    return whole;
+    return all_found;
   }
 
   void bind(const TensorSpec& spec) {
     const Recipe& recipe = choose_recipe(spec);
     if (spec.optional && match(recipe).found == 0) return;
-    std::vector<Sourced> pieces;
+    std::vector<BoundPiece> pieces;
     if (!claim_all(recipe, pieces)) {
       binding_.complete = false;
       return;
@@ -202,17 +207,18 @@ class Binder {
     const DType type = output_type(spec, pieces);
     auto content = std::make_shared<Content>();
     content->extents.reserve(pieces.size());
-    for (const Sourced& sourced : pieces) {
-      const Piece& piece = *sourced.piece;
+    for (const BoundPiece& bound : pieces) {
+      const Piece& piece = *bound.piece;
       for (std::uint64_t slice = 0; slice < piece.slices; ++slice) {
         content->append(piece.elements / piece.slices * byte_width(type),
-                        origin_of(sourced, slice, type));
+                        origin_of(bound, slice, type));
       }
     }
     binding_.tensors.push_back({{spec.name, type, spec.shape, std::move(content)}, &spec});
   }
 
-  void account_for(const StoredTensor& tensor) {
+  // Records a tensor that no recipe claimed as either dropped or unexpected.
+  void classify_unclaimed(const StoredTensor& tensor) {
     if (claimed_[tensor.number] || is_of_ple_table(tensor)) return;
     const auto rule = std::ranges::find_if(
         schema_.drops, [&](const DropRule& drop) { return drop.takes(tensor.name); });
@@ -224,8 +230,8 @@ class Binder {
                binding_.used > 0) {
       binding_.dropped["in a file that holds nothing of the model"].count(tensor);
     } else if (catalog_.is_readable(tensor)) {
-      note(TensorFault::Kind::kUnexpected, tensor,
-           "found " + describe(tensor.dtype, *tensor.shape));
+      add_problem(TensorFault::Kind::kUnexpected, tensor,
+                  "found " + describe(tensor.dtype, *tensor.shape));
     }
   }
 

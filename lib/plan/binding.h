@@ -1,4 +1,5 @@
-// A schema matched with a catalog: each source tensor is used, dropped by a rule, or reported.
+// Matches a schema (the tensors that the model needs) with a catalog (the tensors that the files
+// hold). Each source tensor ends up used, dropped by a rule, or reported as a problem.
 #pragma once
 
 #include <map>
@@ -25,21 +26,22 @@ struct Tally {
 };
 
 struct Binding {
-  std::vector<BoundTensor> tensors;  // those whose sources are all there and right
+  std::vector<BoundTensor> tensors;  // only tensors whose inputs are all present and as expected
 
-  std::size_t used = 0;  // source tensors, not counting the PLE table's
+  std::size_t used = 0;  // how many source tensors are used, not counting the PLE table's
   std::map<std::string, Tally> dropped;
-  std::map<FileId, Tally> lost;  // needed, but in a faulty file
+  std::map<FileId, Tally> lost;  // needed tensors that lie in a faulty file, by file
   std::vector<TensorFault> problems;
   std::vector<bool> file_is_needed;
   bool complete = true;
 };
 
-// The PLE table's tensors depend on its form, so they are not checked here but by its census.
-// The result points into `schema`.
+// Which tensors the PLE table has depends on its form, so they are left to `take_census`. The
+// result points into `schema`.
 Binding bind_tensors(const Schema& schema, const Catalog& catalog);
 
-// The source tensor of this name, in any of the schema's spellings.
+// Finds a source tensor by its usual name or by any alternative prefix that the schema lists.
+// Returns null if there is none.
 const StoredTensor* find_source(const Schema& schema, const Catalog& catalog,
                                 const std::string& name);
 

@@ -23,6 +23,7 @@ struct OperandRange {
   std::uint64_t bytes = 0;
   FileId file = 0;
   DType type = DType::kU8;
+  // Whether every output unit needs the entire operand, and not just its own slice of it.
   bool whole = false;
 };
 

@@ -9,10 +9,12 @@
 
 namespace checkpoint {
 
-// The shards of `index`, each tensor filled from the bound one of its name, if there is one.
+// Plans the shard files of `index`. Each tensor's region is filled from the entry of `tensors` with
+// the same name, and is left without content if there is none.
 std::vector<OutputFile> plan_shards(const FtwIndex& index, const std::vector<BoundTensor>& tensors);
 
-// Adds `file` to the plan's sources. A JSON file loses its byte-order mark, which Python refuses.
+// Plans a copy of `file`, and adds it to the plan's sources. The copy of a JSON file drops any
+// byte-order mark, which Python's parser refuses.
 OutputFile plan_copy(ReadOnlyFileSystem& fs, Plan& plan, const Path& folder,
                      const ListedFile& file);
 

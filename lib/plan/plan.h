@@ -27,7 +27,7 @@ struct OutputFile {
 };
 
 struct Plan {
-  std::vector<SourceFile> sources;  // by FileId
+  std::vector<SourceFile> sources;  // indexed by FileId
   std::vector<OutputFile> files;
   std::uint64_t block_bytes = kDefaultBlockBytes;
 
@@ -36,7 +36,8 @@ struct Plan {
   void require_sources_unchanged() const;
   [[nodiscard]] std::uint64_t total_bytes() const;
   [[nodiscard]] Checksums blank_checksums() const;
-  // Changes with any output's layout and any source's version.
+  // A digest of every output's layout and every source's version. A resume log is valid only for a
+  // plan with the same identity.
   [[nodiscard]] std::string identity() const;
 };
 

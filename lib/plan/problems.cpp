@@ -27,14 +27,15 @@ struct Lines {
   }
 };
 
-// Its weight has another scheme's type, or it has another scheme's tensors.
+// Whether the fault suggests that the module is stored in another quantization scheme: its weight
+// has the wrong type, or it has an unexpected "weight_*" tensor such as a scale.
 bool shows_another_scheme(const TensorFault* problem) {
   const std::string_view role = split(problem->tensor, '.').back();
   if (problem->kind == Kind::kType) return problem->declared && role == "weight";
   return problem->kind == Kind::kUnexpected && role.starts_with("weight_");
 }
 
-bool is_stored_otherwise(const Group& module) {
+bool is_stored_in_other_scheme(const Group& module) {
   const auto has = [&](Kind kind) {
     return std::ranges::count(module, kind, &TensorFault::kind) > 0;
   };
@@ -76,7 +77,7 @@ void report_tensor_faults(Report& report, const Path& folder,
   Lines schemes;
   std::map<Kind, Lines> others;
   for (const auto& [name, module] : modules) {
-    if (is_stored_otherwise(module)) {
+    if (is_stored_in_other_scheme(module)) {
       schemes.add(describe_module(name, module), module);
       continue;
     }
@@ -86,9 +87,10 @@ void report_tensor_faults(Report& report, const Path& folder,
     }
   }
 
-  // Where the files agree with each other but not with the config, the config is the suspect.
-  const auto tell = [&](const Code& code, Lines& lines, std::string_view noun,
-                        std::string_view complaint, bool suspect_config) {
+  // With `suspect_config`, the fix also fetches config.json. It is set for the faults that a wrong
+  // config explains as well as wrong weights do.
+  const auto add_finding = [&](const Code& code, Lines& lines, std::string_view noun,
+                               std::string_view complaint, bool suspect_config) {
     if (lines.details.empty()) return;
     std::vector<std::string> files(lines.files.begin(), lines.files.end());
     std::vector<std::string> to_mend = files;
@@ -98,15 +100,16 @@ void report_tensor_faults(Report& report, const Path& folder,
                      complaint),
          std::move(lines.details), std::move(files), fix(to_mend)});
   };
-  tell(code::kQuantMismatch, schemes, "module", "not quantized as the config declares", true);
-  tell(code::kTensorMissing, others[Kind::kMissing], "tensor",
-       "missing, though config.json calls for it", false);
-  tell(code::kTensorMismatch, others[Kind::kShape], "tensor",
-       "not of the type and shape that config.json calls for", true);
-  tell(code::kTensorUnexpected, others[Kind::kUnexpected], "tensor",
-       "no part of the model that config.json describes", true);
-  tell(code::kTensorDuplicate, others[Kind::kDuplicate], "tensor",
-       "stored twice, with nothing to decide which counts", false);
+  add_finding(code::kQuantMismatch, schemes, "module", "not quantized as the config declares",
+              /*suspect_config=*/true);
+  add_finding(code::kTensorMissing, others[Kind::kMissing], "tensor",
+              "missing, though config.json calls for it", /*suspect_config=*/false);
+  add_finding(code::kTensorMismatch, others[Kind::kShape], "tensor",
+              "not of the type and shape that config.json calls for", /*suspect_config=*/true);
+  add_finding(code::kTensorUnexpected, others[Kind::kUnexpected], "tensor",
+              "no part of the model that config.json describes", /*suspect_config=*/true);
+  add_finding(code::kTensorDuplicate, others[Kind::kDuplicate], "tensor",
+              "stored twice, with nothing to decide which counts", /*suspect_config=*/false);
 }
 
 }  // namespace checkpoint

@@ -1,4 +1,4 @@
-// Tensors that are not as the config says, reported by root cause.
+// Reports tensors that do not match the config, grouped by root cause.
 #pragma once
 
 #include <optional>
@@ -17,10 +17,11 @@ struct TensorFault {
   std::string tensor;
   std::string file;  // empty if none is involved
   std::string detail;
-  std::optional<Encoding> declared;  // of its module, where quantization has a say
+  std::optional<Encoding> declared;  // the module's encoding in the config, if it is quantizable
 };
 
-// A module stored in another scheme than declared is one line, not one for each of its tensors.
+// A module that is stored in another quantization scheme than the config declares gets one line in
+// the report, not one for each of its tensors.
 void report_tensor_faults(Report& report, const Path& folder,
                           const std::vector<TensorFault>& problems, const FixMaker& fix);
 

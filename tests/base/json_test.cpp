@@ -54,7 +54,7 @@ TEST_CASE("documents are compared by their values, however deep or wide") {
   CHECK(parse(R"({"a": 1, "b": null, "c": [1], "d": 0, "d": 2})")
             .keys_differing_from(parse(R"({"d": 2.0, "c": [2], "a": 1, "e": 1})")) ==
         std::vector<std::string>{"c", "e"});
-  // With a visit from each side at each level, this would never end.
+  // A comparison that recursed once for each side at each level would take 2^60 steps here.
   std::string deep = "1";
   for (int level = 0; level < 60; ++level) deep.insert(0, R"({"a":)").append("}");
   CHECK(parse(deep).equals(parse(deep)));

@@ -1,4 +1,4 @@
-// The reference pages against the code.
+// Checks that the reference pages in docs/ agree with the code.
 #include <fmt/core.h>
 
 #include <set>
@@ -24,7 +24,8 @@ Lines output_of(const std::string& command) {
   return lines;
 }
 
-// Each as "NAME EXIT", where a warning or a note has that word for its exit code.
+// Every finding code in codes.h as "NAME EXIT". For a warning or a note, EXIT is "warning" or
+// "note".
 Lines declared_codes() {
   return output_of(
       R"sh(sed -nE 's/.* = (\w+)\("(.+)"\);/\2 \1/p' lib/base/codes.h |

@@ -1,4 +1,5 @@
-// The tools' command lines, run on any file system. So a fix can be tried as it was printed.
+// Runs the tools' command lines in this process, on any file system, so that a printed fix can be
+// tried on a simulated disk.
 #pragma once
 
 #include <string>
@@ -12,7 +13,8 @@ inline constexpr std::uint64_t kTinyBlockBytes = 6 * kPageBytes;
 
 enum class Commits { kAfterEachBlock, kNever };
 
-// On one thread, in tiny blocks, and by no clock: so every run makes the same calls.
+// Uses one thread and tiny blocks, and does not depend on the clock, so that every run makes the
+// same file-system calls.
 Report run_command(FileSystem& fs, const std::string& command, const Controls& controls = {},
                    Commits commits = Commits::kAfterEachBlock);
 

@@ -1,4 +1,4 @@
-// Each call of each scenario fails in turn, in every way that it can.
+// Fails each file-system call of each scenario in turn, with every fault that can apply to it.
 #include <fmt/core.h>
 
 #include <cerrno>
@@ -37,7 +37,7 @@ struct FaultKind {
   bool (*applies_to)(const Call&);
   Effect effect;
   int error_number;
-  std::string_view code;  // of the failure; empty if the run must get over it
+  std::string_view code;  // the expected finding; empty if the run must recover and succeed
 };
 
 constexpr FaultKind kFaults[] = {
@@ -63,27 +63,28 @@ class Trial {
     if (report.ok()) return judge_.check_finished(fs_.disk());
     const bool only_retried =
         fault_.error_number == EINTR && !persistent_ && is_transfer(judge_.calls()[first_call_]);
-    if (fault_.code.empty() || only_retried) throw Flaw("it gives up: " + text_of(report));
+    if (fault_.code.empty() || only_retried) throw Violation("it gives up: " + text_of(report));
     judge_.check_stopped(fs_.disk());
     for (const Finding& finding : report.findings) {
       if (finding.severity == Severity::kError) check_failure(finding);
     }
   }
 
-  // If not, a fault that persists is no other trial.
-  [[nodiscard]] bool could_strike_again() const { return chances_ > 1; }
+  // Whether the fault applied to a later call too. If not, making it persistent would only repeat
+  // the same trial.
+  [[nodiscard]] bool could_recur() const { return applicable_calls_ > 1; }
 
  private:
   void watch(Call& call) {
     if (calls_++ < first_call_ || !fault_.applies_to(call)) return;
-    if (++chances_ > 1 && !persistent_) return;
-    struck_.insert(call.path);
+    if (++applicable_calls_ > 1 && !persistent_) return;
+    failed_paths_.insert(call.path);
     if (fault_.effect == Effect::kEndOfFile) {
       call.bytes = 0;
     } else if (fault_.effect == Effect::kShortTransfer) {
       call.bytes = call.bytes > kPageBytes ? round_down(call.bytes - 1, kPageBytes)
                                            : std::min<std::size_t>(call.bytes, 1500);
-      if (chances_ == 1 && call.bytes > 1) --call.bytes;
+      if (applicable_calls_ == 1 && call.bytes > 1) --call.bytes;
     } else {
       if (call.operation == kSync && fault_.error_number != EINTR) fs_.forget_unsynced(call.path);
       throw IoError(fault_.error_number, call.verb(), call.path);
@@ -97,8 +98,8 @@ class Trial {
     const std::string cause =
         fault_.effect == Effect::kError ? std::strerror(fault_.error_number) : "shrank";
     if (finding.code != fault_.code || !contains(finding.message, cause) ||
-        std::ranges::none_of(struck_, is_named) || finding.fix.empty()) {
-      throw Flaw("the file, the cause or the fix is not told: " + text_of(finding));
+        std::ranges::none_of(failed_paths_, is_named) || finding.fix.empty()) {
+      throw Violation("the file, the cause or the fix is not reported:  " + text_of(finding));
     }
     if (is_command(finding.fix)) judge_.check_completes(fs_.disk(), finding.fix);
   }
@@ -109,8 +110,8 @@ class Trial {
   bool persistent_;
   MemoryFileSystem fs_;
   std::size_t calls_ = 0;
-  std::size_t chances_ = 0;
-  std::set<Path> struck_;
+  std::size_t applicable_calls_ = 0;
+  std::set<Path> failed_paths_;
 };
 
 void try_stop(Judge& judge, std::size_t at_call) {
@@ -123,9 +124,9 @@ void try_stop(Judge& judge, std::size_t at_call) {
     if (stop && writes_data(call)) ++late_blocks;
   };
   const Report report = judge.run(fs, watch, {.stop = &stop});
-  if (late_blocks > 1) throw Flaw("it goes on writing");
+  if (late_blocks > 1) throw Violation("it goes on writing");
   if (report.ok()) return judge.check_finished(fs.disk());
-  if (codes_of(report) != "run.interrupted") throw Flaw(text_of(report));
+  if (codes_of(report) != "run.interrupted") throw Violation(text_of(report));
   judge.check_stopped(fs.disk());
   const std::string fix = finding_of(report, "run.interrupted").fix;
   if (is_command(fix)) judge.check_completes(fs.disk(), fix);
@@ -145,10 +146,11 @@ TEST_CASE("whichever call fails or is interrupted, the user is told and a rerun 
     for (const FaultKind& fault : kFaults) {
       if (!fault.applies_to(call)) continue;
       INFO(fault.name);
-      Trial once(judge, fault, number, false);
+      Trial once(judge, fault, number, /*persistent=*/false);
       REQUIRE_NOTHROW(once.run());
-      if (once.could_strike_again()) REQUIRE_NOTHROW(Trial(judge, fault, number, true).run());
-      trials += once.could_strike_again() ? 2U : 1U;
+      if (once.could_recur())
+        REQUIRE_NOTHROW(Trial(judge, fault, number, /*persistent=*/true).run());
+      trials += once.could_recur() ? 2U : 1U;
     }
     REQUIRE_NOTHROW(try_stop(judge, number));
   }

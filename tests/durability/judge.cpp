@@ -13,7 +13,8 @@ namespace {
 
 using PathTest = bool (*)(std::string_view path);
 
-// What a run removes at its end, without a sync: beside a whole output it means nothing.
+// Temporary files that a run removes at its end without a sync. They may reappear after a power
+// cut, and are harmless beside a complete output.
 bool is_leftover(std::string_view path) {
   return path.ends_with(".lock") || path.ends_with("resume.log") || path.ends_with(".resume") ||
          path.ends_with(".part");
@@ -38,7 +39,7 @@ std::string first_difference(const Snapshot& a, const Snapshot& b, PathTest igno
 
 void require_same(const Snapshot& a, const Snapshot& b, PathTest ignored, std::string_view when) {
   const std::string path = first_difference(a, b, ignored);
-  if (!path.empty()) throw Flaw(fmt::format("{} differs {}", path, when));
+  if (!path.empty()) throw Violation(fmt::format("{} differs {}", path, when));
 }
 
 }  // namespace
@@ -60,7 +61,7 @@ Judge::Judge(Scenario scenario)
   if (report.ok()) {
     report = verify(end_, {scenario_.output, Depth::kContent, source}).report;
   }
-  if (!report.ok()) throw Flaw("undisturbed: " + text_of(report));
+  if (!report.ok()) throw Violation("undisturbed: " + text_of(report));
   after_ = end_.snapshot();
 }
 
@@ -79,7 +80,7 @@ std::string Judge::check_conversion(MemoryFileSystem& fs) const {
   const Snapshot now = fs.snapshot();
   const Report report = verify(fs, {scenario_.output, Depth::kContent}).report;
   if (now.contains(scenario_.output / "freetoken_weight.json")) {
-    if (!report.ok()) throw Flaw("there is an index, but " + text_of(report));
+    if (!report.ok()) throw Violation("there is an index, but " + text_of(report));
     if (first_difference(now, before_, is_leftover).empty()) return "";
     require_same(now, after_, is_leftover, "beside an index");
     return "";
@@ -88,7 +89,7 @@ std::string Judge::check_conversion(MemoryFileSystem& fs) const {
     return file.first.starts_with(kWorkFolder) && !file.first.ends_with("resume.log.part");
   };
   if (report.ok() || (std::ranges::any_of(now, is_begun) && codes_of(report) != "ftw.unfinished")) {
-    throw Flaw("it is not called unfinished: " + text_of(report));
+    throw Violation("it is not called unfinished: " + text_of(report));
   }
   return codes_of(report) == "ftw.unfinished" ? finding_of(report, "ftw.unfinished").fix : "";
 }
@@ -99,7 +100,8 @@ void Judge::check_pack(const MemoryFileSystem& fs) const {
   require_same(now, after_, is_leftover, "from both the old table and the new");
 }
 
-// A file that is being completed is under its temporary name.
+// Checks that no byte that was correct before the repair has been lost. A file that is being
+// completed is looked up under its temporary name.
 void Judge::check_right_bytes_kept(const MemoryFileSystem& fs, const std::string& path) const {
   const std::string& old = start_.get(path);
   const std::string& right = end_.get(path);
@@ -107,7 +109,7 @@ void Judge::check_right_bytes_kept(const MemoryFileSystem& fs, const std::string
   if (now == old || now == right) return;
   for (std::size_t i = 0; i < std::min(old.size(), right.size()); ++i) {
     if (old[i] == right[i] && (i >= now.size() || now[i] != right[i])) {
-      throw Flaw(fmt::format("byte {} of {} was right, and is lost", i, path));
+      throw Violation(fmt::format("byte {} of {} was right, and is lost", i, path));
     }
   }
 }
@@ -120,10 +122,11 @@ void Judge::check_repair(MemoryFileSystem& fs) const {
     if (holds_data(path)) {
       check_right_bytes_kept(fs, path);
     } else if (std::ranges::any_of(after_, has_it) && std::ranges::none_of(now, has_it)) {
-      throw Flaw(path + " was to be put aside, and is lost");
+      throw Violation(path + " was to be put aside, and is lost");
     }
   }
-  // The engine looks no closer than this. Each scenario starts out failing it.
+  // The engine checks no more than a quick verification does, so a directory that passes one must
+  // have the correct weights. Every scenario starts from a directory that fails it.
   if (!verify(fs, {scenario_.output, Depth::kQuick}).report.ok()) return;
   const auto is_no_weight = [](std::string_view path) {
     return !holds_data(path) || is_leftover(path);
@@ -158,7 +161,7 @@ std::uint64_t Judge::check_completes(const MemoryDisk& disk, const std::string& 
     wrote |= call.operation == Operation::kWrite;
   });
   const Report report = run_command(watched, command, {}, scenario_.commits);
-  if (!report.ok()) throw Flaw(fmt::format("`{}` then fails: {}", command, text_of(report)));
+  if (!report.ok()) throw Violation(fmt::format("`{}` then fails: {}", command, text_of(report)));
   const auto nothing = [](std::string_view /*path*/) { return false; };
   require_same(fs.snapshot(), after_, nothing, "after a rerun");
   check_finished(fs.disk());

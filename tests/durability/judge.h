@@ -1,4 +1,5 @@
-// What must hold of a disk wherever a run stopped. Each check throws Flaw.
+// Checks the invariants that a disk must satisfy wherever a run was stopped. Each check throws
+// Violation if one is broken.
 #pragma once
 
 #include <map>
@@ -11,36 +12,38 @@
 
 namespace checkpoint::test {
 
-struct Flaw : std::runtime_error {
+struct Violation : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Whether this writes tensors, and not a record or a companion.
+// Whether the call writes tensor data, as opposed to an index, a log or a copied file.
 bool writes_data(const Call& call);
 
-// Remembers the disks that it has passed, since many faults leave the same one.
+// Caches the disk states that have passed, since many faults leave the same state.
 class Judge {
  public:
-  // Makes the undisturbed run.
+  // Runs the scenario once without faults, to record its calls and its correct result.
   explicit Judge(Scenario scenario);
 
   [[nodiscard]] const Scenario& scenario() const { return scenario_; }
   [[nodiscard]] const std::vector<Call>& calls() const { return calls_; }
   [[nodiscard]] std::uint64_t total_work() const { return total_work_; }
-  // The bytes of blocks that this call moves. A repair also reads to compare, so only its writes
-  // count; a link or a clone is not written, so otherwise the reads do.
+  // How many bytes of work the call represents, for measuring how much a rerun repeats. For a
+  // repair that is the bytes written, since it also reads just to compare. For other tasks it is
+  // the bytes read, since a linked or cloned file is read but never written.
   [[nodiscard]] std::uint64_t work_of(const Call& call) const;
   [[nodiscard]] std::size_t disks_passed() const { return passed_.size(); }
 
-  // Runs the scenario's command on `fs`, which should hold its start.
+  // Runs the scenario's command on `fs`, which should hold the scenario's starting disk.
   Report run(MemoryFileSystem& fs, const Watcher& watcher, const Controls& controls = {}) const;
 
-  // The source is untouched, the output is whole or plainly not, and both the same command and
-  // the one that ft-verify gives complete it.
+  // Checks the disk of a stopped run: the source is untouched, the output is either complete or
+  // recognizably unfinished, and both the original command and ft-verify's fix complete it.
   void check_stopped(const MemoryDisk& disk);
-  // The command ends in the undisturbed run's bytes. Returns its work, or 0 if it wrote nothing.
+  // Checks that running `command` on `disk` gives the same bytes as the run without faults. Returns
+  // the work that it did, as `work_of` counts it, or 0 if it wrote nothing.
   std::uint64_t check_completes(const MemoryDisk& disk, const std::string& command);
-  // The result is there, and a power cut would not take it away.
+  // Checks that the disk holds the correct result, and that it would survive a power cut.
   void check_finished(const MemoryDisk& disk) const;
 
  private:

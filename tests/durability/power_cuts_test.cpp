@@ -1,4 +1,5 @@
-// The power fails before each call of each scenario, and takes some of what was not synced.
+// Cuts the power before each file-system call of each scenario, losing some of the unsynced
+// changes.
 #include <fmt/core.h>
 
 #include <optional>
@@ -17,14 +18,15 @@ constexpr int kRandomCuts = 3;
 constexpr std::size_t kSampledChanges = 3;
 
 struct Moment {
-  std::size_t call = 0;  // that is about to be made
+  std::size_t call = 0;  // the number of the call that is about to be made
   MemoryDisk disk;
-  std::uint64_t done_work = 0;  // on the blocks that the run has moved on from
+  std::uint64_t done_work = 0;  // the work on blocks that the run has finished with
   bool is_sync = false;
-  bool has_effect = false;  // of a sync
+  bool has_effect = false;  // whether the call is a sync that has changes to flush
 };
 
-// The last moment is the one after the run. `lost_sync` is the number of a call to leave out.
+// Runs the scenario and records the disk at each point where the power is to be cut, and once more
+// after the run. `lost_sync` is the number of a sync call to skip.
 std::vector<Moment> moments_of(const Judge& judge, std::optional<std::size_t> lost_sync = {}) {
   MemoryFileSystem fs(judge.scenario().start);
   std::vector<Moment> moments;
@@ -35,13 +37,14 @@ std::vector<Moment> moments_of(const Judge& judge, std::optional<std::size_t> lo
   bool changed = true;
   const Report report = judge.run(fs, [&](Call& call) {
     using enum Operation;
-    // A repair's log is named in the middle of its first commit.
+    // A rename normally shows that the last block is finished. The repair log is an exception: it
+    // is renamed into place in the middle of its first commit.
     const bool names_log = call.path.filename() == "freetoken_repair.log";
     const bool moves_on = judge.work_of(call) > 0 || (call.operation == kRename && !names_log);
     if (moves_on && std::exchange(wrote, false)) done = work;
     work += judge.work_of(call);
     wrote |= call.operation == kWrite;
-    // Before a call that follows a mere look, the disk is as it was before that.
+    // After a read-only call the disk is unchanged, so it need not be recorded again.
     if ((changed && is_exhaustive()) || call.is_sync()) {
       moments.push_back(
           {calls, fs.disk(), done, call.is_sync(), call.is_sync() && fs.has_unsynced(call.path)});
@@ -54,8 +57,9 @@ std::vector<Moment> moments_of(const Judge& judge, std::optional<std::size_t> lo
   return moments;
 }
 
-// All kept, all lost, and some at random. Before a sync, where the most is at stake, also each
-// change alone kept and alone lost, and torn.
+// The disks that a power cut could leave: with all unsynced changes kept, all lost, and random
+// mixes. Before a sync, when the most is unsynced, it adds for each change the disks where only
+// that change is kept, only it is lost, or it is torn.
 std::vector<MemoryDisk> cuts_at(const Moment& moment) {
   std::vector<MemoryDisk> disks;
   const auto cut = [&](Fate others, std::size_t chosen, Fate fate) {
@@ -83,7 +87,8 @@ std::vector<MemoryDisk> cuts_at(const Moment& moment) {
 void check_work_is_kept(Judge& judge, const Moment& moment, const MemoryDisk& disk) {
   const Scenario& scenario = judge.scenario();
   std::string resume = scenario.command;
-  // --force starts a conversion over. The packer needs it only while the old table is there.
+  // Resume without --force where possible. It would start a conversion over, and the packer needs
+  // it only while the old table is there.
   const bool is_replaced = MemoryFileSystem(disk).get(scenario.output) !=
                            MemoryFileSystem(scenario.start).get(scenario.output);
   if (scenario.task == Task::kConvert ? moment.done_work > 0 : is_replaced) {
@@ -91,26 +96,29 @@ void check_work_is_kept(Judge& judge, const Moment& moment, const MemoryDisk& di
   }
   const std::uint64_t work = judge.check_completes(disk, resume);
   if (work + moment.done_work > judge.total_work()) {
-    throw Flaw(fmt::format("{} of {} bytes were done, and a rerun moves {}", moment.done_work,
-                           judge.total_work(), work));
+    throw Violation(fmt::format("{} of {} bytes were done, and a rerun moves {}", moment.done_work,
+                                judge.total_work(), work));
   }
 }
 
 void check_moment(Judge& judge, const Moment& moment) {
   if (moment.call == judge.calls().size()) judge.check_finished(moment.disk);
-  judge.check_stopped(moment.disk);  // the process dies now, and the power fails after the rerun
+  // This simulates a killed process: nothing is lost now, and the power fails after the rerun.
+  judge.check_stopped(moment.disk);
   const std::vector<MemoryDisk> disks = cuts_at(moment);
   for (const MemoryDisk& disk : disks) {
     judge.check_stopped(disk);
-    // A brief repair keeps no log, and goes by what it finds.
+    // A repair that never commits has no log, so it can skip only the blocks that it finds on disk.
+    // For it, check only the first disk, which lost nothing.
     if (judge.scenario().commits != Commits::kNever || &disk == &disks.front()) {
       check_work_is_kept(judge, moment, disk);
     }
   }
 }
 
-// As when a folder is synced for a new subfolder, and again for the new files beside that.
-bool is_repeated_in_time(const std::vector<Call>& calls, std::size_t sync) {
+// Whether the same folder is synced again before the next write or rename, which makes this sync
+// redundant. That happens when a folder is synced for a new subfolder, and again for new files.
+bool is_sync_repeated(const std::vector<Call>& calls, std::size_t sync) {
   for (const Call& later : std::span(calls).subspan(sync + 1)) {
     if (later.is_among({Operation::kWrite, Operation::kRename})) return false;
     if (later.operation == Operation::kSyncDirectory && later.path == calls[sync].path) return true;
@@ -118,12 +126,13 @@ bool is_repeated_in_time(const std::vector<Call>& calls, std::size_t sync) {
   return false;
 }
 
-bool is_missed(Judge& judge, std::size_t sync) {
+// Whether leaving out this sync breaks an invariant.
+bool is_sync_needed(Judge& judge, std::size_t sync) {
   try {
     for (const Moment& moment : moments_of(judge, sync)) {
       if (moment.call > sync) check_moment(judge, moment);
     }
-  } catch (const Flaw&) {
+  } catch (const Violation&) {
     return true;
   }
   return false;
@@ -145,9 +154,9 @@ TEST_CASE("no power cut does harm or loses finished blocks, and without any one 
   for (const Moment& moment : moments) {
     if (!moment.has_effect || !judge.scenario().needs_each_sync) continue;
     CAPTURE(moment.call, judge.calls()[moment.call].text());
-    const bool missed = is_missed(judge, moment.call);
-    CHECK((missed || is_repeated_in_time(judge.calls(), moment.call)));
-    syncs += missed ? 1 : 0;
+    const bool needed = is_sync_needed(judge, moment.call);
+    CHECK((needed || is_sync_repeated(judge.calls(), moment.call)));
+    syncs += needed ? 1 : 0;
   }
   SUCCEED(fmt::format("tried: {} different disks, {} syncs missed when left out", disks, syncs));
 }

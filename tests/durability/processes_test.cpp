@@ -53,7 +53,8 @@ struct Commands {
 }  // namespace
 
 TEST_CASE_METHOD(Commands, "Ctrl-C and SIGTERM end a run with 130, and say how to go on") {
-  // A full pipe holds the tool at its plan until the signal is there, so no clock is involved.
+  // The tool blocks on a full pipe while printing its plan, until the signal has been sent. So the
+  // test does not depend on timing.
   const Outcome outcome = run_shell(fmt::format(R"sh(
       mkfifo pipe && exec 3<>pipe
       dd if=/dev/zero of=pipe bs=4096 oflag=nonblock 2>/dev/null
@@ -91,7 +92,7 @@ TEST_CASE_METHOD(Commands, "an open-file limit of 32 is enough") {
   check_done();
 }
 
-TEST_CASE_METHOD(Commands, "a limit on the size of files is told, and loses nothing") {
+TEST_CASE_METHOD(Commands, "a limit on the size of files is reported, and loses nothing") {
   const Outcome outcome = run_shell("ulimit -f 7; " + command);
   CAPTURE(outcome.err);
   CHECK(outcome.exit_code == 3);

@@ -13,7 +13,7 @@
 namespace checkpoint::test {
 namespace {
 
-// Shards of 16 pages, and of 8.
+// The two --shard-gib values give shards of 16 pages and of 8 pages.
 constexpr const char* kConvert = "ft-checkpoint /source /out/ftw --shard-gib 6.103515625e-05";
 constexpr const char* kConvertFiner = "ft-checkpoint /source /out/ftw --shard-gib 3.0517578125e-05";
 constexpr const char* kPack = "ft-pack-ple /source --out /out/table.gguf";
@@ -45,7 +45,7 @@ Scenario convert_over_another(MemoryFileSystem& fs) {
           .needs_each_sync = true};
 }
 
-// Here the journal already vouches for a file that must be made again.
+// The journal already lists the blocks of a file that was truncated since, and must be recreated.
 Scenario resume_with_links(MemoryFileSystem& fs) {
   const std::string command = std::string(kConvert) + " --ple link";
   WatchedFileSystem dying(fs, [](const Call& call) {
@@ -75,7 +75,8 @@ Scenario repair_damage(MemoryFileSystem& fs) {
   return {Task::kRepair, kRepair, "/out/ftw"};
 }
 
-// With no checksums, as the engine leaves it, only its size gives the shard away.
+// There are no checksums, as in the engine's own output, so the shard's wrong size is the only sign
+// of damage.
 Scenario repair_shifted_shard(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
   fs.remove("/out/ftw/freetoken_checksums.json");
@@ -83,7 +84,8 @@ Scenario repair_shifted_shard(MemoryFileSystem& fs) {
   return {.task = Task::kRepair, .command = kRepair, .output = "/out/ftw", .needs_each_sync = true};
 }
 
-// The engine would take the full-sized shard for whole, and nothing else is amiss.
+// A short shard is the only fault. If it grew to full size before its bytes were written, the
+// engine would load it as if it were complete.
 Scenario repair_short_shard(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
   edit(fs, "/out/ftw/freetoken-00001.ftw", [](std::string& bytes) { bytes.resize(30'000); });
@@ -105,7 +107,7 @@ Scenario restore_table(MemoryFileSystem& fs) {
   return {Task::kRepair, "ft-pack-ple /source --into /out/ftw --ple link", "/out/ftw"};
 }
 
-// The log vouches for blocks of a file that the user has since cleared away.
+// The repair log lists blocks of a .part file that the user has since deleted.
 Scenario repair_after_losing_a_part(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
   fs.remove("/out/ftw/freetoken-00001.ftw");
@@ -120,9 +122,10 @@ Scenario repair_after_losing_a_part(MemoryFileSystem& fs) {
   return {Task::kRepair, kRepair, "/out/ftw"};
 }
 
-// Over before the first commit, so that no sync of the log stands in for one of the repair's own.
+// The scenario without any commit of the log, as in a short repair. A commit's syncs could
+// otherwise hide a sync that the repair itself is missing.
 template <Scenario (*kPrepare)(MemoryFileSystem&)>
-Scenario brief(MemoryFileSystem& fs) {
+Scenario without_commits(MemoryFileSystem& fs) {
   Scenario scenario = kPrepare(fs);
   scenario.commits = Commits::kNever;
   return scenario;
@@ -140,9 +143,9 @@ constexpr Entry kScenarios[] = {
     {"pack", pack_anew},
     {"pack over another table", pack_over_another},
     {"repair flipped, broken and lost files", repair_damage},
-    {"repair a shifted shard", brief<repair_shifted_shard>},
-    {"repair a short shard", brief<repair_short_shard>},
-    {"repair a lost index", brief<repair_lost_index>},
+    {"repair a shifted shard", without_commits<repair_shifted_shard>},
+    {"repair a short shard", without_commits<repair_short_shard>},
+    {"repair a lost index", without_commits<repair_lost_index>},
     {"repair after a part file was removed", repair_after_losing_a_part},
     {"restore the table, linking", restore_table},
 };

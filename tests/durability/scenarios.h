@@ -9,7 +9,7 @@
 
 namespace checkpoint::test {
 
-// Scenarios read only the first, and write only under the second.
+// Scenarios only read kSourceFolder, and write only under kWorkFolder.
 inline constexpr std::string_view kSourceFolder = "/source";
 inline constexpr std::string_view kWorkFolder = "/out";
 
@@ -21,7 +21,8 @@ struct Scenario {
   Path output;
   MemoryDisk start;
   bool can_clone = false;
-  // Elsewhere some syncs serve only a rerun, or guard against what other damage hides.
+  // Whether to test that leaving out any one sync breaks an invariant. That does not hold in every
+  // scenario: some syncs matter only to a rerun, or prevent a fault that other damage would mask.
   bool needs_each_sync = false;
   Commits commits = Commits::kAfterEachBlock;
 };

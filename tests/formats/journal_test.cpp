@@ -75,7 +75,7 @@ TEST_CASE_METHOD(AlmostDone, "a run goes on from wherever its journal ends") {
   }
 }
 
-TEST_CASE_METHOD(AlmostDone, "a journal without its first line vouches for nothing") {
+TEST_CASE_METHOD(AlmostDone, "a journal without its first line cannot be resumed") {
   fs.put(kJournalPath, text.substr(1));
   CHECK(codes_of(run(fs).report) == "output.exists");
 }

@@ -1,4 +1,5 @@
-// libFuzzer's entry points. It leaves flags with two dashes to us; scripts/fuzz.sh shows their use.
+// libFuzzer's entry points. libFuzzer ignores flags that begin with two dashes, so ours have that
+// form. scripts/fuzz.sh shows their use.
 #include <fmt/core.h>
 
 #include <cstdlib>

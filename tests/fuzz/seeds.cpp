@@ -72,7 +72,7 @@ std::vector<std::string> checksums_seeds() { return {tiny_file("/ftw/freetoken_c
 std::vector<std::string> journal_seeds() {
   MemoryFileSystem fs(tiny_disk());
   std::atomic<bool> stop = false;
-  // Stopped once the plan stands, the run leaves a journal of only its first line.
+  // Stop the run right after planning, so that it leaves a journal with only the header line.
   const ConvertOptions options{.source = "/source",
                                .output = "/out",
                                .on_plan = [&](const auto&, const auto&) { stop = true; }};
@@ -92,7 +92,7 @@ std::vector<std::string> gguf_seeds() {
   return seeds;
 }
 
-// Unpacked, or the fuzzer would only ever meet zstd's checksum.
+// The seeds are uncompressed. Otherwise nearly every mutation would just fail zstd's checksum.
 std::vector<std::string> bundle_seeds() {
   std::vector<std::string> seeds;
   MemoryFileSystem fs(tiny_disk());

@@ -1,4 +1,5 @@
-// Each input also goes on to the code that trusts what was parsed, where most faults would show.
+// Each target also passes the parsed input to the code that relies on it, which is where most
+// parser bugs would show.
 #include "fuzz/targets.h"
 
 #include <zstd.h>
@@ -27,14 +28,16 @@ constexpr Tuning kOneThread{.block_bytes = 1 << 15, .threads = 1};
 constexpr std::string_view kSidecars[] = {"hf_quant_config.json", "inference/config.json",
                                           "model_args.json"};
 
-void insist(bool holds, const std::string& complaint) {
+void throw_unless(bool holds, const std::string& complaint) {
   if (!holds) throw std::logic_error(complaint);
 }
 
-// run.failed stands for an exception that nobody expected.
+// Returns report.ok(). Throws on run.failed, which means an unexpected exception, and on a finding
+// without a message.
 bool accepts(const Report& report) {
   for (const Finding& finding : report.findings) {
-    insist(finding.code != "run.failed" && !finding.message.empty(), "unclear: " + finding.message);
+    throw_unless(finding.code != "run.failed" && !finding.message.empty(),
+                 "unclear: " + finding.message);
   }
   return report.ok();
 }
@@ -56,7 +59,7 @@ MemoryDisk tiny_disk_with(const Path& path, std::string_view content) {
   return fs.settled();
 }
 
-// As ft-inspect and ft-verify --quick would.
+// Reads `path` as ft-inspect and ft-verify --quick do. Returns whether it passes the checks.
 bool examine(ReadOnlyFileSystem& fs, const Path& path) {
   bool sound = false;
   accepts([&] {
@@ -74,10 +77,11 @@ bool fuzz_safetensors(std::string_view input) {
   if (header.fault) return false;
   std::uint64_t end = header.data_start;
   for (const HeaderEntry& entry : header.entries) {
-    insist(entry.offset == end && entry.bytes <= input.size(), "a gap or an overlap is accepted");
+    throw_unless(entry.offset == end && entry.bytes <= input.size(),
+                 "a gap or an overlap is accepted");
     end += entry.bytes;
   }
-  insist(end == input.size(), "the tensors do not fill the file");
+  throw_unless(end == input.size(), "the tensors do not fill the file");
   return true;
 }
 
@@ -94,7 +98,8 @@ bool fuzz_ftw_index(std::string_view input) {
   return examine(fs, "/ftw");
 }
 
-// After the config come names and texts of sidecars, all separated by zero bytes.
+// The input is the config, then the name and the text of each sidecar file, all separated by zero
+// bytes.
 bool fuzz_config(std::string_view input) {
   const std::vector<std::string_view> parts = split(input, '\0');
   MemoryFileSystem fs(tiny_disk_with("/source/config.json", parts.front()));
@@ -113,7 +118,7 @@ bool fuzz_checksums(std::string_view input) {
   return accepts(verify(fs, {.path = "/ftw", .depth = Depth::kContent}).report);
 }
 
-// Lines that begin with a brace are given their seal, which no fuzzer could guess.
+// Lines that begin with a brace get their checksum prepended, since a fuzzer could never guess it.
 bool fuzz_journal(std::string_view input) {
   std::string text;
   for (const std::string_view line : split(input, '\n')) {
@@ -125,12 +130,12 @@ bool fuzz_journal(std::string_view input) {
   if (journal.header.plan.empty()) return false;
   MemoryFileSystem fs(tiny_disk_with("/out/freetoken_resume.log", text));
   const Snapshot before = fs.snapshot();
-  insist(!examine(fs, "/out"), "an unfinished directory passes");
+  throw_unless(!examine(fs, "/out"), "an unfinished directory passes");
   const bool resumed = accepts(convert(fs, {.source = "/source", .output = "/out"}).report);
   const Snapshot after = fs.snapshot();
   for (const auto& [path, digest] : before) {
-    insist(path.starts_with("/out/") || (after.contains(path) && after.at(path) == digest),
-           path + " was touched");
+    throw_unless(path.starts_with("/out/") || (after.contains(path) && after.at(path) == digest),
+                 path + " was touched");
   }
   return resumed;
 }
@@ -148,7 +153,7 @@ bool fuzz_gguf(std::string_view input) {
   });
 }
 
-// The input is tried both as the file and as what the file unpacks to.
+// The input is tried both as a compressed bundle and as a bundle's uncompressed content.
 bool fuzz_bundle(std::string_view input) {
   std::string packed(ZSTD_compressBound(input.size()), '\0');
   packed.resize(ZSTD_compress(packed.data(), packed.size(), input.data(), input.size(), 1));
@@ -164,7 +169,7 @@ bool fuzz_tokenizer(std::string_view input) {
     std::vector<std::uint32_t> ids =
         tokenizer.encode(" It's 1234 <|endoftext|><s> caf\u00e9\n\n\u4f60\u597d \U0001F600 ");
     ids.insert(ids.end(), {0, 1, 200, 300, 0xFFFF'FFFF});
-    insist(is_utf8(tokenizer.decode(ids)), "the decoded text is not UTF-8");
+    throw_unless(is_utf8(tokenizer.decode(ids)), "the decoded text is not UTF-8");
   });
 }
 

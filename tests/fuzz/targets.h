@@ -1,4 +1,4 @@
-// One entry for each parser of ours, for libFuzzer and for the test suite alike.
+// One fuzz target for each of our parsers. Both libFuzzer and the test suite run them.
 #pragma once
 
 #include <span>
@@ -10,15 +10,15 @@ namespace checkpoint::test {
 
 struct FuzzTarget {
   std::string_view name;
-  // True if the input was accepted. Throws if it was refused with anything but a clear finding, or
-  // accepted though it breaks what the parser promises.
+  // Returns whether the input was accepted. Throws if the input was refused without a clear
+  // finding, or if the accepted result breaks one of the parser's guarantees.
   bool (*run)(std::string_view input);
   // Valid inputs, made from the fixtures.
   std::vector<std::string> (*make_seeds)();
 };
 
 std::span<const FuzzTarget> fuzz_targets();
-// Throws if there is none.
+// Throws if no target has this name.
 const FuzzTarget& fuzz_target(std::string_view name);
 
 }  // namespace checkpoint::test

@@ -1,4 +1,5 @@
-// The fuzz targets on their seeds and on seeded damage, so that they work without libFuzzer too.
+// Runs the fuzz targets on their seeds and on reproducible mutations, so that builds without
+// libFuzzer exercise them too.
 #include "fuzz/targets.h"
 
 #include <random>

@@ -1,4 +1,5 @@
-// Downloads as they really arrive. ft-verify and ft-checkpoint must say the same of each.
+// Faulty and unusual downloads, as users really have them. ft-verify and ft-checkpoint must report
+// the same findings for each.
 #include <fmt/core.h>
 
 #include "checkpoint/convert.h"
@@ -22,12 +23,12 @@ constexpr const char* kWeightMap = "model.safetensors.index.json";
 constexpr const char* kSingle = "model.safetensors";
 constexpr const char* kNorm = "model.norm.weight";
 
-struct Arrival {
+struct DownloadCase {
   std::string name;
   std::string fixture;
   std::function<void(Dir)> alter;
-  std::string codes;  // of the errors; for a harmless case, of the notes
-  std::string says;
+  std::string codes;  // the expected error codes; for a harmless case, the note codes
+  std::string expected_text;
 };
 
 void assign(Dir dir, const std::string& tensor, const std::string& file) {
@@ -44,7 +45,7 @@ std::function<void(Dir)> in_shell(const std::string& command) {
   };
 }
 
-std::vector<Arrival> faulty() {
+std::vector<DownloadCase> faulty() {
   return {
       {"no weights", "llama", in_shell("mv model.safetensors pytorch_model.bin"),
        "source.no_weights", "pytorch_model.bin"},
@@ -103,7 +104,7 @@ std::vector<Arrival> faulty() {
   };
 }
 
-std::vector<Arrival> harmless() {
+std::vector<DownloadCase> harmless() {
   return {
       {"saved on Windows", "qwen2",
        in_shell(R"(sed -i 's/$/\r/; 1s/^/\xEF\xBB\xBF/' config.json *.index.json)"), ""},
@@ -135,30 +136,30 @@ std::vector<Arrival> harmless() {
 }  // namespace
 
 TEST_CASE("a faulty download gets the same findings from both tools, and nothing is written") {
-  const Arrival arrival = GENERATE(from_range(faulty()));
+  const DownloadCase test_case = GENERATE(from_range(faulty()));
   const TempDir work;
-  const Path folder = copy_folder(fixture_source(arrival.fixture), work / "download");
-  arrival.alter(folder);
-  const Report verdict = verify({.path = folder, .depth = Depth::kQuick}).report;
-  CAPTURE(arrival.name, text_of(verdict));
-  CHECK(codes_of(verdict) == arrival.codes);
-  CHECK(verdict.status() ==
-        (arrival.codes.starts_with("unsupported.") ? Status::kUnable : Status::kDamaged));
-  CHECK(contains(text_of(verdict), arrival.says));
-  CHECK(text_of(convert({.source = folder, .output = work / "out"}).report) == text_of(verdict));
+  const Path folder = copy_folder(fixture_source(test_case.fixture), work / "download");
+  test_case.alter(folder);
+  const Report verified = verify({.path = folder, .depth = Depth::kQuick}).report;
+  CAPTURE(test_case.name, text_of(verified));
+  CHECK(codes_of(verified) == test_case.codes);
+  CHECK(verified.status() ==
+        (test_case.codes.starts_with("unsupported.") ? Status::kUnable : Status::kDamaged));
+  CHECK(contains(text_of(verified), test_case.expected_text));
+  CHECK(text_of(convert({.source = folder, .output = work / "out"}).report) == text_of(verified));
   CHECK_FALSE(fs::exists(work / "out"));
 }
 
 TEST_CASE("an unusual download converts as a clean one does") {
-  const Arrival arrival = GENERATE(from_range(harmless()));
+  const DownloadCase test_case = GENERATE(from_range(harmless()));
   const TempDir work;
-  const Path folder = copy_folder(fixture_source(arrival.fixture), work / "download");
-  arrival.alter(folder);
+  const Path folder = copy_folder(fixture_source(test_case.fixture), work / "download");
+  test_case.alter(folder);
   const Report report = convert({.source = folder, .output = work / "out"}).report;
-  CAPTURE(arrival.name, text_of(report));
+  CAPTURE(test_case.name, text_of(report));
   REQUIRE(report.ok());
-  CHECK(codes_of(report, Severity::kNote) == arrival.codes);
-  CHECK(differences_from_engine(arrival.fixture, work / "out").empty());
+  CHECK(codes_of(report, Severity::kNote) == test_case.codes);
+  CHECK(differences_from_engine(test_case.fixture, work / "out").empty());
   CHECK(verify({.path = work / "out", .depth = Depth::kContent, .strict = true}).report.ok());
 }
 

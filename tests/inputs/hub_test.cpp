@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr const char* kCommit = "0123456789abcdef0123456789abcdef01234567";
 constexpr const char* kWeights = "model-00002-of-00003.safetensors";
 
-// The Hub knows large files by their SHA-256, and others as git does.
+// The Hub's hash of a file: SHA-256 for large files, and git's blob SHA-1 for the others.
 std::string etag_of(const Path& file) {
   const std::string content = read_bytes(file);
   if (file.extension() == ".safetensors") return sha256_of(content);
@@ -31,7 +31,7 @@ std::string etag_of(const Path& file) {
   return to_hex(digest);
 }
 
-// As `hf download acme/tiny` leaves it. Returns the snapshot.
+// Lays out a cache as `hf download acme/tiny` does. Returns the snapshot's folder.
 Path cached(const Path& cache) {
   const Path repository = cache / "models--acme--tiny";
   Path snapshot = repository / "snapshots" / kCommit;
@@ -44,7 +44,7 @@ Path cached(const Path& cache) {
   return snapshot;
 }
 
-// As `hf download acme/tiny --local-dir` leaves it.
+// Lays out a folder as `hf download acme/tiny --local-dir` does.
 Path in_local_folder(const Path& folder) {
   for (const Path& file : fs::directory_iterator(fixture_source("qwen2"))) {
     write_bytes(folder / ".cache/huggingface/download" / (file.filename().string() + ".metadata"),

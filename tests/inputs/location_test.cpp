@@ -14,7 +14,8 @@ namespace checkpoint::test {
 
 TEST_CASE("with its index deleted, an FTW directory is still known as one by every tool") {
   const TempDir work;
-  // This fixture's table is packed into a file that only a converter would name so.
+  // This fixture's table is packed into ple-table-00000.safetensors, a name that only a converter
+  // uses.
   const Converted directory("qwen4-bf16", work / "ftw");
   directory.remove({"freetoken_weight.json"});
   const bool only_the_table_is_left = GENERATE(false, true);

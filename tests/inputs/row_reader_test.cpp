@@ -25,7 +25,7 @@ std::vector<float> widened(const std::string& bf16) {
   return values;
 }
 
-// By PyTorch's values.
+// Decodes with a table of all 256 values that PyTorch produced.
 std::vector<float> scaled_e4m3(const std::string& bytes, float scale) {
   const std::vector<float> table = floats_in(expected_rows("E4M3.f32"));
   std::vector<float> values;
@@ -33,8 +33,8 @@ std::vector<float> scaled_e4m3(const std::string& bytes, float scale) {
   return values;
 }
 
-// Which NaN a product with NaN gives is not defined.
-std::vector<float> with_one_nan(std::vector<float> values) {
+// Replaces every NaN with the same one, since the bits of a product with NaN are not specified.
+std::vector<float> with_canonical_nans(std::vector<float> values) {
   for (float& value : values) {
     if (std::isnan(value)) value = std::numeric_limits<float>::quiet_NaN();
   }
@@ -73,9 +73,9 @@ TEST_CASE("all 256 E4M3 patterns decode as in PyTorch, times the scale, through 
           ? write_table_download(work / "model", fp8_table(rows, kRealScale))
           : write_gguf(work / "table.gguf",
                        {.keys = strata_keys("f8_e4m3", kRealScale), .type = 24}, rows);
-  const std::vector<float> expected = with_one_nan(scaled_e4m3(rows, kRealScale));
+  const std::vector<float> expected = with_canonical_nans(scaled_e4m3(rows, kRealScale));
   for (const ReadMode mode : {ReadMode::kDirect, ReadMode::kMapped}) {
-    CHECK(first_difference(expected, with_one_nan(all_rows(path, mode))) == -1);
+    CHECK(first_difference(expected, with_canonical_nans(all_rows(path, mode))) == -1);
   }
 }
 
@@ -100,9 +100,9 @@ TEST_CASE("NVFP4 rows decode alike from separate codes and scales and from joine
   write_table_download(work / "model", nvfp4_table(codes, scales, scale));
   write_gguf(work / "table.gguf", {strata_keys("nvfp4x16", scale), {90, kRows}, 24}, rows);
   const ReadMode mode = GENERATE(ReadMode::kDirect, ReadMode::kMapped);
-  expected = with_one_nan(expected);
-  CHECK(first_difference(expected, with_one_nan(all_rows(work / "model", mode))) == -1);
-  CHECK(first_difference(expected, with_one_nan(all_rows(work / "table.gguf", mode))) == -1);
+  expected = with_canonical_nans(expected);
+  CHECK(first_difference(expected, with_canonical_nans(all_rows(work / "model", mode))) == -1);
+  CHECK(first_difference(expected, with_canonical_nans(all_rows(work / "table.gguf", mode))) == -1);
 }
 
 TEST_CASE("ggml's block formats decode as the gguf package decodes them") {
@@ -137,8 +137,8 @@ TEST_CASE("a table of more files than are kept open is read, with the scale of B
   }
   std::vector<float> expected = widened(rows);
   for (float& value : expected) value *= 2;
-  CHECK(first_difference(with_one_nan(expected),
-                         with_one_nan(all_rows(work.path(), ReadMode::kDirect))) == -1);
+  CHECK(first_difference(with_canonical_nans(expected),
+                         with_canonical_nans(all_rows(work.path(), ReadMode::kDirect))) == -1);
 }
 
 TEST_CASE("only the table's own files have to be sound") {

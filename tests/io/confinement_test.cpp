@@ -1,4 +1,4 @@
-// Whatever a file says or is, we stay in our folders and do not hang.
+// No file content, link or special file can make the tools leave their folders or hang.
 #include <fmt/core.h>
 #include <sys/stat.h>
 
@@ -96,7 +96,7 @@ TEST_CASE_METHOD(Neighbours, "no name or link in an output makes us write or rem
 }
 
 TEST_CASE_METHOD(Neighbours, "a bundle's paths never reach the disk") {
-  // Made where the same paths held only a config.
+  // Record the bundle on another file system, where the same folder holds only a config.
   MemoryFileSystem elsewhere;
   elsewhere.put(source / "config.json", read_bytes(source / "config.json"));
   write_bytes(work / "report.zst",
@@ -122,13 +122,13 @@ TEST_CASE_METHOD(Neighbours, "a FIFO in place of any file hangs nothing") {
     const bool existed = fs::exists(path);
     if (existed) fs::rename(path, work / "aside");
     REQUIRE(::mkfifo(path.c_str(), 0600) == 0);
-    const Report verdict = verify({.path = folder, .depth = Depth::kContent}).report;
+    const Report verified = verify({.path = folder, .depth = Depth::kContent}).report;
     if (name.ends_with(".safetensors") || name.ends_with(".ftw") || name == "config.json") {
-      CHECK_FALSE(verdict.ok());
-      CHECK(contains(text_of(verdict), name));
+      CHECK_FALSE(verified.ok());
+      CHECK(contains(text_of(verified), name));
     }
     for (const Report& report :
-         {verdict, verify({.path = path, .depth = Depth::kContent}).report,
+         {verified, verify({.path = path, .depth = Depth::kContent}).report,
           inspect({.path = folder, .row = 0}).report,
           convert({.source = source, .output = out, .dry_run = true}).report,
           pack_table({.source = folder, .output = work / "t.gguf", .dry_run = true}).report,

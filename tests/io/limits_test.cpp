@@ -1,4 +1,4 @@
-// Input past the limits of docs/guarantees.md is refused, by its file's name.
+// Input that exceeds a limit of docs/guarantees.md is refused, with a message that names the file.
 #include <fmt/core.h>
 
 #include "base/regex.h"

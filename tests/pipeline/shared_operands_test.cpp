@@ -64,7 +64,7 @@ TEST_CASE("an operand whose read failed is read again, not served half filled") 
   CHECK_THROWS_AS(operands.is_right(shared, reader, 3), Failure);
   std::filesystem::rename(aside, operands.path);
   CHECK(operands.is_right(shared, reader, 3));
-  CHECK(operands.is_right(shared, reader, 0));  // so the failure left the budget free
+  CHECK(operands.is_right(shared, reader, 0));  // the failed read did not leave its space reserved
 }
 
 TEST_CASE("threads get whole operands from a budget that is too small for all, or for one") {

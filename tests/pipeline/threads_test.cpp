@@ -1,5 +1,5 @@
-// Many threads, tiny blocks and a commit at every turn: the pipeline as ThreadSanitizer should see
-// it.
+// Runs the pipeline with many threads, tiny blocks and a commit after every block, to give
+// ThreadSanitizer the most chances to see a race.
 #include <cerrno>
 #include <utility>
 
@@ -38,7 +38,7 @@ TEST_CASE("eight threads that fail, stop and resume write what one thread writes
 }
 
 // Linux reports a lost write to one sync only, so a later one that succeeds proves nothing.
-TEST_CASE("after a failed sync no other thread vouches for that file") {
+TEST_CASE("after a failed sync no other thread commits to the journal") {
   MemoryFileSystem fs;
   fs.put_folder("/source", tiny_source());
   bool failed = false;

@@ -15,7 +15,7 @@
 namespace checkpoint::test {
 namespace {
 
-// Not the standard distributions, whose results differ between libraries.
+// Avoids the standard distributions, whose results differ between standard libraries.
 class Dice {
  public:
   explicit Dice(std::uint64_t seed) : engine_(seed) {}
@@ -29,7 +29,7 @@ class Dice {
 
 struct RandomModel {
   std::string fixture;
-  std::string config;  // a patch
+  std::string config;  // a JSON merge patch for the fixture's config
 };
 
 RandomModel random_model(std::uint64_t seed, Dice& dice) {
@@ -63,21 +63,22 @@ void generate(const RandomModel& model, const std::string& files, std::uint64_t 
       {fmt::format(R"({{"files": "{}", "config": {}}})", files, model.config), seed});
 }
 
-// By the tests' own readers: whatever keeps its name, shape and size must keep its bytes.
+// A tensor that has the same name, shape and size in both folders must have the same bytes. Both
+// are read with the tests' own readers, not the library's.
 void check_against_download(const Path& source, const Path& out) {
   const RawTensors download = load_download(source);
   std::size_t compared = 0;
   for (const auto& [name, tensor] : load_ftw(out)) {
-    auto twin = download.find(name);
-    if (twin == download.end() && name.starts_with("model.")) {
-      twin = download.find("model.language_model." + name.substr(6));
+    auto original = download.find(name);
+    if (original == download.end() && name.starts_with("model.")) {
+      original = download.find("model.language_model." + name.substr(6));
     }
-    if (twin == download.end() || twin->second.shape != tensor.shape ||
-        twin->second.data.size() != tensor.data.size()) {
+    if (original == download.end() || original->second.shape != tensor.shape ||
+        original->second.data.size() != tensor.data.size()) {
       continue;
     }
     CAPTURE(name);
-    CHECK(sha256_of(tensor.data) == sha256_of(twin->second.data));
+    CHECK(sha256_of(tensor.data) == sha256_of(original->second.data));
     ++compared;
   }
   CHECK(compared >= 4);
@@ -113,12 +114,12 @@ TEST_CASE("neither the split of the files nor that of the shards and blocks chan
   generate(model, "single", seed, work / "plain-source");
 
   const ConvertResult result = convert(real_file_system(), options, {}, tuning);
-  const Report verdict = verify({options.output, Depth::kContent, options.source}).report;
-  CAPTURE(text_of(result.report), text_of(verdict));
+  const Report verified = verify({options.output, Depth::kContent, options.source}).report;
+  CAPTURE(text_of(result.report), text_of(verified));
   REQUIRE(result.report.ok());
-  CHECK(verdict.ok());
-  CHECK(status_of(verdict, "checksums") == "passed");
-  CHECK(status_of(verdict, "source") == "passed");
+  CHECK(verified.ok());
+  CHECK(status_of(verified, "checksums") == "passed");
+  CHECK(status_of(verified, "source") == "passed");
   for (const PlannedFile& file : result.plan->files) {
     CHECK(std::filesystem::file_size(work / "out" / file.name) == file.bytes);
     if (file.role == "shard") CHECK(file.bytes <= options.shard_bytes);

@@ -1,5 +1,5 @@
-// Files that a release wrote, of the "llama" fixture. They are never regenerated: a new format
-// version adds a folder.
+// Checks that files written by an earlier release, for the "llama" fixture, can still be read.
+// Never regenerate them: a new format version gets a new folder.
 #include <nlohmann/json.hpp>
 
 #include "checkpoint/convert.h"
@@ -31,7 +31,7 @@ Path rebuild_stored_directory(const Path& folder) {
   return folder;
 }
 
-// The logs know a file by its time.
+// The stored logs identify a file by its modification time, so set the time that they expect.
 Path backdate(const Path& folder) {
   REQUIRE(run_shell("touch -d @1700000000 " + folder.string() + "/*").exit_code == 0);
   return folder;

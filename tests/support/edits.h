@@ -14,7 +14,7 @@ struct RawTensor {
   std::string dtype;
   std::vector<std::uint64_t> shape;
   std::string data;
-  std::string kind;  // in an FTW directory
+  std::string kind;  // "weight" or "experts_bank"; set only for a tensor of an FTW directory
 };
 
 using RawTensors = std::map<std::string, RawTensor>;
@@ -24,7 +24,8 @@ std::string safetensors_bytes(std::string_view header, std::string_view data);
 RawTensors load_safetensors(const Path& path);
 void save_safetensors(const Path& path, const RawTensors& tensors);
 void edit_safetensors(const Path& path, const TensorEdit& edit);
-// All tensors of a download, or the change of them, saved as one file with no index.
+// `load_download` returns all tensors of a download. `edit_download` applies `edit` to them, and
+// saves the result as one file with no index.
 RawTensors load_download(const Path& folder);
 void edit_download(const Path& folder, const TensorEdit& edit);
 

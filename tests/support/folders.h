@@ -27,7 +27,7 @@ class TempDir {
 
 Path project_folder();
 
-// Both are made once for each process, and must not be changed.
+// A fixture's download and its conversion. Each is made once per process, and must not be changed.
 const Path& fixture_source(const std::string& name);
 const Path& fixture_ftw(const std::string& name);
 

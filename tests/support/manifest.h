@@ -1,4 +1,5 @@
-// What the engine reads from an FTW directory, in the lines of fixtures/engine/manifest.py.
+// A manifest lists what the engine reads from an FTW directory, in the line format of
+// fixtures/engine/manifest.py.
 #pragma once
 
 #include <set>
@@ -16,10 +17,11 @@ Manifest manifest_of(const Path& folder);
 Manifest expected_manifest(const std::string& fixture);
 // Empty if they agree, else the first few lines that only one has.
 std::string differences(const Manifest& expected, const Manifest& found);
-// Between the engine's output for this fixture and `folder`.
+// The differences between the engine's output for this fixture and `folder`.
 std::string differences_from_engine(const std::string& fixture, const Path& folder);
 
-// All but the large ones; or of those, only the ones that the engine's converter can read.
+// `small_fixtures` names every fixture that is not marked large. `fixtures_with_manifest` names
+// those of them that the engine's converter can read.
 std::vector<std::string> small_fixtures();
 std::vector<std::string> fixtures_with_manifest();
 

@@ -7,7 +7,8 @@
 namespace checkpoint::test {
 namespace {
 
-// Where the head is lost the file still grows, and shows zeros.
+// Returns the half of a write that survives. If the first half is lost, the file still grows, and
+// any new bytes before the second half read as zeros.
 Written torn(const Written& write, Fate fate) {
   const std::size_t half = write.bytes->size() / 2;
   if (fate == Fate::kTailLost) {

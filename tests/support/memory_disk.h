@@ -23,7 +23,8 @@ struct Written {
 struct Resized {
   std::uint64_t size = 0;
 };
-// Happens whole or not at all, so a rename is one of these with two names. kNoInode removes.
+// An atomic change to a folder's entries, so a rename is one of these with two names. Mapping a
+// name to kNoInode removes it.
 using Named = std::map<std::string, InodeId>;
 using Change = std::variant<Written, Resized, Named>;
 
@@ -53,9 +54,10 @@ struct MemoryDisk {
   std::vector<Inode> inodes = {{.is_directory = true}};
 
   [[nodiscard]] std::size_t unsynced_changes() const;
-  // `fate_of` is asked about each number below unsynced_changes().
+  // `fate_of` decides what happens to each unsynced change, numbered from 0 to unsynced_changes() -
+  // 1.
   [[nodiscard]] MemoryDisk after_power_cut(const std::function<Fate(std::size_t)>& fate_of) const;
-  // Equal for disks that look the same now, and would with all that is unsynced lost.
+  // Two disks have the same fingerprint if both their current and their synced contents are equal.
   [[nodiscard]] std::string fingerprint() const;
 };
 

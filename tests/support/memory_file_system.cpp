@@ -103,7 +103,8 @@ InodeId MemoryFileSystem::create(const Path& path, bool is_directory) {
 
 std::unique_ptr<File> MemoryFileSystem::open(const Path& path, Access access, Caching caching) {
   const std::scoped_lock lock(mutex_);
-  const InodeId id = access == Access::kCreate ? create(path, false) : require(path);
+  const InodeId id =
+      access == Access::kCreate ? create(path, /*is_directory=*/false) : require(path);
   if (disk_.inodes[id].is_directory) throw IoError(EISDIR, "open", path);
   return std::make_unique<OpenInode>(*this, id, path, access, caching);
 }
@@ -143,7 +144,7 @@ Volume MemoryFileSystem::volume(const Path& /*path*/) { return reported_volume; 
 
 void MemoryFileSystem::make_directory(const Path& path) {
   const std::scoped_lock lock(mutex_);
-  create(path, true);
+  create(path, /*is_directory=*/true);
 }
 
 void MemoryFileSystem::remove(const Path& path) {
@@ -172,7 +173,7 @@ void MemoryFileSystem::sync_directory(const Path& path) {
   disk_.inodes[require(path)].sync();
 }
 
-// Each test has its disk to itself, so there is no rival.
+// Locking always succeeds, since no other process can use this disk.
 std::unique_ptr<Lock> MemoryFileSystem::try_lock(const Path& /*path*/) {
   return std::make_unique<Lock>();
 }
@@ -199,10 +200,10 @@ void MemoryFileSystem::put(const Path& path, std::string content) {
   Path folder;
   for (const Path& step : path.parent_path()) {
     folder /= step;
-    if (find(folder.native()) == kNoInode) create(folder, true);
+    if (find(folder.native()) == kNoInode) create(folder, /*is_directory=*/true);
   }
   remove(path);
-  const InodeId id = create(path, false);
+  const InodeId id = create(path, /*is_directory=*/false);
   disk_.inodes[id].change(Written{0, std::make_shared<std::string>(std::move(content))});
 }
 

@@ -13,7 +13,7 @@ class MemoryFileSystem : public FileSystem {
  public:
   explicit MemoryFileSystem(MemoryDisk disk = {}) : disk_(std::move(disk)) {}
 
-  // Direct I/O is held to Linux's rules of alignment.
+  // Direct I/O must be aligned, as on Linux.
   std::unique_ptr<File> open(const Path& path, Access access, Caching caching) override;
   FileInfo info(const Path& path, Links links) override;
   std::vector<std::string> list(const Path& directory) override;
@@ -27,15 +27,15 @@ class MemoryFileSystem : public FileSystem {
   void sync_directory(const Path& path) override;
   std::unique_ptr<Lock> try_lock(const Path& path) override;
 
-  // The rest is for the test itself, while no other thread uses the file system.
+  // The remaining methods are for the test itself. They are not thread-safe.
   [[nodiscard]] const MemoryDisk& disk() const { return disk_; }
   // The disk with everything synced.
   [[nodiscard]] MemoryDisk settled() const;
   [[nodiscard]] bool has_unsynced(const Path& path) const;
-  // What Linux does with the dirty pages of a file whose sync has failed.
+  // Drops the file's unsynced writes, as Linux does after a sync has failed.
   void forget_unsynced(const Path& path);
 
-  // Makes the folders on the way.
+  // Creates or replaces a file, creating its parent folders as needed.
   void put(const Path& path, std::string content);
   void put_folder(const Path& path, const Path& real_folder);
   // Empty if there is no such file.

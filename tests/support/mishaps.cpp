@@ -31,7 +31,7 @@ void set_entry(Dir dir, int entry, const std::string& key, const std::string& va
                          key, value));
 }
 
-// Two entries of one shape, so that the index stays sound in itself.
+// Swaps the names of two entries of the same shape, so that the index stays internally consistent.
 void exchange_names(Dir dir) {
   std::string text = read_bytes(dir / kFtwIndex);
   const std::size_t first = text.find("0.input_layernorm");
@@ -53,9 +53,9 @@ void store_experts_as_weights(RawTensors& tensors) {
   tensors["model.layers.0.mlp.experts.gate_up_proj"] = {"bfloat16", {2}, "abcd", "weight"};
 }
 
-void mark(const Path& path) { write_bytes(path, "\xEF\xBB\xBF" + read_bytes(path)); }
+void add_byte_order_mark(const Path& path) { write_bytes(path, "\xEF\xBB\xBF" + read_bytes(path)); }
 
-std::vector<Mishap> of_shards() {
+std::vector<Mishap> shard_mishaps() {
   return {
       {"a lost shard", kFlash, [](Dir dir) { dir.remove({kShard}); }, "file.missing", {kShard}},
       {"a shard cut short",
@@ -83,19 +83,19 @@ std::vector<Mishap> of_shards() {
        [](Dir dir) { flip_bit(dir / kShard, 5); },
        "content.damaged",
        {"freetoken-00001.ftw, bytes 0-"},
-       true},
+       /*needs_full_check=*/true},
       {"a shard of zeros",
        "qwen2",
        [](Dir dir) { write_bytes(dir / kShard, std::string(fs::file_size(dir / kShard), '\0')); },
        "content.damaged",
        {kShard},
-       true},
+       /*needs_full_check=*/true},
       {"damaged checksums",
        "qwen2",
        [](Dir dir) { dir.resize(kSums, -9); },
        "checksums.damaged",
        {"says nothing about the weights"},
-       true},
+       /*needs_full_check=*/true},
       {"independent faults",
        kFlash,
        [](Dir dir) {
@@ -106,7 +106,7 @@ std::vector<Mishap> of_shards() {
   };
 }
 
-std::vector<Mishap> of_indexes() {
+std::vector<Mishap> index_mishaps() {
   return {
       {"no index", kFlash, [](Dir dir) { dir.remove({kFtwIndex}); }, "ftw.no_index", {kFtwIndex}},
       {"an index cut short",
@@ -139,7 +139,7 @@ std::vector<Mishap> of_indexes() {
        exchange_names,
        "ftw.bad_index",
        {"points at tensor model.layers.0.input_layernorm.weight"},
-       true},
+       /*needs_full_check=*/true},
       {"entries of another type",
        "qwen2",
        [](Dir dir) {
@@ -147,7 +147,7 @@ std::vector<Mishap> of_indexes() {
        },
        "ftw.bad_index",
        {"the index says float16, but it was written as bfloat16"},
-       true},
+       /*needs_full_check=*/true},
       {"the wrong bank format",
        kFlash,
        [](Dir dir) { patch_json(dir / kFtwIndex, R"({"quant_format": "bf16"})"); },
@@ -155,7 +155,7 @@ std::vector<Mishap> of_indexes() {
        {"quant_format is bf16, but the config calls for nvfp4"}},
       {"an index with a byte-order mark",
        "qwen2",
-       [](Dir dir) { mark(dir / kFtwIndex); },
+       [](Dir dir) { add_byte_order_mark(dir / kFtwIndex); },
        "json.byte_order_mark",
        {kFtwIndex}},
       {"a dropped tensor",
@@ -185,7 +185,7 @@ std::vector<Mishap> of_indexes() {
   };
 }
 
-std::vector<Mishap> of_older_converters() {
+std::vector<Mishap> older_converter_mishaps() {
   return {
       {"float16 global scales",
        kFlash,
@@ -226,7 +226,7 @@ void address_rows_past_the_end(RawTensors& tensors) {
   tensors.at("model.layers.0.ple.ple_embedding.ngram_heads_offsets").data.at(8 + 2) = 1;
 }
 
-std::vector<Mishap> of_tables() {
+std::vector<Mishap> table_mishaps() {
   return {
       {"a lost BF16 table",
        "qwen4-bf16",
@@ -277,7 +277,7 @@ std::vector<Mishap> of_tables() {
        },
        "ple.mismatch content.damaged",
        {"shard 1: expected F8_E4M3 [10, 160], found F8_E4M3 [160, 10]"},
-       true},
+       /*needs_full_check=*/true},
       {"the download's index",
        kFlash,
        [](Dir dir) {
@@ -301,13 +301,13 @@ std::vector<Mishap> of_tables() {
        [](Dir dir) { flip_bit(dir / ple_file(4), 8); },
        "file.bad_header content.damaged",
        {ple_file(4)},
-       true},
+       /*needs_full_check=*/true},
       {"a flipped bit in the table",
        kFlash,
        [](Dir dir) { flip_bit(dir / ple_file(4), 9000); },
        "content.damaged",
        {ple_file(4), "ngram_embedding.shard_"},
-       true},
+       /*needs_full_check=*/true},
       {"hash constants past the table",
        kFlash,
        [](Dir dir) { edit_ftw(dir.folder, address_rows_past_the_end); },
@@ -321,7 +321,7 @@ std::vector<Mishap> of_tables() {
   };
 }
 
-std::vector<Mishap> of_copies() {
+std::vector<Mishap> copied_file_mishaps() {
   return {
       {"no config",
        kFlash,
@@ -335,7 +335,7 @@ std::vector<Mishap> of_copies() {
        {"config.json"}},
       {"a config with a byte-order mark",
        "qwen2",
-       [](Dir dir) { mark(dir / "config.json"); },
+       [](Dir dir) { add_byte_order_mark(dir / "config.json"); },
        "json.byte_order_mark",
        {"config.json"}},
       {"another model's config",
@@ -358,7 +358,7 @@ std::vector<Mishap> of_copies() {
        [](Dir dir) { write_bytes(dir / "tokenizer_config.json", R"({"a": 1,})"); },
        "json.syntax",
        {"tokenizer_config.json"},
-       true},
+       /*needs_full_check=*/true},
       {"a pointer for a tokenizer",
        "qwen2",
        [](Dir dir) {
@@ -402,8 +402,8 @@ void Converted::lose_table() const {
 const std::vector<Mishap>& mishaps() {
   static const std::vector<Mishap> kAll = [] {
     std::vector<Mishap> all;
-    for (const auto& group :
-         {of_shards(), of_indexes(), of_older_converters(), of_tables(), of_copies()}) {
+    for (const auto& group : {shard_mishaps(), index_mishaps(), older_converter_mishaps(),
+                              table_mishaps(), copied_file_mishaps()}) {
       all.insert(all.end(), group.begin(), group.end());
     }
     return all;

@@ -1,4 +1,4 @@
-// What happens to FTW directories, each with the verdict that it deserves.
+// Ways in which an FTW directory gets damaged, each with the findings that ft-verify must report.
 #pragma once
 
 #include <functional>
@@ -20,7 +20,7 @@ struct Converted {
   void remove(const std::vector<std::string>& names) const;
   void copy_from_source(const std::vector<std::string>& names) const;
   void resize(const std::string& name, std::int64_t by) const;
-  // Takes out all table files.
+  // Removes all table files.
   void lose_table() const;
 
   Path source;
@@ -30,15 +30,16 @@ struct Converted {
 struct Mishap {
   std::string name;
   std::string fixture;
-  std::function<void(const Converted&)> happen;
-  std::string codes;              // of the errors, in order
-  std::vector<std::string> says;  // parts of the report
-  bool is_in_content = false;     // so that a quick check misses the last of the codes
+  std::function<void(const Converted&)> apply;
+  std::string codes;                       // the expected error codes, in order
+  std::vector<std::string> expected_text;  // strings that the report must contain
+  // Whether the last code needs a full check, so that a quick check misses it.
+  bool needs_full_check = false;
 };
 
 const std::vector<Mishap>& mishaps();
 
-// Of the "qwen4-nvfp4" fixture.
+// The names of the table's files and tensors in the "qwen4-nvfp4" fixture.
 std::string ple_file(int number);
 std::string ple_tensor(const std::string& suffix);
 

@@ -1,4 +1,4 @@
-// Looking into reports.
+// Helpers for making assertions about reports.
 #pragma once
 
 #include <functional>
@@ -9,13 +9,13 @@
 
 namespace checkpoint::test {
 
-// As the tools print it.
+// The finding or report as the tools print it.
 std::string text_of(const Finding& finding);
 std::string text_of(const Report& report);
 
-// The codes of its errors, or of its findings of another severity, joined by spaces.
+// The codes of the report's findings of this severity, joined by spaces.
 std::string codes_of(const Report& report, Severity severity = Severity::kError);
-// Throws, with the whole report, if there is none.
+// The first finding with this code. If there is none, throws with the whole report as the message.
 Finding finding_of(const Report& report, std::string_view code);
 // "passed", "failed", "skipped", or "absent".
 std::string status_of(const Report& report, std::string_view check);

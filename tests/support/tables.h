@@ -1,4 +1,4 @@
-// Tables made by hand, with none of the library's writers.
+// PLE tables and GGUF files that the tests build without any of the library's writers.
 #pragma once
 
 #include <string>
@@ -10,7 +10,7 @@
 
 namespace checkpoint::test {
 
-// The table of the qwen4-bf16 fixture's config.
+// The geometry of the table in the qwen4-bf16 fixture's config.
 inline constexpr std::uint64_t kShards = 16;
 inline constexpr std::uint64_t kShardRows = 80;
 inline constexpr std::uint64_t kRows = kShards * kShardRows;
@@ -44,7 +44,7 @@ struct HandMadeGguf {
   std::uint64_t offset = 0;
   std::size_t alignment = 32;
   std::string name = "per_layer_token_embd.weight";
-  int copies = 1;  // of the tensor's entry
+  int copies = 1;  // how many times the header lists the tensor
 
   [[nodiscard]] std::string header() const;
 };

@@ -5,8 +5,8 @@
 
 namespace checkpoint::test {
 
-// NVFP4 experts, an FP8 table in two files of its own, and a companion in a subfolder.
-// Made once for each process, and must not be changed.
+// The download has NVFP4 experts, an FP8 table in two files of its own, and a file to copy in a
+// subfolder. It is made once per process, and must not be changed.
 const Path& tiny_source();
 
 }  // namespace checkpoint::test

@@ -14,7 +14,7 @@ struct Outcome {
   [[nodiscard]] std::string all() const { return out + err; }
 };
 
-// In bash, with the tools first on the PATH.
+// Runs `command` in bash, with the built tools first on the PATH.
 Outcome run_shell(const std::string& command);
 Outcome run_tool(const std::vector<std::string>& words);
 

@@ -17,10 +17,10 @@ enum class Operation {
 
 struct Call {
   Operation operation = Operation::kInfo;
-  Path path;  // of two, the new name
+  Path path;  // for a rename or a hard link, the new name
   Caching caching = Caching::kBuffered;
-  std::size_t bytes = 0;  // of a read or a write; the watcher may lower it
-  bool skipped = false;   // the watcher may have a sync do nothing
+  std::size_t bytes = 0;  // the size of a read or a write; the watcher may lower it
+  bool skipped = false;   // the watcher may set this to make a sync do nothing
 
   [[nodiscard]] bool is_among(std::initializer_list<Operation> operations) const;
   [[nodiscard]] bool is_sync() const;
@@ -28,7 +28,7 @@ struct Call {
   [[nodiscard]] std::string text() const;
 };
 
-// May throw. Never runs on two threads at once.
+// A watcher may throw to fail the call. It never runs on two threads at once.
 using Watcher = std::function<void(Call&)>;
 
 class WatchedFileSystem : public FileSystem {

@@ -76,7 +76,8 @@ void Arguments::flag(const std::string& name, bool& target, const std::string& h
 
 void Arguments::text(const std::string& name, const std::string& placeholder, std::string& target,
                      const std::string& help) {
-  // An unset variable in a script must not drop a check or a report.
+  // Refuse an empty value. It usually comes from an unset variable in a script, and would silently
+  // turn off a check or a report.
   const auto refuse_empty = [](const std::string& value) -> std::string {
     return value.empty() ? "the value is empty" : "";
   };
@@ -106,7 +107,7 @@ void Arguments::choice(const std::string& name, const std::vector<std::string>& 
 
 void Arguments::integer(const std::string& name, std::uint64_t least, std::uint64_t most,
                         std::uint64_t& target, const std::string& help) {
-  // Not CLI11's own reading, which takes 010 for eight.
+  // Parse the number ourselves, because CLI11 would read 010 as octal.
   const auto read = [=, &target](const std::string& typed) {
     const std::optional<std::uint64_t> value = parse_number(typed);
     if (!value || *value < least || *value > most) {
@@ -141,7 +142,7 @@ std::optional<int> Arguments::parse(int argc, char** argv) {
     if (error.get_exit_code() == 0) return app_->exit(error);
     // Parsing may have stopped before it came to --json.
     output_.json = std::count(argv + 1, argv + argc, std::string_view("--json")) > 0;
-    return misuse(error.what());
+    return usage_error(error.what());
   }
   if (manual_.empty()) return std::nullopt;
   if (manual_ == "man") fmt::print("{}", man_page(help_, listed_options(*app_)));
@@ -152,7 +153,7 @@ std::optional<int> Arguments::parse(int argc, char** argv) {
 
 bool Arguments::has(const std::string& name) const { return app_->count(name) > 0; }
 
-int Arguments::misuse(const std::string& message) const {
+int Arguments::usage_error(const std::string& message) const {
   Report report;
   add(report, code::kUsageInvalid, {.message = message, .fix = help_.program + " --help"});
   return Console(output_, stderr).finish(report);

@@ -1,4 +1,4 @@
-// The command line. CLI11 is slow to compile, so it stays behind this class.
+// Command-line parsing. CLI11 is slow to compile, so only arguments.cpp includes it.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +16,8 @@ class App;
 
 namespace checkpoint::cli {
 
-// Adds --json, --quiet, --help, --version and the unlisted --generate man|bash|zsh to what a tool
-// declares. A name without dashes is a positional argument.
+// A tool declares its own options through this class, which adds --json, --quiet, --help, --version
+// and the hidden --generate man|bash|zsh. A name without dashes declares a positional argument.
 class Arguments {
  public:
   explicit Arguments(const Help& help);
@@ -40,12 +40,13 @@ class Arguments {
   // `name` cannot be given with any of `others`.
   void exclude(const std::string& name, const std::vector<std::string>& others);
 
-  // The exit code if there is nothing more to do: after --help, --version or a usage error.
+  // Returns an exit code if the tool should exit at once: after --help, --version, --generate or a
+  // usage error. Otherwise returns nullopt.
   std::optional<int> parse(int argc, char** argv);
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] OutputOptions output_options() const { return output_; }
   // Reports a usage error and returns its exit code.
-  [[nodiscard]] int misuse(const std::string& message) const;
+  [[nodiscard]] int usage_error(const std::string& message) const;
 
  private:
   Help help_;

@@ -17,7 +17,8 @@ std::atomic<bool> stop_requested = false;
 
 void request_stop(int /*signal*/) { stop_requested = true; }
 
-// A second Ctrl-C ends the process at once, which is as safe as a power cut.
+// SA_RESETHAND makes a second Ctrl-C kill the process at once. That is safe, because every
+// operation survives a power cut at any point.
 void catch_signals() {
   struct sigaction action {};
   action.sa_handler = request_stop;
@@ -30,7 +31,8 @@ void catch_signals() {
 
 Console::Console(OutputOptions output_options, std::FILE* findings_stream)
     : output_(output_options), findings_stream_(findings_stream) {
-  // A reader that goes away, or a file-size limit, must not end a conversion without a word.
+  // By default a closed pipe or a file-size limit would kill the process with no message. With
+  // these signals ignored, the write fails with an error that we handle.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 }
@@ -51,23 +53,23 @@ void Console::write(std::FILE* stream, std::string_view text) {
   if (!written && stream == stdout) stdout_error_ = errno;
 }
 
-void Console::answer(std::string_view line) {
+void Console::print_result(std::string_view line) {
   if (!output_.json) write(stdout, printable(line) + '\n');
 }
 
-void Console::say(std::string_view line) {
-  if (!output_.quiet) answer(line);
+void Console::print_info(std::string_view line) {
+  if (!output_.quiet) print_result(line);
 }
 
-void Console::say_field(std::string_view label, std::string_view value) {
-  if (!output_.quiet) answer_field(label, value);
+void Console::print_info_field(std::string_view label, std::string_view value) {
+  if (!output_.quiet) print_result_field(label, value);
 }
 
-void Console::answer_field(std::string_view label, std::string_view value) {
+void Console::print_result_field(std::string_view label, std::string_view value) {
   if (!output_.json) write(stdout, render_field(label, value, style_of(stdout)));
 }
 
-void Console::say_checks(const Report& report) {
+void Console::print_checks(const Report& report) {
   if (output_.quiet || output_.json) return;
   for (const Check& check : report.checks) write(stdout, render(check, style_of(stdout)));
 }
@@ -90,7 +92,8 @@ int Console::finish(const Report& report, const JsonOut& fields) {
     object.update(fields);
     write(stdout, to_text(object, 2) + '\n');
   }
-  // A caller that got no answer must not take that for a good one. `head` has all that it wants.
+  // If the output could not be written, do not exit with success. The exception is text output to a
+  // closed pipe or stream, as with `| head`, where the reader wanted no more.
   const bool is_closed = stdout_error_ == EPIPE || stdout_error_ == EBADF;
   const bool is_lost = stdout_error_ != 0 && (output_.json || !is_closed);
   if (!is_lost) return static_cast<int>(report.status());

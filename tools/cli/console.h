@@ -25,21 +25,23 @@ class Console {
   Console(OutputOptions output_options, std::FILE* findings_stream);
 
   [[nodiscard]] bool wants_json() const { return output_.json; }
-  // Draws progress, and stops the operation on Ctrl-C or SIGTERM.
+  // Returns controls that draw progress, and stop the operation on Ctrl-C or SIGTERM.
   Controls controls();
 
-  // A line of commentary: left out by --quiet and --json. Names in it are escaped.
-  void say(std::string_view line = {});
-  // A line that was asked for, which only --json leaves out.
-  void answer(std::string_view line = {});
-  // "  label     value"
-  void say_field(std::string_view label, std::string_view value);
-  void answer_field(std::string_view label, std::string_view value);
-  void say_checks(const Report& report);
-  // Those not shown yet, so that warnings can come before a long run.
+  // Prints an informational line, which --quiet and --json suppress. Control characters are
+  // escaped.
+  void print_info(std::string_view line = {});
+  // Prints a line of the requested result, which only --json suppresses.
+  void print_result(std::string_view line = {});
+  // Like the two methods above, for a line of the form "  label     value".
+  void print_info_field(std::string_view label, std::string_view value);
+  void print_result_field(std::string_view label, std::string_view value);
+  void print_checks(const Report& report);
+  // Prints the findings that have not been printed yet. Calling it early puts warnings before a
+  // long run.
   void show_findings(const Report& report);
 
-  // Both show the findings or print the JSON object, and return the exit code.
+  // Prints the remaining findings, or with --json the report and `fields`. Returns the exit code.
   int finish(const Report& report);
   int finish(const Report& report, const nlohmann::ordered_json& fields);
 

@@ -12,12 +12,12 @@
 namespace checkpoint::cli {
 namespace {
 
-void say_smoke(Console& console, const SmokeResult& smoke) {
-  console.say_field("answer",
-                    smoke.continuation
-                        ? fmt::format("\"{}\"", *smoke.continuation)
-                        : fmt::format("tokens {}", fmt::join(smoke.generated_tokens, ",")));
-  console.say_field(
+void print_smoke(Console& console, const SmokeResult& smoke) {
+  console.print_info_field("answer",
+                           smoke.continuation
+                               ? fmt::format("\"{}\"", *smoke.continuation)
+                               : fmt::format("tokens {}", fmt::join(smoke.generated_tokens, ",")));
+  console.print_info_field(
       "device",
       fmt::format("{} ({}){}", smoke.device == Device::kCuda ? "CUDA" : "CPU", smoke.device_name,
                   smoke.device_reason.empty() ? "" : "; " + smoke.device_reason));
@@ -26,16 +26,17 @@ void say_smoke(Console& console, const SmokeResult& smoke) {
                                   smoke.prompt_tokens_per_second);
   if (smoke.decode_tokens_per_second > 0)
     speed += fmt::format(", decoding {:.0f}", smoke.decode_tokens_per_second);
-  console.say_field("time", speed);
+  console.print_info_field("time", speed);
   std::vector<std::string> used = {counted(smoke.layers, "layer")};
   if (smoke.experts_total > 0)
     used.push_back(fmt::format("{} of {}", with_commas(smoke.experts_used),
                                counted(smoke.experts_total, "expert")));
   if (smoke.table_rows_used > 0) used.push_back(counted(smoke.table_rows_used, "table row"));
-  console.say_field("exercised", joined(used));
+  console.print_info_field("exercised", joined(used));
   if (smoke.perplexity) {
-    console.say_field("perplexity", fmt::format("{:.1f} (guessing gives {})", *smoke.perplexity,
-                                                with_commas(smoke.vocabulary)));
+    console.print_info_field("perplexity",
+                             fmt::format("{:.1f} (guessing gives {})", *smoke.perplexity,
+                                         with_commas(smoke.vocabulary)));
   }
 }
 
@@ -51,7 +52,7 @@ std::string last_line(const Report& report) {
   };
   if (report.status() == Status::kDamaged)
     return "FAILED: " + counted(count(Severity::kError), "error");
-  if (!report.ok()) return "NOT CHECKED to the end";
+  if (!report.ok()) return "NOT VERIFIED: the checks could not be completed";
   const bool read = passed("checksums") || passed("hashes") || passed("source");
   std::string line = read ? "OK: every byte is verified"
                           : "OK as far as checked: the weights' bytes are not verified";
@@ -80,13 +81,13 @@ JsonOut to_json(const SmokeResult& smoke) {
 
 }  // namespace
 
-void say_verification(Console& console, const VerifyResult& result) {
+void print_verification(Console& console, const VerifyResult& result) {
   if (!result.kind.empty())
-    console.say(fmt::format("{} ({})", result.path, describe_kind(result.kind)));
-  console.say_checks(result.report);
-  if (result.smoke) say_smoke(console, *result.smoke);
+    console.print_info(fmt::format("{} ({})", result.path, describe_kind(result.kind)));
+  console.print_checks(result.report);
+  if (result.smoke) print_smoke(console, *result.smoke);
   console.show_findings(result.report);
-  if (!result.report.checks.empty()) console.say(last_line(result.report));
+  if (!result.report.checks.empty()) console.print_info(last_line(result.report));
 }
 
 JsonOut verification_fields(const VerifyResult& result) {

@@ -6,9 +6,10 @@
 
 namespace checkpoint::cli {
 
-// The checks, the inference, the findings, and a last line that says no more than was proven.
-void say_verification(Console& console, const VerifyResult& result);
-// The fields beside the report's.
+// Prints the checks, the inference's result, the findings, and a summary line that claims only what
+// was actually checked.
+void print_verification(Console& console, const VerifyResult& result);
+// The JSON fields that a verification adds to those of the report.
 nlohmann::ordered_json verification_fields(const VerifyResult& result);
 
 }  // namespace checkpoint::cli

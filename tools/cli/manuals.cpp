@@ -10,7 +10,7 @@
 namespace checkpoint::cli {
 namespace {
 
-// Each line begins with \&, so that none can be taken for a request.
+// Escapes text for roff. Each line begins with \&, so that none is taken for a roff request.
 std::string roff(std::string_view text) {
   std::string escaped = "\\&";
   for (const char letter : text) {
@@ -48,7 +48,7 @@ std::string backslashed(std::string_view text, std::string_view special) {
 
 bool is_positional(const OptionHelp& option) { return !option.names.front().starts_with('-'); }
 
-// With spaces between them; empty where the value is free.
+// The option's allowed values, separated by spaces. Empty if it accepts any value.
 std::string choices_of(const OptionHelp& option) {
   if (std::islower(option.placeholder[0]) == 0) return "";
   const std::vector<std::string_view> choices = split(option.placeholder, '|');

@@ -1,4 +1,5 @@
-// A tool's man page and shell completion, made from what it declares so that they cannot drift.
+// A tool's man page and shell completions. They are generated from the options that the tool
+// declares, so they cannot get out of date.
 #pragma once
 
 #include <string>
@@ -19,7 +20,7 @@ struct Help {
 };
 
 struct OptionHelp {
-  std::vector<std::string> names;  // with their dashes; a positional argument has none
+  std::vector<std::string> names;  // with their dashes; a positional argument's name has no dashes
   std::string placeholder;         // empty for a flag, FILE for any value, copy|link for choices
   std::string meaning;
 };

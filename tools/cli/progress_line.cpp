@@ -50,7 +50,7 @@ void ProgressLine::update(const Progress& progress) {
     std::fputs((line + '\n').c_str(), stderr);
     return;
   }
-  // A line that wrapped could not be drawn over.
+  // Cut the line to the terminal's width: a carriage return cannot redraw a line that has wrapped.
   if (const std::size_t columns = style_of(stderr).columns; columns > 0) {
     line.resize(std::min(line.size(), columns - 1));
   }

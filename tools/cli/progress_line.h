@@ -1,4 +1,5 @@
-// Bytes done, rate and time left on stderr: redrawn on a terminal, else a line now and then.
+// Shows the bytes done, the rate and the time left on stderr. On a terminal one line is redrawn;
+// otherwise a new line is printed every few seconds.
 #pragma once
 
 #include <chrono>
@@ -11,7 +12,7 @@ namespace checkpoint::cli {
 class ProgressLine {
  public:
   void update(const Progress& progress);
-  // Makes way for other output.
+  // Erases the line, so that other output can be printed.
   void clear();
 
  private:

@@ -17,7 +17,7 @@ constexpr std::size_t kMostNoteDetails = 5;
 
 enum class Color { kRed = 31, kGreen = 32, kYellow = 33, kCyan = 36 };
 
-std::string painted(std::string_view text, Color color, Style style) {
+std::string colored(std::string_view text, Color color, Style style) {
   if (!style.color) return std::string(text);
   return fmt::format("\x1b[1;{}m{}\x1b[0m", static_cast<int>(color), text);
 }
@@ -81,7 +81,7 @@ std::string render(const Finding& finding, Style style) {
                           : (is_note ? Color::kCyan : Color::kYellow);
   const std::string label = fmt::format("{}[{}]", name_of(finding.severity), finding.code);
   std::string text =
-      painted(label, color, style) + ": " + wrapped(finding.message, label.size() + 2, 4, style);
+      colored(label, color, style) + ": " + wrapped(finding.message, label.size() + 2, 4, style);
   const std::size_t shown =
       std::min(finding.details.size(), is_note ? kMostNoteDetails : kMostDetails);
   for (std::size_t i = 0; i < shown; ++i) text += "  " + wrapped(finding.details[i], 2, 4, style);
@@ -89,7 +89,7 @@ std::string render(const Finding& finding, Style style) {
     text += fmt::format("  and {} more; --json lists all\n",
                         with_commas(finding.details.size() - shown));
   }
-  // Never wrapped, so that a command can be pasted.
+  // The fix is never wrapped, so that a command can be pasted.
   if (!finding.fix.empty()) text += fmt::format("  fix: {}\n", printable(finding.fix));
   return text;
 }
@@ -99,7 +99,7 @@ std::string render(const Check& check, Style style) {
                           ? Color::kGreen
                           : (check.status == CheckStatus::kFailed ? Color::kRed : Color::kYellow);
   const std::string_view status = name_of(check.status);
-  const std::string start = fmt::format("  {:<10} {}", check.name, painted(status, color, style));
+  const std::string start = fmt::format("  {:<10} {}", check.name, colored(status, color, style));
   if (check.reason.empty()) return start + '\n';
   constexpr std::size_t kReasonColumn = 22;
   return start + std::string(9 - status.size(), ' ') +

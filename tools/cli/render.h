@@ -19,10 +19,11 @@ Style style_of(std::FILE* stream);
 std::string_view name_of(Severity severity);
 std::string_view name_of(CheckStatus status);
 
-// "FTW directory" for "ftw".
+// The display name of an input kind, such as "FTW directory" for "ftw".
 std::string_view describe_kind(std::string_view kind);
 
-// "  label      value". This and the next two give whole lines, with names escaped.
+// These three functions return complete lines, with control characters escaped. A field has the
+// form "  label      value".
 std::string render_field(std::string_view label, std::string_view value, Style style);
 std::string render(const Finding& finding, Style style);
 std::string render(const Check& check, Style style);

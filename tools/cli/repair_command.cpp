@@ -17,26 +17,26 @@ bool changes_anything(const RepairPlan& plan) {
                              [](const RepairStep& step) { return step.action != "keep"; });
 }
 
-void say_plan(Console& console, const RepairPlan& plan) {
-  console.say(fmt::format("{} -> {}", plan.source, plan.directory));
+void print_plan(Console& console, const RepairPlan& plan) {
+  console.print_info(fmt::format("{} -> {}", plan.source, plan.directory));
   for (const RepairStep& step :
        std::span(plan.steps).first(std::min(plan.steps.size(), kMostSteps))) {
-    console.say_field(
+    console.print_info_field(
         step.action,
         fmt::format("{}{}: {}", step.file, step.bytes > 0 ? " (" + byte_size(step.bytes) + ")" : "",
                     step.reason));
   }
   if (plan.steps.size() > kMostSteps) {
-    console.say_field("",
-                      fmt::format("and {} more; --json lists all", plan.steps.size() - kMostSteps));
+    console.print_info_field(
+        "", fmt::format("and {} more; --json lists all", plan.steps.size() - kMostSteps));
   }
   if (plan.resumed_bytes > 0) {
-    console.say_field("resuming",
-                      byte_size(plan.resumed_bytes) + " is right by an earlier run's log");
+    console.print_info_field(
+        "resuming", byte_size(plan.resumed_bytes) + " was checked or mended by an earlier run");
   }
   if (!changes_anything(plan)) return;
-  console.say_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
-                                         byte_size(plan.free_bytes)));
+  console.print_info_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
+                                                byte_size(plan.free_bytes)));
 }
 
 JsonOut repair_plan_json(const RepairPlan& plan) {
@@ -58,7 +58,8 @@ JsonOut repair_plan_json(const RepairPlan& plan) {
 
 std::string outcome(const RepairOptions& options, const RepairPlan& plan) {
   if (!changes_anything(plan) && plan.resumed_bytes > 0)
-    return "nothing is left to do; ft-verify also reads what the log vouched for";
+    return "nothing is left to do; blocks that an earlier run logged were not read again, but "
+           "ft-verify checks them";
   if (!changes_anything(plan))
     return fmt::format("{} is whole; nothing to do",
                        options.table_only ? "the table" : plan.directory);
@@ -75,13 +76,13 @@ int run_repair(Console& console, const RepairOptions& options) {
   bool plan_shown = false;
   watched.on_plan = [&](const RepairPlan& plan, const Report& so_far) {
     plan_shown = true;
-    say_plan(console, plan);
+    print_plan(console, plan);
     console.show_findings(so_far);
   };
   const RepairResult result = repair(watched, console.controls());
-  if (result.plan && !plan_shown) say_plan(console, *result.plan);
+  if (result.plan && !plan_shown) print_plan(console, *result.plan);
   console.show_findings(result.report);
-  if (result.report.ok() && result.plan) console.say(outcome(options, *result.plan));
+  if (result.report.ok() && result.plan) console.print_info(outcome(options, *result.plan));
   return console.finish(result.report,
                         {{"dry_run", options.dry_run},
                          {"plan", result.plan ? repair_plan_json(*result.plan) : JsonOut()}});

@@ -36,7 +36,7 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   options.on_plan = [&](const ConvertPlan& plan, const Report& so_far) {
     plan_shown = true;
     if (plan.action == ConvertAction::kNothing) return;
-    say_plan(console, plan, options.dry_run);
+    print_plan(console, plan, options.dry_run);
     console.show_findings(so_far);
     if (!options.dry_run) supervisor.start(plan);
   };
@@ -45,27 +45,29 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   const ConvertResult result = convert(options, controls);
   const std::chrono::duration<double> elapsed = Clock::now() - started;
 
-  if (result.plan && !plan_shown) say_plan(console, *result.plan, options.dry_run);
+  if (result.plan && !plan_shown) print_plan(console, *result.plan, options.dry_run);
   console.show_findings(result.report);
   for (const Check& check : result.report.checks) {
-    if (check.name == "hashes") console.say_checks({{check}});
+    if (check.name == "hashes") console.print_checks({{check}});
   }
   if (result.report.ok() && result.plan) {
-    console.say(outcome(options, *result.plan, elapsed));
-    if (!options.dry_run) console.say("serve it with: " + command::serve(result.plan->output));
+    console.print_info(outcome(options, *result.plan, elapsed));
+    if (!options.dry_run)
+      console.print_info("serve it with: " + command::serve(result.plan->output));
   }
   JsonOut fields = {{"dry_run", options.dry_run},
                     {"plan", result.plan ? to_json(*result.plan) : JsonOut()},
                     {"seconds", elapsed.count()}};
   if (!then_verify || !result.report.ok()) return console.finish(result.report, fields);
 
-  // One report: the checks are the output's, and the source's notes stay.
-  VerifyResult verdict = verify({.path = options.output}, controls);
-  std::vector<Finding>& findings = verdict.report.findings;
+  // Merge the two reports: keep the verification's checks, and put the conversion's warnings and
+  // notes before its findings.
+  VerifyResult verified = verify({.path = options.output}, controls);
+  std::vector<Finding>& findings = verified.report.findings;
   findings.insert(findings.begin(), result.report.findings.begin(), result.report.findings.end());
-  say_verification(console, verdict);
-  fields.update(verification_fields(verdict));
-  return console.finish(verdict.report, fields);
+  print_verification(console, verified);
+  fields.update(verification_fields(verified));
+  return console.finish(verified.report, fields);
 }
 
 }  // namespace checkpoint::cli

@@ -68,17 +68,18 @@ int run(int argc, char** argv) {
   const bool repairing = arguments.has("--repair");
   if (repairing) options.output = to_repair;
 
-  // Plain paths stand for whichever of the two was not given by name.
+  // Positional arguments fill in the source and the output, in that order, skipping whichever was
+  // given with a flag.
   std::erase(paths, "");
   for (std::string* named : {&options.source, &options.output}) {
     if (!named->empty()) continue;
     if (paths.empty())
-      return arguments.misuse(repairing ? "give the download too, as --model SRC"
-                                        : "give a source and an output folder");
+      return arguments.usage_error(repairing ? "give the download too, as --model SRC"
+                                             : "give a source and an output folder");
     *named = paths.front();
     paths.erase(paths.begin());
   }
-  if (!paths.empty()) return arguments.misuse("one path too many: " + paths.front());
+  if (!paths.empty()) return arguments.usage_error("one path too many: " + paths.front());
   options.shard_bytes = static_cast<std::uint64_t>(std::ldexp(shard_gib, 30));
   options.table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy;
 

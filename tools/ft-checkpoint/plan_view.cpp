@@ -22,7 +22,7 @@ std::string_view name_of(ConvertAction action) {
   return "convert";
 }
 
-void say_files(Console& console, const ConvertPlan& plan) {
+void print_files(Console& console, const ConvertPlan& plan) {
   std::uint64_t copies = 0;
   std::uint64_t copied_bytes = 0;
   for (const PlannedFile& file : plan.files) {
@@ -30,52 +30,52 @@ void say_files(Console& console, const ConvertPlan& plan) {
       ++copies;
       copied_bytes += file.bytes;
     } else {
-      console.say_field("", fmt::format("{:>11}  {}", byte_size(file.bytes), file.name));
+      console.print_info_field("", fmt::format("{:>11}  {}", byte_size(file.bytes), file.name));
     }
   }
-  console.say_field("", fmt::format("{:>11}  {}, copied", byte_size(copied_bytes),
-                                    counted(copies, "other file")));
+  console.print_info_field("", fmt::format("{:>11}  {}, copied", byte_size(copied_bytes),
+                                           counted(copies, "other file")));
 }
 
 }  // namespace
 
-void say_plan(Console& console, const ConvertPlan& plan, bool list_files) {
-  console.say(fmt::format("{} -> {}", plan.source, plan.output));
-  console.say_field("model", fmt::format("{}, {}", plan.family, plan.quantization));
-  console.say_field(
+void print_plan(Console& console, const ConvertPlan& plan, bool list_files) {
+  console.print_info(fmt::format("{} -> {}", plan.source, plan.output));
+  console.print_info_field("model", fmt::format("{}, {}", plan.family, plan.quantization));
+  console.print_info_field(
       "source", fmt::format("{} in {}; {} used", counted(plan.source_tensors, "tensor"),
                             counted(plan.source_files, "file"), with_commas(plan.used_tensors)));
   for (const DroppedTensors& dropped : plan.dropped) {
-    console.say_field("dropped", fmt::format("{} ({}): {}", with_commas(dropped.count),
-                                             byte_size(dropped.bytes), dropped.reason));
+    console.print_info_field("dropped", fmt::format("{} ({}): {}", with_commas(dropped.count),
+                                                    byte_size(dropped.bytes), dropped.reason));
   }
-  console.say_field("dense", fmt::format("{}, {}", counted(plan.weights, "weight"),
-                                         byte_size(plan.weight_bytes)));
+  console.print_info_field("dense", fmt::format("{}, {}", counted(plan.weights, "weight"),
+                                                byte_size(plan.weight_bytes)));
   if (plan.banks > 0) {
-    console.say_field("experts", fmt::format("{}, {}, {}", counted(plan.banks, "bank"),
-                                             byte_size(plan.bank_bytes), plan.bank_format));
+    console.print_info_field("experts", fmt::format("{}, {}, {}", counted(plan.banks, "bank"),
+                                                    byte_size(plan.bank_bytes), plan.bank_format));
   }
   if (plan.table_shards > 0) {
-    console.say_field(
+    console.print_info_field(
         "table",
         fmt::format("{}, {}, {}", counted(plan.table_shards, "table shard"),
                     byte_size(plan.table_bytes), plan.table_format) +
             (plan.table_widened_from.empty() ? "" : ", widened from " + plan.table_widened_from));
   } else if (plan.table_bytes > 0) {
-    console.say_field("tables", byte_size(plan.table_bytes));
+    console.print_info_field("tables", byte_size(plan.table_bytes));
   }
-  console.say_field("output",
-                    fmt::format("{}, {} ({} bytes)", counted(plan.files.size(), "file"),
-                                byte_size(plan.output_bytes), with_commas(plan.output_bytes)));
-  if (list_files) say_files(console, plan);
-  console.say_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
-                                         byte_size(plan.free_bytes)));
+  console.print_info_field(
+      "output", fmt::format("{}, {} ({} bytes)", counted(plan.files.size(), "file"),
+                            byte_size(plan.output_bytes), with_commas(plan.output_bytes)));
+  if (list_files) print_files(console, plan);
+  console.print_info_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
+                                                byte_size(plan.free_bytes)));
   if (plan.action == ConvertAction::kResume) {
-    console.say_field("resuming",
-                      fmt::format("{} is already written", byte_size(plan.resumed_bytes)));
+    console.print_info_field("resuming",
+                             fmt::format("{} is already written", byte_size(plan.resumed_bytes)));
   }
   if (plan.action == ConvertAction::kReplace) {
-    console.say_field("replacing", "what a converter wrote there before");
+    console.print_info_field("replacing", "what a converter wrote there before");
   }
 }
 

@@ -1,4 +1,4 @@
-// A conversion's plan, for people and for programs.
+// A conversion's plan, as text and as JSON.
 #pragma once
 
 #include "checkpoint/convert.h"
@@ -6,7 +6,7 @@
 
 namespace checkpoint::cli {
 
-void say_plan(Console& console, const ConvertPlan& plan, bool list_files);
+void print_plan(Console& console, const ConvertPlan& plan, bool list_files);
 nlohmann::ordered_json to_json(const ConvertPlan& plan);
 
 }  // namespace checkpoint::cli

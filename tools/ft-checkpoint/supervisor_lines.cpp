@@ -8,16 +8,17 @@
 namespace checkpoint::cli {
 namespace {
 
-bool is_asked_for() {
+bool is_enabled_by_environment() {
   const char* value = std::getenv("FREETOKEN_CONVERT_PROGRESS");
   return value != nullptr && std::string_view(value) == "1";
 }
 
 }  // namespace
 
-SupervisorLines::SupervisorLines(std::FILE* stream) : stream_(stream), enabled_(is_asked_for()) {}
+SupervisorLines::SupervisorLines(std::FILE* stream)
+    : stream_(stream), enabled_(is_enabled_by_environment()) {}
 
-// Like the engine's, each line has 0 for its total.
+// The total is always 0, as in the lines that the engine's own converter prints.
 void SupervisorLines::print(const char* phase, std::uint64_t done) const {
   std::fputs(fmt::format("FTCONVERT {} {} 0\n", phase, done).c_str(), stream_);
   std::fflush(stream_);
@@ -34,9 +35,9 @@ void SupervisorLines::update(const Progress& progress) {
   // The banks are written last, so all that comes before them counts as dense.
   const std::uint64_t dense = progress.total_bytes - bank_bytes_;
   const std::uint64_t done = progress.done_bytes;
-  if (done > told_ && told_ < dense) print("dense", std::min(done, dense));
-  if (done > told_ && done > dense) print("experts", done - dense);
-  told_ = done;
+  if (done > reported_bytes_ && reported_bytes_ < dense) print("dense", std::min(done, dense));
+  if (done > reported_bytes_ && done > dense) print("experts", done - dense);
+  reported_bytes_ = done;
   if (done == progress.total_bytes) {
     print("finalize", 0);
     running_ = false;

@@ -23,7 +23,7 @@ class SupervisorLines {
   bool enabled_;
   bool running_ = false;
   std::uint64_t bank_bytes_ = 0;
-  std::uint64_t told_ = 0;
+  std::uint64_t reported_bytes_ = 0;
 };
 
 }  // namespace checkpoint::cli

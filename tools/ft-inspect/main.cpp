@@ -32,9 +32,9 @@ int run(int argc, char** argv) {
   arguments.integer("--row", 0, UINT64_MAX, row, "Print this row of the PLE table");
   arguments.text("--bundle", "FILE", options.bundle, "Write headers and listings for a bug report");
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
-  // In "--tensors PATH" the flag has taken the path for its pattern.
+  // In `ft-inspect --tensors PATH`, the parser takes PATH as the flag's optional pattern.
   if (options.path.empty()) options.path.swap(pattern);
-  if (options.path.empty()) return arguments.misuse("give the folder or file to inspect");
+  if (options.path.empty()) return arguments.usage_error("give the folder or file to inspect");
   if (arguments.has("--tensors")) options.tensors = pattern;
   if (arguments.has("--row")) options.row = row;
 
@@ -47,8 +47,8 @@ int run(int argc, char** argv) {
   if (map) show_table_map(console, facts);
   show_row(console, facts);
   if (facts.bundle_bytes > 0) {
-    console.say(fmt::format("wrote {} ({}): listings, headers, index and config; no weights",
-                            options.bundle, byte_size(facts.bundle_bytes)));
+    console.print_info(fmt::format("wrote {} ({}): listings, headers, index and config; no weights",
+                                   options.bundle, byte_size(facts.bundle_bytes)));
   }
   return console.finish(result.report, console.wants_json() ? to_json(facts) : JsonOut::object());
 }

@@ -18,15 +18,15 @@ constexpr std::size_t kValuesInLine = 5;
 constexpr std::size_t kMostFaults = 4;
 
 void show_model(Console& console, const ModelFacts& model) {
-  console.answer_field("model",
-                       fmt::format("{} ({})", model.architecture,
-                                   model.family.empty() ? "unknown family" : model.family));
+  console.print_result_field("model",
+                             fmt::format("{} ({})", model.architecture,
+                                         model.family.empty() ? "unknown family" : model.family));
   std::vector<std::string> sizes;
   if (model.layers > 0) sizes.push_back(counted(model.layers, "layer"));
   if (model.hidden_size > 0) sizes.push_back(fmt::format("{} wide", model.hidden_size));
   if (model.experts > 0) sizes.push_back(counted(model.experts, "expert") + " a layer");
-  if (!sizes.empty()) console.answer_field("", joined(sizes));
-  console.answer_field("stored as", model.quantization);
+  if (!sizes.empty()) console.print_result_field("", joined(sizes));
+  console.print_result_field("stored as", model.quantization);
 }
 
 std::string table_summary(const TableFacts& table) {
@@ -39,28 +39,28 @@ std::string table_summary(const TableFacts& table) {
 }
 
 void show_serving(Console& console, const ServingNeeds& needs) {
-  console.answer_field(
+  console.print_result_field(
       "to serve", fmt::format("{:>11}  of disk, as an FTW directory", byte_size(needs.disk_bytes)));
-  console.answer_field(
+  console.print_result_field(
       "", fmt::format("{:>11}  of GPU memory, and more for caches", byte_size(needs.gpu_bytes)));
   if (needs.host_bytes > 0)
-    console.answer_field(
+    console.print_result_field(
         "", fmt::format("{:>11}  of RAM, for offloaded experts", byte_size(needs.host_bytes)));
   if (needs.table_bytes > 0)
-    console.answer_field("", fmt::format("{:>11}  of table, read from the disk as needed",
-                                         byte_size(needs.table_bytes)));
+    console.print_result_field("", fmt::format("{:>11}  of table, read from the disk as needed",
+                                               byte_size(needs.table_bytes)));
 }
 
 void show_faults(Console& console, const Inspection& facts) {
   std::size_t errors = 0;
   for (const Finding& finding : facts.structure.findings) {
     if (finding.severity != Severity::kError || ++errors > kMostFaults) continue;
-    console.answer_field(errors == 1 ? "faults" : "",
-                         fmt::format("{}: {}", finding.code, finding.message));
+    console.print_result_field(errors == 1 ? "faults" : "",
+                               fmt::format("{}: {}", finding.code, finding.message));
   }
   if (errors > kMostFaults)
-    console.answer_field("", fmt::format("and {} more", errors - kMostFaults));
-  if (errors > 0) console.answer_field("", "ft-verify --quick explains, and gives the fix");
+    console.print_result_field("", fmt::format("and {} more", errors - kMostFaults));
+  if (errors > 0) console.print_result_field("", "ft-verify --quick explains, and gives the fix");
 }
 
 char symbol_of(const ShardFacts& shard) {
@@ -72,21 +72,21 @@ char symbol_of(const ShardFacts& shard) {
 }  // namespace
 
 void show_overview(Console& console, const Inspection& facts) {
-  console.answer(fmt::format("{} ({})", facts.path, describe_kind(facts.kind)));
+  console.print_result(fmt::format("{} ({})", facts.path, describe_kind(facts.kind)));
   if (facts.model) show_model(console, *facts.model);
-  if (!facts.origin.empty()) console.answer_field("from", facts.origin);
-  if (facts.table) console.answer_field("PLE table", table_summary(*facts.table));
+  if (!facts.origin.empty()) console.print_result_field("from", facts.origin);
+  if (facts.table) console.print_result_field("PLE table", table_summary(*facts.table));
   for (const PartSize& part : facts.parts) {
-    console.answer_field(&part == facts.parts.data() ? "tensors" : "",
-                         fmt::format("{:>11}  {:<8} {}", byte_size(part.bytes), part.name,
-                                     counted(part.tensors, "tensor")));
+    console.print_result_field(&part == facts.parts.data() ? "tensors" : "",
+                               fmt::format("{:>11}  {:<8} {}", byte_size(part.bytes), part.name,
+                                           counted(part.tensors, "tensor")));
   }
   for (const FileGroup& group : facts.files) {
-    console.answer_field(&group == facts.files.data() ? "files" : "",
-                         fmt::format("{:>11}  {:<8} {}", byte_size(group.bytes), group.role,
-                                     counted(group.files, "file")));
+    console.print_result_field(&group == facts.files.data() ? "files" : "",
+                               fmt::format("{:>11}  {:<8} {}", byte_size(group.bytes), group.role,
+                                           counted(group.files, "file")));
   }
-  if (facts.files.empty()) console.answer_field("files", "none");
+  if (facts.files.empty()) console.print_result_field("files", "none");
   if (facts.serving) show_serving(console, *facts.serving);
   show_faults(console, facts);
 }
@@ -105,50 +105,52 @@ void show_tensors(Console& console, const Inspection& facts) {
     bytes += tensor.bytes;
   }
   for (const auto& [file, tensors] : by_file) {
-    console.answer(file);
+    console.print_result(file);
     for (const TensorFacts* tensor : tensors) {
-      console.answer(fmt::format("{:>12}  {:<{}}  {}", byte_size(tensor->bytes), form_of(*tensor),
-                                 form_width, tensor->name));
+      console.print_result(fmt::format("{:>12}  {:<{}}  {}", byte_size(tensor->bytes),
+                                       form_of(*tensor), form_width, tensor->name));
     }
   }
-  console.say(fmt::format("{}, {}", counted(facts.tensors.size(), "tensor"), byte_size(bytes)));
+  console.print_info(
+      fmt::format("{}, {}", counted(facts.tensors.size(), "tensor"), byte_size(bytes)));
 }
 
 void show_table_map(Console& console, const Inspection& facts) {
   if (!facts.table) {
-    console.answer(fmt::format("{}: {}", facts.path,
-                               facts.model && facts.serving ? "this model has no PLE table"
-                                                            : "no config tells of a PLE table"));
+    console.print_result(fmt::format("{}: {}", facts.path,
+                                     facts.model && facts.serving
+                                         ? "this model has no PLE table"
+                                         : "no usable config describes a PLE table"));
     return;
   }
   const std::vector<ShardFacts>& shards = facts.table->shards;
-  console.answer("PLE table: " + table_summary(*facts.table));
+  console.print_result("PLE table: " + table_summary(*facts.table));
   std::map<std::pair<std::string, std::string>, std::vector<std::uint64_t>> by_file;
   std::string line;
   for (std::size_t shard = 0; shard < shards.size(); ++shard) {
     if (shard % kShardsInRow == 0) line = fmt::format("  {:>5} ", shard);
     if (shard % kShardsInGroup == 0) line += ' ';
     line += symbol_of(shards[shard]);
-    if ((shard + 1) % kShardsInRow == 0 || shard + 1 == shards.size()) console.answer(line);
+    if ((shard + 1) % kShardsInRow == 0 || shard + 1 == shards.size()) console.print_result(line);
     by_file[{shards[shard].file, shards[shard].state}].push_back(shard);
   }
   if (!shards.empty())
-    console.answer("         # present   . missing   ! in a damaged file   2 stored twice");
+    console.print_result("         # present   . missing   ! in a damaged file   2 stored twice");
   for (const auto& [key, numbers] : by_file) {
     const auto& [file, state] = key;
-    console.answer(fmt::format("  {:<9} {}: {}", state, file.empty() ? "(file unknown)" : file,
-                               as_ranges(numbers)));
+    console.print_result(fmt::format("  {:<9} {}: {}", state,
+                                     file.empty() ? "(file unknown)" : file, as_ranges(numbers)));
   }
 }
 
 void show_row(Console& console, const Inspection& facts) {
   std::string line;
   for (std::size_t i = 0; i < facts.row.size(); ++i) {
-    // The shortest digits that read back as the same float.
+    // fmt's default format prints the shortest digits that read back as the same float.
     line += fmt::format("{:>15} ", facts.row[i]);
     if ((i + 1) % kValuesInLine != 0 && i + 1 < facts.row.size()) continue;
     line.pop_back();
-    console.answer(line);
+    console.print_result(line);
     line.clear();
   }
 }

@@ -1,4 +1,4 @@
-// An inspection as text. Each view is an answer, so --quiet does not hide it.
+// An inspection as text. These views are the tool's result, so --quiet does not hide them.
 #pragma once
 
 #include "checkpoint/inspect.h"

@@ -1,4 +1,4 @@
-// Each calls the library, shows the result and returns the exit code.
+// Each function calls the library, prints the result and returns the exit code.
 #pragma once
 
 #include "checkpoint/pack.h"

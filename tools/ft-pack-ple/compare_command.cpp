@@ -15,29 +15,29 @@ constexpr std::uint64_t kLongestBar = 40;
 
 std::string percent(double share) { return fmt::format("{:.2f}%", 100 * share); }
 
-void say_histogram(Console& console, const std::vector<ErrorBin>& bins) {
+void print_histogram(Console& console, const std::vector<ErrorBin>& bins) {
   const std::uint64_t most = std::ranges::max(bins, {}, &ErrorBin::rows).rows;
   for (const ErrorBin& bin : bins) {
-    console.say(fmt::format("  {:>7} to {:>7} {:>10} {}", percent(bin.from), percent(bin.to),
-                            with_commas(bin.rows),
-                            std::string(divide_up(bin.rows * kLongestBar, most), '#')));
+    console.print_info(fmt::format("  {:>7} to {:>7} {:>10} {}", percent(bin.from), percent(bin.to),
+                                   with_commas(bin.rows),
+                                   std::string(divide_up(bin.rows * kLongestBar, most), '#')));
   }
 }
 
-void say_comparison(Console& console, const TableComparison& found) {
-  console.say(fmt::format("{} against {}", found.other.path, found.reference.path));
-  console.say_field("reference", table_text(found.reference));
-  console.say_field("other", table_text(found.other));
-  console.say_field(
+void print_comparison(Console& console, const TableComparison& found) {
+  console.print_info(fmt::format("{} against {}", found.other.path, found.reference.path));
+  console.print_info_field("reference", table_text(found.reference));
+  console.print_info_field("other", table_text(found.other));
+  console.print_info_field(
       "sample", fmt::format("{} compared; {} skipped as zero or not finite",
                             counted(found.compared_rows, "row"), with_commas(found.skipped_rows)));
-  console.answer(
+  console.print_result(
       fmt::format("error per row: mean {}, median {}, 99th percentile {}, worst {} (row {})",
                   percent(found.mean_error), percent(found.median_error), percent(found.p99_error),
                   percent(found.worst_error), found.worst_row));
-  console.answer(fmt::format("lowest correlation: {:.4f} (row {})", found.lowest_correlation,
-                             found.lowest_correlation_row));
-  say_histogram(console, found.histogram);
+  console.print_result(fmt::format("lowest correlation: {:.4f} (row {})", found.lowest_correlation,
+                                   found.lowest_correlation_row));
+  print_histogram(console, found.histogram);
 }
 
 JsonOut comparison_json(const TableComparison& found) {
@@ -64,7 +64,7 @@ JsonOut comparison_json(const TableComparison& found) {
 
 int run_compare(Console& console, const CompareTablesOptions& options) {
   const auto [report, comparison] = compare_tables(options, console.controls());
-  if (comparison) say_comparison(console, *comparison);
+  if (comparison) print_comparison(console, *comparison);
   return console.finish(report,
                         {{"comparison", comparison ? comparison_json(*comparison) : JsonOut()}});
 }

@@ -45,14 +45,14 @@ int run(int argc, char** argv) {
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
 
   if (!tables.empty()) {
-    if (tables.size() != 2) return arguments.misuse("--compare takes two tables");
+    if (tables.size() != 2) return arguments.usage_error("--compare takes two tables");
     compare.reference = tables.front();
     compare.other = tables.back();
     Console console(arguments.output_options(), stdout);
     return run_compare(console, compare);
   }
   if (pack.source.empty() || (pack.output.empty() && into.empty())) {
-    return arguments.misuse("give a source with --out or --into, or --compare and two tables");
+    return arguments.usage_error("give a source with --out or --into, or --compare and two tables");
   }
   Console console(arguments.output_options(), stderr);
   if (into.empty()) return run_pack(console, pack);

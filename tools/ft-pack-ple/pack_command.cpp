@@ -24,20 +24,21 @@ std::string_view action_name(PackAction action) {
   return "pack";
 }
 
-void say_plan(Console& console, const PackPlan& plan) {
+void print_plan(Console& console, const PackPlan& plan) {
   if (plan.action == PackAction::kNothing) return;
-  console.say(fmt::format("{} -> {}", plan.table.path, plan.output));
-  console.say_field("table", table_text(plan.table));
-  console.say_field("source", fmt::format("{} in {}", counted(plan.shards, "shard"),
-                                          counted(plan.source_files, "file")));
-  console.say_field("output", fmt::format("{} ({} bytes)", byte_size(plan.output_bytes),
-                                          with_commas(plan.output_bytes)));
-  console.say_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
-                                         byte_size(plan.free_bytes)));
+  console.print_info(fmt::format("{} -> {}", plan.table.path, plan.output));
+  console.print_info_field("table", table_text(plan.table));
+  console.print_info_field("source", fmt::format("{} in {}", counted(plan.shards, "shard"),
+                                                 counted(plan.source_files, "file")));
+  console.print_info_field("output", fmt::format("{} ({} bytes)", byte_size(plan.output_bytes),
+                                                 with_commas(plan.output_bytes)));
+  console.print_info_field("space", fmt::format("{} needed, {} free", byte_size(plan.needed_bytes),
+                                                byte_size(plan.free_bytes)));
   if (plan.action == PackAction::kResume) {
-    console.say_field("resuming", byte_size(plan.resumed_bytes) + " is already written");
+    console.print_info_field("resuming", byte_size(plan.resumed_bytes) + " is already written");
   }
-  if (plan.action == PackAction::kReplace) console.say_field("replacing", "what was there before");
+  if (plan.action == PackAction::kReplace)
+    console.print_info_field("replacing", "what was there before");
 }
 
 JsonOut plan_json(const PackPlan& plan) {
@@ -67,7 +68,7 @@ int run_pack(Console& console, PackOptions options) {
   bool plan_shown = false;
   options.on_plan = [&](const PackPlan& plan, const Report& so_far) {
     plan_shown = true;
-    say_plan(console, plan);
+    print_plan(console, plan);
     console.show_findings(so_far);
   };
 
@@ -75,8 +76,9 @@ int run_pack(Console& console, PackOptions options) {
   const PackResult result = pack_table(options, console.controls());
   const std::chrono::duration<double> elapsed = Clock::now() - started;
 
-  if (result.plan && !plan_shown) say_plan(console, *result.plan);
-  if (result.report.ok() && result.plan) console.say(outcome(options, *result.plan, elapsed));
+  if (result.plan && !plan_shown) print_plan(console, *result.plan);
+  if (result.report.ok() && result.plan)
+    console.print_info(outcome(options, *result.plan, elapsed));
   return console.finish(result.report, {{"dry_run", options.dry_run},
                                         {"plan", result.plan ? plan_json(*result.plan) : JsonOut()},
                                         {"seconds", elapsed.count()}});

@@ -10,7 +10,7 @@
 namespace checkpoint::cli {
 namespace {
 
-// For text that is printable already, but for its line ends.
+// Escapes XML markup. `text` must hold no control characters other than newlines.
 std::string escaped(std::string_view text) {
   std::string xml;
   for (const char c : text) {

@@ -6,7 +6,7 @@
 
 namespace checkpoint::cli {
 
-// A test case for each check, with its findings.
+// A JUnit report with one test case for each check, holding that check's findings.
 std::string junit_xml(const VerifyResult& result, double seconds);
 
 }  // namespace checkpoint::cli

@@ -41,7 +41,8 @@ Report check_junit_path(const VerifyOptions& options, const std::string& junit) 
   if (junit.empty()) return report;
   for (const std::string& typed : {options.path, options.source}) {
     Path input;
-    // A path that does not exist is left to the verification, which also puts it in the JUnit file.
+    // Ignore an input path that does not exist. The verification reports it, and that also puts it
+    // in the JUnit file.
     Report ignored;
     if (!typed.empty()) attempt(ignored, [&] { input = classify(real_file_system(), typed).path; });
     attempt(report, [&] { require_outside(real_file_system(), junit, input); });
@@ -65,7 +66,7 @@ int verify_and_report(OutputOptions output_options, const VerifyOptions& options
     if (!(std::ofstream(junit) << junit_xml(result, elapsed.count()) << std::flush))
       throw IoError(errno, "write", junit);
   });
-  say_verification(console, result);
+  print_verification(console, result);
   return console.finish(result.report, verification_fields(result));
 }
 
@@ -100,19 +101,19 @@ int run(int argc, char** argv) {
   arguments.integer("--threads", 1, 1024, threads, "For the CPU (default: one per processor)");
   arguments.integer("--gpu-mib", 1, 1 << 20, buffer_mib,
                     "The most weights on the GPU (default 2048)");
-  const std::vector<std::string> of_smoke = {"--smoke",      "--prompt",  "--tokens",
-                                             "--max-tokens", "--expect",  "--logits",
-                                             "--device",     "--threads", "--gpu-mib"};
-  arguments.exclude("--quick", of_smoke);
-  arguments.exclude("--no-smoke", of_smoke);
+  const std::vector<std::string> smoke_flags = {"--smoke",      "--prompt",  "--tokens",
+                                                "--max-tokens", "--expect",  "--logits",
+                                                "--device",     "--threads", "--gpu-mib"};
+  arguments.exclude("--quick", smoke_flags);
+  arguments.exclude("--no-smoke", smoke_flags);
   arguments.exclude("--quick", {"--no-smoke"});
   arguments.exclude("--prompt", {"--tokens"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
-  if (options.path.empty()) return arguments.misuse("give the folder or file to verify");
+  if (options.path.empty()) return arguments.usage_error("give the folder or file to verify");
   if (arguments.has("--tokens")) {
     const auto parsed = parse_tokens(tokens);
     if (!parsed)
-      return arguments.misuse("--tokens takes whole numbers with commas between, as 1,2,3");
+      return arguments.usage_error("--tokens takes whole numbers with commas between, as 1,2,3");
     smoke.tokens = *parsed;
   }
 

@@ -1,5 +1,6 @@
-// freetoken_checksums.json. A file is cut at every block and region boundary, and each segment has
-// its own digest: blocks can be checked in any order, and damage has a name.
+// freetoken_checksums.json. A file is cut into segments at every block boundary and every region
+// boundary (see layout.h), and each segment has its own digest. So blocks can be checked in any
+// order, and damage can be traced to a tensor.
 #pragma once
 
 #include <map>
@@ -13,7 +14,7 @@ namespace checkpoint {
 
 inline constexpr std::uint64_t kDefaultBlockBytes = std::uint64_t{4} << 20;
 
-// Of the segments of one block, in order.
+// The digests of one block's segments, in order.
 using BlockDigests = std::vector<Digest>;
 
 struct FileChecksums {
@@ -24,13 +25,15 @@ struct FileChecksums {
 struct Checksums {
   std::uint64_t block_bytes = kDefaultBlockBytes;
   std::vector<FileChecksums> files;
-  // The download's path, repository and revision again, so that a lost index can be mended.
+  // A copy of the index's source path, repository and revision, so that the download can still be
+  // found if the index is lost.
   Provenance provenance;
-  // As the index first gave them. Another type of the same width would pass every digest.
+  // Each tensor's type at the time of conversion. The digests alone would not catch an index that
+  // was edited to another type of the same width.
   std::map<std::string, DType> tensor_types;
 
   [[nodiscard]] const FileChecksums* find(std::string_view name) const;
-  // Also finds a shard that was moved to another folder, by the last part of its name.
+  // Like `find`, but falls back to the base name, to find a shard that was moved to another folder.
   [[nodiscard]] const FileChecksums* find_shard(std::string_view name) const;
   // Adds an entry whose digests are all zero, to be filled in.
   FileChecksums& add_blank(FileLayout layout);
@@ -40,10 +43,11 @@ struct Checksums {
 // Whether a small file with one region has this content.
 bool matches(const FileChecksums& stored, std::uint64_t block_bytes, std::string_view content);
 
-// `block` is the file's content from `offset` on.
+// The digest of each segment of `block`, which is the file's content starting at `offset`.
 BlockDigests digest_block(const FileLayout& layout, std::uint64_t offset, Bytes block);
 
-// Its length does not depend on the digests, so a plan can tell it beforehand.
+// The text's length does not depend on the digests' values, so a plan can compute the file's size
+// before any data is read.
 std::string serialize_checksums(const Checksums& checksums);
 // Throws json.value, checksums.damaged, or unsupported.format for a later version.
 Checksums parse_checksums(const Json& json);

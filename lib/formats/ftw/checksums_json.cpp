@@ -16,7 +16,7 @@ constexpr std::string_view kChecksumsFormat = "freetoken_checksums";
 constexpr std::uint64_t kChecksumsVersion = 1;
 constexpr std::uint64_t kLargestBlock = std::uint64_t{16} << 20;
 
-// In the order of their enumerations.
+// The JSON spellings of FileRole and RegionKind, indexed by the enumerator.
 using Spellings = std::array<std::string_view, 4>;
 constexpr Spellings kRoles = {"shard", "table", "copy", "index"};
 constexpr Spellings kKinds = {"tensor", "padding", "header", "content"};
@@ -27,7 +27,7 @@ std::string_view spell(const Spellings& spellings, Enum value) {
 }
 
 template <typename Enum>
-Enum parse_word(const Spellings& spellings, const Json& json) {
+Enum parse_enum(const Spellings& spellings, const Json& json) {
   const auto* found = std::ranges::find(spellings, json.text());
   if (found == spellings.end()) json.reject(joined({spellings.begin(), spellings.end()}, " or "));
   return static_cast<Enum>(found - spellings.begin());
@@ -46,7 +46,8 @@ std::vector<std::vector<std::string>> digests_by_region(const FileChecksums& fil
   return digests;
 }
 
-// Over the values, not the text, so that the file may be saved again by an editor.
+// The seal is a digest that detects damage to the checksum file itself. It covers the values and
+// not the JSON text, so it survives reformatting by an editor.
 std::string seal_of(const Checksums& checksums) {
   const Provenance& from = checksums.provenance;
   std::string lines = fmt::format("{}\n{}\n{}\n{}\n", checksums.block_bytes, from.source_path,
@@ -66,12 +67,12 @@ std::string seal_of(const Checksums& checksums) {
 }
 
 FileChecksums parse_file(const Json& json, std::uint64_t block_bytes) {
-  FileChecksums file{{json["name"].text(), parse_word<FileRole>(kRoles, json["role"])}};
+  FileChecksums file{{json["name"].text(), parse_enum<FileRole>(kRoles, json["role"])}};
   for (const Json& entry : json["regions"].elements()) {
     const std::uint64_t offset = file.layout.size();
     const std::uint64_t bytes = entry["bytes"].integer();
     if (bytes == 0 || offset + bytes > limit::kBytes) entry["bytes"].reject("a possible size");
-    file.layout.append(parse_word<RegionKind>(kKinds, entry["kind"]), entry["name"].text_or(""),
+    file.layout.append(parse_enum<RegionKind>(kKinds, entry["kind"]), entry["name"].text_or(""),
                        bytes);
     std::uint64_t block = offset / block_bytes;
     const std::uint64_t end_block = divide_up(offset + bytes, block_bytes);

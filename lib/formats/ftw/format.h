@@ -22,10 +22,10 @@ std::string_view kind_name(TensorKind kind);
 // How the expert banks are laid out. All empty for a dense model.
 struct BankFormats {
   std::string common;                  // the format of most layers
-  std::vector<std::string> per_layer;  // only where they differ
+  std::vector<std::string> per_layer;  // empty unless the layers differ in format
   std::optional<std::uint64_t> layers;
 
-  // Rearranged by GPU libraries, in ways that only they know.
+  // Whether the banks were rearranged by a GPU library, in a layout that we cannot reproduce.
   [[nodiscard]] bool is_tiled() const { return common == "nvfp4_marlin" || common == "nvfp4_b12x"; }
   bool operator==(const BankFormats&) const = default;
 };
@@ -33,7 +33,8 @@ struct BankFormats {
 std::string shard_file_name(std::size_t number);
 std::string table_file_name(std::size_t number);
 std::string bank_entry_name(std::string_view bank, std::uint64_t layer);
-// Whether only a converter would give a file in the root this name.
+// Whether `name` is one that only a converter creates: a shard, a packed table file, the index, the
+// checksums, a log, or the temporary name of one of those.
 bool is_converter_file_name(std::string_view name);
 
 }  // namespace checkpoint

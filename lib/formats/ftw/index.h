@@ -31,7 +31,7 @@ struct FtwShard {
   [[nodiscard]] std::uint64_t end() const { return offset + bytes; }
 };
 
-// Only informative; any of it may be empty.
+// Where the directory came from. The engine does not read this, and any field may be empty.
 struct Provenance {
   std::string source_path;
   std::string repository;
@@ -57,19 +57,22 @@ struct FtwIndex {
   void append(FtwTensor tensor);
 };
 
-// Checks each value's kind, not that they agree. Throws json.value or unsupported.format.
+// Checks the kind of each value, but not that the values are consistent: see placement.h for that.
+// Throws json.value or unsupported.format.
 FtwIndex parse_index(const Json& json);
-// Keys of `earlier`, the text that it replaces, are kept where we write none of their name.
+// `earlier` is the text of the index being replaced, if any. Top-level keys in it that we do not
+// write ourselves are preserved.
 std::string serialize_index(const FtwIndex& index, std::string_view earlier = {});
 
 // The part of a range of the stream that lies in one shard.
 struct ShardRange {
   std::size_t shard = 0;
-  std::uint64_t offset = 0;  // in that file
+  std::uint64_t offset = 0;  // in the shard's file
   std::uint64_t bytes = 0;
 };
 
-// In stream order. They add up to less than `bytes` where no shard covers a part.
+// Splits a range of the stream by shard, in stream order. The pieces add up to less than `bytes` if
+// part of the range lies in no shard.
 std::vector<ShardRange> shard_ranges(const FtwIndex& index, std::uint64_t offset,
                                      std::uint64_t bytes);
 

@@ -30,10 +30,11 @@ FtwTensor parse_tensor(const Json& entry) {
           entry["nbytes"].integer()};
 }
 
-// The engine never reads these, so a value of another kind does no harm.
-std::string remark(const Json& value) { return value.is_text() ? value.text() : ""; }
+// Reads an informative field leniently. The engine never reads these fields, so a value of the
+// wrong kind is ignored and not reported.
+std::string lenient_text(const Json& value) { return value.is_text() ? value.text() : ""; }
 
-std::vector<std::string> remarks(const Json& list) {
+std::vector<std::string> lenient_texts(const Json& list) {
   std::vector<std::string> texts;
   if (!list.is_array()) return texts;
   for (const Json& element : list.elements()) {
@@ -65,16 +66,17 @@ FtwIndex parse_index(const Json& json) {
   std::ranges::stable_sort(index.shards, {}, &FtwShard::offset);
   index.banks = {json["quant_format"].text_or(""), json["layer_quant_formats"].texts()};
   if (const Json layers = json["expert_bank_num_layers"]) index.banks.layers = layers.integer();
-  index.provenance = {remark(json["source_model_path"]), remark(json["source_repository"]),
-                      remark(json["source_revision"]), remark(json["fingerprint"]),
-                      remark(json["converter"])};
+  index.provenance = {lenient_text(json["source_model_path"]),
+                      lenient_text(json["source_repository"]),
+                      lenient_text(json["source_revision"]), lenient_text(json["fingerprint"]),
+                      lenient_text(json["converter"])};
   if (json["table_sources"].is_object()) {
     for (const Json& file : json["table_sources"].members()) {
-      index.provenance.table_sources[std::string(file.key())] = remarks(file);
+      index.provenance.table_sources[std::string(file.key())] = lenient_texts(file);
     }
   }
-  if (json["copied_metadata"]) index.copied_files = remarks(json["copied_metadata"]);
-  index.side_files = remarks(json["side_files"]);
+  if (json["copied_metadata"]) index.copied_files = lenient_texts(json["copied_metadata"]);
+  index.side_files = lenient_texts(json["side_files"]);
   return index;
 }
 
@@ -94,7 +96,7 @@ std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
   }
   const BankFormats& banks = index.banks;
   const Provenance& provenance = index.provenance;
-  JsonOut json = JsonOut::parse(earlier, nullptr, false);
+  JsonOut json = JsonOut::parse(earlier, nullptr, /*allow_exceptions=*/false);
   if (!json.is_object()) json = JsonOut::object();
   json.update({
       {"format", kFormat},

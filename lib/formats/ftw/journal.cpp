@@ -12,16 +12,17 @@ namespace {
 
 constexpr std::string_view kJournalFormat = "freetoken_resume";
 constexpr std::uint64_t kJournalVersion = 1;
-constexpr std::size_t kSealDigits = 32;
+constexpr std::size_t kChecksumDigits = 32;
 
-std::string sealed(const JsonOut& json) {
+std::string checksummed_line(const JsonOut& json) {
   const std::string text = to_text(json);
   return fmt::format("{} {}\n", hex_digest_of(text), text);
 }
 
-Json unsealed(std::string_view line, const std::string& file) {
-  if (line.size() <= kSealDigits) return {};
-  const std::string_view text = line.substr(kSealDigits + 1);
+// Returns an absent value if the line does not match its checksum.
+Json parse_checked_line(std::string_view line, const std::string& file) {
+  if (line.size() <= kChecksumDigits) return {};
+  const std::string_view text = line.substr(kChecksumDigits + 1);
   return line.starts_with(hex_digest_of(text) + ' ') ? Json::parse(text, file) : Json();
 }
 
@@ -39,7 +40,7 @@ DoneBlock parse_block(const Json& json) {
 
 Journal parse_journal(std::string_view text, const std::string& file) {
   const std::vector<std::string_view> lines = split(text, '\n');
-  const Json header = unsealed(lines.front(), file);
+  const Json header = parse_checked_line(lines.front(), file);
   if (!header) return {};
   if (header["format"].text() != kJournalFormat || header["version"].integer() != kJournalVersion) {
     fail(code::kUnsupportedFormat,
@@ -49,7 +50,7 @@ Journal parse_journal(std::string_view text, const std::string& file) {
   }
   Journal journal{{header["plan"].text(), header["command"].texts(), header["files"].texts()}};
   for (const std::string_view line : std::span(lines).subspan(1)) {
-    const Json block = unsealed(line, file);
+    const Json block = parse_checked_line(line, file);
     if (!block) break;
     journal.blocks.push_back(parse_block(block));
   }
@@ -62,11 +63,11 @@ std::optional<Journal> read_journal(ReadOnlyFileSystem& fs, const Path& path) {
 }
 
 std::string journal_line(const JournalHeader& header) {
-  return sealed({{"format", kJournalFormat},
-                 {"version", kJournalVersion},
-                 {"plan", header.plan},
-                 {"command", header.command},
-                 {"files", header.files}});
+  return checksummed_line({{"format", kJournalFormat},
+                           {"version", kJournalVersion},
+                           {"plan", header.plan},
+                           {"command", header.command},
+                           {"files", header.files}});
 }
 
 std::string journal_lines(const std::vector<DoneBlock>& blocks) {
@@ -74,7 +75,7 @@ std::string journal_lines(const std::vector<DoneBlock>& blocks) {
   for (const DoneBlock& block : blocks) {
     std::vector<std::string> digests;
     for (const Digest& digest : block.digests) digests.push_back(to_hex(digest));
-    lines += sealed({{"file", block.file}, {"block", block.number}, {"xxh128", digests}});
+    lines += checksummed_line({{"file", block.file}, {"block", block.number}, {"xxh128", digests}});
   }
   return lines;
 }

@@ -14,9 +14,9 @@
 namespace checkpoint {
 
 struct JournalHeader {
-  std::string plan;                  // its identity
-  std::vector<std::string> command;  // that completes the run
-  std::vector<std::string> files;    // all that the run may create or remove
+  std::string plan;                  // Plan::identity() of the run
+  std::vector<std::string> command;  // the command line that completes the run
+  std::vector<std::string> files;    // every file that the run may create or remove
 };
 
 struct DoneBlock {

@@ -1,4 +1,5 @@
-// What each byte of a file is, so that a damaged one can be put down to its tensor.
+// A file as a sequence of regions (tensors, padding, header), so that a damaged byte can be traced
+// to its tensor.
 #pragma once
 
 #include <span>
@@ -16,7 +17,7 @@ std::string_view role_name(FileRole role);
 
 struct Region {
   RegionKind kind = RegionKind::kContent;
-  std::string name;  // of the tensor, or of the one that padding follows
+  std::string name;  // the tensor's name; for padding, the name of the tensor before it
   std::uint64_t offset = 0;
   std::uint64_t bytes = 0;
 
@@ -27,10 +28,10 @@ struct Region {
 struct FileLayout {
   std::string name;
   FileRole role = FileRole::kCopy;
-  std::vector<Region> regions;  // they tile the file, and none is empty
+  std::vector<Region> regions;  // in order, with no gaps and no empty region
 
   [[nodiscard]] std::uint64_t size() const { return regions.empty() ? 0 : regions.back().end(); }
-  // Passes over an empty region, and says whether it added one.
+  // Appends a region unless it is empty. Returns whether it did.
   bool append(RegionKind kind, std::string region_name, std::uint64_t bytes);
   bool operator==(const FileLayout&) const = default;
 };
@@ -45,10 +46,12 @@ struct Segment {
 std::vector<Segment> segments_of(const FileLayout& layout, std::uint64_t offset,
                                  std::uint64_t bytes);
 
-// Joins `next` to `segment` if it follows it directly, in the same region.
+// Grows `segment` to include `next` if `next` follows it directly in the same region. Returns
+// whether it did.
 bool extend(Segment& segment, const Segment& next);
 
-// One for each shard of an index whose tensors do not overlap. All else counts as padding.
+// The layout of each shard. The index's tensors must not overlap. Bytes that belong to no tensor
+// count as padding.
 std::vector<FileLayout> shard_layouts(const FtwIndex& index);
 
 // "tensor X", "the padding after X", "the header"

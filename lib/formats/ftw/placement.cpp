@@ -34,7 +34,7 @@ std::vector<std::string> check_shards(const FtwIndex& index) {
 
 std::string fault_of(const FtwIndex& index, const FtwTensor& tensor) {
   if (checked_byte_count(tensor.dtype, tensor.shape) != tensor.bytes) {
-    return fmt::format("its type and shape, {}, do not make its {}",
+    return fmt::format("its type and shape, {}, do not match its size of {}",
                        describe(tensor.dtype, tensor.shape), counted(tensor.bytes, "byte"));
   }
   if (tensor.offset % kFtwAlignment != 0) {

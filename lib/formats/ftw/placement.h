@@ -1,4 +1,5 @@
-// Whether an index's entries can be read where it says they are.
+// Checks that an index's offsets and sizes are consistent: aligned, within the shards, and free of
+// overlaps.
 #pragma once
 
 #include <map>
@@ -10,8 +11,8 @@
 namespace checkpoint {
 
 struct Placement {
-  std::vector<std::string> shard_faults;             // with any of these, no entry can be trusted
-  std::map<std::size_t, std::string> tensor_faults;  // by place in the index
+  std::vector<std::string> shard_faults;  // if there are any, the tensors are not checked
+  std::map<std::size_t, std::string> tensor_faults;  // keyed by position in FtwIndex::tensors
 
   [[nodiscard]] bool is_sound() const { return shard_faults.empty() && tensor_faults.empty(); }
 };

@@ -13,7 +13,8 @@
 namespace checkpoint {
 namespace {
 
-// Enough for a table on its own. A model's header holds its tokenizer, and runs to megabytes.
+// The first read covers the header of a file that holds only a table. The header of a whole model
+// includes its tokenizer, and can take megabytes.
 constexpr std::uint64_t kFirstRead = 64 << 10;
 constexpr double kMostAlignment = 1 << 30;
 constexpr std::string_view kRestore = "pack or download the file again";
@@ -166,7 +167,8 @@ GgufHeader parse_gguf(std::string_view bytes, const std::string& file) {
   return Parser(bytes, file).parse();
 }
 
-// The header does not state its length, so ever longer beginnings are tried.
+// The header does not state its length, so parse longer and longer prefixes of the file until one
+// holds all of it.
 GgufHeader read_gguf(ReadOnlyFileSystem& fs, const Path& path) {
   FileReader file(fs, path);
   const std::uint64_t most = std::min(fs.info(path, Links::kFollow).size, limit::kHeaderBytes);

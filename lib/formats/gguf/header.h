@@ -14,7 +14,8 @@
 namespace checkpoint {
 
 namespace limit {
-// The header's length is held to kHeaderBytes, a rank to kRank, and sizes and offsets to kBytes.
+// Limits for GGUF, in addition to those of base/limits.h: kHeaderBytes bounds the header's length,
+// kRank a tensor's rank, and kBytes every size and offset.
 inline constexpr std::uint64_t kGgufKeys = 65'536;
 inline constexpr std::uint64_t kGgufTensors = 65'536;
 inline constexpr std::uint64_t kGgufArrayDepth = 8;
@@ -22,7 +23,8 @@ inline constexpr std::uint64_t kGgufArrayDepth = 8;
 
 inline constexpr std::string_view kGgufMagic = "GGUF";
 inline constexpr std::uint32_t kGgufVersion = 3;
-inline constexpr std::uint64_t kGgufAlignment = 32;  // unless general.alignment says otherwise
+// The default, which general.alignment overrides.
+inline constexpr std::uint64_t kGgufAlignment = 32;
 
 // clang-format off
 enum class GgufType : std::uint32_t {
@@ -38,15 +40,15 @@ struct GgufTensor {
 };
 
 struct GgufHeader {
-  // Arrays and flags are passed over. Numbers of every type become doubles.
+  // Arrays and booleans are skipped, and stored as monostate. Numbers of every type become doubles.
   using Value = std::variant<std::monostate, std::string, double>;
 
-  std::map<std::string, Value, std::less<>> keys;  // of two equal keys, the first
+  std::map<std::string, Value, std::less<>> keys;  // if a key repeats, the first wins
   std::vector<GgufTensor> tensors;
   std::uint64_t alignment = kGgufAlignment;
   std::uint64_t data_start = 0;
 
-  // Nothing if the key is absent or of another kind.
+  // Both return nullopt if the key is absent or its value is of another kind.
   [[nodiscard]] std::optional<std::string> text(std::string_view key) const;
   [[nodiscard]] std::optional<double> number(std::string_view key) const;
 };
@@ -61,7 +63,7 @@ struct GgufKey {
   std::variant<std::string, float> value;
 };
 
-// Padded to where the data starts.
+// Returns the header, padded up to the start of the tensor data.
 std::string serialize_gguf(const std::vector<GgufKey>& keys,
                            const std::vector<GgufTensor>& tensors);
 

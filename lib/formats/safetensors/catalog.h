@@ -23,16 +23,16 @@ struct CatalogFile {
   FileInfo info;
   std::optional<FileFault> fault;
   std::uint64_t data_start = 0;  // 0 if the header could not be read
-  std::size_t tensor_count = 0;  // in its header
+  std::size_t tensor_count = 0;  // how many tensors the file's header lists
 };
 
 struct StoredTensor {
   std::string_view name;
-  const Shape* shape = nullptr;  // null if only the index tells of it
+  const Shape* shape = nullptr;  // null if the index lists the tensor but no header has it
   std::uint64_t offset = 0;
   std::uint64_t bytes = 0;
   FileId file = 0;
-  std::uint32_t number = 0;  // its place in Catalog::tensors()
+  std::uint32_t number = 0;  // the position in Catalog::tensors()
   DType dtype = DType::kU8;
   bool indexed = false;
 };
@@ -41,11 +41,12 @@ struct StoredTensor {
 class Catalog {
  public:
   Catalog() = default;
-  // `fs` must outlive it.
+  // `fs` must outlive the catalog.
   Catalog(ReadOnlyFileSystem& fs, Path folder) : fs_(&fs), folder_(std::move(folder)) {}
 
   FileId add_file(std::string name);
-  // Records the file that the index gives for a tensor. Of several copies, that one counts.
+  // Records that the index puts `tensor` in `file`. If several files hold the tensor, the copy in
+  // that file is the one used.
   void assign(std::string_view tensor, FileId file);
   // Reads the file's header, or records why that cannot be done.
   void read_header_of(FileId file);
@@ -57,18 +58,19 @@ class Catalog {
   [[nodiscard]] const CatalogFile& file_of(const StoredTensor& tensor) const {
     return files_[tensor.file];
   }
-  // One per name.
+  // One entry for each distinct tensor name.
   [[nodiscard]] const std::deque<StoredTensor>& tensors() const { return tensors_; }
-  // Further tensors of those names, in other files.
+  // Duplicates: tensors with the same name as an entry of `tensors()`, but in another file.
   [[nodiscard]] const std::vector<StoredTensor>& copies() const { return copies_; }
   [[nodiscard]] const StoredTensor* find(std::string_view name) const;
   [[nodiscard]] bool is_readable(const StoredTensor& tensor) const {
     return tensor.shape != nullptr && !file_of(tensor).fault;
   }
-  // Whether a file that cannot be read may hold tensors that no index tells of.
+  // Whether tensors may exist that the catalog does not know of: there is no index, and some file's
+  // header cannot be read.
   [[nodiscard]] bool may_hide_tensors() const;
   [[nodiscard]] SourceFile source(FileId file) const;
-  // All of a small tensor.
+  // Reads a whole tensor into memory, so it is meant for small ones.
   [[nodiscard]] std::string read(const StoredTensor& tensor) const;
 
  private:
@@ -86,7 +88,8 @@ class Catalog {
   NameTable numbers_;
 };
 
-// Why `path` is no regular file, if it is not one.
+// Returns nullopt for a regular file. Otherwise the fault says what `path` is: missing, a broken
+// link, a folder, a pipe or a device.
 std::optional<FileFault> absence_of(ReadOnlyFileSystem& fs, const Path& path, const FileInfo& info);
 
 }  // namespace checkpoint

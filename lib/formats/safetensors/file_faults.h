@@ -12,11 +12,11 @@ namespace checkpoint {
 struct FaultyFile {
   std::string name;
   FileFault fault;
-  std::string consequence;  // what is lost with it; may be empty
-  bool matters = true;      // if not, it is only a note
+  std::string consequence;  // what is lost with the file; may be empty
+  bool matters = true;      // if false, the fault is reported as a note and not as an error
 };
 
-// The command or advice that mends these files.
+// Given the names of faulty files, returns the command or advice that mends them.
 using FixMaker = std::function<std::string(const std::vector<std::string>& names)>;
 
 void report_file_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,

@@ -16,7 +16,7 @@ namespace {
 namespace dom = simdjson::dom;
 
 constexpr std::size_t kLengthBytes = 8;
-constexpr std::size_t kOpeningBytes = 64;
+constexpr std::size_t kSniffedBytes = 64;
 
 [[noreturn]] void refuse(std::string cause) {
   fail(code::kFileBadHeader, {.message = std::move(cause)});
@@ -38,7 +38,7 @@ std::vector<std::uint64_t> read_numbers(dom::object fields, std::string_view ten
   return numbers;
 }
 
-// Offsets are still relative to the data.
+// The entry's offset is relative to the start of the data. `parse_header` makes it absolute.
 HeaderEntry read_entry(std::string_view name, dom::element value) {
   dom::object fields;
   std::string_view type_name;
@@ -55,7 +55,7 @@ HeaderEntry read_entry(std::string_view name, dom::element value) {
   }
   const std::uint64_t bytes = span[1] - span[0];
   if (checked_byte_count(*type, shape) != bytes) {
-    refuse(fmt::format("the type and shape of {}, {}, do not make its {}", name,
+    refuse(fmt::format("the type and shape of {}, {}, do not match its size of {}", name,
                        describe(*type, shape), counted(bytes, "byte")));
   }
   return {std::string(name), *type, std::move(shape), span[0], bytes};
@@ -93,7 +93,7 @@ std::vector<HeaderEntry> read_entries(std::string_view text) {
   return entries;
 }
 
-// Returns where the data ends.
+// Sorts the entries by offset, and refuses gaps and overlaps. Returns the size of the data.
 std::uint64_t sort_and_check_tiling(std::vector<HeaderEntry>& entries) {
   const auto place = [](const HeaderEntry& entry) { return std::pair(entry.offset, entry.bytes); };
   if (!std::ranges::is_sorted(entries, {}, place)) std::ranges::stable_sort(entries, {}, place);
@@ -125,20 +125,20 @@ std::optional<FileFault> check_size(const Header& header, std::uint64_t expected
                                with_commas(expected), first_cut->name)};
 }
 
-// What a file is when its first bytes are no header length.
-std::optional<std::string_view> recognize(std::string_view opening) {
+// Guesses what a file really is from its first bytes, when they are not a plausible header length.
+std::optional<std::string_view> guess_file_type(std::string_view first_bytes) {
   using namespace std::string_view_literals;
-  const std::string_view text = without_byte_order_mark(opening);
+  const std::string_view text = without_byte_order_mark(first_bytes);
   const std::string_view start =
       text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
   if (start.starts_with("version https://git-lfs")) {
     return "a Git LFS pointer: the repository was cloned without `git lfs pull`";
   }
-  if (start.starts_with('<')) return "a web page (HTML), as a login or error page is saved";
-  if (start.starts_with("{\"")) return "a JSON message, as a server's refusal is saved";
-  if (opening.starts_with("GGUF")) return "a GGUF file";
-  if (opening.starts_with("PK\3\4")) return "a ZIP archive, such as a PyTorch .bin";
-  if (opening.starts_with("\0\5\x16\7"sv)) return "a macOS resource file";
+  if (start.starts_with('<')) return "a web page (HTML), probably a saved login or error page";
+  if (start.starts_with("{\"")) return "a JSON message, probably a saved error from the server";
+  if (first_bytes.starts_with("GGUF")) return "a GGUF file";
+  if (first_bytes.starts_with("PK\3\4")) return "a ZIP archive, such as a PyTorch .bin";
+  if (first_bytes.starts_with("\0\5\x16\7"sv)) return "a macOS resource file";
   return std::nullopt;
 }
 
@@ -174,7 +174,7 @@ Header read_header(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t file_
     return faulty(code::kFileNotWeights, "begins with zeros: space set aside but never filled");
   }
   if (length > limit::kHeaderBytes) {
-    if (const auto kind = recognize(file.read_text(0, std::min(file_size, kOpeningBytes)))) {
+    if (const auto kind = guess_file_type(file.read_text(0, std::min(file_size, kSniffedBytes)))) {
       return faulty(code::kFileNotWeights, std::string(*kind));
     }
     return faulty(code::kFileBadHeader,

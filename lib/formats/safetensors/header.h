@@ -1,4 +1,4 @@
-// The header of a safetensors file, held to the rules of the format's own library.
+// The header of a safetensors file, validated by the same rules as the reference library.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace checkpoint {
 // What is wrong with one file.
 struct FileFault {
   Code code;
-  std::string cause;  // follows the file's name
+  std::string cause;  // printed after the file's name and a colon
 };
 
 struct HeaderEntry {
@@ -34,8 +34,8 @@ Header read_header(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t file_
 // `text` is what follows the eight bytes of length.
 Header parse_header(std::string_view text, std::uint64_t file_size);
 
-// Length and header for `entries` stored in their order, padded so that data starts on a page.
-// Sets their offsets.
+// Returns the length field and the header for `entries`, stored in the given order. The header is
+// padded so that the data starts on a page boundary. Also sets each entry's offset.
 std::string lay_out_header(std::vector<HeaderEntry>& entries);
 
 }  // namespace checkpoint

@@ -1,5 +1,6 @@
-// From a name to its number. Planning looks up each of a release's 296,475 names three times, and
-// std::unordered_map spent a third of that time missing the cache from node to node.
+// An open-addressing hash table from a tensor name to its number. Planning looks up each of a large
+// release's 296,475 names three times, and std::unordered_map spent a third of that time on cache
+// misses between its nodes.
 #pragma once
 
 #include <cstdint>
@@ -17,12 +18,12 @@ class NameTable {
 
  private:
   struct Slot {
-    std::string_view name;  // without data while the slot is free
+    std::string_view name;  // data() is null while the slot is free
     std::uint32_t hash = 0;
     std::uint32_t number = 0;
   };
 
-  // The slot that has `name`, or else the free one where it belongs.
+  // The index of the slot that holds `name`, or else of the free slot where it belongs.
   [[nodiscard]] std::size_t place_of(std::string_view name, std::uint32_t hash) const;
 
   std::vector<Slot> slots_ = std::vector<Slot>(16);  // a power of two, never more than 3/4 full

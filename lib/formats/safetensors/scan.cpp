@@ -19,7 +19,8 @@ using Names = std::set<std::string>;
 constexpr std::string_view kExtension = ".safetensors";
 constexpr std::string_view kSingleFile = "model.safetensors";
 
-// Every member of the set that "<stem>-00002-of-00007.safetensors" belongs to, or none.
+// Given a name like "<stem>-00002-of-00007.safetensors", returns all seven names of its set.
+// Returns an empty set for any other name.
 Names numbered_set_of(std::string_view name) {
   name.remove_suffix(kExtension.size());
   const std::vector<std::string_view> words = split(name, '-');
@@ -35,7 +36,8 @@ Names numbered_set_of(std::string_view name) {
   return members;
 }
 
-// Mistral's releases hold the model a second time, under other names, in consolidated files.
+// The weight files directly in `subfolder`. Mistral's releases hold a second copy of the model,
+// with other tensor names, in "consolidated" files. Those are used only if there are no others.
 Names weights_in(const Listing& listing, const Path& subfolder) {
   Names names;
   Names consolidated;
@@ -54,7 +56,8 @@ Names weights_without_index(const Listing& listing) {
     if (is_safetensors_name(file.name)) folders.insert(Path(file.name).parent_path());
   }
   const Names present = weights_in(listing, folders.size() == 1 ? *folders.begin() : Path());
-  // Such sets end at their count or one before it, so they do not tell what is missing.
+  // A set numbered from zero may end at its count or at one less, so its names do not show which
+  // files are missing.
   const bool counts_from_zero = std::ranges::any_of(present, [](const std::string& name) {
     return name.find("-00000-of-") != std::string::npos;
   });
@@ -73,21 +76,23 @@ Catalog scan_files(ReadOnlyFileSystem& fs, const Path& folder, const Names& name
   return catalog;
 }
 
+// An index is stale if none of its files exists and the folder holds a complete set of others.
 void refuse_if_stale(const Catalog& catalog, const Listing& listing) {
   const auto is_there = [](const CatalogFile& file) { return file.info.exists(); };
   if (std::ranges::any_of(catalog.files(), is_there)) return;
   const Names others = weights_without_index(listing);
   const auto is_listed = [&](const std::string& name) { return listing.has_file(name); };
-  const auto is_a_save = [](const std::string& name) {
+  const auto has_standard_name = [](const std::string& name) {
     return name == kSingleFile || !numbered_set_of(name).empty();
   };
-  if (!std::ranges::all_of(others, is_listed) || !std::ranges::any_of(others, is_a_save)) return;
+  if (!std::ranges::all_of(others, is_listed) || !std::ranges::any_of(others, has_standard_name))
+    return;
   const std::string index = catalog.folder() / kWeightMapName;
   fail(code::kIndexStale,
        {.message = fmt::format("{} is stale: it is the index of an earlier save", index),
         .details = {fmt::format("None of the {} that it names is here.",
                                 counted(catalog.files().size(), "file")),
-                    fmt::format("A complete set is, and needs no index: {}",
+                    fmt::format("A complete set of other files is here, and needs no index: {}",
                                 abridged({others.begin(), others.end()}, 3))},
         .files = {std::string(kWeightMapName)},
         .fix = command::set_aside(index, ".stale")});
@@ -102,7 +107,7 @@ bool is_safetensors_name(std::string_view name) {
 Catalog scan_by_index(ReadOnlyFileSystem& fs, const Path& folder) {
   const std::string index = folder / kWeightMapName;
   Catalog catalog(fs, folder);
-  std::map<std::string, FileId, std::less<>> ids;  // by every spelling met
+  std::map<std::string, FileId, std::less<>> ids;  // keyed by each spelling seen of a name
   const auto id_of = [&](std::string_view spelled) {
     if (const auto found = ids.find(spelled); found != ids.end()) return found->second;
     if (!stays_inside(spelled)) {

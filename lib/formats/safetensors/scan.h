@@ -6,17 +6,19 @@
 
 namespace checkpoint {
 
-// A *.safetensors file that is not hidden, as macOS's ._ companions are.
+// Whether `name` ends in .safetensors and is not hidden. That excludes macOS's "._" metadata files.
 bool is_safetensors_name(std::string_view name);
 
 Catalog scan_file(ReadOnlyFileSystem& fs, const Path& path);
 
-// The files that the index names. Throws index.escapes.
+// Catalogs the files that the folder's index names. Throws index.escapes.
 Catalog scan_by_index(ReadOnlyFileSystem& fs, const Path& folder);
-// The safetensors files in the root, as the engine finds them without an index.
+// Catalogs the safetensors files in the folder's root, which is where the engine looks when there
+// is no index.
 Catalog scan_root(ReadOnlyFileSystem& fs, const Listing& listing);
-// By the index if there is one. Otherwise the root, or failing that the only subfolder with
-// weights, with the gaps of a numbered set counted as missing files. Throws index.stale.
+// Catalogs a download by its index, if it has one. Otherwise takes the safetensors files in the
+// root, or in a subfolder if all of them are there. Gaps in a numbered set ("-00002-of-00007")
+// count as missing files. Throws index.stale.
 Catalog scan_download(ReadOnlyFileSystem& fs, const Listing& listing);
 
 }  // namespace checkpoint

@@ -23,7 +23,8 @@ void parse_weight_map(std::string text, const std::string& path, const WeightMap
   simdjson::dom::parser parser;
   simdjson::dom::object root;
   if (parser.parse(body.data(), body.size()).get(root) != simdjson::SUCCESS) {
-    // Too slow for every real index, but it tells the line and accepts all that Python does.
+    // Fall back to our own parser. It is too slow to use on every index, but it reports the line of
+    // an error and accepts everything that Python does.
     limit::enforce(body.size(), limit::kJsonBytes, "the size of an index that is not strict JSON",
                    path);
     const Json weight_map = Json::parse(body, path)["weight_map"];

@@ -1,4 +1,4 @@
-// A safetensors download to an FTW directory.
+// Converts a safetensors download to an FTW directory.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace checkpoint {
 
-// What becomes of source files that hold nothing but the PLE table.
+// Whether source files that hold nothing but the PLE table are copied or hard-linked.
 enum class TableMode { kCopy, kLink };
 
 struct PlannedFile {
@@ -31,13 +31,13 @@ enum class ConvertAction { kConvert, kResume, kReplace, kNothing };
 
 struct ConvertPlan {
   ConvertAction action = ConvertAction::kConvert;
-  std::string source;  // both resolved
+  std::string source;  // `source` and `output` are resolved paths
   std::string output;
   std::string family;
   std::string quantization;
   std::string bank_format;         // empty for a dense model
-  std::string table_format;        // as written
-  std::string table_widened_from;  // empty unless it is
+  std::string table_format;        // the PLE table's format in the output
+  std::string table_widened_from;  // the format in the source; empty if the table is not widened
   std::uint64_t source_files = 0;
   std::uint64_t source_tensors = 0;
   std::uint64_t used_tensors = 0;
@@ -47,11 +47,11 @@ struct ConvertPlan {
   std::uint64_t table_shards = 0;
   std::uint64_t weight_bytes = 0;
   std::uint64_t bank_bytes = 0;
-  std::uint64_t table_bytes = 0;  // of all side tables, as written
+  std::uint64_t table_bytes = 0;  // the size of all side tables in the output
   std::vector<PlannedFile> files;
   std::uint64_t output_bytes = 0;   // the exact sum of the files
-  std::uint64_t resumed_bytes = 0;  // of those, what an earlier run has done
-  std::uint64_t needed_bytes = 0;   // of the volume
+  std::uint64_t resumed_bytes = 0;  // the part of output_bytes that an earlier run has written
+  std::uint64_t needed_bytes = 0;   // the disk space that the run still needs
   std::uint64_t free_bytes = 0;     // not measured if there is nothing to do
 };
 
@@ -60,12 +60,12 @@ struct ConvertOptions {
   std::string output;
   std::uint64_t shard_bytes = std::uint64_t{8} << 30;  // rounded down to a multiple of 4096
   TableMode table_mode = TableMode::kCopy;
-  std::string quant_backend;  // as `ft checkpoint --quant-backend` takes it
-  bool widen_table = false;   // an NVFP4 table, which the engine cannot read, to BF16
+  std::string quant_backend;  // the same syntax as `ft checkpoint --quant-backend`
+  bool widen_table = false;   // convert an NVFP4 table, which FreeToken cannot read, to BF16
   bool dry_run = false;
   bool check_source = false;
   bool force = false;
-  // Called once the plan stands and nothing speaks against it, before the first write.
+  // Called when the plan is complete and no error has been found, before the first write.
   std::function<void(const ConvertPlan&, const Report&)> on_plan;
 };
 

@@ -1,4 +1,4 @@
-// What is in this folder or file? It describes and does not judge.
+// Describes the contents of a folder or file. Damage in the input does not fail an inspection.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ struct ModelFacts {
   std::string architecture;
   std::string family;  // empty if unknown to these tools
   std::string quantization;
-  std::uint64_t layers = 0;  // these three are 0 if the config does not say
+  std::uint64_t layers = 0;  // layers, hidden_size and experts are 0 if the config lacks them
   std::uint64_t hidden_size = 0;
   std::uint64_t experts = 0;
 };
@@ -32,55 +32,58 @@ struct FileGroup {
   std::uint64_t bytes = 0;
 };
 
-// For the weights alone: caches come on top.
+// The space that serving the model takes. It counts only the weights, not the runtime caches.
 struct ServingNeeds {
   std::uint64_t disk_bytes = 0;
   std::uint64_t gpu_bytes = 0;
-  std::uint64_t host_bytes = 0;   // experts, as the engine offloads them
-  std::uint64_t table_bytes = 0;  // read from the disk, unless pinned in memory on request
+  std::uint64_t host_bytes = 0;  // RAM for the experts, which FreeToken offloads from the GPU
+  // Side tables, which stay on disk unless the user pins them in RAM.
+  std::uint64_t table_bytes = 0;
 };
 
 struct TensorFacts {
   std::string name;
-  std::string dtype;  // its safetensors name; empty if only an index tells of the tensor
+  // As safetensors spells it; empty if an index lists the tensor but no file has it.
+  std::string dtype;
   std::vector<std::uint64_t> shape;
   std::uint64_t bytes = 0;
-  std::string file;  // in which it begins
+  std::string file;  // the file in which the tensor begins
   std::uint64_t offset = 0;
 };
 
 struct ShardFacts {
   std::string state;  // "present", "missing", "damaged" or "duplicate"
-  std::string file;   // that holds it or should; empty if unknown
+  std::string file;   // the file that holds the shard, or should hold it; empty if unknown
 };
 
 struct TableFacts {
   std::string format;  // empty if unknown
   std::uint64_t rows = 0;
   std::uint64_t width = 0;
-  std::vector<ShardFacts> shards;  // none for a GGUF
+  std::vector<ShardFacts> shards;  // empty for a GGUF
 };
 
 struct Inspection {
-  std::string path;    // resolved; for a bundle, of what it was made from
+  std::string path;    // resolved; for a bundle, the path that the bundle was made from
   std::string kind;    // "ftw", "download", "safetensors" or "gguf"
-  std::string origin;  // where it came from, as far as it tells
+  std::string origin;  // the source path, repository and revision, where they are recorded
   std::optional<ModelFacts> model;
   std::vector<PartSize> parts;
   std::vector<FileGroup> files;
   std::optional<ServingNeeds> serving;
   std::optional<TableFacts> table;
-  std::vector<TensorFacts> tensors;  // only if asked for
-  std::vector<float> row;            // likewise
-  std::uint64_t bundle_bytes = 0;    // of the bundle that was written
+  std::vector<TensorFacts> tensors;  // filled only if InspectOptions::tensors is set
+  std::vector<float> row;            // filled only if InspectOptions::row is set
+  std::uint64_t bundle_bytes = 0;    // the size of the bundle, if one was written
   Report structure;                  // what `verify` finds at Depth::kQuick
 };
 
 struct InspectOptions {
-  std::string path;                    // as for `verify`
-  std::optional<std::string> tensors;  // list those that this shell pattern, or text, occurs in
-  std::optional<std::uint64_t> row;    // read this row of the PLE table
-  std::string bundle;                  // write a support bundle to this file
+  std::string path;  // accepts the same as VerifyOptions::path
+  // List the tensors whose names match this shell pattern or contain this text.
+  std::optional<std::string> tensors;
+  std::optional<std::uint64_t> row;  // read this row of the PLE table
+  std::string bundle;                // write a support bundle to this file
 };
 
 struct InspectResult {

@@ -1,5 +1,5 @@
-// The PLE table as a GGUF file, and what one form of it loses against another.
-// See docs/ple-table.md.
+// Packs the PLE table as a GGUF file, and measures the error between two forms of a table. See
+// docs/ple-table.md.
 #pragma once
 
 #include <cstdint>
@@ -18,13 +18,13 @@ enum class PackAction { kPack, kResume, kReplace, kNothing };
 
 struct PackPlan {
   PackAction action = PackAction::kPack;
-  TableInfo table;     // of the source
+  TableInfo table;     // the table as the source stores it
   std::string output;  // resolved
   std::uint64_t shards = 0;
   std::uint64_t source_files = 0;
   std::uint64_t output_bytes = 0;
-  std::uint64_t resumed_bytes = 0;  // of those, what an earlier run has done
-  std::uint64_t needed_bytes = 0;   // of the volume
+  std::uint64_t resumed_bytes = 0;  // the part of output_bytes that an earlier run has written
+  std::uint64_t needed_bytes = 0;   // the disk space that the run still needs
   std::uint64_t free_bytes = 0;     // not measured if there is nothing to do
 };
 
@@ -33,7 +33,7 @@ struct PackOptions {
   std::string output;
   bool dry_run = false;
   bool force = false;  // replace whatever file is at `output`, once the new one is complete
-  // Called once the plan stands and nothing speaks against it, before the first write.
+  // Called when the plan is complete and no error has been found, before the first write.
   std::function<void(const PackPlan&, const Report&)> on_plan;
 };
 
@@ -45,9 +45,9 @@ struct PackResult {
 PackResult pack_table(const PackOptions& options, const Controls& controls = {});
 
 struct CompareTablesOptions {
-  std::string reference;  // each as Table::open takes it
+  std::string reference;  // `reference` and `other` are paths that Table::open accepts
   std::string other;
-  std::uint64_t rows = 20'000;  // to sample, from 1 to kMostComparedRows
+  std::uint64_t rows = 20'000;  // how many rows to sample, from 1 to kMostComparedRows
 };
 
 inline constexpr std::uint64_t kMostComparedRows = 10'000'000;
@@ -58,13 +58,14 @@ struct ErrorBin {
   std::uint64_t rows = 0;
 };
 
-// A row's error is the length of its difference over the length of the reference: 0.01 is 1%.
+// A row's error is |other - reference| / |reference|, in the Euclidean norm: 0.01 is 1%.
 struct TableComparison {
   TableInfo reference;
   TableInfo other;
   std::uint64_t compared_rows = 0;
-  std::uint64_t skipped_rows = 0;     // all zero, or not finite, in the reference
-  std::uint64_t non_finite_rows = 0;  // in the other table only; not among the compared
+  std::uint64_t skipped_rows = 0;  // rows that are all zero, or not finite, in the reference
+  // Rows that are not finite in the other table only. They are not counted in compared_rows.
+  std::uint64_t non_finite_rows = 0;
   double mean_error = 0;
   double median_error = 0;
   double p99_error = 0;

@@ -1,4 +1,4 @@
-// Mending an FTW directory in place, from its download.
+// Repairs an FTW directory in place, using the download that it was converted from.
 #pragma once
 
 #include <cstdint>
@@ -17,28 +17,29 @@ struct RepairStep {
   std::string action;  // "patch", "complete", "write", "link", "keep", "retire" or "remove"
   std::string file;
   std::string reason;
-  std::uint64_t bytes = 0;  // that it writes
+  std::uint64_t bytes = 0;  // how many bytes the step writes
 };
 
 struct RepairPlan {
-  std::string directory;  // both resolved
+  std::string directory;  // `directory` and `source` are resolved paths
   std::string source;
-  std::vector<RepairStep> steps;  // none but "keep" if the directory is whole
+  std::vector<RepairStep> steps;  // has only "keep" steps, or none, if nothing needs repair
   std::uint64_t write_bytes = 0;
-  std::uint64_t needed_bytes = 0;  // of the volume
+  std::uint64_t needed_bytes = 0;  // the disk space that the repair needs
   std::uint64_t free_bytes = 0;
-  std::uint64_t resumed_bytes = 0;  // right by an earlier run's log, and not read again
+  // Bytes that an interrupted repair logged as correct, and that this run does not read again.
+  std::uint64_t resumed_bytes = 0;
 };
 
 struct RepairOptions {
   std::string directory;
   std::string source;  // a folder, or org/name in the Hugging Face cache
-  // Only the side tables. The download then needs only its config, its index and the files that
-  // hold what the directory lacks.
+  // Repair only the side tables. The download then needs only its config, its index and the files
+  // that hold what the directory lacks.
   bool table_only = false;
   TableMode table_mode = TableMode::kCopy;
   bool dry_run = false;
-  // Called once the plan stands and nothing speaks against it, before the first write.
+  // Called when the plan is complete and no error has been found, before the first write.
   std::function<void(const RepairPlan&, const Report&)> on_plan;
 };
 
@@ -47,7 +48,8 @@ struct RepairResult {
   std::optional<RepairPlan> plan;  // absent if the directory or the source was refused
 };
 
-// Wherever it is interrupted, the directory is no worse off, and the same call completes it.
+// Safe to interrupt at any point: the directory is no worse than before, and calling this again
+// with the same options completes the repair.
 RepairResult repair(const RepairOptions& options, const Controls& controls = {});
 
 }  // namespace checkpoint

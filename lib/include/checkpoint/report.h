@@ -21,12 +21,12 @@ enum class Severity { kError, kWarning, kNote };
 struct Finding {
   std::string code;  // stable; listed in docs/findings.md
   Severity severity = Severity::kError;
-  Status status = Status::kDamaged;  // what it makes of the run when it is an error
+  Status status = Status::kDamaged;  // the run's status if this finding is an error
   std::string message;
   std::vector<std::string> details;  // further lines of the message
   std::vector<std::string> files;    // paths, or names within the folder that `message` is about
   std::string fix;
-  std::string check;  // that it came from, if any
+  std::string check;  // the name of the check that produced the finding, if any
 };
 
 enum class CheckStatus { kPassed, kFailed, kSkipped };
@@ -34,14 +34,15 @@ enum class CheckStatus { kPassed, kFailed, kSkipped };
 struct Check {
   std::string name;
   CheckStatus status = CheckStatus::kSkipped;
-  std::string reason;  // why it was skipped, or what it covered
+  std::string reason;  // why the check was skipped, or what it covered
 };
 
 struct Report {
   std::vector<Check> checks;
   std::vector<Finding> findings;
 
-  // Of several errors the most telling wins: interrupted, usage, damaged, unable.
+  // kGood if there is no error. Errors of different statuses take precedence in this order:
+  // kInterrupted, kUsage, kDamaged, kUnable.
   [[nodiscard]] Status status() const;
   [[nodiscard]] bool ok() const { return status() == Status::kGood; }
 };

@@ -1,4 +1,5 @@
-// Rows of the PLE n-gram table, wherever it is kept. See docs/ple-table.md.
+// Reads rows of the PLE n-gram table from a download, an FTW directory or a GGUF file. See
+// docs/ple-table.md.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +12,7 @@
 
 namespace checkpoint {
 
+// The kind of input that holds the table.
 enum class TableHome { kDownload, kFtw, kGguf };
 enum class RowFormat { kFp8, kBf16, kNvfp4, kQ80, kQ51, kQ50, kQ40, kIq4Nl };
 
@@ -24,22 +26,22 @@ struct TableInfo {
   std::uint64_t rows = 0;
   std::uint64_t width = 0;  // values in a row
   std::uint64_t row_bytes = 0;
-  float scale = 1;  // that every value is multiplied by
+  float scale = 1;  // the factor that every stored value is multiplied by
 };
 
-// Both give the same values.
+// How rows are read from the disk. Both modes return the same values.
 enum class ReadMode {
-  kDirect,  // around the page cache, where the file system allows
-  kMapped,  // quicker for rows that recur; a file that shrinks meanwhile raises SIGBUS
+  kDirect,  // bypasses the page cache, where the file system allows that
+  kMapped,  // uses mmap: faster for repeated rows, but a file that shrinks raises SIGBUS
 };
 
 struct OpenedTable;
 
-// For one thread at a time.
+// Not thread-safe.
 class Table {
  public:
   // `path` is a safetensors download, an FTW directory, a GGUF file, or org/name in the Hugging
-  // Face cache. Of a folder only config.json, the index and the table's files are needed.
+  // Face cache. A folder needs to hold only config.json, the index and the table's files.
   static OpenedTable open(const std::string& path, ReadMode mode = ReadMode::kDirect);
   virtual ~Table() = default;
 

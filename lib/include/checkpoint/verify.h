@@ -1,4 +1,4 @@
-// Is this FTW directory, download or table whole and servable?
+// Checks that an FTW directory, a download or a table is complete, undamaged and servable.
 #pragma once
 
 #include <optional>
@@ -10,12 +10,12 @@
 
 namespace checkpoint {
 
-// Each does all that the one before it does.
+// How much to check. Each level includes the ones before it.
 enum class Depth {
   kQuick,         // reads no weights
-  kContent,       // every byte, against stored checksums or the Hub's hashes
-  kSmoke,         // an inference, where one can be run
-  kSmokeRequired  // and Status::kUnable where it cannot
+  kContent,       // also checks every byte against stored checksums or the Hub's hashes
+  kSmoke,         // also runs a short inference, if the model is supported
+  kSmokeRequired  // like kSmoke, but gives Status::kUnable if the inference cannot run
 };
 
 struct VerifyOptions {

@@ -16,7 +16,8 @@ namespace {
 constexpr std::string_view kZstdMagic = "\x28\xB5\x2F\xFD";
 constexpr int kLevel = 9;
 
-// A damaged length makes a "header" that runs on into the weights. Text ends long before them.
+// If a safetensors file's length field is damaged, the "header" that was read may run on into the
+// weights, which a bundle must not hold. So cut an invalid header at its first non-text byte.
 void trim_false_headers(Recording& recording) {
   for (auto& [path, excerpts] : recording.excerpts) {
     const auto header = excerpts.find(sizeof(std::uint64_t));
@@ -59,7 +60,7 @@ Bundle unpack_bundle(std::string_view packed, const std::string& file) {
     refuse_bundle(file, "it does not state its unpacked size");
   }
   limit::enforce(size, limit::kBundleBytes, "the unpacked size in bytes", file);
-  // Not initialized, so a size that is only claimed costs no memory.
+  // The buffer is not initialized, so a falsely large size commits no memory.
   const AlignedBuffer text(size + 1);
   const std::size_t result =
       ZSTD_decompress(text.bytes().data(), size, packed.data(), packed.size());
@@ -70,9 +71,9 @@ Bundle unpack_bundle(std::string_view packed, const std::string& file) {
 }
 
 std::string record_bundle(ReadOnlyFileSystem& fs, const Path& subject,
-                          const std::function<void(ReadOnlyFileSystem&)>& look) {
+                          const std::function<void(ReadOnlyFileSystem&)>& read_input) {
   const auto recording = std::make_shared<Recording>(Recording{subject});
-  look(*play_back(recording, &fs));
+  read_input(*play_back(recording, &fs));
   trim_false_headers(*recording);
   return compress(serialize_recording(*recording));
 }

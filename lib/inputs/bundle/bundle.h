@@ -1,4 +1,5 @@
-// A support bundle: a recording of the checks that read no weights, compressed with zstd.
+// A support bundle: a zstd-compressed recording of everything that the quick checks read. It lets
+// someone else repeat those checks without the weights.
 #pragma once
 
 #include <functional>
@@ -9,7 +10,7 @@
 namespace checkpoint {
 
 struct Bundle {
-  Path subject;  // as it was called where the bundle was made
+  Path subject;  // the recorded input's path on the machine that made the bundle
   std::shared_ptr<ReadOnlyFileSystem> fs;
 };
 
@@ -18,8 +19,9 @@ Bundle read_bundle(ReadOnlyFileSystem& fs, const Path& path);
 // Throws bundle.damaged or limit.exceeded. `file` is for messages.
 Bundle unpack_bundle(std::string_view packed, const std::string& file);
 
-// The bytes of a bundle that holds whatever `look` asks of the file system that it is given.
+// Calls `read_input` with a file system that records every request and its result, and returns the
+// recording as the bytes of a bundle.
 std::string record_bundle(ReadOnlyFileSystem& fs, const Path& subject,
-                          const std::function<void(ReadOnlyFileSystem&)>& look);
+                          const std::function<void(ReadOnlyFileSystem&)>& read_input);
 
 }  // namespace checkpoint

@@ -30,7 +30,7 @@ class RecordedFile : public ReadOnlyFile {
   ReadOnlyFileSystem* live_;
 };
 
-// For one thread: only headers are read through it.
+// Not thread-safe. That suffices, because only the single-threaded quick checks use it.
 class Playback : public ReadOnlyFileSystem {
  public:
   Playback(std::shared_ptr<Recording> recording, ReadOnlyFileSystem* live)
@@ -41,29 +41,29 @@ class Playback : public ReadOnlyFileSystem {
   }
 
   FileInfo info(const Path& path, Links links) override {
-    return recall(recording_->infos, {path, links}, [&] { return live_->info(path, links); });
+    return look_up(recording_->infos, {path, links}, [&] { return live_->info(path, links); });
   }
 
   std::vector<std::string> list(const Path& directory) override {
-    // "folder/" and "folder" are one.
-    return recall(recording_->listings, (directory / "").native(),
-                  [&] { return live_->list(directory); });
+    // Add a trailing slash, so that "folder/" and "folder" have the same key.
+    return look_up(recording_->listings, (directory / "").native(),
+                   [&] { return live_->list(directory); });
   }
 
   Path link_target(const Path& link) override {
-    return recall(recording_->link_targets, link.native(),
-                  [&] { return live_->link_target(link).string(); });
+    return look_up(recording_->link_targets, link.native(),
+                   [&] { return live_->link_target(link).string(); });
   }
 
   Path resolve(const Path& path) override { return path; }
 
  private:
-  template <typename Map, typename Ask>
-  typename Map::mapped_type recall(Map& answers, const typename Map::key_type& question,
-                                   const Ask& ask) {
-    if (const auto known = answers.find(question); known != answers.end()) return known->second;
+  template <typename Map, typename Fetch>
+  typename Map::mapped_type look_up(Map& results, const typename Map::key_type& key,
+                                    const Fetch& fetch) {
+    if (const auto known = results.find(key); known != results.end()) return known->second;
     if (live_ == nullptr) return {};
-    return answers.emplace(question, ask()).first->second;
+    return results.emplace(key, fetch()).first->second;
   }
 
   std::shared_ptr<Recording> recording_;

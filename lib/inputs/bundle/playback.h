@@ -6,8 +6,9 @@
 
 namespace checkpoint {
 
-// A file system that answers from `recording` and never touches a disk. With `live`, it
-// asks that one what it does not know yet, and adds the answer to the recording.
+// Returns a file system that answers from `recording`. Without `live` it never touches a disk. With
+// `live`, a request that is not recorded yet is forwarded there, and the result is added to the
+// recording.
 std::shared_ptr<ReadOnlyFileSystem> play_back(std::shared_ptr<Recording> recording,
                                               ReadOnlyFileSystem* live = nullptr);
 

@@ -12,8 +12,9 @@ namespace {
 constexpr std::string_view kFormat = "freetoken_bundle";
 constexpr std::uint64_t kVersion = 1;
 
-// A line of a tag and numbers, then a path and a body whose lengths the first two numbers give.
-// Paths may hold any bytes, which JSON could not carry.
+// One serialized record: a line with a tag and numbers, then a path, then a body. The first two
+// numbers are the lengths of the path and the body. The format is not JSON because a path may hold
+// any bytes.
 struct Record {
   std::string_view tag;
   std::string_view path;

@@ -1,5 +1,5 @@
-// All that was learnt from a file system by looking at it: enough to answer the same questions
-// again elsewhere. See docs/formats.md for its text.
+// The results of the requests made to a file system, from which the same requests can be answered
+// on another machine. docs/formats.md describes the serialized form.
 #pragma once
 
 #include <map>
@@ -11,7 +11,8 @@
 namespace checkpoint {
 
 struct Excerpt {
-  std::uint64_t length = 0;  // what was read; zeros stand in beyond `bytes`
+  // How many bytes were read; playback pads `bytes` with zeros to this length.
+  std::uint64_t length = 0;
   std::string bytes;
 };
 

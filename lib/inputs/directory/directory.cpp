@@ -10,7 +10,7 @@
 namespace checkpoint {
 namespace {
 
-// Without a schema, the root's files are still of interest to whoever inspects or repairs it.
+// Scans the root even if there is no schema, because inspection and repair still use its files.
 Catalog scan_table_files(Directory& directory) {
   ReadOnlyFileSystem& fs = *directory.fs;
   const std::optional<Schema>& schema = directory.schema;

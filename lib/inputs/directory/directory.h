@@ -13,28 +13,30 @@
 
 namespace checkpoint {
 
-// Neither is set if the directory has no checksum file.
+// The result of reading the checksum file. Neither member is set if the directory has no such file.
 struct StoredChecksums {
   std::optional<Checksums> value;
   std::optional<Failure> fault;  // checksums.damaged or unsupported.format
 };
 
-// `catalog` has the files in which the engine would look for side tables: those that a leftover
-// safetensors index names, if they hold all of the tables, and otherwise those in the root.
+// The inherited `catalog` covers the files in which the engine would look for side tables. If a
+// safetensors index was left in the directory and its files hold all of the tables, it covers those
+// files. Otherwise it covers the safetensors files in the root.
 class Directory : public ModelFolder {
  public:
   std::optional<FtwIndex> index;
-  std::optional<Failure> index_fault;  // why there is none, if the file exists
-  std::optional<Journal> journal;      // of an unfinished conversion
+  std::optional<Failure> index_fault;  // why `index` is empty although the file exists
+  std::optional<Journal> journal;      // set if a conversion is unfinished
   bool has_stale_weight_map = false;   // a leftover safetensors index that would mislead the engine
   Remedies remedies;
 
-  // Read on first use, since a quick check does without them. Not for several threads at once.
+  // Reads the checksum file on first use, since a quick check does not need it. Not thread-safe.
   [[nodiscard]] const StoredChecksums& checksums() const;
   [[nodiscard]] const FtwTensor* find(std::string_view tensor) const;
-  // All of a small tensor; nothing if a shard that it lies in is missing or of the wrong size.
+  // Reads a whole tensor into memory, so it is meant for small ones. Returns nullopt if a shard
+  // that holds part of it is missing or has the wrong size.
   [[nodiscard]] std::optional<std::string> read(const FtwTensor& tensor) const;
-  // The options that it was converted with, as far as its tensors' names show them.
+  // The options that the directory was converted with, inferred from its tensors' names.
   [[nodiscard]] SchemaOptions schema_options() const;
 
  private:

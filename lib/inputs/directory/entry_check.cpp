@@ -13,11 +13,12 @@ namespace {
 
 using Kind = TensorFault::Kind;
 
-// The engine casts a weight to the type that it needs, which is harmless between number types.
-// Banks are read as they are.
+// The engine casts a weight to the type that it needs, so any float type will do for a float
+// weight. It reads banks without a cast, so their type must match exactly.
 bool has_right_type(const TensorSpec& spec, DType type) {
-  const bool numbers = spec.kind == TensorKind::kWeight && kFloats.contains(spec.types.first());
-  return spec.types.contains(type) || (numbers && kFloats.contains(type));
+  const bool is_float_weight =
+      spec.kind == TensorKind::kWeight && kFloats.contains(spec.types.first());
+  return spec.types.contains(type) || (is_float_weight && kFloats.contains(type));
 }
 
 class EntryComparison {
@@ -71,7 +72,8 @@ class EntryComparison {
     }
   }
 
-  // What the engine's loader passes over.
+  // Removes the unexpected entries that the engine's loader ignores, and tiled banks, which cannot
+  // be checked.
   void drop_tolerated() {
     const bool builds_tower =
         std::ranges::count(schema_.tensors, Part::kVision, &TensorSpec::part) > 0;

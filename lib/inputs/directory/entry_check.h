@@ -1,4 +1,4 @@
-// An index's entries against what a config calls for.
+// Compares the entries of an FTW index with the tensors that the config calls for.
 #pragma once
 
 #include <string>
@@ -12,10 +12,11 @@ namespace checkpoint {
 
 struct EntryCheck {
   std::vector<TensorFault> problems;
-  std::vector<std::string> outdated;       // forms of older converters that the engine refuses
-  std::vector<std::string> format_faults;  // of what the index says about its banks
+  std::vector<std::string> outdated;       // older converters' forms that the engine refuses
+  std::vector<std::string> format_faults;  // mismatches in the index's bank format fields
   bool has_flat_banks = false;
-  bool has_tiled_banks = false;  // whose shapes only GPU libraries know, so they were not checked
+  // Tiled banks are not checked: only GPU libraries know their shapes.
+  bool has_tiled_banks = false;
 
   [[nodiscard]] std::size_t faults() const {
     return problems.size() + outdated.size() + format_faults.size();

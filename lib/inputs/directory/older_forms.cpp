@@ -17,8 +17,8 @@ bool is_expert_weight(std::string_view tensor) {
   return tensor.find(".experts.") != std::string_view::npos;
 }
 
-// If all required tensors of a kind are missing, they were never written. Removes them from
-// `missing` and returns their number; otherwise 0.
+// If every required tensor of a kind is missing, an older converter never wrote them. In that case
+// removes them from `missing` and returns their number. Otherwise returns 0.
 std::size_t extract_if_all_missing(const Schema& schema, std::vector<const TensorSpec*>& missing,
                                    bool (*is_of_kind)(const TensorSpec&)) {
   const auto is_required = [&](const TensorSpec& spec) {
@@ -36,7 +36,8 @@ std::vector<FtwTensor> split_flat_banks(const std::vector<FtwTensor>& tensors,
                                         std::uint64_t layers) {
   std::vector<FtwTensor> split;
   for (const FtwTensor& tensor : tensors) {
-    // Vectors with one value for each expert are flat in every version.
+    // One-dimensional banks, with a value for each expert, cover all layers in every version of the
+    // format, so they are not split.
     const bool is_flat = tensor.kind == TensorKind::kBank && tensor.shape.size() > 1 &&
                          layers > 0 && tensor.name.find('#') == std::string::npos &&
                          tensor.shape[0] % layers == 0;
@@ -69,7 +70,7 @@ OlderForms extract_older_forms(const Schema& schema, EntryDifferences& differenc
     return extract_if_all_missing(schema, differences.missing, is_of_kind);
   };
   if (differences.half_global_scales > 0) {
-    lines.push_back(fmt::format("{} (*_global) stored as float16, where float32 is read",
+    lines.push_back(fmt::format("{} (*_global) stored as float16, but FreeToken reads float32",
                                 counted(differences.half_global_scales, "NVFP4 scale")));
   }
   if (const auto count =
@@ -88,7 +89,7 @@ OlderForms extract_older_forms(const Schema& schema, EntryDifferences& differenc
       extract([](const TensorSpec& spec) { return spec.kind == TensorKind::kBank; }) > 0;
   if (forms.has_experts_as_weights) {
     std::erase_if(differences.unexpected, is_expert);
-    lines.emplace_back("routed experts stored as weights, where banks are read");
+    lines.emplace_back("routed experts stored as weights, but FreeToken reads them as banks");
   }
   return forms;
 }

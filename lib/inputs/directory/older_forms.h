@@ -1,5 +1,6 @@
-// The forms in which older FreeToken converters wrote a directory. They differ from today's though
-// nothing is damaged and the download is the same. docs/formats.md lists them.
+// Recognizes the forms in which older FreeToken converters wrote a directory. Such a directory
+// differs from a current conversion of the same download, but is not damaged. docs/formats.md lists
+// the forms.
 #pragma once
 
 #include <map>
@@ -16,7 +17,7 @@ namespace checkpoint {
 std::vector<FtwTensor> split_flat_banks(const std::vector<FtwTensor>& tensors,
                                         std::uint64_t layers);
 
-// Whether an older converter may have stored this tensor otherwise, or left it out.
+// Whether an older converter may have stored this tensor in another form, or left it out.
 bool has_older_form(std::string_view tensor);
 // Whether the entry is an NVFP4 global scale in float16, which today's engine refuses.
 bool is_half_global_scale(const FtwTensor& entry);
@@ -34,7 +35,8 @@ struct OlderForms {
   bool has_experts_as_weights = false;
 };
 
-// Takes out of `differences` those that an older form explains.
+// Removes from `differences` every difference that an older form explains, and describes the forms
+// found.
 OlderForms extract_older_forms(const Schema& schema, EntryDifferences& differences);
 
 }  // namespace checkpoint

@@ -13,7 +13,7 @@ namespace checkpoint {
 
 namespace {
 
-// A config is not enough: people who free the space often delete only the weights.
+// Requires weights as well as a config: to free space, people often delete only the weights.
 bool is_usable_download(ReadOnlyFileSystem& fs, const Path& folder) {
   if (!fs.info(folder / kConfigName, Links::kFollow).is_file() ||
       fs.info(folder / kIndexName, Links::kFollow).exists())
@@ -30,7 +30,8 @@ Remedies::Remedies(ReadOnlyFileSystem& fs, Path folder, Provenance provenance,
     : folder_(std::move(folder)), provenance_(std::move(provenance)), source_(source) {
   const Path recorded = provenance_.source_path;
   if (source_.empty() && recorded.is_absolute()) {
-    // A path from another machine may be closed to us, which is as good as gone.
+    // The recorded path may come from another machine and be unreadable here. Treat any error as
+    // "the download is gone".
     Report ignored;
     attempt(ignored, [&] {
       if (is_usable_download(fs, recorded)) source_ = recorded;
@@ -85,11 +86,11 @@ std::string Remedies::compare() const {
   return command::compare_with_source(folder_, find_source());
 }
 
-FixMaker Remedies::always_restore_table() const {
+FixMaker Remedies::restore_table_fix_maker() const {
   return [this](const std::vector<std::string>& files) { return restore_table(files); };
 }
 
-FixMaker Remedies::always_repair() const {
+FixMaker Remedies::repair_fix_maker() const {
   return [command = repair()](const std::vector<std::string>& /*files*/) { return command; };
 }
 

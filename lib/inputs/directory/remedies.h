@@ -1,4 +1,5 @@
-// The commands that mend an FTW directory, with as much filled in as its index tells.
+// Builds the fix commands for an FTW directory. The download's path or repository is filled in
+// where the index records it.
 #pragma once
 
 #include <string>
@@ -14,29 +15,31 @@ namespace checkpoint {
 class Remedies {
  public:
   Remedies() = default;
-  // `source` is the download that the user named, if any; else the index's is used if it exists.
+  // `source` is the download that the user named, if any. Otherwise the path in `provenance` is
+  // used, if a download is still there.
   Remedies(ReadOnlyFileSystem& fs, Path folder, Provenance provenance,
            const std::string& source = {});
 
-  // Empty unless the download is known to be at hand.
+  // The download's path, or empty if no local download is known.
   [[nodiscard]] const std::string& source() const { return source_; }
   [[nodiscard]] std::string repair() const;
-  // For wrong bytes. It first deletes the log of an interrupted repair, which may list them as
-  // right.
+  // The repair command for damaged bytes. It first deletes the log of an interrupted repair, which
+  // may list the damaged blocks as correct.
   [[nodiscard]] std::string repair_bytes(const Listing& listing) const;
-  // `files` are the table files at fault, or none if that is unknown.
+  // Restores the side tables. `files` are the table files at fault, or empty if they are unknown.
   [[nodiscard]] std::string restore_table(const std::vector<std::string>& files) const;
-  // Puts a file aside, so that a repair brings back the original.
+  // Renames each edited file to NAME.edited, then repairs, which restores the originals.
   [[nodiscard]] std::string revert(const std::vector<std::string>& files) const;
   // Compares every tensor with the download.
   [[nodiscard]] std::string compare() const;
-  // Gives `repair()` whichever files are at fault.
-  [[nodiscard]] FixMaker always_repair() const;
-  // `restore_table` as a function. It must not outlive this object.
-  [[nodiscard]] FixMaker always_restore_table() const;
+  // A FixMaker that returns `repair()`, whichever files are at fault.
+  [[nodiscard]] FixMaker repair_fix_maker() const;
+  // A FixMaker that calls `restore_table`. It must not outlive this object.
+  [[nodiscard]] FixMaker restore_table_fix_maker() const;
 
  private:
-  // `needed` are the files to fetch if the download is gone; none for all of them.
+  // Where a command gets the download from. If it must be fetched again, `needed` lists the files
+  // to fetch; an empty list means all of them.
   [[nodiscard]] command::Source find_source(const std::vector<std::string>& needed = {}) const;
 
   Path folder_;

@@ -17,21 +17,22 @@ namespace {
 
 using Suffixes = std::span<const std::string_view>;
 
-// aria2 sets the whole file aside at once, so only this companion shows that it is not filled.
+// aria2 preallocates the whole file, so only its control file shows that a download is unfinished.
 constexpr std::string_view kControlSuffix = ".aria2";
 constexpr auto kPartialSuffixes =
     std::to_array<std::string_view>({".incomplete", ".part", ".crdownload", ".download"});
 constexpr auto kWeightSuffixes =
     std::to_array<std::string_view>({".bin", ".pth", ".pt", ".ckpt", ".h5", ".msgpack", ".onnx",
                                      ".onnx_data", ".gguf", ".ftw", ".index.json"});
-// The alphabet of the smallest tokenizer takes more.
+// Any real tokenizer.json is larger than this: its alphabet alone takes more.
 constexpr std::uint64_t kSmallestTokenizer = 1024;
 
 bool ends_with_any(std::string_view name, Suffixes suffixes) {
   return std::ranges::any_of(suffixes, [&](std::string_view end) { return name.ends_with(end); });
 }
 
-// Parsing tens of megabytes would take longer than all other quick checks together.
+// A cheap test for a truncated JSON file. Parsing a tokenizer of tens of megabytes would take
+// longer than all other quick checks together.
 bool ends_with_brace(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t size) {
   constexpr std::size_t kTailBytes = 16;
   const std::string tail = FileReader(fs, path).read_text(size - kTailBytes, kTailBytes);
@@ -85,7 +86,7 @@ std::optional<std::string> find_partial_file(const Listing& listing, const std::
 }
 
 void require_tokenizer(ReadOnlyFileSystem& fs, const Listing& listing) {
-  // Where there is one, transformers reads it and no other.
+  // If tokenizer.json exists, transformers reads it and ignores the other tokenizer files.
   const ListedFile* fast = listing.find("tokenizer.json");
   if (fast != nullptr && fast->info.size >= kSmallestTokenizer) {
     if (ends_with_brace(fs, listing.folder / fast->name, fast->info.size)) return;

@@ -1,4 +1,5 @@
-// The files that lie beside a model's weights, and what becomes of each.
+// Companions are the files of a download other than its weights and their index. This sorts them by
+// what a conversion does with each.
 #pragma once
 
 #include <optional>
@@ -14,12 +15,14 @@ struct Companions {
   std::vector<ListedFile> copied;          // config, tokenizer, code, sidecars
   std::vector<ListedFile> unreadable;      // broken links, pipes and devices
   std::vector<std::string> other_weights;  // safetensors that the catalog does not use
-  std::vector<std::string> litter;         // with the reason for each
+  std::vector<std::string> litter;         // files that are not copied, each as "name: reason"
 };
 
 Companions sort_companions(const Listing& listing, const Catalog& catalog);
 
-// The name of a downloader's file which shows that `name` is not finished.
+// Returns the name of a downloader's file which shows that `name` is unfinished, if there is one.
+// If `name` itself `looks_whole`, only aria2's control file counts; other partial files are then
+// leftovers.
 std::optional<std::string> find_partial_file(const Listing& listing, const std::string& name,
                                              bool looks_whole);
 

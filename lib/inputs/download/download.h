@@ -14,8 +14,8 @@
 namespace checkpoint {
 
 struct Download : ModelFolder {
-  // Why its files cannot be told at all: it has no weights, or its index is unusable. `catalog`
-  // then has whatever lies in the root, for inspection only.
+  // Set if the weight files cannot be determined: there are none, or the index is unusable.
+  // `catalog` then covers whatever is in the root, and is fit only for inspection.
   std::optional<Failure> scan_fault;
   HubMetadata hub;
   Companions companions;
@@ -25,7 +25,7 @@ struct Download : ModelFolder {
   [[nodiscard]] FixMaker refetch() const;
 };
 
-// Throws I/O errors, and a usage error or unsupported.format if `location` is no download.
+// Throws I/O errors. If `location` is not a download, throws a usage error or unsupported.format.
 std::unique_ptr<Download> open_download(const Location& location,
                                         const SchemaOptions& options = {});
 

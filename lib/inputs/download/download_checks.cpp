@@ -14,7 +14,7 @@ void check_constants(const Download& download, const TableSpec& table, Report& r
   for (const char* leaf : {".ngram_heads_vocab_sizes", ".ngram_heads_offsets"}) {
     const StoredTensor* tensor =
         find_source(*download.schema, download.catalog, table.source_module + leaf);
-    // Whatever keeps them from being read is reported with the other tensors.
+    // If a constant cannot be read, the "files" or "tensors" check reports why.
     if (tensor == nullptr || !download.catalog.is_readable(*tensor) ||
         tensor->bytes != table.heads * sizeof(std::int64_t)) {
       return;
@@ -51,7 +51,7 @@ void check_table(const Download& download, const Census& census, Report& report)
 void check_download(const Download& download, Report& report) {
   if (download.scan_fault) {
     add(report, *download.scan_fault);
-    record_check(report, "files", false);
+    record_check(report, "files", /*passed=*/false);
     return;
   }
   if (download.config_fault) add(report, *download.config_fault);
@@ -74,7 +74,7 @@ std::unique_ptr<Download> open_and_check_download(const Location& location,
                                                   const SchemaOptions& options, Report& report) {
   std::unique_ptr<Download> download;
   if (!attempt(report, [&] { download = open_download(location, options); })) {
-    record_check(report, "files", false);
+    record_check(report, "files", /*passed=*/false);
     return nullptr;
   }
   check_download(*download, report);

@@ -1,5 +1,5 @@
-// The checks of a download that read no weights. Conversion, repair and verification share them,
-// so they find the same.
+// The checks of a download that read no weights. Conversion, repair and verification share them, so
+// all three report the same findings.
 #pragma once
 
 #include "inputs/download/download.h"
@@ -9,7 +9,7 @@ namespace checkpoint {
 // Adds the checks "config", "files", "tensors", "ple" and "tokenizer".
 void check_download(const Download& download, Report& report);
 
-// Opens the download and checks it. Null if it has no files that could be used.
+// Opens the download and checks it. Returns null if its weight files cannot be determined.
 std::unique_ptr<Download> open_and_check_download(const Location& location,
                                                   const SchemaOptions& options, Report& report);
 

@@ -12,7 +12,8 @@ namespace {
 std::optional<std::string> hub_partial_file(const HubMetadata& hub, const std::string& name) {
   const auto known = hub.files.find(name);
   for (const std::string& partial : hub.partial_files) {
-    // Partial files are named by hash. Where that is unknown, any of them may be this one's.
+    // The Hub's client names a partial file after the file's hash. If the hash is unknown, any
+    // partial file may belong to `name`.
     if (known == hub.files.end() || partial.find(known->second.etag) != std::string::npos) {
       return partial;
     }
@@ -20,8 +21,8 @@ std::optional<std::string> hub_partial_file(const HubMetadata& hub, const std::s
   return std::nullopt;
 }
 
-// Whether the engine may read a file of this name. The loss of any other, such as a README, stops
-// nothing.
+// Whether the engine may read a file of this name. Losing any other file, such as a README, does
+// not stop it from serving.
 bool is_read_by_engine(std::string_view name) {
   const Path extension = Path(name).extension();
   return extension == ".json" || extension == ".jinja" || extension == ".model" ||
@@ -42,7 +43,7 @@ void add_weight_faults(const Download& download, std::vector<FaultyFile>& faulty
       entry.consequence = "nothing in it is needed";
       entry.matters = false;
     } else if (!unknown_content) {
-      // Only the table is hit. Its own diagnosis names a file that is simply missing.
+      // The file holds only table tensors. If it is simply missing, `diagnose_table` reports it.
       if (file.fault->code == code::kFileMissing) continue;
       entry.consequence = "holds part of the PLE table";
     }
@@ -62,7 +63,7 @@ void add_companion_faults(ReadOnlyFileSystem& fs, const Download& download,
     }
   }
   for (const ListedFile& file : download.companions.copied) {
-    if (const auto control = find_partial_file(download.listing, file.name, true)) {
+    if (const auto control = find_partial_file(download.listing, file.name, /*looks_whole=*/true)) {
       faulty.push_back({file.name,
                         {code::kFileUnfinished, *control + " lies beside it"},
                         "",
@@ -77,12 +78,13 @@ void add_companion_faults(ReadOnlyFileSystem& fs, const Download& download,
   // People often fetch only part of a repository, so this is no error by itself.
   for (const auto& [name, file] : download.hub.files) {
     if (is_read_by_engine(name) && is_in_root(name) && download.listing.find(name) == nullptr) {
-      faulty.push_back({name, {code::kFileMissing, "on the Hub, but not here"}, "", false});
+      faulty.push_back(
+          {name, {code::kFileMissing, "on the Hub, but not here"}, "", /*matters=*/false});
     }
   }
 }
 
-void note_disagreements(const Download& download, Report& report) {
+void note_index_mismatches(const Download& download, Report& report) {
   const Catalog& catalog = download.catalog;
   std::vector<std::string> lines;
   for (const StoredTensor& copy : catalog.copies()) {
@@ -105,13 +107,14 @@ void note_disagreements(const Download& download, Report& report) {
        .details = lines});
 }
 
-void note_files_passed_over(const Download& download, Report& report) {
+void note_ignored_files(const Download& download, Report& report) {
   const Companions& companions = download.companions;
   if (!companions.other_weights.empty()) {
     add(report, code::kSourceUnusedFile,
         {.message = fmt::format(
              "{} not read: {}", counted(companions.other_weights.size(), "safetensors file"),
-             download.catalog.has_index() ? "not in the index" : "not of the model's set"),
+             download.catalog.has_index() ? "not in the index"
+                                          : "not among the model's weight files"),
          .details = {abridged(companions.other_weights)},
          .files = companions.other_weights});
   }
@@ -144,8 +147,8 @@ void check_files(ReadOnlyFileSystem& fs, const Download& download, Report& repor
   add_weight_faults(download, faulty);
   add_companion_faults(fs, download, faulty);
   report_file_faults(report, download.folder(), faulty, download.refetch());
-  note_disagreements(download, report);
-  note_files_passed_over(download, report);
+  note_index_mismatches(download, report);
+  note_ignored_files(download, report);
 }
 
 }  // namespace checkpoint

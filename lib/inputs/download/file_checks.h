@@ -5,10 +5,11 @@
 
 namespace checkpoint {
 
-// Tells a download that never finished from one that was damaged, by what its downloader left.
+// Marks a file as unfinished, and not as damaged or missing, if a downloader's partial or control
+// file for it exists.
 void mark_unfinished_files(Download& download);
 
-// A fault is an error only where something needed is lost with the file.
+// Reports the faulty files. A fault is an error if the model needs the file, and otherwise a note.
 void check_files(ReadOnlyFileSystem& fs, const Download& download, Report& report);
 
 }  // namespace checkpoint

@@ -28,7 +28,8 @@ void require(int openssl_result) {
   if (openssl_result != 1) throw std::runtime_error("OpenSSL could not compute a hash");
 }
 
-// Large files are known by their SHA-256, small ones by git's hash of a blob.
+// Computes the file's hash as the Hub does: SHA-256 for large files, and git's blob SHA-1 for small
+// ones. The length of the expected hash shows which applies.
 std::string etag_of(ReadOnlyFileSystem& fs, const Path& path, const Hashed& hashed,
                     MutableBytes buffer, Meter& meter) {
   const bool as_blob = hashed.expected.size() == 40;
@@ -53,7 +54,8 @@ std::string etag_of(ReadOnlyFileSystem& fs, const Path& path, const Hashed& hash
 
 void hash_files(ReadOnlyFileSystem& fs, const Path& folder, std::vector<Hashed>& files,
                 const Controls& controls) {
-  // The largest first, so that no thread is left with one of them at the end.
+  // Hash the largest files first, so that the job does not end with one thread alone on a large
+  // file.
   std::ranges::sort(files, std::greater(), &Hashed::size);
   Job job{.start = {"hashing"}, .tasks = files.size()};
   for (const Hashed& file : files) job.start.total_bytes += file.size;
@@ -83,7 +85,7 @@ void report_differences(const Download& download, const std::vector<Hashed>& fil
 
 void check_hub_hashes(const Download& download, const Controls& controls, Report& report) {
   std::vector<Hashed> files;
-  const auto consider = [&](const std::string& name, std::uint64_t size, bool is_weights) {
+  const auto add_if_hash_known = [&](const std::string& name, std::uint64_t size, bool is_weights) {
     const auto known = download.hub.files.find(name);
     if (known == download.hub.files.end()) return false;
     files.push_back({name, size, is_weights, known->second.etag});
@@ -91,13 +93,14 @@ void check_hub_hashes(const Download& download, const Controls& controls, Report
   };
   std::vector<std::string> unchecked;
   for (const CatalogFile& file : download.catalog.files()) {
-    if (file.fault || !consider(file.name, file.info.size, true)) unchecked.push_back(file.name);
+    if (file.fault || !add_if_hash_known(file.name, file.info.size, /*is_weights=*/true))
+      unchecked.push_back(file.name);
   }
   for (const ListedFile& file : download.companions.copied)
-    consider(file.name, file.info.size, false);
+    add_if_hash_known(file.name, file.info.size, /*is_weights=*/false);
   if (const ListedFile* index = download.listing.find(kWeightMapName);
       index != nullptr && index->info.is_file()) {
-    consider(index->name, index->info.size, false);
+    add_if_hash_known(index->name, index->info.size, /*is_weights=*/false);
   }
   const bool passed = run_check(report, "hashes", [&] {
     hash_files(*download.fs, download.folder(), files, controls);

@@ -1,4 +1,4 @@
-// A download against the Hub's hashes that were stored beside it. Needs no network.
+// Checks a download against the hashes that the Hub's client stored beside it. Needs no network.
 #pragma once
 
 #include "checkpoint/controls.h"
@@ -6,7 +6,7 @@
 
 namespace checkpoint {
 
-// Adds the check "hashes", which is skipped unless every weight file has one.
+// Adds the check "hashes". It is marked as skipped unless every weight file has a stored hash.
 void check_hub_hashes(const Download& download, const Controls& controls, Report& report);
 
 }  // namespace checkpoint

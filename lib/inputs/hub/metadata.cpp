@@ -45,7 +45,8 @@ void read_metadata_files(ReadOnlyFileSystem& fs, const Listing& listing, const P
   }
 }
 
-// A file's own record wins, since files of a folder may come from different commits.
+// Reads sizes and hashes from the stored file list of one commit. A hash already known from a
+// file's own link or metadata wins, since a folder's files may come from different commits.
 void read_tree(ReadOnlyFileSystem& fs, const Path& trees, HubMetadata& hub) {
   const std::vector<std::string> names = list_if_present(fs, trees);
   if (hub.origin.revision.empty() && names.size() == 1 &&

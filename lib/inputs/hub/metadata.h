@@ -24,14 +24,15 @@ struct HubMetadata {
   std::vector<std::string> partial_files;  // what an interrupted download left behind
 
   [[nodiscard]] std::optional<std::uint64_t> size_of(std::string_view name) const;
-  // Fetches just these files again, whatever is there now.
+  // The command that downloads these files again, overwriting what is there.
   [[nodiscard]] std::string refetch_command(const std::vector<std::string>& names) const;
 };
 
-// What the path of a snapshot in the cache tells. Empty for any other path.
+// The repository and revision, parsed from the path of a snapshot in the Hugging Face cache. Empty
+// for any other path.
 Origin origin_of_snapshot(const Path& folder);
 
-// Records that cannot be read are passed over, as huggingface_hub does.
+// Unreadable metadata files are ignored, as huggingface_hub ignores them.
 HubMetadata read_hub_metadata(ReadOnlyFileSystem& fs, const Listing& listing);
 
 }  // namespace checkpoint

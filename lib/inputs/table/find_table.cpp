@@ -19,7 +19,8 @@ namespace {
 Census census_of_ple(const ModelFolder& model) {
   if (const Census* census = model.ple()) return *census;
   if (!model.config) throw Failure(*model.config_fault);
-  // The table does not depend on how the other weights are quantized, which we may not support.
+  // There may be no schema only because the other weights use an unsupported quantization. The
+  // table does not depend on that, so try again without it.
   ModelConfig config = *model.config;
   config.quantization = {};
   const std::string_view family = family_of(config).name;
@@ -38,15 +39,16 @@ RowFormat format_of(TableForm form) {
   return form == TableForm::kBf16 ? RowFormat::kBf16 : RowFormat::kNvfp4;
 }
 
-// The faulty files that hold part of the table, or may. `diagnose_table` says nothing of them.
+// The damaged files that hold, or may hold, part of the table. `diagnose_table` does not report
+// them.
 std::vector<FaultyFile> faulty_table_files(const Catalog& catalog, const Census& census) {
-  std::set<std::string> homes;
+  std::set<std::string> holders;
   for (const Slot& slot : census.slots) {
-    if (slot.in_faulty_file) homes.insert(slot.home);
+    if (slot.in_faulty_file) holders.insert(slot.file_name);
   }
   std::vector<FaultyFile> faulty;
   for (const CatalogFile& file : catalog.files()) {
-    if (homes.contains(file.name)) {
+    if (holders.contains(file.name)) {
       faulty.push_back({file.name, *file.fault, "holds part of the PLE table"});
     } else if (file.fault && census.uncertain && file.data_start == 0) {
       faulty.push_back({file.name, *file.fault, "may hold part of the PLE table"});
@@ -77,7 +79,7 @@ std::optional<StoredTable> table_in(const ModelFolder& model, TableHome home, co
 
 std::optional<StoredTable> table_of(const OpenedInput& input, Report& report) {
   if (const Directory* directory = input.directory.get())
-    return table_in(*directory, TableHome::kFtw, directory->remedies.always_restore_table(),
+    return table_in(*directory, TableHome::kFtw, directory->remedies.restore_table_fix_maker(),
                     report);
   if (const Download* download = input.download.get()) {
     if (download->scan_fault) throw Failure(*download->scan_fault);

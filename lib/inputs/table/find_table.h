@@ -1,4 +1,4 @@
-// From an input to the PLE table that is kept there.
+// Locates the PLE table in a download, an FTW directory or a GGUF file.
 #pragma once
 
 #include <optional>
@@ -8,12 +8,13 @@
 
 namespace checkpoint {
 
-// Both return nothing unless the table is whole, and `report` then says why. Faults elsewhere in a
-// folder are passed over. Any single file is read as a GGUF.
+// Both overloads return nullopt if the table is incomplete or faulty, and add the reason to
+// `report`. Faults elsewhere in a folder are ignored. The first overload reads any single file as a
+// GGUF.
 std::optional<StoredTable> find_table(const Location& location, Report& report);
 std::optional<StoredTable> find_table(const OpenedInput& input, Report& report);
 
-// For a census of the PLE table that is whole.
+// Works out where each row is stored. `census` must be of a complete PLE table without faults.
 StoredTable map_rows(const Catalog& catalog, const Census& census, TableHome home);
 
 }  // namespace checkpoint

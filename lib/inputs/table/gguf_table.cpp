@@ -36,7 +36,7 @@ const GgufTensor& table_tensor(const GgufHeader& header, const std::string& file
        {.message = fmt::format("{} holds no PLE table: it has {}, but not {}", file,
                                counted(header.tensors.size(), "tensor"), kGgufTableName),
         .files = {file},
-        .fix = "of a model that is split into several GGUF files, give the one with the table"});
+        .fix = "if the model is split into several GGUF files, give the one with the table"});
 }
 
 const RowTraits& row_traits_of(const GgufHeader& header, const GgufTensor& tensor,
@@ -67,7 +67,8 @@ float scale_of(const GgufHeader& header, const std::string& file) {
   return static_cast<float>(*scale);
 }
 
-// `slack` is how many bytes may follow a table that has the file to itself.
+// Throws if the file ends before the table does. If the table is the only tensor, also throws if
+// more than `slack` bytes follow it.
 void require_size(const GgufTable& table, std::uint64_t size, std::uint64_t slack) {
   const bool is_short = size < table.end();
   if (!is_short && (table.other_tensors > 0 || size - table.end() <= slack)) return;
@@ -110,7 +111,7 @@ bool is_valid_gguf_scale(double scale) {
 GgufTable describe_table_gguf(const GgufHeader& header, const std::string& file) {
   const GgufTensor& tensor = table_tensor(header, file);
   const RowTraits& traits = row_traits_of(header, tensor, file);
-  // GGUF knows nothing of what plain bytes encode, so there a row's length is in bytes.
+  // FP8 and NVFP4 are stored as plain I8, so for them the first dimension counts bytes, not values.
   const std::uint64_t group = traits.is_plain_bytes() ? traits.group_bytes : traits.group_values;
   const Shape& dims = tensor.dims;
   if (dims.size() != 2 || dims[0] == 0 || dims[1] == 0 || dims[0] % group != 0) {

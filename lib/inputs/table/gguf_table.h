@@ -14,25 +14,28 @@ inline constexpr std::uint64_t kStrataWidth = 160;
 
 struct GgufTable {
   TableInfo info;
-  std::uint64_t data_offset = 0;  // of the first row, in the file
+  std::uint64_t data_offset = 0;  // the first row's offset in the file
   std::uint64_t other_tensors = 0;
-  std::string architecture;  // these two may be empty
+  std::string architecture;  // `architecture` and `source` may be empty
   std::string source;
 
   [[nodiscard]] std::uint64_t end() const { return data_offset + info.rows * info.row_bytes; }
 };
 
-// What the header says, whether or not the file has the rows. Throws gguf.no_table,
-// gguf.bad_table, unsupported.format or limit.exceeded.
+// Describes the table from the header alone, without checking that the file holds the rows. Throws
+// gguf.no_table, gguf.bad_table, unsupported.format or limit.exceeded.
 GgufTable describe_table_gguf(const GgufHeader& header, const std::string& file);
 
-// Adds the checks "header", "ple" and "files", by what Strata's reader requires. Reads no rows.
+// Adds the checks "header", "ple" and "files", which test what Strata's reader requires. Reads no
+// rows.
 void check_table_gguf(const GgufFile& gguf, const Location& location, Report& report);
 
-// Also throws if the file's size shows that rows are missing or shifted.
+// Throws as `describe_table_gguf` does, and also if the file's size shows that rows are missing or
+// shifted.
 StoredTable find_gguf_table(const GgufHeader& header, const SourceFile& file);
 
-// All that precedes the rows in a file of only this table. `source` names where it came from.
+// The header, with its padding, of a GGUF file that holds only this table. `source` is recorded as
+// the table's origin.
 std::string table_gguf_header(const TableInfo& info, const std::string& source);
 
 // Whether a GGUF can carry this scale of FP8 or NVFP4 rows.

@@ -1,5 +1,5 @@
-// A whole file in memory, read-only. ReadOnlyFileSystem has no such call, since a fault in a
-// mapping is a signal that no test could inject.
+// A read-only memory mapping of a whole file. It bypasses ReadOnlyFileSystem: an I/O error in a
+// mapping arrives as a signal, so a test could not inject one through that interface anyway.
 #pragma once
 
 #include "plan/plan.h"

@@ -25,13 +25,14 @@ constexpr std::array<RowTraits, 8> kFormats = {{
 constexpr std::array<float, 16> kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
                                               1,    13,   25,  38,  53,  69,  89,  113};
 
-// A block ends in its nibbles: the low ones are the first 16 values, the high ones the rest.
+// The low four bits of value `i`. They are in the block's last 16 bytes, whose low nibbles hold
+// values 0-15 and whose high nibbles hold values 16-31.
 unsigned four_bits(Bytes block, std::size_t i) {
   const unsigned byte = load<std::uint8_t>(block.last(kNibbleBytes), i % kNibbleBytes);
   return i < kNibbleBytes ? byte & 15 : byte >> 4;
 }
 
-// The word before the nibbles holds each value's top bit.
+// All five bits of value `i`. The 32-bit word before the nibbles holds each value's top bit.
 unsigned five_bits(Bytes block, std::size_t i) {
   const auto top_bits = load<std::uint32_t>(block.last(kNibbleBytes + sizeof(std::uint32_t)));
   return (top_bits >> i & 1) << 4 | four_bits(block, i);
@@ -88,7 +89,7 @@ void decode_row(RowFormat format, float scale, Bytes stored, std::span<float> va
   } else {
     decode_blocks(format, stored, values);
   }
-  if (scale == 1) return;  // even a product with 1 would turn a signalling NaN into a quiet one
+  if (scale == 1) return;  // even multiplying by 1 would turn a signalling NaN into a quiet one
   for (float& value : values) value *= scale;
 }
 

@@ -12,9 +12,11 @@ struct RowTraits {
   RowFormat format;
   std::string_view name;
   std::uint32_t ggml_type;
-  std::string_view strata_format;  // tells apart the formats that GGUF stores as plain bytes
-  std::uint64_t group_values;      // a row is a whole number of groups
+  // The value of strata.ple.format for a format that GGUF stores as plain I8; otherwise empty.
+  std::string_view strata_format;
+  std::uint64_t group_values;  // a row is a whole number of groups
   std::uint64_t group_bytes;
+  // Whether every version of Strata reads this format.
   bool in_every_strata;
 
   [[nodiscard]] std::uint64_t row_bytes(std::uint64_t width) const {

@@ -8,7 +8,8 @@
 namespace checkpoint {
 namespace {
 
-// Published tables take at most 33 files. Several readers must fit a limit of 1,024.
+// Enough for any published table, which has at most 33 files, yet low enough that several readers
+// together stay under the usual open-file limit of 1,024.
 constexpr std::size_t kMostOpenFiles = 40;
 
 }  // namespace

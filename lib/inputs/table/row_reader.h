@@ -1,4 +1,4 @@
-// Single rows of the table, as floats.
+// Reads single rows of the PLE table, decoded to floats.
 #pragma once
 
 #include <map>
@@ -11,7 +11,7 @@
 
 namespace checkpoint {
 
-// For one thread at a time. Files are opened when a row in them is first read.
+// Not thread-safe. A file is opened when a row in it is first read.
 class RowReader {
  public:
   explicit RowReader(StoredTable table, ReadMode mode = ReadMode::kDirect);
@@ -21,7 +21,7 @@ class RowReader {
   void read(std::uint64_t row, std::span<float> values);
 
  private:
-  // Both are valid until the next call.
+  // The returned bytes are valid until the next call.
   Bytes fetch_direct(FileId file, std::uint64_t offset, std::size_t bytes);
   Bytes fetch_mapped(FileId file, std::uint64_t offset, std::size_t bytes);
 

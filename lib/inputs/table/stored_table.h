@@ -1,4 +1,5 @@
-// Where each row of a whole table lies, in terms that are the same for all of its homes.
+// Where each row of a complete PLE table is stored, described in the same way for a download, an
+// FTW directory and a GGUF file.
 #pragma once
 
 #include <vector>
@@ -8,19 +9,20 @@
 
 namespace checkpoint {
 
-// The same part of each of a shard's rows, one after the other.
+// An array in a file, with one fixed-size element for each row of a shard.
 struct RowPart {
   FileId file = 0;
   std::uint64_t offset = 0;
-  std::uint64_t bytes = 0;  // of one row
+  std::uint64_t bytes = 0;  // the size of one row's element
 };
 
-// One part, or two where safetensors keep NVFP4 codes and scales apart. Joined, they make a row.
+// A row is the concatenation of its elements in each part. There is one part, or two for NVFP4 in
+// safetensors, which keeps codes and scales in separate tensors.
 using TableShard = std::vector<RowPart>;
 
 struct StoredTable {
   TableInfo info;
-  std::vector<SourceFile> files;  // by FileId; only those that hold some of the table
+  std::vector<SourceFile> files;  // indexed by FileId; only files that hold part of the table
   std::uint64_t shard_rows = 0;
   std::vector<TableShard> shards;  // in numeric order
 };

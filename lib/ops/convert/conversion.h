@@ -1,4 +1,4 @@
-// The whole FTW directory that a sound download converts to.
+// Plans the FTW directory that a valid download converts to.
 #pragma once
 
 #include "checkpoint/convert.h"
@@ -12,11 +12,11 @@ struct Conversion {
   FtwIndex index;
 };
 
-// `download` must have been examined without errors. An NVFP4 table is widened.
+// `download` must have passed its checks. An NVFP4 table is widened to BF16.
 Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
                            std::uint64_t block_bytes);
 
-// All but what depends on the state of the output folder.
+// Fills in every field of ConvertPlan that does not depend on the output folder.
 ConvertPlan summarize(const Download& download, const Conversion& conversion);
 
 // Writes the checksums, then the index that makes the directory a checkpoint.

@@ -41,9 +41,9 @@ class Converter {
     ConvertPlan& plan = result_.plan.emplace(summarize(*download, conversion));
     plan.output = output_;
     plan.action = state.action;
-    if (state.action != ConvertAction::kNothing) check_room(plan, writer, state);
+    if (state.action != ConvertAction::kNothing) check_free_space(plan, writer, state);
     if (!conversion.index.side_files.empty()) {
-      // The folder can still be renamed after the conversion.
+      // Brackets in the path are only a warning: the folder can be renamed after the conversion.
       if (const auto fault = input_fault([&] { require_literal_path(output_); }))
         add(report_, *fault).severity = Severity::kWarning;
     }
@@ -75,7 +75,7 @@ class Converter {
     resolved_.output = output_;
     command_ = command::convert(resolved_);
     std::unique_ptr<Download> download = open_and_check_download(source, schema_options, report_);
-    // The tokenizer can be added afterwards, without converting again.
+    // Tokenizer faults are only warnings: a tokenizer can be added without converting again.
     for (Finding& finding : report_.findings) {
       if (finding.severity == Severity::kError && leaves_weights_usable(finding))
         finding.severity = Severity::kWarning;
@@ -112,7 +112,7 @@ class Converter {
             .tuning = tuning_};
   }
 
-  void check_room(ConvertPlan& plan, const Writer& writer, const OutputState& state) {
+  void check_free_space(ConvertPlan& plan, const Writer& writer, const OutputState& state) {
     std::uint64_t freed = 0;
     for (const std::string& name : state.converter_files) {
       const FileInfo info = fs_.info(output_ / name, Links::kKeep);
@@ -120,7 +120,8 @@ class Converter {
     }
     std::uint64_t needed = writer.space_needed();
     for (const PlannedFile& file : plan.files) {
-      // Three times the size, to cover the journal too: it holds the same digests in longer lines.
+      // Reserve three times the size of the index and the checksums, to cover the journal too: it
+      // holds the same digests in longer lines.
       if (file.role == role_name(FileRole::kIndex)) needed += 3 * round_up(file.bytes, kPageBytes);
     }
     plan.resumed_bytes = writer.resumed_bytes();
@@ -131,8 +132,8 @@ class Converter {
   void claim_new_folder(const Conversion& conversion) {
     make_directories(fs_, output_);
     lock_ = lock_output(fs_, output_);
-    // Another run may have come and gone since the folder was found absent.
-    if (examine_output(fs_, output_, conversion, false, command_).action !=
+    // Another run may have written here since we saw that the folder did not exist.
+    if (examine_output(fs_, output_, conversion, /*force=*/false, command_).action !=
         ConvertAction::kConvert) {
       fail_changed(output_);
     }
@@ -146,7 +147,7 @@ class Converter {
   }
 
   void clear_old_files(const Plan& plan, std::set<std::string> old) {
-    // First and durably, so that the old index never describes new bytes.
+    // Remove the old index first, and sync, so that it never describes the new bytes.
     if (fs_.info(output_ / kIndexName, Links::kKeep).exists()) {
       fs_.remove(output_ / kIndexName);
       fs_.sync_directory(output_);
@@ -157,17 +158,20 @@ class Converter {
   }
 
   void write(const Conversion& conversion, const OutputState& state, Writer& writer) {
-    // Until the old index is gone, only --force gets past it.
-    std::string to_go_on = options_.force ? command::forced(command_) : command::line(command_);
+    // While the old index exists, a rerun needs --force. Once it is gone, a rerun must leave
+    // --force out, or it would start over.
+    std::string resume_command =
+        options_.force ? command::forced(command_) : command::line(command_);
     const bool written = attempt(report_, [&] {
       writer.begin();
       clear_old_files(conversion.plan, state.converter_files);
-      to_go_on = command::line(command_);
+      resume_command = command::line(command_);
       publish_index(fs_, output_, conversion.index, writer.write(controls_));
       fs_.remove(output_ / kJournalName);
     });
     if (!written) {
-      explain_how_to_go_on(report_.findings.back(), output_, to_go_on, command::forced(command_));
+      explain_how_to_resume(report_.findings.back(), output_, resume_command,
+                            command::forced(command_));
     } else if (const auto copies = writer.unlinked_tables();
                options_.table_mode == TableMode::kLink && !copies.empty()) {
       add(report_, code::kPleNotLinked,
@@ -184,7 +188,7 @@ class Converter {
   ConvertResult& result_;
   Report& report_;
   Path output_;
-  ConvertOptions resolved_;  // with the paths as a printed command names them
+  ConvertOptions resolved_;  // the options with resolved paths, for printed commands
   command::Words command_;
   std::unique_ptr<Lock> lock_;
 };

@@ -5,7 +5,7 @@
 
 namespace checkpoint {
 
-// The public function, on any file system.
+// The public `convert`, with the file system and the tuning as parameters for tests.
 ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Controls& controls = {},
                       const Tuning& tuning = {});
 

@@ -58,7 +58,8 @@ Names find_converter_files(FileSystem& fs, const Path& output, const Plan& plan,
   if (index && index->copied_files) {
     names.insert(index->copied_files->begin(), index->copied_files->end());
   } else if (!journal || journal->header.plan.empty()) {
-    // With no record of what was copied, files named like the source's own must be those copies.
+    // There is no record of which files were copied, so assume that any file with the name of a
+    // planned output was written by a converter.
     for (const OutputFile& file : plan.files) names.insert(file.layout.name);
   }
   std::erase_if(names, [&](const std::string& name) {
@@ -68,7 +69,8 @@ Names find_converter_files(FileSystem& fs, const Path& output, const Plan& plan,
   return names;
 }
 
-// The user's files stay, so they must not be where ours go, nor pass for part of the table.
+// The user's own files are never removed. So refuse if one has the name of a planned output, or if
+// the engine would mistake one for part of a side table.
 void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conversion,
                       const Names& ours) {
   Names clashes;
@@ -96,7 +98,8 @@ void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conv
                                unfinished ? "an unfinished conversion" : "an FTW directory"),
         .details = {unfinished ? "It cannot be resumed: the source or an option has changed since, "
                                  "or another converter left it."
-                               : "It is of another source or other options, or is no longer whole.",
+                               : "It was converted from another source or with other options, or "
+                                 "has lost data since.",
                     "--force replaces what a converter wrote there."},
         .fix = command::forced(rerun)});
 }

@@ -14,11 +14,13 @@ namespace checkpoint {
 
 struct OutputState {
   ConvertAction action = ConvertAction::kConvert;
-  std::set<std::string> converter_files;  // those that a converter wrote, and may be replaced
-  std::vector<DoneBlock> done;            // of a run that can be resumed
+  // Existing files that a converter wrote, which may be replaced.
+  std::set<std::string> converter_files;
+  std::vector<DoneBlock> done;  // finished blocks of a run that can be resumed
 };
 
-// Throws output.foreign, or output.exists unless `force` is set. `command` is the user's own.
+// Throws output.foreign, or output.exists unless `force` is set. `rerun` is the user's command,
+// which the fix for output.exists repeats with --force.
 OutputState examine_output(FileSystem& fs, const Path& output, const Conversion& conversion,
                            bool force, const command::Words& rerun);
 

@@ -15,7 +15,8 @@ using Names = std::set<std::string>;
 
 constexpr std::string_view kNvfp4Experts = "moe.nvfp4";
 
-// Those of one table, or of all tables of a layer type.
+// The kernels that the engine accepts for `key`, which is either "layer.kind" or just "layer" for
+// all of its kinds.
 Names kernels_of(std::string_view key) {
   static const std::map<std::string_view, Names> kKernels = {
       {"embedding.gguf", {"ggml"}},

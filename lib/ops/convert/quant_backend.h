@@ -6,8 +6,9 @@
 
 namespace checkpoint {
 
-// The kernel asked for NVFP4 experts, the only choice that changes what is written. Empty for the
-// portable one. Throws usage.invalid for anything that the engine would refuse.
+// Returns the kernel chosen for NVFP4 experts, which is the only choice that changes the output.
+// Returns an empty string for the default, portable kernel (triton). Throws usage.invalid for any
+// value that the engine would refuse.
 std::string nvfp4_expert_kernel(std::string_view quant_backend);
 
 }  // namespace checkpoint

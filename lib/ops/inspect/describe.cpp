@@ -18,17 +18,17 @@ namespace {
 constexpr std::array<std::string_view, 5> kParts = {"dense", "experts", "table", "vision",
                                                     "unused"};
 
-bool mentions(std::string_view name, std::initializer_list<std::string_view> words) {
+bool contains_any(std::string_view name, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(
       words, [&](std::string_view word) { return name.find(word) != std::string_view::npos; });
 }
 
-// By name, since this must work where the config tells nothing.
+// Guesses from the tensor's name alone, since inspection must work without a usable config.
 std::string_view guess_part(std::string_view name) {
   if (name.starts_with("mtp.")) return "unused";
   if (is_table_tensor(name)) return "table";
-  if (mentions(name, {".experts."})) return "experts";
-  return mentions(name, {"visual", "vision"}) ? "vision" : "dense";
+  if (contains_any(name, {".experts."})) return "experts";
+  return contains_any(name, {"visual", "vision"}) ? "vision" : "dense";
 }
 
 std::string_view name_of(Part part) {
@@ -59,15 +59,15 @@ TableFacts table_facts(const Census& census) {
   for (const Slot& slot : census.shards()) {
     std::string state = slot.is_missing() ? "missing" : "present";
     if (slot.in_faulty_file) state = "damaged";
-    if (!slot.other_homes.empty()) state = "duplicate";
-    std::vector<std::string> homes = {slot.home};
-    homes.insert(homes.end(), slot.other_homes.begin(), slot.other_homes.end());
-    facts.shards.push_back({std::move(state), joined(homes)});
+    if (!slot.duplicate_files.empty()) state = "duplicate";
+    std::vector<std::string> files = {slot.file_name};
+    files.insert(files.end(), slot.duplicate_files.begin(), slot.duplicate_files.end());
+    facts.shards.push_back({std::move(state), joined(files)});
   }
   return facts;
 }
 
-// From the config, so that it holds for a folder that is not all there yet.
+// Computed from the schema and not from the files, so it is right for an incomplete download too.
 ServingNeeds serving_needs(const Schema& schema, const std::vector<Census>& tables) {
   ServingNeeds needs;
   for (const TensorSpec& spec : schema.tensors) {
@@ -117,12 +117,13 @@ class Describer {
   void add_download(const Download& download) {
     add_model(download);
     facts_.origin = origin_text(download.hub.origin.repository, download.hub.origin.revision, "");
-    std::set<std::string_view> of_tables;
+    std::set<std::string_view> table_tensor_names;
     for (const Census& table : download.tables) {
-      for (const StoredTensor* tensor : table.present_tensors()) of_tables.insert(tensor->name);
+      for (const StoredTensor* tensor : table.present_tensors())
+        table_tensor_names.insert(tensor->name);
     }
     add_catalog(download.catalog, [&](std::string_view name) {
-      return of_tables.contains(name) ? "table" : guess_part(name);
+      return table_tensor_names.contains(name) ? "table" : guess_part(name);
     });
     for (const ListedFile& file : download.listing.files)
       add_file(is_safetensors_name(file.name) ? "weights" : "other", file.info);

@@ -1,4 +1,4 @@
-// The facts of an input, as far as they can be read.
+// Collects the facts that ft-inspect shows about an input.
 #pragma once
 
 #include "checkpoint/inspect.h"
@@ -6,7 +6,7 @@
 
 namespace checkpoint {
 
-//  What is broken is left out.
+// Facts that cannot be read because of damage are left out, and no error is reported.
 Inspection describe_input(const OpenedInput& input,
                           const std::optional<std::string>& tensor_pattern);
 

@@ -19,7 +19,7 @@ std::uint64_t write_bundle(FileSystem& fs, const Location& subject, const std::s
                                .files = {path},
                                .fix = "choose another name, such as /tmp/report.zst"});
   }
-  // The bundle records just what the quick checks read, so they find the same in it.
+  // Record exactly what the quick checks read, so that they give the same findings on the bundle.
   const std::string bytes =
       record_bundle(*subject.fs, subject.path, [&](ReadOnlyFileSystem& recorder) {
         verify_quickly(open_input(classify_resolved(recorder, subject.path)));
@@ -30,9 +30,10 @@ std::uint64_t write_bundle(FileSystem& fs, const Location& subject, const std::s
 
 std::vector<float> read_row(const OpenedInput& input, std::uint64_t row, Report& report) {
   if (input.bundle || input.safetensors) {
-    fail(code::kUsageInvalid, {.message = input.bundle ? "a bundle holds no rows"
-                                                       : "one file does not tell where a row is",
-                               .fix = "give the model's folder, or a table GGUF"});
+    fail(code::kUsageInvalid,
+         {.message = input.bundle ? "a bundle holds no rows"
+                                  : "a single safetensors file is not enough to locate a row",
+          .fix = "give the model's folder, or a table GGUF"});
   }
   std::optional<StoredTable> table = find_table(input, report);
   if (!table) return {};

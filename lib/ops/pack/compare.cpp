@@ -12,13 +12,16 @@
 namespace checkpoint {
 namespace {
 
-// Strata's own bound. Four-bit formats stay near 0.995, and unrelated rows near 0.
+// The lowest acceptable correlation of a row with its reference, the same bound as Strata uses.
+// Four-bit formats stay near 0.995, and unrelated rows are near 0.
 constexpr double kLeastCorrelation = 0.98;
-// The error that goes with that correlation. Only a wrong scale passes that bound and not this.
+// The relative error that corresponds to that correlation. Correlation ignores scale, so this
+// second bound is what catches a wrong scale.
 constexpr double kMostMedianError = 0.2;
 constexpr std::string_view kCheckName = "compare";
 
-// One row from each of `count` equal stretches, so that no shard is left out. Always the same.
+// Picks one row from each of `count` equal ranges, so that the sample covers all shards evenly. The
+// seed is fixed, so every run picks the same rows.
 std::vector<RowError> sample_rows(std::uint64_t rows, std::uint64_t count) {
   std::mt19937_64 random;
   const auto start_of = [&](std::uint64_t stretch) {

@@ -29,7 +29,8 @@ void require_storable_scale(const TableInfo& info) {
   }
 }
 
-// Each unit is one row, made of that row's part of every operand.
+// A transform that interleaves its operands: each output row is the concatenation of that row's
+// part of every operand.
 void join_parts(const TransformCall& call) {
   auto out = call.out.begin();
   for (std::uint64_t row = 0; row < call.units; ++row) {
@@ -56,7 +57,8 @@ Plan plan_table_gguf(const StoredTable& table, std::string name, std::uint64_t b
   require_storable_scale(table.info);
   const std::string header = table_gguf_header(table.info, Path(table.info.path).filename());
   OutputFile file{{std::move(name), FileRole::kTable}};
-  // Named by its digest, so that the plan's identity changes with it.
+  // The header's region is named after its digest, so that a change to the header changes the
+  // plan's identity.
   file.append(RegionKind::kHeader, hex_digest_of(header), single_extent(header.size(), header));
   for (std::size_t shard = 0; shard < table.shards.size(); ++shard) {
     file.append(RegionKind::kTensor, fmt::format("shard_{}", shard),

@@ -35,14 +35,15 @@ PackLock::PackLock(FileSystem& fs, Path path) : fs_(fs), path_(std::move(path)) 
   }
   const FileInfo found = fs.info(path_, Links::kKeep);
   lock_ = lock_output(fs, path_);
-  // A run that ended just now took its file with it, and a lock on that keeps nobody away.
+  // A run that just ended may have removed the lock file after we opened it. A lock on a removed
+  // file would exclude nobody.
   if (!found.is_same_as(fs.info(path_, Links::kKeep))) fail_changed(path_);
 }
 
 PackLock::~PackLock() {
-  Report ignored;  // a leftover is harmless
+  Report ignored;  // a leftover lock file is harmless
   attempt(ignored, [&] {
-    // Ours is empty, so any other is the user's.
+    // Our lock file is empty. One with content belongs to the user, so leave it.
     if (fs_.info(path_, Links::kKeep).size == 0) fs_.remove(path_);
   });
 }

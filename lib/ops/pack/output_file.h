@@ -21,8 +21,8 @@ struct PackPaths {
   Path lock;
 };
 
-// Keeps other runs away from one output. It takes a file of its own, since the output, the
-// partial file and the journal are all replaced during a run.
+// Locks other runs out of one output. The lock is on a separate file, since the output, the partial
+// file and the journal are all replaced during a run.
 class PackLock {
  public:
   // Throws output.locked.
@@ -43,10 +43,11 @@ bool holds_planned_bytes(FileSystem& fs, const Path& path, const Plan& plan,
 
 struct PackState {
   PackAction action = PackAction::kPack;
-  std::vector<DoneBlock> done;  // of a run that can be resumed
+  std::vector<DoneBlock> done;  // finished blocks of a run that can be resumed
 };
 
-// Throws output.foreign, or output.exists unless `force` is set. `command` is the user's own.
+// Throws output.foreign, or output.exists unless `force` is set. `rerun` is the user's command,
+// which the fix for output.exists repeats with --force.
 PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
                               const command::Words& rerun);
 

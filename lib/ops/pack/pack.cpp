@@ -41,7 +41,8 @@ class Packer {
                      .shards = table->shards.size(),
                      .source_files = table->files.size(),
                      .output_bytes = plan.total_bytes()};
-    // Before the lock is taken, so that "already packed" needs no write permission.
+    // Test this before taking the lock, so that reporting "already packed" needs no write
+    // permission.
     if (!options_.force && holds_planned_bytes(fs_, paths_.output, plan, controls_, tuning_)) {
       summary.action = PackAction::kNothing;
       if (announce(summary)) remove_leftovers(plan);
@@ -52,7 +53,7 @@ class Packer {
     const PackState state = examine_pack_output(fs_, paths_, plan, options_.force, command_);
     Writer writer(fs_, plan, write_options(plan), state.done);
     summary.action = state.action;
-    check_room(summary, writer);
+    check_free_space(summary, writer);
     if (!announce(summary)) return;
     if (!had_folder) claim_new_folder(plan);
     write(writer);
@@ -89,8 +90,8 @@ class Packer {
             .tuning = tuning_};
   }
 
-  // An old output frees nothing: it stays until the new one is complete.
-  void check_room(PackPlan& summary, const Writer& writer) {
+  // An old output does not count as free space, since it stays until the new one is complete.
+  void check_free_space(PackPlan& summary, const Writer& writer) {
     const FileInfo partial = fs_.info(paths_.partial, Links::kKeep);
     const bool is_dropped = partial.links == 1 && !writer.keeps(paths_.partial.filename().native());
     const std::uint64_t blocks = divide_up(summary.output_bytes, tuning_.block_bytes);
@@ -111,11 +112,11 @@ class Packer {
   void claim_new_folder(const Plan& plan) {
     make_directories(fs_, folder_);
     lock_.emplace(fs_, paths_.lock);
-    // Another run may have come and gone since the folder was found absent.
+    // Another run may have written here since we saw that the folder did not exist.
     examine_pack_output(fs_, paths_, plan, options_.force, command_);
   }
 
-  // After a run that ended between publishing the file and removing its journal or its lock.
+  // Cleans up after a run that published the output but died before removing its journal or lock.
   void remove_leftovers(const Plan& plan) {
     const auto exists = [&](const Path& path) { return fs_.info(path, Links::kKeep).exists(); };
     if (!exists(paths_.journal) && !exists(paths_.lock)) return;
@@ -136,9 +137,9 @@ class Packer {
       fs_.remove(paths_.journal);
     });
     if (written) return;
-    explain_how_to_go_on(report_.findings.back(), paths_.output,
-                         options_.force ? command::forced(command_) : command::line(command_),
-                         command::forced(command_));
+    explain_how_to_resume(report_.findings.back(), paths_.output,
+                          options_.force ? command::forced(command_) : command::line(command_),
+                          command::forced(command_));
   }
 
   FileSystem& fs_;

@@ -15,7 +15,8 @@ double mean_of(std::span<const float> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
-// Pearson's. Of rows that do not vary it is undefined: two of them count as alike, one as not.
+// Pearson's correlation. It is undefined for a constant row, so this returns 1 if both rows are
+// constant and 0 if only one is.
 double correlation_of(std::span<const float> first, std::span<const float> second) {
   const double first_mean = mean_of(first);
   const double second_mean = mean_of(second);
@@ -33,12 +34,13 @@ double correlation_of(std::span<const float> first, std::span<const float> secon
   return product / std::sqrt(first_spread * second_spread);
 }
 
-// By nearest rank.
+// Uses the nearest-rank method.
 double percentile(const std::vector<RowError>& ascending, std::size_t percent) {
   return ascending[divide_up(ascending.size() * percent, 100) - 1].error;
 }
 
-// Even bins up to the 99th percentile and one for the rest, so that outliers do not squash them.
+// Bins of equal width up to the 99th percentile, and one more for the rest, so that outliers do not
+// squeeze most rows into one bin.
 std::vector<ErrorBin> histogram_of(const std::vector<RowError>& ascending) {
   const double least = ascending.front().error;
   const double most = percentile(ascending, 99);

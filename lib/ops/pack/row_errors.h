@@ -1,4 +1,4 @@
-// How far rows are from their references, one by one and taken together.
+// The error of each row against its reference, and statistics over many rows.
 #pragma once
 
 #include <span>
@@ -20,7 +20,7 @@ struct RowError {
 RowError measure_row(std::uint64_t row, std::span<const float> reference,
                      std::span<const float> other);
 
-// Leaves the two TableInfos empty.
+// The caller fills in the result's `reference` and `other`.
 TableComparison summarize_errors(std::vector<RowError> rows);
 
 }  // namespace checkpoint

@@ -8,7 +8,8 @@
 namespace checkpoint {
 namespace {
 
-// A few suffice to refuse another model, of which nearly every sampled piece differs.
+// The most blocks to compare in full because a sampled piece of them differs. A few are enough to
+// refuse another model, where nearly every piece differs.
 constexpr std::size_t kMostSuspectBlocks = 4;
 
 class Examiner {
@@ -21,15 +22,15 @@ class Examiner {
         log_(log),
         controls_(controls),
         tuning_(tuning),
-        result_{log.recall()} {}
+        result_{log.logged_survey()} {}
 
   Examination run() && {
     for (BlockState& state : result_.survey) apply_recorded_digests(state);
     examine_blocks(
-        target_, result_.survey, [&](const BlockState& state) { return is_due(state); }, "checking",
-        controls_, tuning_,
+        target_, result_.survey, [&](const BlockState& state) { return needs_examining(state); },
+        "checking", controls_, tuning_,
         [&](BlockState& state, BlockBuffers& buffers) {
-          if (!settle_by_checksums(state, buffers)) compare(state, buffers);
+          if (!check_against_checksums(state, buffers)) compare(state, buffers);
           log_.note_examined(state);
         });
 
@@ -48,8 +49,9 @@ class Examiner {
  private:
   using BlockNumbers = std::set<std::pair<std::size_t, std::size_t>>;  // file and block
 
-  // A block that is not examined yet is expected to get its recorded digests. One from the log that
-  // has them may only have been hashed, so it must not count as compared with the download.
+  // Applies the stored checksums to a block that they cover. A block that is not examined yet gets
+  // them as its expected digests. A block from the repair log whose digests equal them becomes
+  // kIntact and not kSame: the earlier run may only have hashed it, without reading the download.
   void apply_recorded_digests(BlockState& state) const {
     if (!recorded_.covers(state.block)) return;
     BlockDigests recorded;
@@ -58,19 +60,21 @@ class Examiner {
     if (state.digests == recorded) std::ranges::fill(state.segments, SegmentState::kIntact);
   }
 
-  [[nodiscard]] bool is_due(const BlockState& state) const {
+  [[nodiscard]] bool needs_examining(const BlockState& state) const {
     const Block& block = state.block;
     if (!state.segments.empty() || log_.is_probably_unwritten(block)) return false;
-    // A copied file needs its digests even if it is missing and cannot be written.
+    // Blocks past the end of the existing file are skipped, except in a copied file. The new
+    // checksums need its digests even if it is missing and will not be written.
     return block.offset < target_.existing[block.file].info.size ||
            target_.plan.files[block.file].layout.role == FileRole::kCopy;
   }
 
-  // False if the checksums cannot tell what the block needs: they do not cover it, it cannot be
-  // read whole, or its damage is in bytes that the download does not give.
-  bool settle_by_checksums(BlockState& state, BlockBuffers& buffers) const {
+  // Hashes the block on disk and marks each segment intact or damaged. Returns false if the block
+  // must be compared with the download instead: the checksums do not cover it, it cannot be read in
+  // full, or the damage is in bytes that the download does not supply.
+  bool check_against_checksums(BlockState& state, BlockBuffers& buffers) const {
     const Block& block = state.block;
-    const Existing& existing = target_.existing[block.file];
+    const ExistingFile& existing = target_.existing[block.file];
     if (!recorded_.covers(block) || existing.info.size < block.offset + block.bytes) return false;
     const OutputFile& file = target_.plan.files[block.file];
     BlockDigests found;
@@ -94,7 +98,8 @@ class Examiner {
     compare_block(fs_, target_.plan, target_.existing[state.block.file], buffers, state);
   }
 
-  // Only those for which the download has not been read yet, and can be held to a checksum.
+  // The first wrong block of each file, provided that it has not been compared with the download
+  // yet and has a stored checksum to test the download's bytes against.
   [[nodiscard]] BlockNumbers first_wrong_blocks() const {
     BlockNumbers blocks;
     std::set<std::size_t> files;
@@ -110,8 +115,9 @@ class Examiner {
     return blocks;
   }
 
-  // Returns blocks in which a piece differs. Their digests then tell which side is wrong: a block
-  // that is intact only according to the log may have been damaged since.
+  // Compares a sample of the intact blocks with the download, and returns a few blocks in which a
+  // piece differs. Comparing those in full shows which side is wrong. It may be the directory: a
+  // block that is intact only according to the log may have been damaged since.
   BlockNumbers compare_sample() {
     BlockNumbers suspects;
     for (const SamplePiece& each :

@@ -10,13 +10,15 @@ namespace checkpoint {
 
 struct Examination {
   Survey survey;
-  // The kinds of file in which a sample of the download equals bytes that pass their checksums.
+  // The file roles (shard, table) for which a sampled piece of the download equals bytes of the
+  // directory that pass their checksums. That is evidence that the download is the right one.
   std::set<FileRole> matched_by_sample;
 };
 
-// Writes nothing but the log. From the download it reads the blocks that have no checksums, a
-// sample of those that pass them, and the first wrong block of each file, so that a wrong download
-// is refused before anything is changed.
+// Writes nothing but the repair log. It reads only these parts of the download:
+// - the blocks whose state the checksums cannot decide;
+// - a sample of the blocks that pass their checksums, and the first wrong block of each file, so
+//   that a wrong download is refused before anything is changed.
 Examination examine_directory(ReadOnlyFileSystem& fs, const Target& target,
                               const RecordedDigests& recorded, RepairLog& log,
                               const Controls& controls, const Tuning& tuning);

@@ -14,8 +14,9 @@
 namespace checkpoint {
 namespace {
 
-// What two schemas must share for one to be mended from the other.
-std::set<std::string> outline_of(const Schema& schema) {
+// Lists the family, the required tensors' names and shapes, and the PLE table's geometry. A
+// directory can be repaired from a download only if these are the same for both.
+std::set<std::string> signature_of(const Schema& schema) {
   std::set<std::string> lines = {"family " + schema.family};
   for (const TensorSpec& spec : schema.tensors) {
     if (!spec.optional) lines.insert(fmt::format("{} {}", spec.name, describe(spec.shape)));
@@ -38,7 +39,8 @@ struct RecordedSegment {
   std::size_t file = 0;
   std::string_view tensor;
   SegmentState state = SegmentState::kBlank;
-  bool has_recorded_digest = false;  // once it is as the download gives it
+  // Whether the bytes that a repair would leave match the checksum.
+  bool has_recorded_digest = false;
 };
 
 // Visits the examined segments that lie in tensors and have a stored checksum.
@@ -82,8 +84,8 @@ bool IdentityCheck::compare_configs() const {
   if (!keys.empty() && config_is_as_converted())
     refuse({"Their config.json differs in: " + abridged(keys)});
 
-  const std::set<std::string> ours = outline_of(*directory_.schema);
-  const std::set<std::string> theirs = outline_of(*download_.schema);
+  const std::set<std::string> ours = signature_of(*directory_.schema);
+  const std::set<std::string> theirs = signature_of(*download_.schema);
   const Census* our_table = directory_.ple();
   if (ours == theirs) {
     const auto has_shards = [](const Census* table) {
@@ -95,52 +97,54 @@ bool IdentityCheck::compare_configs() const {
     return false;
   }
   if (const std::optional<FtwIndex>& index = directory_.index) {
-    const bool table_misfits =
+    const bool table_has_wrong_shape =
         our_table != nullptr && std::ranges::any_of(our_table->shards(), [](const Slot& slot) {
           return slot.tensor != nullptr && !fits(slot.expected, *slot.tensor->shape);
         });
     if (check_entries(*index, *download_.schema).faults() <
-        check_entries(*index, *directory_.schema).faults() + (table_misfits ? 1 : 0)) {
+        check_entries(*index, *directory_.schema).faults() + (table_has_wrong_shape ? 1 : 0)) {
       return true;
     }
   }
-  std::vector<std::string> unlike;
-  std::ranges::set_symmetric_difference(ours, theirs, std::back_inserter(unlike));
-  refuse({"Their configs call for different tensors: " + abridged(unlike, 3)});
+  std::vector<std::string> differing;
+  std::ranges::set_symmetric_difference(ours, theirs, std::back_inserter(differing));
+  refuse({"Their configs call for different tensors: " + abridged(differing, 3)});
 }
 
-void IdentityCheck::require_majority(std::size_t alike, const std::vector<std::string>& unlike,
+void IdentityCheck::require_majority(std::size_t matching,
+                                     const std::vector<std::string>& differing,
                                      std::string_view what) const {
-  if (unlike.size() > alike) {
+  if (differing.size() > matching) {
     refuse({fmt::format("{} of the {} {} that could be compared differ: {}",
-                        with_commas(unlike.size()), with_commas(unlike.size() + alike), what,
-                        abridged(unlike, 3))});
+                        with_commas(differing.size()), with_commas(differing.size() + matching),
+                        what, abridged(differing, 3))});
   }
 }
 
 bool IdentityCheck::compare_sample_of_shards(const Controls& controls, const Tuning& tuning) const {
   const Target shards = make_target(directory_, download_, {.shards = true});
   const auto is_whole_file = [&](const BlockState& state) {
-    const Existing& existing = shards.existing[state.block.file];
+    const ExistingFile& existing = shards.existing[state.block.file];
     return existing.in_place &&
            existing.info.size == shards.plan.files[state.block.file].layout.size();
   };
-  std::size_t alike = 0;
-  std::vector<std::string> unlike;
+  std::size_t matching = 0;
+  std::vector<std::string> differing;
   for (const SamplePiece& each :
        take_sample(*directory_.fs, shards, blank_survey(shards), is_whole_file, controls, tuning)) {
-    if (each.is_zeros) continue;  // a hole, or a bias that any model could have
+    // Zeros prove nothing: they may be a hole in the file, or a bias that any model could have.
+    if (each.is_zeros) continue;
     if (each.is_same) {
-      ++alike;
+      ++matching;
     } else {
-      unlike.push_back(each.tensor);
+      differing.push_back(each.tensor);
     }
   }
-  require_majority(alike, unlike, "sampled weights");
-  return alike > 0;
+  require_majority(matching, differing, "sampled weights");
+  return matching > 0;
 }
 
-bool IdentityCheck::is_shared_with_download(const Existing& file) const {
+bool IdentityCheck::is_shared_with_download(const ExistingFile& file) const {
   return std::ranges::any_of(download_.catalog.files(), [&](const CatalogFile& source) {
     return source.info.is_same_as(file.info);
   });
@@ -148,39 +152,40 @@ bool IdentityCheck::is_shared_with_download(const Existing& file) const {
 
 void IdentityCheck::require_recorded_bytes(const Target& target, const RecordedDigests& recorded,
                                            const Survey& survey) const {
-  std::set<std::string> unlike;
-  std::set<std::string> beyond_help;
+  std::set<std::string> differing;
+  std::set<std::string> unrecoverable;
   for_each_recorded_tensor(target, recorded, survey, [&](const RecordedSegment& segment) {
     if (segment.has_recorded_digest) return;
     const bool has_no_other_copy = segment.state == SegmentState::kNotInSource ||
                                    is_shared_with_download(target.existing[segment.file]);
-    (has_no_other_copy ? beyond_help : unlike).emplace(segment.tensor);
+    (has_no_other_copy ? unrecoverable : differing).emplace(segment.tensor);
   });
-  if (!unlike.empty()) {
-    refuse({fmt::format(
-                "What it gives for at least {} is not what the directory's checksums record: {}",
-                counted(unlike.size(), "tensor"), abridged({unlike.begin(), unlike.end()}, 3)),
+  if (!differing.empty()) {
+    refuse({fmt::format("In at least {}, the download does not match the directory's checksums: {}",
+                        counted(differing.size(), "tensor"),
+                        abridged({differing.begin(), differing.end()}, 3)),
             "If those are few, the download may be damaged: check it with ft-verify."});
   }
-  if (beyond_help.empty()) return;
+  if (unrecoverable.empty()) return;
   std::set<std::string> files;
-  for (const std::string& name : beyond_help) {
+  for (const std::string& name : unrecoverable) {
     if (const StoredTensor* tensor = download_.catalog.find(name))
       files.insert(download_.catalog.file_of(*tensor).name);
   }
   fail(code::kRepairSourceLacks,
        {.message = fmt::format("{} of the table under {} is damaged, and {} has no other copy",
-                               counted(beyond_help.size(), "tensor"), directory_.folder().string(),
-                               download_.folder().string()),
-        .details = {abridged({beyond_help.begin(), beyond_help.end()}, 3)},
+                               counted(unrecoverable.size(), "tensor"),
+                               directory_.folder().string(), download_.folder().string()),
+        .details = {abridged({unrecoverable.begin(), unrecoverable.end()}, 3)},
         .files = {files.begin(), files.end()},
         .fix = download_.hub.refetch_command({files.begin(), files.end()})});
 }
 
-Evidence IdentityCheck::weigh(const Target& target, const RecordedDigests& recorded,
-                              const Examination& examination) const {
+Evidence IdentityCheck::weigh_evidence(const Target& target, const RecordedDigests& recorded,
+                                       const Examination& examination) const {
   require_recorded_bytes(target, recorded, examination.survey);
-  // So every segment that was read from the download met its checksum, which outweighs any count.
+  // That call did not throw, so every segment read from the download matches its checksum. One such
+  // match confirms the download for its kind of file, and no majority is needed.
   std::set<FileRole> proven = examination.matched_by_sample;
   for_each_recorded_tensor(
       target, recorded, examination.survey, [&](const RecordedSegment& segment) {
@@ -191,7 +196,7 @@ Evidence IdentityCheck::weigh(const Target& target, const RecordedDigests& recor
 
   Evidence evidence{.confirms_source = !proven.empty()};
   std::map<FileRole, std::map<std::string, bool>> differs;
-  for (const std::string& name : target.unlike) {
+  for (const std::string& name : target.mismatched) {
     if (!has_older_form(name)) differs[FileRole::kShard][name] = true;
   }
   for_each_segment(target, examination.survey,
@@ -209,13 +214,13 @@ Evidence IdentityCheck::weigh(const Target& target, const RecordedDigests& recor
                    });
   for (const auto& [role, tensors] : differs) {
     if (proven.contains(role)) continue;
-    std::vector<std::string> unlike;
-    for (const auto& [name, is_unlike] : tensors) {
-      if (is_unlike) unlike.push_back(name);
+    std::vector<std::string> differing;
+    for (const auto& [name, is_differing] : tensors) {
+      if (is_differing) differing.push_back(name);
     }
-    require_majority(tensors.size() - unlike.size(), unlike,
+    require_majority(tensors.size() - differing.size(), differing,
                      role == FileRole::kTable ? "table tensors" : "tensors");
-    evidence.confirms_source |= tensors.size() > unlike.size();
+    evidence.confirms_source |= tensors.size() > differing.size();
   }
   return evidence;
 }

@@ -1,5 +1,5 @@
-// Whether a download is the one that a directory was converted from. Mending from any other would
-// make a model that loads and is wrong.
+// Checks that a download is the one that a directory was converted from. Repairing from any other
+// would produce a model that loads but has wrong weights.
 #pragma once
 
 #include <set>
@@ -11,7 +11,8 @@ namespace checkpoint {
 
 struct Evidence {
   bool confirms_source = false;  // some weights could be compared, and most agree
-  // Tensors in which the two differ, with no checksum to tell which is right.
+  // Tensors that differ between the directory and the download, with no checksum to show which is
+  // right.
   std::set<std::string> disputed;
 };
 
@@ -24,21 +25,24 @@ class IdentityCheck {
   // Returns whether the directory's config must be replaced, because it is unreadable or describes
   // the directory's tensors worse than the download's does.
   [[nodiscard]] bool compare_configs() const;
-  // For a repair of the tables alone, which examines no shards. Returns whether any piece agreed.
+  // Compares a sample of the shards with the download. This is for a table-only repair, which does
+  // not otherwise examine the shards. Returns whether any piece agreed.
   [[nodiscard]] bool compare_sample_of_shards(const Controls& controls, const Tuning& tuning) const;
-  // Holds what was read from the download to the stored checksums. Also throws repair.source_lacks,
-  // for damage that the download cannot mend.
+  // Requires every tensor segment that was read from the download to match its stored checksum.
+  // Also throws repair.source_lacks, for damage that the download has no good copy of.
   void require_recorded_bytes(const Target& target, const RecordedDigests& recorded,
                               const Survey& survey) const;
-  // Where no checksum has confirmed the download, most of the compared tensors must agree with it.
-  [[nodiscard]] Evidence weigh(const Target& target, const RecordedDigests& recorded,
-                               const Examination& examination) const;
+  // Decides from the examination whether the download is the right one. Shards and tables are
+  // judged separately: unless a checksum has confirmed the download for that kind of file, at least
+  // half of the compared tensors must agree with it.
+  [[nodiscard]] Evidence weigh_evidence(const Target& target, const RecordedDigests& recorded,
+                                        const Examination& examination) const;
 
  private:
   [[noreturn]] void refuse(std::vector<std::string> evidence) const;
-  void require_majority(std::size_t alike, const std::vector<std::string>& unlike,
+  void require_majority(std::size_t matching, const std::vector<std::string>& differing,
                         std::string_view what) const;
-  [[nodiscard]] bool is_shared_with_download(const Existing& file) const;
+  [[nodiscard]] bool is_shared_with_download(const ExistingFile& file) const;
   [[nodiscard]] bool config_is_as_converted() const;
 
   const Directory& directory_;

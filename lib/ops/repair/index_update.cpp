@@ -30,7 +30,7 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Target& target, const
 
 std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
   std::vector<FileChecksums> examined;
-  std::map<std::string_view, std::size_t> unplaced;  // by name
+  std::map<std::string_view, std::size_t> unplaced;  // examined files not yet added, by name
   bool shards_examined = false;
   for (std::size_t i = 0; i < steps_.files.size(); ++i) {
     FileLayout& layout = examined.emplace_back(FileChecksums{target_.plan.files[i].layout}).layout;
@@ -49,7 +49,8 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
            shards_in_use.contains(base_name(layout.name));
   };
 
-  // In their earlier order, so that mending a directory of ours gives back the very same file.
+  // Keep the files in their earlier order, so that repairing a directory that we converted
+  // reproduces its checksum file byte for byte.
   const std::optional<Checksums>& stored = directory_.checksums().value;
   Checksums checksums{target_.plan.block_bytes};
   for (const FileChecksums& earlier :
@@ -65,7 +66,8 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
     if (unplaced.contains(file.layout.name)) checksums.files.push_back(file);
   }
   checksums.add_index(new_index_.value_or(old_index_));
-  // Only a comparison with the download shows that the index's types are right.
+  // `add_index` recorded the index's tensor types. If the shards were not examined, nothing has
+  // confirmed those types, so keep the ones recorded earlier.
   if (!shards_examined)
     checksums.tensor_types = stored ? stored->tensor_types : std::map<std::string, DType>();
   std::string text = serialize_checksums(checksums);

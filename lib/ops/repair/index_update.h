@@ -10,11 +10,13 @@ namespace checkpoint {
 
 class IndexUpdate {
  public:
-  // `source` is recorded as the directory's origin, if it is given and the index changes anyway.
+  // If `source` is not null and the index has to be rewritten anyway, the new index records
+  // `source` as the directory's origin.
   IndexUpdate(const Directory& directory, const Target& target, const Steps& steps,
               const Download* source);
 
-  // Each is the file's new text, or nothing if the one on disk says the same.
+  // `index` and `checksums` return the file's new text, or nullopt if the file on disk needs no
+  // change.
   [[nodiscard]] const std::optional<std::string>& index() const { return new_index_; }
   // Files that are not in the target keep their earlier checksums.
   [[nodiscard]] std::optional<std::string> checksums(const Survey& survey) const;

@@ -12,8 +12,8 @@ Mender::WorkingFile Mender::prepare(std::size_t file) {
   const Path path = step.working_path(folder_);
   if (step.treatment == Treatment::kComplete) {
     if (step.base.path != path) fs_.rename(step.base.path, path);
-    // Before it grows. Otherwise a crash could leave it under its old name, at full size and full
-    // of holes.
+    // Make the rename durable before the file grows. Otherwise a crash could leave the file under
+    // its final name with the right size, but full of holes.
     fs_.sync_directory(path.parent_path());
     allocate(OpenFile(fs_, path, Access::kUpdate), target_.plan.files[file].layout.size());
     return {{path, step.base.info}};
@@ -24,7 +24,8 @@ Mender::WorkingFile Mender::prepare(std::size_t file) {
   return {step.base, create_file(fs_, path, target_.plan, file, mode)};
 }
 
-// Also the files that were found right: an interrupted run may have mended them without syncing.
+// Truncates patched files that are too long, and syncs. Files that needed no change are synced too,
+// since an interrupted run may have patched them without syncing.
 void Mender::sync_files() {
   for (std::size_t file = 0; file < steps_.files.size(); ++file) {
     const FileStep& step = steps_.files[file];
@@ -34,7 +35,8 @@ void Mender::sync_files() {
                           patched ? Access::kUpdate : Access::kRead);
     if (const std::uint64_t size = target_.plan.files[file].layout.size();
         patched && step.base.info.size > size) {
-      // Its size may be all that marks it as faulty, so the right bytes must be on disk first.
+      // The wrong size may be the only sign that the file is damaged, so the correct bytes must be
+      // on disk before it is truncated.
       opened->sync();
       opened->resize(size);
     }
@@ -61,8 +63,8 @@ Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& 
                    const Bytes bytes =
                        compare_block(fs_, target_.plan, files[block.file].base, buffers, state);
                    if (recorded.contradicts(state)) return;
-                   // Asked again, since a block that had not been examined may have turned out to
-                   // be right.
+                   // Test `needs_writing` again: a block that had not been examined may have turned
+                   // out to be correct.
                    if (files[block.file].creation == Creation::kAllocated && needs_writing(state))
                      write_block(fs_, steps_.files[block.file].working_path(folder_), block.offset,
                                  bytes);
@@ -80,7 +82,7 @@ void Mender::put_aside(const Path& path, std::string_view suffix) {
     aside = fmt::format("{}{}{}", path.string(), suffix, number);
   }
   fs_.rename(path, aside);
-  fs_.sync_directory(path.parent_path());  // before its successor takes the name
+  fs_.sync_directory(path.parent_path());  // before the new file takes the name
 }
 
 void Mender::install() {

@@ -1,5 +1,6 @@
-// Carries out a repair's steps on the data files. Until `install`, every name in the directory
-// still means the file that it did, and that file has at most gained right bytes.
+// Carries out a repair's steps on the data files. No file is replaced before `install`. Until then
+// an existing file is at most patched with correct bytes or, if it is too short, renamed to
+// NAME.part to be completed.
 #pragma once
 
 #include "ops/repair/recorded_digests.h"
@@ -13,18 +14,20 @@ class Mender {
   Mender(FileSystem& fs, Path folder, const Target& target, const Steps& steps)
       : fs_(fs), folder_(std::move(folder)), target_(target), steps_(steps) {}
 
-  // Patches in place, and writes new files durably under their temporary names. Returns `survey`
-  // with the blocks that it read filled in. It does not write those that contradict `recorded`.
+  // Patches files in place, and writes new files durably under their temporary names. Returns
+  // `survey`, updated for the blocks that were read. A block of the download that contradicts
+  // `recorded` is not written; the caller finds it in the returned survey.
   Survey write(Survey survey, const RecordedDigests& recorded, RepairLog& log,
                const Controls& controls, const Tuning& tuning);
-  // Gives the new files their names, durably.
+  // Renames the new files to their final names, durably.
   void install();
-  // Removes the new files, if they turn out to come from the wrong source.
+  // Removes the new files. Call it in place of `install` if the download turns out to be the wrong
+  // one.
   void discard();
 
  private:
   struct WorkingFile {
-    Existing base;
+    ExistingFile base;
     Creation creation = Creation::kAllocated;
   };
 

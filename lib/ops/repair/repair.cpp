@@ -66,7 +66,7 @@ class Repairer {
     RepairLog log(fs_, folder_, target, tuning_, options_.dry_run);
     const Examination examination =
         examine_directory(fs_, target, recorded, log, controls_, tuning_);
-    const Evidence evidence = identity.weigh(target, recorded, examination);
+    const Evidence evidence = identity.weigh_evidence(target, recorded, examination);
     check_disputed(evidence.disputed);
     if (!report_.ok()) return;
 
@@ -79,7 +79,7 @@ class Repairer {
         describe_steps(target, steps, update.index(), update.checksums(examination.survey)));
     plan.resumed_bytes = log.resumed_bytes();
     plan.free_bytes = check_space(fs_, folder_, plan.needed_bytes, report_);
-    if (!is_confirmed) warn_if_taken_on_trust(plan);
+    if (!is_confirmed) warn_of_unconfirmed_source(plan);
     if (!report_.ok()) return;
     if (options_.on_plan) options_.on_plan(plan, report_);
     if (options_.dry_run) return;
@@ -92,8 +92,8 @@ class Repairer {
       throw Failure(*refusal);
     }
     mender.install();
-    // The index goes first. A crash between the two then leaves the new files unchecked, and not
-    // called damaged.
+    // Publish the index before the checksums. After a crash between the two, ft-verify then reports
+    // the new files as unchecked and not as damaged.
     if (update.index()) publish_file(fs_, folder_ / kIndexName, *update.index());
     if (const auto checksums = update.checksums(mended))
       publish_file(fs_, folder_ / kChecksumsName, *checksums);
@@ -102,8 +102,9 @@ class Repairer {
   }
 
  private:
-  // Where the two differ and no checksum decides, the Hub's hashes may show that the download is
-  // the damaged one.
+  // `tensors` differ between the directory and the download, and no checksum shows which is right.
+  // Check the download against the Hub's hashes, in case it is the damaged one. Without hashes,
+  // warn.
   void check_disputed(const std::set<std::string>& tensors) {
     if (tensors.empty()) return;
     check_hub_hashes(download_, controls_, report_);
@@ -144,7 +145,7 @@ class Repairer {
     return plan;
   }
 
-  void warn_if_taken_on_trust(const RepairPlan& plan) {
+  void warn_of_unconfirmed_source(const RepairPlan& plan) {
     if (plan.write_bytes == 0 && std::ranges::count(plan.steps, "link", &RepairStep::action) == 0)
       return;
     add(report_, code::kRepairUnconfirmed,
@@ -165,7 +166,7 @@ class Repairer {
     }
   }
 
-  // Some faults cannot be mended from a download, and the user should hear of them now.
+  // Runs the structure checks on the result, to report at once any fault that a repair cannot mend.
   void check_result() {
     const std::unique_ptr<Directory> mended =
         open_directory({InputKind::kFtw, folder_, &fs_}, download_.folder());

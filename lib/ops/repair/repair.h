@@ -10,12 +10,13 @@
 // 5. Mender: reads the wrong blocks from the download and writes them. Then the new files get their
 //    names, the index and the checksums are published, and unused files are removed.
 //
-// These hold at every moment, and so after a crash:
+// These invariants hold at every moment, and so also after a crash:
 // - No block is written that contradicts a stored checksum of a tensor.
-// - A file is patched in place only if it has its full size and no other name. Any other is made or
-//   completed as NAME.part, which the engine does not load, and renamed once it is durable.
-// - The old index stays in force until every file of the new one is durable under its name.
-// - The repair log lists only blocks that are right and durable. Deleting it costs only time.
+// - A file is patched in place only if it has at least its full size and no other hard link. Any
+//   other file is written or completed as NAME.part, which the engine does not load, and renamed
+//   once it is durable.
+// - The old index stays in place until every file of the new one is durable under its final name.
+// - The repair log lists only blocks that are correct and durable. Deleting it costs only time.
 #pragma once
 
 #include "checkpoint/repair.h"
@@ -23,7 +24,7 @@
 
 namespace checkpoint {
 
-// The public function, on any file system.
+// The public `repair`, with the file system and the tuning as parameters for tests.
 RepairResult repair(FileSystem& fs, const RepairOptions& options, const Controls& controls = {},
                     const Tuning& tuning = {});
 

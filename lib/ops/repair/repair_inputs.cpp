@@ -11,11 +11,12 @@ namespace {
 
 void require_ftw(const Location& directory, const Location& source) {
   if (directory.kind == InputKind::kFtw) return;
-  fail(code::kUsageInvalid,
-       {.message = fmt::format("{} is no FTW directory", directory.path.string()),
-        .fix = source.kind == InputKind::kFtw
-                   ? fmt::format("swap the two paths: {} is one", source.path.string())
-                   : "to make one, run: " + command::convert_to_new_folder(source.path)});
+  fail(
+      code::kUsageInvalid,
+      {.message = fmt::format("{} is no FTW directory", directory.path.string()),
+       .fix = source.kind == InputKind::kFtw
+                  ? fmt::format("swap the two paths: {} is the FTW directory", source.path.string())
+                  : "to make one, run: " + command::convert_to_new_folder(source.path)});
 }
 
 std::unique_ptr<Download> open_whole_source(const Directory& directory, const Location& source,
@@ -35,7 +36,8 @@ std::unique_ptr<Download> open_whole_source(const Directory& directory, const Lo
   return download;
 }
 
-// It may lack any weights and any shards of the table, but those that it has must be right.
+// Opens the download for a table-only repair. It may lack any weights and any table shards, but the
+// shards that it has must have the right type and shape, and no duplicates.
 std::unique_ptr<Download> open_table_source(const Directory& directory, const Location& source,
                                             Report& report) {
   if (!directory.index) {
@@ -70,8 +72,8 @@ RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options, Re
   if (!options.dry_run) inputs.lock = lock_output(fs, location.path);
   inputs.directory = open_directory(location, source.path);
   const Directory& directory = *inputs.directory;
-  // A damaged index or damaged checksums are made anew, but those of a later version are left
-  // alone.
+  // A damaged index or checksum file is rebuilt. One of a newer format version must not be
+  // overwritten, so refuse.
   for (const std::optional<Failure>& fault : {directory.index_fault, directory.checksums().fault}) {
     if (fault && fault->code().cause == Cause::kUnsupported) throw Failure(*fault);
   }

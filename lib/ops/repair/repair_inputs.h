@@ -1,4 +1,5 @@
-// The directory to mend and the download to mend it from, opened and found fit for that.
+// Opens the directory to repair and the download to repair it from, and checks that both can be
+// used for that.
 #pragma once
 
 #include <memory>
@@ -15,7 +16,7 @@ struct RepairInputs {
   std::unique_ptr<Download> download;
 };
 
-// Adds the download's faults to `report`. The result may be used only if that is still ok.
+// Adds the download's faults to `report`. Use the result only if `report` is still ok afterwards.
 RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options, Report& report);
 
 }  // namespace checkpoint

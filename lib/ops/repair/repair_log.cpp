@@ -10,13 +10,14 @@
 namespace checkpoint {
 namespace {
 
-// A file's key includes its size and time, so that the log no longer applies once anything else has
-// written to it. While the repair itself writes to it, one of these words stands in for them.
+// A file's key includes its size and modification time, so that the log stops applying once
+// anything else writes to the file. The repair's own writes change those too, so a file that is
+// being mended has one of these markers in their place.
 constexpr std::string_view kBeingWritten = "written";
 constexpr std::string_view kBeingLinked = "linked";
 
-// Copied files are too small to be worth it. Files in other folders are left out because only the
-// directory itself is synced before the log is.
+// Whether the file's blocks are logged. Copied files are too small to be worth it. Files in other
+// folders are left out because only the directory itself is synced before the log is.
 bool is_logged(FileRole role, const std::string& name) {
   return role != FileRole::kCopy && is_in_root(name);
 }
@@ -34,15 +35,15 @@ RepairLog::RepairLog(FileSystem& fs, Path folder, const Target& target, const Tu
       target_(target),
       tuning_(tuning),
       dry_run_(dry_run),
-      recalled_(blank_survey(target)),
+      logged_survey_(blank_survey(target)),
       sources_(
           Plan{.sources = target.plan.sources, .block_bytes = target.plan.block_bytes}.identity()) {
   Journal earlier = read_journal(fs, folder_ / kRepairLogName).value_or(Journal());
   if (earlier.header.plan != sources_) earlier = {};
   for (std::size_t file = 0; file < target.plan.files.size(); ++file)
     files_.push_back(identify(file, earlier.header.files));
-  fill_in(earlier);
-  start_keeper(right_blocks(recalled_));
+  apply_earlier_log(earlier);
+  start_keeper(correct_blocks(logged_survey_));
 }
 
 std::string RepairLog::key_of(std::size_t file, const Path& path, std::string_view state) const {
@@ -67,13 +68,13 @@ RepairLog::LoggedFile RepairLog::identify(std::size_t file,
   return {key_of(file, path, fmt::format("{} {}", info.size, info.modified_ns)), path};
 }
 
-void RepairLog::fill_in(const Journal& earlier) {
+void RepairLog::apply_earlier_log(const Journal& earlier) {
   std::map<std::pair<std::string_view, std::size_t>, const BlockDigests*> logged;
   for (const DoneBlock& done : earlier.blocks) {
     if (done.file < earlier.header.files.size())
       logged[{earlier.header.files[done.file], done.number}] = &done.digests;
   }
-  for (BlockState& state : recalled_) {
+  for (BlockState& state : logged_survey_) {
     const Block& block = state.block;
     const std::string& key = files_[block.file].key;
     const auto found = logged.find({key, block.number});
@@ -97,7 +98,7 @@ bool RepairLog::is_probably_unwritten(const Block& block) const {
   return file.is_being_mended && is_part && block.number > 0;
 }
 
-std::vector<DoneBlock> RepairLog::right_blocks(const Survey& survey) const {
+std::vector<DoneBlock> RepairLog::correct_blocks(const Survey& survey) const {
   std::vector<DoneBlock> blocks;
   for (const BlockState& state : survey) {
     if (!state.is_wrong() && !files_[state.block.file].key.empty())
@@ -132,7 +133,7 @@ void RepairLog::note_mended(const BlockState& state) {
 void RepairLog::begin_mending(const Steps& steps, const Survey& survey) {
   const bool is_on_disk = fs_.info(folder_ / kRepairLogName, Links::kKeep).exists();
   if (is_on_disk) keeper_->commit();
-  std::vector<DoneBlock> right = right_blocks(survey);
+  std::vector<DoneBlock> correct = correct_blocks(survey);
   for (std::size_t file = 0; file < steps.files.size(); ++file) {
     const FileStep& step = steps.files[file];
     const Treatment treatment = step.treatment;
@@ -152,16 +153,16 @@ void RepairLog::begin_mending(const Steps& steps, const Survey& survey) {
         .path = path,
         .is_being_mended = true};
     if (treatment == Treatment::kWrite)
-      std::erase_if(right, [&](const DoneBlock& done) { return done.file == file; });
+      std::erase_if(correct, [&](const DoneBlock& done) { return done.file == file; });
   }
   if (is_on_disk) {
-    // Replaced at once, since the old log may list blocks of a file that is about to be made again.
-    start_keeper(right);
+    // Replace the log at once: the old one may list blocks of a file that is about to be recreated.
+    start_keeper(correct);
     keeper_->publish();
     return;
   }
   start_keeper({});
-  for (DoneBlock& done : right) keeper_->add(std::move(done));
+  for (DoneBlock& done : correct) keeper_->add(std::move(done));
 }
 
 void remove_repair_log(FileSystem& fs, const Path& folder) {

@@ -1,7 +1,9 @@
-// The blocks that a repair has found or made right, so that a rerun need not read them again.
+// A log of the blocks that a repair has found correct or has written, so that a rerun after an
+// interruption need not read them again.
 //
-// A rerun may plan other files in another order, so the log knows each file by a key of its own.
-// It appears with the first commit: a short repair leaves none. See docs/formats.md.
+// A rerun may plan other files, or the same files in another order, so the log identifies each file
+// by a key and not by its position. The log file is created at the first commit, so a short repair
+// never writes one. See docs/formats.md.
 #pragma once
 
 #include <memory>
@@ -18,11 +20,12 @@ class RepairLog {
   // Reads an earlier run's log, if there is one. A dry run never writes one.
   RepairLog(FileSystem& fs, Path folder, const Target& target, const Tuning& tuning, bool dry_run);
 
-  // The target's blocks, of which those in the earlier log are filled in.
-  [[nodiscard]] const Survey& recall() const { return recalled_; }
+  // A survey of the target in which only the blocks listed in the earlier log count as examined.
+  [[nodiscard]] const Survey& logged_survey() const { return logged_survey_; }
   [[nodiscard]] std::uint64_t resumed_bytes() const { return resumed_bytes_; }
   // Whether the block is in a .part file that the earlier run was writing. Unless that run logged
-  // it, it is most likely a hole and not worth examining: the mender compares it before writing.
+  // it, such a block is most likely a hole, and not worth examining. Skipping it is safe, because
+  // the mender compares every block before writing it.
   [[nodiscard]] bool is_probably_unwritten(const Block& block) const;
 
   // Both may be called from any thread.
@@ -34,7 +37,7 @@ class RepairLog {
 
  private:
   struct LoggedFile {
-    std::string key;  // empty if nothing of it is logged
+    std::string key;  // empty if the file's blocks are not logged
     Path path;
     bool is_being_mended = false;
   };
@@ -43,8 +46,8 @@ class RepairLog {
                                    std::string_view state) const;
   [[nodiscard]] LoggedFile identify(std::size_t file,
                                     const std::vector<std::string>& earlier_keys) const;
-  void fill_in(const Journal& earlier);
-  [[nodiscard]] std::vector<DoneBlock> right_blocks(const Survey& survey) const;
+  void apply_earlier_log(const Journal& earlier);
+  [[nodiscard]] std::vector<DoneBlock> correct_blocks(const Survey& survey) const;
   void start_keeper(const std::vector<DoneBlock>& durable);
 
   FileSystem& fs_;
@@ -52,7 +55,7 @@ class RepairLog {
   const Target& target_;
   const Tuning& tuning_;
   bool dry_run_;
-  Survey recalled_;
+  Survey logged_survey_;
   std::string sources_;
   std::vector<LoggedFile> files_;
   std::unique_ptr<JournalKeeper> keeper_;

@@ -8,10 +8,11 @@ namespace checkpoint {
 namespace {
 
 constexpr std::size_t kPiecesPerRole = 48;
-constexpr std::uint64_t kPieceBytes = 28 << 10;  // which lies in at most eight pages
+constexpr std::uint64_t kPieceBytes = 28 << 10;  // spans at most eight pages, however it is aligned
 
-// How many bytes from `offset` on can be made by reading about as many. None of a transposed
-// matrix, for which all of it would be read.
+// How many output bytes from `offset` on can be made by reading about as many source bytes. Returns
+// 0 for a large transposed matrix, which would have to be read in full, and for zero fill, which
+// comes from no source.
 std::uint64_t cheap_bytes_at(const Content& content, std::uint64_t offset) {
   const Extent& extent = *std::ranges::upper_bound(content.extents, offset, {}, &Extent::end);
   if (const auto* derived = std::get_if<Derived>(&extent.origin)) {
@@ -23,14 +24,15 @@ std::uint64_t cheap_bytes_at(const Content& content, std::uint64_t offset) {
   return std::holds_alternative<Zeros>(extent.origin) ? 0 : extent.end() - offset;
 }
 
-// One piece of each tensor that has a usable one.
+// For each file role, the first usable piece of each tensor.
 std::map<FileRole, std::vector<SamplePiece>> candidates_of(
     const Target& target, const Survey& survey,
     const std::function<bool(const BlockState&)>& usable) {
-  // Hash constants follow from the config, so they are alike in every model of this shape.
-  std::set<std::string_view> passed_over;
+  // Skip the I64 hash constants: they follow from the config, so they are the same in every model
+  // of this shape. A tensor is also added to this set once it has a piece.
+  std::set<std::string_view> skipped;
   for (const FtwTensor& tensor : target.index.tensors) {
-    if (tensor.dtype == DType::kI64) passed_over.insert(tensor.name);
+    if (tensor.dtype == DType::kI64) skipped.insert(tensor.name);
   }
   std::map<FileRole, std::vector<SamplePiece>> candidates;
   for (const BlockState& state : survey) {
@@ -44,7 +46,7 @@ std::map<FileRole, std::vector<SamplePiece>> candidates_of(
       const std::uint64_t bytes =
           std::min({kPieceBytes, segment.bytes,
                     cheap_bytes_at(*fill.content, fill.skip + segment.offset - region.offset)});
-      if (bytes > 0 && passed_over.insert(region.name).second)
+      if (bytes > 0 && skipped.insert(region.name).second)
         candidates[file.layout.role].push_back(
             {{block.file, block.number, segment.offset, bytes}, region.name});
     }

@@ -8,14 +8,15 @@
 namespace checkpoint {
 
 struct SamplePiece {
-  Block piece;  // part of the block of that number
+  Block piece;  // a byte range within the block that `piece.number` names
   std::string tensor;
   bool is_same = false;
-  bool is_zeros = false;  // in the directory
+  bool is_zeros = false;  // whether the directory's bytes are all zero
 };
 
-// Compares the first bytes of up to 48 tensors of the shards and 48 of the tables, evenly spread:
-// at most 3 MiB of the download. Pieces come only from blocks that are `usable`.
+// Compares a piece of up to 48 tensors of the shards and 48 of the tables, evenly spread. That
+// reads at most 3 MiB of the download. Pieces come only from blocks for which `usable` returns
+// true.
 std::vector<SamplePiece> take_sample(ReadOnlyFileSystem& fs, const Target& target,
                                      const Survey& survey,
                                      const std::function<bool(const BlockState&)>& usable,

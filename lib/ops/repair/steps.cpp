@@ -32,7 +32,7 @@ class StepChooser {
   Steps run() && {
     for (std::size_t i = 0; i < target_.plan.files.size(); ++i) {
       const FileLayout& layout = target_.plan.files[i].layout;
-      const Existing& existing = target_.existing[i];
+      const ExistingFile& existing = target_.existing[i];
       FileStep step = choose(i);
       step.name =
           step.is_new() && !is_in_folder(i) ? rename_shard_inside(layout.name) : layout.name;
@@ -47,12 +47,12 @@ class StepChooser {
  private:
   [[nodiscard]] FileStep choose(std::size_t i) const {
     const OutputFile& file = target_.plan.files[i];
-    const Existing& existing = target_.existing[i];
+    const ExistingFile& existing = target_.existing[i];
     const std::uint64_t size = file.layout.size();
-    const bool has_name = existing.path == folder_ / file.layout.name;
-    if (has_name && existing.info.size == size && wrong_bytes_[i] == 0) return {};
-    if (file.layout.role == FileRole::kCopy) return for_copy(i, has_name);
-    if (!has_name) return for_missing(i);
+    const bool has_final_name = existing.path == folder_ / file.layout.name;
+    if (has_final_name && existing.info.size == size && wrong_bytes_[i] == 0) return {};
+    if (file.layout.role == FileRole::kCopy) return step_for_copy(i, has_final_name);
+    if (!has_final_name) return step_for_missing(i);
     if (rules_.keep_unmatched && file.layout.role == FileRole::kShard && !existing.in_place &&
         is_in_folder(i)) {
       FileStep step =
@@ -90,7 +90,7 @@ class StepChooser {
     return is_in_folder(i) && info.is_file() && info.links == 1;
   }
 
-  // Gives the shard a free name in the directory itself, and returns that.
+  // Gives the shard an unused name inside the directory, updates the index, and returns the name.
   std::string rename_shard_inside(const std::string& old_name) {
     std::vector<FtwShard>& shards = steps_.index.shards;
     const auto is_taken = [&](const std::string& name) {
@@ -112,8 +112,8 @@ class StepChooser {
     return {Treatment::kWrite, std::move(reason), file.layout.size(), file.layout.size()};
   }
 
-  [[nodiscard]] FileStep for_missing(std::size_t i) const {
-    const Existing& partial = target_.existing[i];
+  [[nodiscard]] FileStep step_for_missing(std::size_t i) const {
+    const ExistingFile& partial = target_.existing[i];
     const std::uint64_t size = target_.plan.files[i].layout.size();
     if (!partial.path.empty() && may_write_in_place(i)) {
       return {Treatment::kComplete, "begun by an earlier run", wrong_bytes_[i],
@@ -123,8 +123,9 @@ class StepChooser {
     return write_whole(i, "missing");
   }
 
-  // Why a copy that differs from the download's is broken rather than edited; empty if it is not.
-  [[nodiscard]] std::string breakage_of(const std::string& name) const {
+  // A copied file that differs from the download's is either broken or edited by the user. Returns
+  // why it is broken, or an empty string if it looks edited.
+  [[nodiscard]] std::string why_broken(const std::string& name) const {
     if (rules_.restore_config && (name == kConfigName || name == "hf_quant_config.json")) {
       return "does not describe these weights";
     }
@@ -133,11 +134,12 @@ class StepChooser {
     if (name.ends_with(".json")) {
       const bool broken = input_fault([&] { read_json(fs_, ours); }) &&
                           !input_fault([&] { read_json(*download_.fs, theirs); });
-      const bool hollow =
+      const bool is_stub =
           name == "tokenizer.json" && input_fault([&] { require_tokenizer(fs_, listing_); });
-      return broken || hollow ? "is not valid" : "";
+      return broken || is_stub ? "is not valid" : "";
     }
-    // A copy that stopped early ends on a page, which an edit hardly ever does.
+    // An interrupted copy is a prefix of the original that ends on a page boundary, which an edited
+    // file hardly ever is.
     const std::uint64_t size = fs_.info(ours, Links::kFollow).size;
     const bool cut =
         size % kPageBytes == 0 && size < download_.fs->info(theirs, Links::kFollow).size &&
@@ -146,18 +148,18 @@ class StepChooser {
     return cut ? "is cut short" : "";
   }
 
-  [[nodiscard]] FileStep for_copy(std::size_t i, bool exists) const {
+  [[nodiscard]] FileStep step_for_copy(std::size_t i, bool exists) const {
     const std::string& name = target_.plan.files[i].layout.name;
 
     if (!is_in_folder(i)) return {Treatment::kKeepEdited, "its folder is a link"};
     if (!exists) return write_whole(i, "missing");
-    if (const std::string breakage = breakage_of(name); !breakage.empty()) {
-      FileStep step = write_whole(i, breakage + "; the old one is kept as .edited");
+    if (const std::string reason = why_broken(name); !reason.empty()) {
+      FileStep step = write_whole(i, reason + "; the old one is kept as .edited");
       step.keep_old = true;
       return step;
     }
     if (name.ends_with(".json") && has_byte_order_mark(fs_, folder_ / name))
-      return write_whole(i, "loses its byte-order mark");
+      return write_whole(i, "rewritten without its byte-order mark");
     return {Treatment::kKeepEdited, "differs from the download's, so it may have been edited"};
   }
 

@@ -11,28 +11,29 @@ namespace checkpoint {
 enum class Treatment {
   kNone,
   kKeepEdited,  // a copied file that the user changed
-  kPatch,       // its wrong blocks are overwritten in place
-  kComplete,    // a short file, which is renamed to .part until it is whole
-  kWrite,       // all of it is written as .part; the old file, if any, is only read
-  kLink,        // likewise, but as a hard link to the download's file
+  kPatch,       // the wrong blocks are overwritten in place
+  kComplete,    // a short file is renamed to .part, completed, and renamed back
+  kWrite,       // the whole file is written as .part; the old file, if any, is only read
+  kLink,        // like kWrite, but the .part is a hard link to the download's file
 };
 
 struct FileStep {
   Treatment treatment = Treatment::kNone;
   std::string reason;
   std::uint64_t write_bytes = 0;
-  std::uint64_t new_bytes = 0;  // that it takes of the volume
+  std::uint64_t new_bytes = 0;  // the additional disk space that the step needs
   bool keep_old = false;        // the old file may hold the user's work, so it is put aside
-  // The target's name, unless that is of a shard outside the directory that must be written.
+  // The file's final name. It is the name in the target, except that a shard outside the directory
+  // that must be rewritten gets a new name inside it.
   std::string name;
-  Existing base;  // supplies the bytes that the download does not have
+  ExistingFile base;  // supplies the bytes that the download does not have
 
-  // Whether it is made under its temporary name.
+  // Whether the file is written under its temporary name and then renamed.
   [[nodiscard]] bool is_new() const {
     return treatment == Treatment::kComplete || treatment == Treatment::kWrite ||
            treatment == Treatment::kLink;
   }
-  // Where its blocks are written.
+  // The path that the file's blocks are written to.
   [[nodiscard]] Path working_path(const Path& folder) const {
     return is_new() ? temporary_name(folder / name) : folder / name;
   }
@@ -40,13 +41,15 @@ struct FileStep {
 
 struct Steps {
   std::vector<FileStep> files;  // one for each file of the target
-  FtwIndex index;               // the target's, with the shards' new names
+  FtwIndex index;               // the target's index, with the shards' new names
 };
 
 struct StepRules {
   bool restore_config = false;
   TableMode table_mode = TableMode::kCopy;
-  bool keep_unmatched = false;  // nothing shows that the download is the right one
+  // Set if nothing confirms that the download is the right one. A shard whose layout is unknown is
+  // then kept as .unused, and not overwritten.
+  bool keep_unmatched = false;
 };
 
 Steps choose_steps(const Directory& directory, const Download& download, const StepRules& rules,

@@ -25,8 +25,9 @@ std::vector<FtwTensor> readable_entries(const FtwIndex& index, std::uint64_t ban
   return split_flat_banks(entries, bank_layers);
 }
 
-// For a directory without an index. If it has several shards, the size of the largest is close
-// enough to the limit to cut the stream at the same places again. Otherwise returns 0.
+// Guesses the shard size limit of a directory that has lost its index. If there are several shards,
+// the size of the largest is close enough to the limit to split the stream at the same places
+// again. Returns 0 if there is only one.
 std::uint64_t infer_shard_limit(const Listing& listing, const Checksums* stored) {
   std::vector<std::pair<std::string_view, std::uint64_t>> shards;
   if (stored != nullptr) {
@@ -75,7 +76,8 @@ void drop_unused_shards(Target& target) {
   target.index.shards = std::move(kept);
 }
 
-// The new shards avoid the names in the old index, which stays in force until the repair ends.
+// Appends the shards and tensors of `addition` to `index`. The new shards avoid the names in the
+// old index, which must stay valid until the repair ends.
 void append_in_new_shards(FtwIndex addition, const Directory& directory, FtwIndex& index) {
   std::set<std::string_view> taken;
   if (directory.index) {
@@ -111,7 +113,7 @@ void add_target_shards(const Directory& directory, const Download& download,
     const auto match = wanted.find(entry.name);
     if (match != wanted.end()) match->second.offset = entry.offset;
     if (match == wanted.end() || match->second != entry) {
-      target.unlike.push_back(entry.name);
+      target.mismatched.push_back(entry.name);
     } else if (!options.realign_flat_banks || entry.offset % kFtwAlignment == 0) {
       index.tensors.push_back(entry);
       wanted.erase(match);

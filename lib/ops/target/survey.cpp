@@ -6,8 +6,9 @@
 namespace checkpoint {
 namespace {
 
-// The whole block, with zeros beyond the file's end. Empty if the file has none of it.
-MutableBytes read_existing(ReadOnlyFileSystem& fs, const Existing& existing, const Block& block,
+// Reads the block from the existing file, padded with zeros past the file's end. Returns an empty
+// span if the file has none of the block, or if it is unreadable and the download can replace it.
+MutableBytes read_existing(ReadOnlyFileSystem& fs, const ExistingFile& existing, const Block& block,
                            bool source_has_all, BlockBuffers& buffers) {
   if (existing.info.size <= block.offset) return {};
   try {
@@ -65,14 +66,15 @@ void for_each_segment(
   }
 }
 
-// Padding is zeros. A longer gap is what some earlier index used, and is left alone.
+// Alignment padding must be zeros. A longer gap holds data that an earlier index used, and is left
+// alone.
 bool comes_from_source(const OutputFile& file, std::size_t region) {
   const Region& place = file.layout.regions[region];
   return file.fills[region].content ||
          (place.kind == RegionKind::kPadding && place.bytes < kFtwAlignment);
 }
 
-Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const Existing& existing,
+Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile& existing,
                     BlockBuffers& buffers, BlockState& state) {
   const Block& block = state.block;
   const OutputFile& file = plan.files[block.file];

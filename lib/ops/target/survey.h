@@ -1,4 +1,5 @@
-// The state of each block of a target: what is on disk, compared with what should be.
+// A survey records the state of each block of a target: whether the bytes on disk are the ones that
+// should be there.
 #pragma once
 
 #include <functional>
@@ -24,7 +25,7 @@ enum class SegmentState {
 struct BlockState {
   Block block;
   std::vector<SegmentState> segments;  // empty until the block has been examined
-  BlockDigests digests;                // of the block as it should be; zeros until that is known
+  BlockDigests digests;                // of the block's correct content; zeros until that is known
 
   // A block that has not been examined counts as wrong, so that a repair writes it.
   [[nodiscard]] bool is_wrong() const;
@@ -34,7 +35,7 @@ struct BlockState {
 // All blocks of a target, in order.
 using Survey = std::vector<BlockState>;
 
-// With no block examined.
+// A survey in which no block has been examined yet.
 Survey blank_survey(const Target& target);
 
 // Calls `visit` for each segment that has been examined.
@@ -45,9 +46,10 @@ void for_each_segment(
 // Whether the download determines what this region holds.
 bool comes_from_source(const OutputFile& file, std::size_t region);
 
-// Reads the block from `existing` and from the download, and enters the result in `state`. Returns
-// the block as it should be: the download's bytes, and the existing ones where it has none.
-Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const Existing& existing,
+// Reads the block from `existing` and from the download, and records the comparison in `state`.
+// Returns the block's correct content: the download's bytes, and the existing bytes for any region
+// that the download does not supply.
+Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile& existing,
                     BlockBuffers& buffers, BlockState& state);
 
 // Calls `examine` for the blocks that are `chosen`, from several threads at once.

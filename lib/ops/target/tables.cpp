@@ -12,12 +12,13 @@
 namespace checkpoint {
 namespace {
 
-// One tensor that the directory must end up with.
-struct Need {
+// A table tensor that the directory must hold after the repair.
+struct RequiredTensor {
   Input expected;
-  const TableTensor* offered = nullptr;  // by the download
-  std::string source_file;               // that has it or should
+  const TableTensor* offered = nullptr;  // the download's copy, if it has one
+  std::string source_file;               // the download's file that holds it, or should hold it
   bool optional = false;
+  // Whether a file that stays in the directory already holds the tensor.
   bool covered = false;
 };
 
@@ -30,7 +31,7 @@ class TableTarget {
         stored_(stored),
         target_(target),
         offered_(table_tensors(download.tables)),
-        fresh_(plan_table_files(download.catalog, offered_)) {
+        converted_files_(plan_table_files(download.catalog, offered_)) {
     list_needs();
   }
 
@@ -40,7 +41,7 @@ class TableTarget {
       target_.retired.emplace_back(kWeightMapName);
     const std::size_t first = target_.plan.files.size();
     for (const FileId id : root_files_listed_first()) keep_or_retire(id);
-    add_what_is_lacking();
+    add_missing_tensors();
     std::vector<std::string> names;
     for (const OutputFile& file : std::span(target_.plan.files).subspan(first))
       names.push_back(file.layout.name);
@@ -53,17 +54,21 @@ class TableTarget {
 
  private:
   void list_needs_of(const Census& census) {
-    // A download that has none of the PLE table's shards does not show their form.
+    // If the download has none of the PLE table's shards, it may not show their form. Use the
+    // directory's form then.
     std::optional<TableForm> form = census.form;
     if (!form && directory_.ple() != nullptr) form = directory_.ple()->form;
     const std::vector<Input> served =
         census.table.tensors_in(served_form(form.value_or(TableForm::kBf16)));
     for (std::size_t i = 0; i < served.size(); ++i) {
-      // Widening drops the shards' scales, which come just before the last tensor.
+      // Served tensors and census slots match by position, except for the last one, the table's
+      // scale. An NVFP4 census has the shards' own scales before it, which widening drops.
       const bool is_last = i + 1 == served.size();
-      const std::string& home = (is_last ? census.slots.back() : census.slots[i]).home;
-      const bool optional = is_last && census.table.ple && form == TableForm::kBf16 && home.empty();
-      needs_.emplace(lookup_key(served[i].name), Need{served[i], nullptr, home, optional});
+      const std::string& source_file = (is_last ? census.slots.back() : census.slots[i]).file_name;
+      const bool optional =
+          is_last && census.table.ple && form == TableForm::kBf16 && source_file.empty();
+      needs_.emplace(lookup_key(served[i].name),
+                     RequiredTensor{served[i], nullptr, source_file, optional});
     }
   }
 
@@ -103,8 +108,9 @@ class TableTarget {
     return held;
   }
 
-  // Lays the file out by its own header. Nothing if it cannot stay: it has a table tensor of the
-  // wrong type or shape, or one that may be damaged and that the download does not have.
+  // Plans the file with the layout that its own header describes. Returns nullopt if the file
+  // cannot stay: its header is unreadable, it has a table tensor of the wrong type or shape, or it
+  // has a tensor that may be damaged and that the download lacks.
   [[nodiscard]] std::optional<OutputFile> plan_from_own_header(FileId id) const {
     const CatalogFile& source = directory_.catalog.files()[id];
     if (source.data_start == 0) return std::nullopt;
@@ -112,7 +118,7 @@ class TableTarget {
     file.layout.append(RegionKind::kHeader, "", source.data_start);
     for (const StoredTensor* tensor : tensors_in(id)) {
       const auto found = needs_.find(lookup_key(tensor->name));
-      const Need* need = found == needs_.end() ? nullptr : &found->second;
+      const RequiredTensor* need = found == needs_.end() ? nullptr : &found->second;
       const bool fits_need = need != nullptr && fits(need->expected, tensor->dtype, *tensor->shape);
       if (!fits_need && (need != nullptr || is_table_tensor(tensor->name))) return std::nullopt;
       Fill fill;
@@ -130,14 +136,14 @@ class TableTarget {
   // every byte of it is known, and even its header can be mended.
   [[nodiscard]] std::optional<OutputFile> plan_as_converted(const std::string& name) const {
     const FileChecksums* recorded = stored_ != nullptr ? stored_->find(name) : nullptr;
-    const auto same = std::ranges::find_if(fresh_, [&](const OutputFile& file) {
+    const auto same = std::ranges::find_if(converted_files_, [&](const OutputFile& file) {
       return recorded != nullptr && file.layout == recorded->layout;
     });
-    return same == fresh_.end() ? std::nullopt : std::optional(*same);
+    return same == converted_files_.end() ? std::nullopt : std::optional(*same);
   }
 
-  [[nodiscard]] std::vector<Need*> needs_met_by(const OutputFile& file) {
-    std::vector<Need*> met;
+  [[nodiscard]] std::vector<RequiredTensor*> needs_met_by(const OutputFile& file) {
+    std::vector<RequiredTensor*> met;
     for (const Region& region : file.layout.regions) {
       const auto need = needs_.find(lookup_key(region.name));
       if (need != needs_.end()) met.push_back(&need->second);
@@ -149,13 +155,14 @@ class TableTarget {
     const std::string& name = directory_.catalog.files()[id].name;
     std::optional<OutputFile> file = plan_as_converted(name);
     if (!file) file = plan_from_own_header(id);
-    const std::vector<Need*> met = file ? needs_met_by(*file) : std::vector<Need*>();
-    if (!file || std::ranges::any_of(met, &Need::covered)) {
+    const std::vector<RequiredTensor*> met =
+        file ? needs_met_by(*file) : std::vector<RequiredTensor*>();
+    if (!file || std::ranges::any_of(met, &RequiredTensor::covered)) {
       target_.retired.push_back(name);
       return;
     }
     if (met.empty()) return;
-    for (Need* need : met) need->covered = true;
+    for (RequiredTensor* need : met) need->covered = true;
     add_target_file(directory_, std::move(*file), /*in_place=*/true, target_);
   }
 
@@ -180,7 +187,7 @@ class TableTarget {
     fail(code::kRepairSourceLacks, std::move(wording));
   }
 
-  void add_what_is_lacking() {
+  void add_missing_tensors() {
     refuse_if_not_offered();
     std::vector<TableTensor> lacking;
     for (const TableTensor& tensor : offered_) {
@@ -208,8 +215,8 @@ class TableTarget {
   const Checksums* stored_;
   Target& target_;
   std::vector<TableTensor> offered_;
-  std::vector<OutputFile> fresh_;  // as a conversion would write them
-  std::map<std::string, Need> needs_;
+  std::vector<OutputFile> converted_files_;  // the table files that a new conversion would write
+  std::map<std::string, RequiredTensor> needs_;
 };
 
 }  // namespace

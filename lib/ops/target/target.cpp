@@ -8,7 +8,7 @@
 namespace checkpoint {
 namespace {
 
-// The download's config, tokenizer and other companions.
+// Adds the files that are copied from the download: its config, tokenizer and other companions.
 void add_target_copies(const Directory& directory, const Download& download, bool restore_config,
                        Target& target) {
   ReadOnlyFileSystem& fs = *directory.fs;
@@ -32,11 +32,12 @@ void add_target_copies(const Directory& directory, const Download& download, boo
 }  // namespace
 
 void add_target_file(const Directory& directory, OutputFile file, bool in_place, Target& target) {
-  Existing& found = target.existing.emplace_back();
+  ExistingFile& found = target.existing.emplace_back();
   const Path path = directory.folder() / file.layout.name;
   for (const Path& candidate : {temporary_name(path), path}) {
     const FileInfo info = directory.fs->info(candidate, Links::kFollow);
-    // In a file that has grown, bytes may have shifted.
+    // A file that is too long may have had bytes inserted, so its tensors are not known to be in
+    // place.
     if (info.is_file())
       found = {candidate, info, in_place && candidate == path && info.size <= file.layout.size()};
   }

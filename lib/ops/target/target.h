@@ -1,5 +1,6 @@
-// What an FTW directory should hold, given its download: the plan of a conversion that keeps as
-// much as it can of the layout that is there. `ft-verify --source` and repair both work from it.
+// A target is what an FTW directory should hold, given its download. It is the plan of a conversion
+// that keeps as much of the existing layout as it can. `ft-verify --source` and repair both work
+// from it.
 #pragma once
 
 #include <string>
@@ -11,33 +12,37 @@
 
 namespace checkpoint {
 
-// The file on disk that a planned file is compared with: the one of its name, or else the .part
-// file that an interrupted repair left.
-struct Existing {
+// The file on disk that a planned file is compared with: the file of the same name, or else the
+// .part file that an interrupted repair left.
+struct ExistingFile {
   Path path;  // empty if there is neither
   FileInfo info;
-  // Whether its tensors are known to lie where the plan has them. If not, bytes that differ are no
-  // evidence against the download.
+  // Whether the file's tensors are known to be at the planned offsets. If not, bytes that differ do
+  // not suggest that the download is the wrong one.
   bool in_place = false;
 };
 
 struct Target {
-  Plan plan;                       // table files, copied files, then shards
-  std::vector<Existing> existing;  // one for each file of the plan
+  Plan plan;                           // table files, copied files, then shards
+  std::vector<ExistingFile> existing;  // one for each file of the plan
   FtwIndex index;
-  std::vector<std::string> absent;    // tensors that have no usable place, and get a new one
-  std::vector<std::string> unlike;    // entries that the download has otherwise, or not at all
-  std::vector<std::string> obsolete;  // shards of which nothing is used any more
+  std::vector<std::string> absent;  // tensors without a usable entry or file, which get a new place
+  // Index entries that the download lacks, or has with another type or shape.
+  std::vector<std::string> mismatched;
+  std::vector<std::string> obsolete;  // shards that hold no tensor of the new index
   std::vector<std::string> retired;   // files in the root that would mislead the engine
 };
 
 struct TargetOptions {
-  // Sound table files stay, whoever wrote them, so the download need not have what they hold.
+  // Include the side tables. Valid table files stay, whoever wrote them, so the download need not
+  // have the tensors that they hold.
   bool tables = false;
+  // Include the files that are copied from the download, such as the config and the tokenizer.
   bool copies = false;
-  // Entries that the engine could not read get new places, in new shards.
+  // Include the shards. Tensors whose entries the engine could not read are placed in new shards.
   bool shards = false;
-  // So do the layers of flat banks that are not aligned, which no entry of their own could name.
+  // Also move a layer of a flat bank (see older_forms.h) to a new shard if its offset is not
+  // aligned. An entry for that layer alone would need an aligned offset.
   bool realign_flat_banks = false;
   bool restore_config = false;  // the directory's config.json does not describe its weights
   const Checksums* stored = nullptr;

@@ -38,7 +38,8 @@ void report_differences(const Directory& directory, const Path& source, const Ta
                   .details = {"A few differences are damage. If most tensors differ, it is another "
                               "model or revision."},
                   .fix = directory.remedies.repair_bytes(directory.listing)};
-  // A repair restores what the checksums record, which is what the directory already holds.
+  // If the directory passes its checksums, a repair is not the fix: it restores what the checksums
+  // record, which the directory already holds.
   const auto checksums = std::ranges::find(report.checks, "checksums", &Check::name);
   if (checksums != report.checks.end() && checksums->status == CheckStatus::kPassed &&
       target.absent.empty()) {
@@ -61,7 +62,7 @@ void report_differences(const Directory& directory, const Path& source, const Ta
 }
 
 void report_edited_copies(const Directory& directory, const Download& download, Report& report) {
-  // The check of the stored checksums may have reported them already.
+  // The "checksums" check may have reported the edited files already.
   if (std::ranges::count(report.findings, code::kFileEdited.name, &Finding::code) > 0) return;
   std::vector<std::string> edited;
   for (const ListedFile& file : download.companions.copied) {
@@ -88,15 +89,15 @@ void report_edited_copies(const Directory& directory, const Download& download, 
 
 void check_against_source(const Directory& directory, const Location& source,
                           const Controls& controls, Report& report) {
-  Report of_source;
+  Report source_report;
   const std::unique_ptr<Download> download =
-      open_and_check_download(source, directory.schema_options(), of_source);
+      open_and_check_download(source, directory.schema_options(), source_report);
   std::uint64_t compared = 0;
   const bool passed = attempt(report, [&] {
-    std::erase_if(of_source.findings, leaves_weights_usable);
-    for (Finding& finding : of_source.findings)
+    std::erase_if(source_report.findings, leaves_weights_usable);
+    for (Finding& finding : source_report.findings)
       report.findings.emplace_back(std::move(finding)).check.clear();
-    if (!of_source.findings.empty()) return;
+    if (!source_report.findings.empty()) return;
     const Target target = make_target(directory, *download, {.tables = true, .shards = true});
     Survey survey = blank_survey(target);
     examine_blocks(

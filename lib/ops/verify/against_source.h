@@ -1,4 +1,4 @@
-// Every tensor of an FTW directory against what its download converts to. Writes nothing.
+// Compares every tensor of an FTW directory with what its download converts to. Writes nothing.
 #pragma once
 
 #include "checkpoint/controls.h"

@@ -73,8 +73,9 @@ class ChecksumCheck {
     return true;
   }
 
-  // An index that is sound in itself can still point a name at another tensor's bytes.
-  void check_places(const FileLayout& claimed, const FileLayout& written) {
+  // An index that is internally consistent can still point a name at another tensor's bytes. So
+  // compare the layout that it claims with the layout recorded at conversion.
+  void check_tensor_offsets(const FileLayout& claimed, const FileLayout& written) {
     for (const Region& region : claimed.regions) {
       if (region.kind != RegionKind::kTensor) continue;
       const std::vector<Segment> there = segments_of(written, region.offset, 1);
@@ -94,7 +95,7 @@ class ChecksumCheck {
       if (!choose(name, stored)) {
         unchecked_.push_back(name);
       } else if (!claimed.empty()) {
-        check_places(claimed[i], stored->layout);
+        check_tensor_offsets(claimed[i], stored->layout);
       }
     }
   }
@@ -145,13 +146,13 @@ class ChecksumCheck {
       }
     }
     Report losses;
-    report_file_faults(losses, directory_.folder(), lost, directory_.remedies.always_repair());
+    report_file_faults(losses, directory_.folder(), lost, directory_.remedies.repair_fix_maker());
     for (Finding& loss : losses.findings)
       report_.findings.emplace_back(std::move(loss)).severity = Severity::kWarning;
   }
 
-  // The index also passes if it matches when serialized anew, as after an editor has reformatted
-  // it.
+  // The index also passes if it matches after being serialized again, so that reformatting it in an
+  // editor is not reported as a change.
   void check_index_text() {
     const FileChecksums* stored = checksums_.find(kIndexName);
     if (stored == nullptr) return;

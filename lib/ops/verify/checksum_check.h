@@ -1,4 +1,4 @@
-// Every byte of an FTW directory against its stored checksums.
+// Checks every byte of an FTW directory against its stored checksums.
 #pragma once
 
 #include "checkpoint/controls.h"
@@ -6,7 +6,8 @@
 
 namespace checkpoint {
 
-// Adds the check "checksums". It is skipped unless it covered all weights and table files.
+// Adds the check "checksums". If it finds no damage but could not cover every shard and table file,
+// it is marked as skipped.
 void check_checksums(const Directory& directory, const Controls& controls, Report& report);
 
 }  // namespace checkpoint

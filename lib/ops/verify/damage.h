@@ -19,7 +19,7 @@ struct Damage {
   Segment segment;
 };
 
-// In order, with neighbouring segments of one region joined.
+// Returns the damaged ranges by file and offset. Adjacent segments of one region are merged.
 std::vector<Damage> find_damage(ReadOnlyFileSystem& fs, const std::vector<CheckedFile>& files,
                                 std::uint64_t block_bytes, const Controls& controls);
 

@@ -39,16 +39,16 @@ class StructureCheck {
     if (directory_.index && directory_.schema) {
       check_tensors(*directory_.index, *directory_.schema);
     } else {
-      skip_check(
-          report_, "tensors",
-          directory_.index ? "not checked: which are needed is unknown" : "there is no index");
+      skip_check(report_, "tensors",
+                 directory_.index ? "not checked: there is no usable config" : "there is no index");
     }
     check_tables(directory_, report_);
     run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
   }
 
  private:
-  // A repair mends damage, but not what is unsupported.
+  // Adds the fault, with the repair command as its fix if it is damage. An unsupported input keeps
+  // its own fix, since a repair would not help.
   void add_with_repair_fix(const Failure& fault) {
     add(report_, fault.code().status == Status::kDamaged ? fault.with_fix(repair_) : fault);
   }
@@ -70,7 +70,8 @@ class StructureCheck {
     if (const auto fault = input_fault([&] { require_tokenizer(fs_, directory_.listing); }))
       add_with_repair_fix(*fault);
     check_byte_order_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
-    // Not in a quick check, since a bundle would then hold their text.
+    // A quick check does not parse these files: a bundle records all that it reads, and must not
+    // hold their text.
     if (depth == Depth::kQuick) return;
     for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
       if (!directory_.listing.has_file(name)) continue;
@@ -123,8 +124,8 @@ class StructureCheck {
     const std::string sizes = fmt::format("{} bytes, where the index says {}",
                                           with_commas(info.size), with_commas(shard.bytes));
     if (info.size < shard.bytes)
-      return FileFault{code::kFileShort, sizes + ", as a copy that stopped leaves it"};
-    return FileFault{code::kFileLong, sizes + "; a resumed copy may have shifted them"};
+      return FileFault{code::kFileShort, sizes + "; probably an interrupted copy"};
+    return FileFault{code::kFileLong, sizes + "; a resumed copy may have shifted its contents"};
   }
 
   [[nodiscard]] FaultyFile describe_faulty(const FtwIndex& index, const FtwShard& shard,
@@ -138,7 +139,8 @@ class StructureCheck {
       const std::uint64_t end = round_up(tensor.offset + tensor.bytes, kFtwAlignment);
       if (tensor.offset < shard.end() && end > shard.offset + good) hit.emplace_back(tensor.name);
     }
-    if (hit.empty()) return {shard.file, std::move(fault), "nothing that is needed is lost", false};
+    if (hit.empty())
+      return {shard.file, std::move(fault), "nothing that is needed is lost", /*matters=*/false};
     return {shard.file, std::move(fault), describe_loss(hit.size(), hit.front())};
   }
 
@@ -166,7 +168,8 @@ class StructureCheck {
       faulty.push_back(
           {name, {code::kFileMissing, "not found"}, "FreeToken reads it while serving"});
     }
-    report_file_faults(report_, directory_.folder(), faulty, directory_.remedies.always_repair());
+    report_file_faults(report_, directory_.folder(), faulty,
+                       directory_.remedies.repair_fix_maker());
     note_unusual(std::move(remarks));
   }
 
@@ -197,14 +200,15 @@ class StructureCheck {
   void check_tensors(const FtwIndex& index, const Schema& schema) {
     EntryCheck entries = check_entries(index, schema);
     report_tensor_faults(report_, directory_.folder(), entries.problems,
-                         directory_.remedies.always_repair());
-    // Where tensors are at fault too, the config is the likelier cause of both.
+                         directory_.remedies.repair_fix_maker());
+    // If tensors are at fault too, a wrong config more likely explains both, so do not blame the
+    // index.
     if (entries.problems.empty())
       report_bad_index("disagrees with config.json", entries.format_faults);
     if (!entries.outdated.empty()) {
       add(report_, code::kFtwOutdated,
           {.message = fmt::format("{} is not damaged, but was written by an older FreeToken, in a "
-                                  "form that today's refuses",
+                                  "form that the current one refuses",
                                   folder_),
            .details = entries.outdated,
            .fix = repair_});

@@ -10,7 +10,7 @@
 namespace checkpoint {
 namespace {
 
-// The engine opens every safetensors file of the root, so any of them can stop it.
+// The engine opens every safetensors file in the root, so a fault in any of them stops the load.
 void check_table_files(const Directory& directory, Report& report) {
   std::vector<FaultyFile> faulty;
   for (const CatalogFile& file : directory.catalog.files()) {
@@ -18,7 +18,8 @@ void check_table_files(const Directory& directory, Report& report) {
       faulty.push_back({file.name, *file.fault, "FreeToken reads its table from it"});
     }
   }
-  report_file_faults(report, directory.folder(), faulty, directory.remedies.always_restore_table());
+  report_file_faults(report, directory.folder(), faulty,
+                     directory.remedies.restore_table_fix_maker());
   if (directory.has_stale_weight_map) {
     const std::string path = directory.folder() / kWeightMapName;
     add(report, code::kPleStaleIndex,
@@ -38,7 +39,7 @@ void check_constants(const Directory& directory, const TableSpec& spec, Report& 
   std::vector<std::string> values;
   for (const std::string& name : {spec.sizes_name(), spec.offsets_name()}) {
     const FtwTensor* tensor = directory.find(name);
-    // Whatever keeps them from being read has a finding of its own.
+    // If a constant cannot be read, another check reports why.
     if (!directory.index || tensor == nullptr ||
         tensor->bytes != spec.heads * sizeof(std::int64_t) || tensor->offset % kFtwAlignment != 0) {
       return;
@@ -61,8 +62,8 @@ bool check_side_table(const Directory& directory, const Census& census, Report& 
          .fix = directory.remedies.restore_table({})});
     return false;
   }
-  const bool whole =
-      diagnose_table(report, census, directory.catalog, directory.remedies.always_restore_table());
+  const bool whole = diagnose_table(report, census, directory.catalog,
+                                    directory.remedies.restore_table_fix_maker());
   if (census.table.ple) check_constants(directory, census.spec(), report);
   return whole;
 }

@@ -21,8 +21,8 @@ constexpr std::string_view kMendFirst = "not checked: mend the errors first";
 
 class Verifier {
  public:
-  // `fs` is where --logits writes; a quick check needs none. `source` is the download to compare
-  // with, if any.
+  // `fs` is the file system for the inference and its --logits file, and may be null for a quick
+  // check. `source` is the download to compare with, if any.
   Verifier(FileSystem* fs, const OpenedInput& input, const std::optional<Location>& source,
            const VerifyOptions& options, const Controls& controls, VerifyResult& result)
       : fs_(fs),
@@ -46,9 +46,9 @@ class Verifier {
  private:
   [[nodiscard]] bool wants(Depth depth) const { return options_.depth >= depth; }
 
-  // Whether to make a check that reads weights. One that is asked for on a bundle, which has none,
-  // is recorded as skipped.
-  bool may_read(const std::string& check, Depth depth) {
+  // Whether to run a check that reads weights and is part of `depth`. A bundle has no weights, so
+  // for a bundle a requested check is recorded as skipped.
+  bool should_read_weights(const std::string& check, Depth depth) {
     check_stop_once();
     if (!wants(depth)) return false;
     if (input_.bundle) skip_check(report_, check, "not checked: a bundle holds no weights");
@@ -62,11 +62,12 @@ class Verifier {
   void verify_directory(const Directory& directory) {
     check_structure(directory, input_.bundle ? Depth::kQuick : options_.depth, report_);
     const bool sound = report_.ok();
-    if (may_read("checksums", Depth::kContent)) check_checksums(directory, controls_, report_);
+    if (should_read_weights("checksums", Depth::kContent))
+      check_checksums(directory, controls_, report_);
     if (report_.status() == Status::kInterrupted) return;
     if (source_ && sound) check_against_source(directory, *source_, controls_, report_);
     if (source_ && !sound) skip_check(report_, "source", std::string(kMendFirst));
-    if (!may_read("smoke", Depth::kSmoke)) return;
+    if (!should_read_weights("smoke", Depth::kSmoke)) return;
     if (!report_.ok()) return skip_check(report_, "smoke", why_no_smoke());
     if (!directory.schema)
       return skip_check(report_, "smoke", "not checked: the model's family is unknown");
@@ -81,7 +82,7 @@ class Verifier {
 
   void verify_download(const Download& download) {
     check_download(download, report_);
-    if (!download.scan_fault && may_read("hashes", Depth::kContent))
+    if (!download.scan_fault && should_read_weights("hashes", Depth::kContent))
       check_hub_hashes(download, controls_, report_);
   }
 
@@ -119,16 +120,16 @@ void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Control
   std::optional<Location> source;
   if (!options.source.empty()) {
     if (location.kind != InputKind::kFtw) {
-      fail(code::kUsageInvalid,
-           {.message = "--source compares an FTW directory with its download, and this is none",
-            .fix = "leave out --source"});
+      fail(code::kUsageInvalid, {.message = "--source compares an FTW directory with its download, "
+                                            "but the path to verify is not an FTW directory",
+                                 .fix = "leave out --source"});
     }
     source = classify(fs, options.source);
     require_outside(fs, options.smoke.logits_path, source->path);
   }
   require_outside(fs, options.smoke.logits_path, location.path);
   const OpenedInput input = open_input(location, source ? source->path : Path());
-  note_subject(input.location);  // for a bundle, only known now
+  note_subject(input.location);  // a bundle's subject is known only after opening it
   Verifier(&fs, input, source, options, controls, result).run();
 }
 
@@ -170,10 +171,11 @@ VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls
   std::stable_partition(
       result.report.findings.begin(), result.report.findings.end(),
       [](const Finding& finding) { return finding.code != code::kPlePatternPath.name; });
-  // An expectation that was never put to the test must not pass.
-  const bool asks_of_smoke = !options.smoke.expect.empty() || !options.smoke.logits_path.empty() ||
-                             options.smoke.device == Device::kCuda;
-  if (options.depth == Depth::kSmokeRequired || (options.depth == Depth::kSmoke && asks_of_smoke)) {
+  // --expect, --logits and --device cuda need the inference. If it was skipped, the run must not
+  // pass.
+  const bool needs_smoke = !options.smoke.expect.empty() || !options.smoke.logits_path.empty() ||
+                           options.smoke.device == Device::kCuda;
+  if (options.depth == Depth::kSmokeRequired || (options.depth == Depth::kSmoke && needs_smoke)) {
     require_smoke(result, result.report);
   }
   if (options.strict) apply_strict(result.report);

@@ -5,7 +5,7 @@
 
 namespace checkpoint {
 
-// The public function, on any file system.
+// The public `verify`, with the file system as a parameter for tests.
 VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls = {});
 
 // The checks of Depth::kQuick.

@@ -36,52 +36,54 @@ std::optional<TableForm> prevailing_form(const Catalog& catalog, const TableSpec
 
 void fill_slot(Slot& slot, const Catalog& catalog, const StoredTensor& tensor) {
   const CatalogFile& file = catalog.file_of(tensor);
-  if (!slot.home.empty()) {
-    if (tensor.shape != nullptr) slot.other_homes.push_back(file.name);
+  if (!slot.file_name.empty()) {
+    if (tensor.shape != nullptr) slot.duplicate_files.push_back(file.name);
     return;
   }
-  slot.home = file.name;
+  slot.file_name = file.name;
   slot.in_faulty_file = file.fault && file.fault->code != code::kFileMissing;
   if (tensor.shape != nullptr) slot.tensor = &tensor;
 }
 
-// "model-plefp8-00007.safetensors" as "model-plefp8-" and "00007".
+// Splits "model-plefp8-00007.safetensors" into "model-plefp8-" and "00007".
 std::pair<std::string, std::string> split_number(const std::string& file) {
   const std::string stem = Path(file).replace_extension();
   const std::size_t digits = stem.find_last_not_of("0123456789") + 1;
   return {stem.substr(0, digits), stem.substr(digits)};
 }
 
-// Published PLE tables come in numbered files that hold equal runs of the shards, in the order of
-// the shards' names. Such a set shows by itself which files are missing. If this is one, gives each
-// slot its home and returns true.
-bool infer_homes_from_name_order(Census& census) {
+// Published PLE tables come in numbered files that each hold the same number of shards, sorted by
+// name as text (0, 1, 10, 100, ...). From that pattern, the files that are present show which file
+// held each missing shard. If the files follow the pattern, sets each slot's file and returns true.
+bool infer_files_from_name_order(Census& census) {
   std::vector<std::uint64_t> by_name(census.shards().size());
   std::iota(by_name.begin(), by_name.end(), 0);
   std::ranges::sort(by_name, {}, [](std::uint64_t shard) { return std::to_string(shard); });
   std::vector<Slot*> slots;
   for (const std::uint64_t shard : by_name) slots.push_back(&census.slots[shard]);
   // A BF16 table need not have a scale, so none is inferred for it.
-  if (!census.scale().dispensable || census.scale().tensor != nullptr)
+  if (!census.scale().optional || census.scale().tensor != nullptr)
     slots.push_back(&census.slots.back());
 
   std::map<std::string, std::size_t> held;
-  std::size_t run = 0;
+  std::size_t per_file = 0;
   for (const Slot* slot : slots) {
-    if (slot->tensor != nullptr) run = std::max(run, ++held[slot->home]);
+    if (slot->tensor != nullptr) per_file = std::max(per_file, ++held[slot->file_name]);
   }
-  if (run == 0) return false;
+  if (per_file == 0) return false;
   const auto [stem, digits] = split_number(held.begin()->first);
-  std::vector<std::string> homes;
+  std::vector<std::string> predicted_files;
   for (std::size_t rank = 0; rank < slots.size(); ++rank) {
-    homes.push_back(fmt::format("{}{:0{}}.safetensors", stem, rank / run,
-                                digits.size() + (digits.empty() ? 1 : 0)));
-    // A file that is there must hold exactly its run.
+    predicted_files.push_back(fmt::format("{}{:0{}}.safetensors", stem, rank / per_file,
+                                          digits.size() + (digits.empty() ? 1 : 0)));
+    // Give up unless every existing file holds exactly the tensors that the pattern predicts.
     const bool is_there = slots[rank]->tensor != nullptr;
-    if (is_there ? slots[rank]->home != homes.back() : held.contains(homes.back())) return false;
+    if (is_there ? slots[rank]->file_name != predicted_files.back()
+                 : held.contains(predicted_files.back()))
+      return false;
   }
   for (std::size_t rank = 0; rank < slots.size(); ++rank) {
-    if (slots[rank]->home.empty()) slots[rank]->home = homes[rank];
+    if (slots[rank]->file_name.empty()) slots[rank]->file_name = predicted_files[rank];
   }
   return true;
 }
@@ -125,7 +127,7 @@ Census take_census(const Catalog& catalog, const SideTable& table,
   if (table.ple) census.form = prevailing_form(catalog, *table.ple);
   for (Input& input : table.tensors_in(census.form.value_or(TableForm::kFp8)))
     census.slots.push_back({std::move(input)});
-  if (census.form == TableForm::kBf16) census.slots.back().dispensable = true;
+  if (census.form == TableForm::kBf16) census.slots.back().optional = true;
 
   std::map<std::string, Slot*> slots;
   for (Slot& slot : census.slots) slots[lookup_key(slot.expected.name)] = &slot;
@@ -142,13 +144,13 @@ Census take_census(const Catalog& catalog, const SideTable& table,
     if (!copy.indexed) place(copy);
   }
 
-  if (table.ple && infer_homes_from_name_order(census)) return census;
-  std::set<std::string_view> at_hand;
+  if (table.ple && infer_files_from_name_order(census)) return census;
+  std::set<std::string_view> existing;
   for (const CatalogFile& file : catalog.files()) {
-    if (file.info.exists()) at_hand.insert(file.name);
+    if (file.info.exists()) existing.insert(file.name);
   }
   for (const std::string& name : recorded_files) {
-    if (!at_hand.contains(name)) census.lost_files.push_back(name);
+    if (!existing.contains(name)) census.lost_files.push_back(name);
   }
   return census;
 }

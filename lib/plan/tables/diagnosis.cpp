@@ -37,17 +37,18 @@ class PleDiagnosis {
   void check_duplicates() {
     Names files;
     std::vector<std::uint64_t> twice;
-    const auto note = [&](const Slot& slot) {
-      if (slot.other_homes.empty()) return false;
-      files.insert(slot.home);
-      files.insert(slot.other_homes.begin(), slot.other_homes.end());
+    const auto note_if_duplicated = [&](const Slot& slot) {
+      if (slot.duplicate_files.empty()) return false;
+      files.insert(slot.file_name);
+      files.insert(slot.duplicate_files.begin(), slot.duplicate_files.end());
       return true;
     };
     for (std::uint64_t shard = 0; shard < census_.shards().size(); ++shard) {
-      if (note(census_.shards()[shard])) twice.push_back(shard);
+      if (note_if_duplicated(census_.shards()[shard])) twice.push_back(shard);
     }
-    // Of two scales the engine takes the last, which need not belong to the shards.
-    if (!note(census_.scale()) && twice.empty()) return;
+    // A duplicate scale is an error too: the engine takes the last one that it finds, which may not
+    // belong to these shards.
+    if (!note_if_duplicated(census_.scale()) && twice.empty()) return;
     add_finding(
         code::kPleDuplicate,
         fmt::format("PLE tensors under {} are stored twice, with no index to decide", folder_),
@@ -57,8 +58,8 @@ class PleDiagnosis {
   }
 
   void check_shapes() {
-    expect(census_.shards(), "shard");
-    expect(census_.shard_scales(), "the scale of shard");
+    check_slot_shapes(census_.shards(), "shard");
+    check_slot_shapes(census_.shard_scales(), "the scale of shard");
     if (const Slot& scale = census_.scale(); scale.is_mismatched()) {
       note_mismatch(*scale.tensor,
                     fmt::format("the scale: expected one number, found {}",
@@ -82,16 +83,17 @@ class PleDiagnosis {
         {std::move(message), std::move(details), as_list(files), fix_(as_list(files))});
   }
 
-  [[nodiscard]] Names homes_of(const std::vector<std::uint64_t>& shards) const {
-    Names homes;
-    for (const std::uint64_t shard : shards) homes.insert(census_.shards()[shard].home);
-    if (homes.erase("") > 0) homes.insert(census_.lost_files.begin(), census_.lost_files.end());
-    return homes;
+  [[nodiscard]] Names files_of(const std::vector<std::uint64_t>& shards) const {
+    Names holders;
+    for (const std::uint64_t shard : shards) holders.insert(census_.shards()[shard].file_name);
+    if (holders.erase("") > 0) holders.insert(census_.lost_files.begin(), census_.lost_files.end());
+    return holders;
   }
 
-  // A file that is there, but lacks its shards, is not called missing.
-  void list_homes(const Names& homes, std::vector<std::string>& details) const {
-    std::vector<std::string> absent = as_list(homes);
+  // Adds the files to `details`, separating those that are missing from those that exist but lack
+  // their shards.
+  void list_files(const Names& holders, std::vector<std::string>& details) const {
+    std::vector<std::string> absent = as_list(holders);
     std::vector<std::string> lacking;
     for (const CatalogFile& file : catalog_.files()) {
       if (file.info.exists() && std::erase(absent, file.name) > 0) lacking.push_back(file.name);
@@ -109,22 +111,22 @@ class PleDiagnosis {
         fmt::format("The model needs {} shards of its n-gram table: {}.", census_.spec().shards,
                     census_.form ? size_as(*census_.form)
                                  : size_as(TableForm::kFp8) + " or " + size_as(TableForm::kBf16))};
-    Names homes = homes_of(census_.missing_shards());
-    if (!census_.scale().home.empty()) homes.insert(census_.scale().home);
-    list_homes(homes, details);
+    Names holders = files_of(census_.missing_shards());
+    if (!census_.scale().file_name.empty()) holders.insert(census_.scale().file_name);
+    list_files(holders, details);
     details.emplace_back(
         "This does not mean that the other weights are corrupt. Older FreeToken converters left "
         "the table out.");
     add_finding(code::kPleNoShards, fmt::format("no PLE shards found under {}", folder_), details,
-                homes);
+                holders);
   }
 
   void report_gaps(const std::vector<std::uint64_t>& missing) {
     const std::uint64_t found = census_.shards().size() - missing.size();
     const bool only_the_tail = missing.front() == found;
-    const Names homes = homes_of(missing);
+    const Names holders = files_of(missing);
     std::vector<std::string> details = {"missing shards: " + as_ranges(missing)};
-    list_homes(homes, details);
+    list_files(holders, details);
     details.emplace_back(only_the_tail
                              ? "A copy or download stopped early. The rest is not corrupt."
                              : "Shards are often spread over the files in name order, so whole "
@@ -133,25 +135,26 @@ class PleDiagnosis {
         only_the_tail ? code::kPleIncomplete : code::kPleNonContiguous,
         fmt::format("PLE shards under {} are {}: found {} of {}", folder_,
                     only_the_tail ? "incomplete" : "non-contiguous", found, census_.spec().shards),
-        details, homes);
+        details, holders);
   }
 
   void check_scales(const std::vector<std::uint64_t>& missing_shards) {
-    const Names already_named = homes_of(missing_shards);
+    const Names already_named = files_of(missing_shards);
     std::vector<std::string> details;
-    Names homes;
+    Names holders;
     const auto require = [&](const Slot& slot) {
-      if (!slot.is_missing() || !slot.is_required() || already_named.contains(slot.home)) return;
+      if (!slot.is_missing() || !slot.is_required() || already_named.contains(slot.file_name))
+        return;
       details.push_back("missing: " + slot.expected.name +
-                        (slot.home.empty() ? "" : ", of " + slot.home));
-      if (!slot.home.empty()) homes.insert(slot.home);
+                        (slot.file_name.empty() ? "" : ", of " + slot.file_name));
+      if (!slot.file_name.empty()) holders.insert(slot.file_name);
     };
     require(census_.scale());
     std::ranges::for_each(census_.shard_scales(), require);
     if (details.empty()) return;
     add_finding(code::kPleNoScale,
                 fmt::format("the PLE table under {} is without its scale", folder_), details,
-                homes);
+                holders);
   }
 
   void note_mismatch(const StoredTensor& tensor, std::string line) {
@@ -159,13 +162,13 @@ class PleDiagnosis {
     mismatches_.push_back(std::move(line));
   }
 
-  void expect(std::span<const Slot> slots, std::string_view what) {
+  void check_slot_shapes(std::span<const Slot> slots, std::string_view what) {
     std::map<std::string, std::vector<std::uint64_t>> by_finding;
     for (std::uint64_t shard = 0; shard < slots.size(); ++shard) {
       const StoredTensor* tensor = slots[shard].tensor;
       if (!slots[shard].is_mismatched()) continue;
       by_finding[describe(tensor->dtype, *tensor->shape)].push_back(shard);
-      mismatched_files_.insert(slots[shard].home);
+      mismatched_files_.insert(slots[shard].file_name);
     }
     for (const auto& [found, shards] : by_finding) {
       const Input& expected = slots.front().expected;
@@ -183,7 +186,8 @@ class PleDiagnosis {
   Names mismatched_files_;
 };
 
-// A table of a few tensors needs no account of gaps and files: each is named.
+// For a table of only a few tensors, such as Engram: names each faulty tensor, where PleDiagnosis
+// would summarize ranges of shards.
 void diagnose_by_tensor(Report& report, const Census& census, const Path& folder,
                         const FixMaker& fix) {
   std::vector<std::string> details;
@@ -238,7 +242,7 @@ void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, By
 }
 
 void require_literal_path(const Path& folder) {
-  // The topmost such name, since renaming a deeper one would not be enough.
+  // Report the first path component that has brackets: renaming a deeper one would not be enough.
   Path prefix;
   for (const Path& step : folder) {
     prefix /= step;

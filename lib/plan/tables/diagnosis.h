@@ -1,4 +1,4 @@
-// What a census means, as findings.
+// Turns the census of a side table into findings.
 #pragma once
 
 #include "formats/safetensors/file_faults.h"
@@ -6,13 +6,14 @@
 
 namespace checkpoint {
 
-// Returns whether the table is whole: complete, with the right types and shapes, and nothing twice.
-// `fix` gets the files at fault where they are known, else none. Tensors in faulty files get no
-// finding here, since the caller reports those files.
+// Returns whether the table is usable: complete, with the right types and shapes, and without
+// duplicates. `fix` is given the files at fault, or an empty list if they are unknown. Tensors in
+// damaged files get no finding here, since the caller reports those files.
 bool diagnose_table(Report& report, const Census& census, const Catalog& catalog,
                     const FixMaker& fix);
 
-// The hash constants, each as its I64 bytes, must address only rows that exist.
+// Checks that each n-gram hash head addresses only rows that the table has. `sizes` and `offsets`
+// are the raw bytes of the two I64 tensors, with one element for each head.
 void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, Bytes offsets,
                           const Path& folder, const std::string& fix);
 

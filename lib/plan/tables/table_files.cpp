@@ -15,8 +15,9 @@ OperandRange operand_of(const StoredTensor& tensor) {
   return {tensor.offset, tensor.bytes, tensor.file, tensor.dtype};
 }
 
-// The table's one scale stays apart, under the name that the engine looks for: a product of all
-// three factors would have to be rounded.
+// Widens an NVFP4 table to BF16 by multiplying each code by its group's scale, which is exact. The
+// table's global scale stays a separate tensor, under the name that the engine looks for, because
+// multiplying it in too would need rounding.
 std::vector<TableTensor> widened(const Census& census) {
   const TableSpec& spec = census.spec();
   const TransformPtr transform = widen_nvfp4_groups();
@@ -86,14 +87,16 @@ std::vector<OutputFile> plan_table_files(const Catalog& catalog,
                                          std::set<std::string> taken) {
   std::map<FileId, std::vector<const StoredTensor*>> by_file;
   for (const TableTensor& each : tensors) {
-    if (each.carried != nullptr) by_file[each.carried->file].push_back(each.carried);
+    if (each.unchanged_source != nullptr)
+      by_file[each.unchanged_source->file].push_back(each.unchanged_source);
   }
   std::vector<OutputFile> files;
   std::set<FileId> copied_whole;
   for (const auto& [id, held] : by_file) {
     const CatalogFile& source = catalog.files()[id];
     const std::string name(base_name(source.name));
-    // The engine looks in the root, under visible names, and passes over one of them.
+    // The engine finds table files only in the root, and skips hidden files and
+    // *consolidated.safetensors.
     const bool findable = is_safetensors_name(name) && !name.ends_with("consolidated.safetensors");
     if (held.size() == source.tensor_count && findable && taken.insert(name).second) {
       files.push_back(plan_whole_copy(name, id, source, held));
@@ -103,7 +106,8 @@ std::vector<OutputFile> plan_table_files(const Catalog& catalog,
   std::vector<const PlannedTensor*> batch;
   std::uint64_t bytes = 0;
   for (const TableTensor& each : tensors) {
-    if (each.carried != nullptr && copied_whole.contains(each.carried->file)) continue;
+    if (each.unchanged_source != nullptr && copied_whole.contains(each.unchanged_source->file))
+      continue;
     bytes += each.tensor.content->size();
     if (bytes > kTableFileBytes && !batch.empty()) {
       files.push_back(plan_packed(batch, taken));

@@ -13,19 +13,20 @@ namespace checkpoint {
 
 struct TableTensor {
   PlannedTensor tensor;
-  const StoredTensor* carried = nullptr;  // the source's tensor, if it is copied unchanged
+  const StoredTensor* unchanged_source = nullptr;  // the source's tensor, if it is copied unchanged
 };
 
-// The tables' tensors that are present, as the engine is to read them: NVFP4 comes as BF16.
+// The side tables' tensors that are present, in the form that the engine reads. An NVFP4 table is
+// widened to BF16.
 std::vector<TableTensor> table_tensors(const std::vector<Census>& tables);
 
-// A source file that holds only such tensors is carried whole; the others are packed into new
-// files. No name is one of `taken`.
+// Plans the files that hold `tensors`. A source file that holds only such tensors, all unchanged,
+// is copied whole. The other tensors are packed into new files. No file gets a name in `taken`.
 std::vector<OutputFile> plan_table_files(const Catalog& catalog,
                                          const std::vector<TableTensor>& tensors,
                                          std::set<std::string> taken = {});
 
-// The source files that its bytes come from.
+// The names of the source files that `file` takes its bytes from.
 std::vector<std::string> source_names(const OutputFile& file, const Catalog& catalog);
 
 }  // namespace checkpoint

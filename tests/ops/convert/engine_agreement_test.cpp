@@ -1,4 +1,4 @@
-// Our output against what the engine's own converter made of the same fixtures.
+// Compares our output with what the engine's own converter made of the same fixtures.
 #include "base/json_writer.h"
 #include "fixtures/description.h"
 #include "ops/convert/convert.h"

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kTableFile = "model-plefp8-00000.safetensors";
 
-struct Site {
+struct OutputFixture {
   TempDir work;
   Path source = copy_folder(tiny_source(), work / "source");
   Path out = work / "it's out";
@@ -30,7 +30,7 @@ struct Site {
     return convert(watched, options, {}, {.threads = 1, .commit_interval = {}});
   }
 
-  // Leaves the table, the companions and the first shard done.
+  // Runs a conversion that fails after writing the table, the copied files and the first shard.
   void interrupt() const {
     const ConvertResult result = run([](const Call& call) {
       if (call.operation == Operation::kWrite && call.path.filename() == "freetoken-00001.ftw") {
@@ -71,14 +71,16 @@ void touch_later(const Path& path) {
 
 }  // namespace
 
-TEST_CASE_METHOD(Site, "an absent or empty output is converted, to the same bytes each time") {
+TEST_CASE_METHOD(OutputFixture,
+                 "an absent or empty output is converted, to the same bytes each time") {
   SECTION("absent, as are its parents") { options.output = out = work / "a/b/out"; }
   SECTION("empty") { fs::create_directory(out); }
   SECTION("the root of a new volume") { fs::create_directories(out / "lost+found"); }
   check_converts(ConvertAction::kConvert);
 }
 
-TEST_CASE_METHOD(Site, "an interrupted run is resumed, and its finished files are not written") {
+TEST_CASE_METHOD(OutputFixture,
+                 "an interrupted run is resumed, and its finished files are not written") {
   interrupt();
   SECTION("as it was left") {
     std::set<std::string> written;
@@ -108,7 +110,7 @@ TEST_CASE_METHOD(Site, "an interrupted run is resumed, and its finished files ar
   }
 }
 
-TEST_CASE_METHOD(Site, "a finished output is left alone") {
+TEST_CASE_METHOD(OutputFixture, "a finished output is left alone") {
   REQUIRE(run().report.ok());
   const ConvertResult again = run([](const Call& call) {
     using enum Operation;
@@ -116,12 +118,13 @@ TEST_CASE_METHOD(Site, "a finished output is left alone") {
   });
   REQUIRE(again.report.ok());
   CHECK(again.plan->action == ConvertAction::kNothing);
-  const Outcome told = run_tool({"ft-checkpoint", source, out, "--shard-gib", "6.103515625e-05"});
-  CHECK(told.exit_code == 0);
-  CHECK(contains(told.out, "nothing to do"));
+  const Outcome outcome =
+      run_tool({"ft-checkpoint", source, out, "--shard-gib", "6.103515625e-05"});
+  CHECK(outcome.exit_code == 0);
+  CHECK(contains(outcome.out, "nothing to do"));
 }
 
-TEST_CASE_METHOD(Site, "after a change of the source or an option, only --force goes on") {
+TEST_CASE_METHOD(OutputFixture, "after a change of the source or an option, only --force goes on") {
   if (GENERATE(true, false)) {
     interrupt();
   } else {
@@ -142,7 +145,8 @@ TEST_CASE_METHOD(Site, "after a change of the source or an option, only --force 
   CHECK(fs::exists(out / "notes") == fs::exists(source / "notes"));
 }
 
-TEST_CASE_METHOD(Site, "--force replaces another converter's files, and keeps the user's") {
+TEST_CASE_METHOD(OutputFixture,
+                 "--force replaces another converter's files, and keeps the user's") {
   copy_folder(fixture_ftw("llama"), out);
   edit_ftw(out);
   write_bytes(out / "mine/notes.txt", "keep me");
@@ -154,7 +158,8 @@ TEST_CASE_METHOD(Site, "--force replaces another converter's files, and keeps th
   CHECK(snapshot_of(out) == undisturbed());
 }
 
-TEST_CASE_METHOD(Site, "an output that holds something else is refused, with --force too") {
+TEST_CASE_METHOD(OutputFixture,
+                 "an output that holds something else is refused, with --force too") {
   options.force = GENERATE(false, true);
   SECTION("other files") { write_bytes(out / "thesis.txt", "mine"); }
   SECTION("another download") { copy_folder(tiny_source(), out); }
@@ -172,7 +177,7 @@ TEST_CASE_METHOD(Site, "an output that holds something else is refused, with --f
   check_refused("output.foreign");
 }
 
-TEST_CASE_METHOD(Site, "an output that overlaps the source is refused, with --force too") {
+TEST_CASE_METHOD(OutputFixture, "an output that overlaps the source is refused, with --force too") {
   options.force = GENERATE(false, true);
   SECTION("itself") { options.output = source; }
   SECTION("below it") { options.output = source / "a/b"; }
@@ -189,7 +194,8 @@ TEST_CASE_METHOD(Site, "an output that overlaps the source is refused, with --fo
   check_refused("output.in_source");
 }
 
-TEST_CASE_METHOD(Site, "--ple link shares the table's files, and never writes through a link") {
+TEST_CASE_METHOD(OutputFixture,
+                 "--ple link shares the table's files, and never writes through a link") {
   const Snapshot original = snapshot_of(source);
   options.table_mode = TableMode::kLink;
   interrupt();
@@ -206,7 +212,7 @@ TEST_CASE_METHOD(Site, "--ple link shares the table's files, and never writes th
   CHECK(snapshot_of(source) == original);
 }
 
-TEST_CASE_METHOD(Site, "a table that shares its file with other tensors is not linked") {
+TEST_CASE_METHOD(OutputFixture, "a table that shares its file with other tensors is not linked") {
   options.source = fixture_source("qwen4-fp8");
   options.shard_bytes = ConvertOptions().shard_bytes;
   options.table_mode = TableMode::kLink;
@@ -215,22 +221,22 @@ TEST_CASE_METHOD(Site, "a table that shares its file with other tensors is not l
   CHECK(finding_of(report, "ple.not_linked").severity == Severity::kNote);
 }
 
-TEST_CASE_METHOD(Site, "a second writer is refused for as long as the first one writes") {
+TEST_CASE_METHOD(OutputFixture, "a second writer is refused for as long as the first one writes") {
   options.force = GENERATE(false, true);
-  std::set<std::string> answers;
-  std::set<std::string> to_repairs;
+  std::set<std::string> convert_errors;
+  std::set<std::string> repair_errors;
   const ConvertResult first = run([&](const Call& call) {
     if (call.operation != Operation::kRename) return;
-    answers.insert(codes_of(convert(options).report));
-    to_repairs.insert(codes_of(repair({.directory = out, .source = source}).report));
+    convert_errors.insert(codes_of(convert(options).report));
+    repair_errors.insert(codes_of(repair({.directory = out, .source = source}).report));
   });
   CHECK(first.report.ok());
-  CHECK(answers == std::set<std::string>{"output.locked"});
-  CHECK(to_repairs == answers);
+  CHECK(convert_errors == std::set<std::string>{"output.locked"});
+  CHECK(repair_errors == convert_errors);
   CHECK(snapshot_of(out) == undisturbed());
 }
 
-TEST_CASE_METHOD(Site, "a source that is rewritten during the run gets no index") {
+TEST_CASE_METHOD(OutputFixture, "a source that is rewritten during the run gets no index") {
   const ConvertResult result = run([&](const Call& call) {
     if (call.operation == Operation::kWrite && call.path.filename() == "freetoken-00001.ftw") {
       touch_later(source / kTableFile);
@@ -243,19 +249,20 @@ TEST_CASE_METHOD(Site, "a source that is rewritten during the run gets no index"
   CHECK(snapshot_of(out) == undisturbed());
 }
 
-TEST_CASE_METHOD(Site, "ft-verify calls an unfinished directory so, and its fix completes it") {
+TEST_CASE_METHOD(OutputFixture,
+                 "ft-verify reports an unfinished directory, and its fix completes it") {
   options.table_mode = TableMode::kLink;
   interrupt();
-  const Outcome verdict = run_tool({"ft-verify", out, "--json"});
-  CHECK(verdict.exit_code == 1);
-  CHECK(json_at(verdict.out, "/findings/0/code") == "ftw.unfinished");
-  const Outcome resumed = run_shell(json_at(verdict.out, "/findings/0/fix") + " --json");
+  const Outcome verified = run_tool({"ft-verify", out, "--json"});
+  CHECK(verified.exit_code == 1);
+  CHECK(json_at(verified.out, "/findings/0/code") == "ftw.unfinished");
+  const Outcome resumed = run_shell(json_at(verified.out, "/findings/0/fix") + " --json");
   REQUIRE(resumed.exit_code == 0);
   CHECK(json_at(resumed.out, "/plan/resumed_bytes") != "0");
   CHECK(snapshot_of(out) == undisturbed());
 }
 
-TEST_CASE("too little space is told before any write, and so is a volume in memory") {
+TEST_CASE("too little space is reported before any write, and so is a volume in memory") {
   MemoryFileSystem memory;
   memory.put_folder("/source", tiny_source());
   const ConvertOptions options{.source = "/source", .output = "/out"};

@@ -15,7 +15,6 @@
 namespace checkpoint::test {
 namespace {
 
-
 Inspection look_at(const Path& path, std::optional<std::string> tensors = {}) {
   return inspect({.path = path, .tensors = std::move(tensors)}).inspection.value();
 }
@@ -58,7 +57,8 @@ TEST_CASE("a download tells what its conversion will take to serve") {
     written += static_cast<double>(part.bytes);
   const double ratio =
       static_cast<double>(look_at(fixture_source(name)).serving.value().disk_bytes) / written;
-  // A config does not tell which tensors are stored as F32.
+  // The estimate is only approximate, because a config does not show which tensors are stored as
+  // F32.
   CAPTURE(name, ratio);
   CHECK((0.85 < ratio && ratio < 1.1));
 }

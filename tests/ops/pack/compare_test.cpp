@@ -18,14 +18,15 @@ bool is_near(double found, double expected, double tolerance = 1e-12) {
   return std::abs(found - expected) <= tolerance;
 }
 
-// Drops the low bits.
+// Converts by truncation, not by rounding.
 std::string as_bf16(const std::vector<float>& values) {
   std::string bytes;
   for (const float value : values) bytes += raw(value).substr(2);
   return bytes;
 }
 
-// Exact in BF16. By Box and Muller, since std::normal_distribution differs between libraries.
+// Normally distributed values that BF16 represents exactly. They come from the Box-Muller
+// transform, since std::normal_distribution differs between standard libraries.
 const std::vector<float>& gaussian_values() {
   static const std::vector<float> kValues = [] {
     std::mt19937 random(1);
@@ -41,7 +42,7 @@ const std::vector<float>& gaussian_values() {
   return kValues;
 }
 
-// The nearest of PyTorch's values.
+// Quantizes each value to the nearest E4M3 code, using PyTorch's table of their values.
 std::string as_fp8(const std::vector<float>& values) {
   const std::vector<float> levels = floats_in(expected_rows("E4M3.f32"));
   std::string bytes;
@@ -80,7 +81,8 @@ TEST_CASE("FP8 costs 2.65% against the Gaussian BF16 table that it was made from
 }
 
 TEST_CASE("the figures of a comparison are those worked out by hand") {
-  // Row r is 128, -128, ... with r % 10 added to each: an error of that over 128.
+  // Reference row r is 128, -128, ... The other table adds r % 10 to each value, so the row's error
+  // is (r % 10) / 128. Row 77 is an outlier, and the last two reference rows are zero.
   std::vector<float> reference;
   std::vector<float> other;
   for (std::size_t row = 0; row < 202; ++row) {

@@ -57,7 +57,7 @@ struct Workspace {
     return snapshot_of(work / "out").size() == 1 && read_bytes(output) == expected;
   }
 
-  // Leaves what a run does that dies after committing `blocks` blocks.
+  // Leaves the files of a run that died after committing `blocks` blocks.
   void pack_partly(std::size_t blocks) const {
     const Controls block_the_rename{[&](const Progress&) { fs::create_directory(output); }};
     REQUIRE(codes_of(pack(options, block_the_rename).report) == "io.error");
@@ -193,7 +193,7 @@ TEST_CASE_METHOD(Workspace, "an interrupted run leaves no output and keeps an ol
   CHECK(is_finished());
 }
 
-TEST_CASE_METHOD(Workspace, "a run goes on after the blocks that its journal vouches for") {
+TEST_CASE_METHOD(Workspace, "a run goes on after the blocks that its journal lists") {
   pack_partly(5);
   const PackPlan plan = pack(options).plan.value();
   CHECK(plan.action == PackAction::kResume);
@@ -210,7 +210,7 @@ TEST_CASE_METHOD(Workspace, "a run is not resumed once the source has changed") 
   CHECK(is_finished());
 }
 
-TEST_CASE_METHOD(Workspace, "what a run leaves that dies after publishing is tidied away") {
+TEST_CASE_METHOD(Workspace, "the leftovers of a run that died after publishing are removed") {
   pack_partly(5);
   fs::remove(partial);
   write_bytes(output, expected);
@@ -220,14 +220,14 @@ TEST_CASE_METHOD(Workspace, "what a run leaves that dies after publishing is tid
 }
 
 TEST_CASE_METHOD(Workspace, "a second writer is refused, but not one of another file") {
-  std::string rival;
+  std::string second_writer_errors;
   bool neighbour = false;
   const Controls controls{[&](const Progress&) {
-    rival = codes_of(pack(forced).report);
+    second_writer_errors = codes_of(pack(forced).report);
     neighbour = pack({.source = source, .output = work / "out/other.gguf"}).report.ok();
   }};
   CHECK(pack(options, controls).report.ok());
-  CHECK(rival == "output.locked");
+  CHECK(second_writer_errors == "output.locked");
   CHECK(neighbour);
   CHECK((read_bytes(output) == expected));
 }
@@ -252,7 +252,8 @@ TEST_CASE_METHOD(Workspace, "even --force neither writes into the source nor rep
 
 TEST_CASE("a table larger than the free space is refused before any write") {
   const TempDir work;
-  // Four heads of 320 bytes a row, as holes. Only a volume of over 5 TB holds the largest table.
+  // A sparse table of four heads with 320 bytes a row, sized to be twice the free space. Its size
+  // is capped at about 5 TB, so a larger volume may still hold it.
   const std::uint64_t free = fs::space(work.path()).available;
   const std::uint64_t rows = std::min<std::uint64_t>(free / 640, 4'000'000'000);
   fixtures::generate("qwen4-bf16", work / "model",

@@ -14,7 +14,7 @@ namespace {
 constexpr const char* kFirstShard = "freetoken-00000.ftw";
 constexpr const char* kLog = "freetoken_repair.log";
 
-// As a failing disk does it: the file's time stays.
+// Flips a bit without changing the file's modification time, as a failing disk would.
 void rot(const Path& file, std::uint64_t offset) {
   const auto time = std::filesystem::last_write_time(file);
   flip_bit(file, offset);
@@ -25,7 +25,8 @@ void rot(const Path& file, std::uint64_t offset) {
 struct Interrupted {
   Interrupted() { directory.remove({"freetoken_checksums.json"}); }
 
-  // Counts the blocks that it reads, and stops at the `last` call of that kind.
+  // Runs a repair, counting in `reads` the blocks that it reads from the directory. If `last` is
+  // not 0, stops the repair at that many direct calls of type `kind`.
   RepairResult run(Operation kind = Operation::kRead, int last = 0) {
     std::atomic<bool> stop = false;
     reads = 0;
@@ -94,8 +95,7 @@ TEST_CASE_METHOD(Interrupted,
   CHECK((read_bytes(directory / kFirstShard) == first_shard));
 }
 
-TEST_CASE_METHOD(Interrupted,
-                 "the log of one download does not vouch for another, which leaves none") {
+TEST_CASE_METHOD(Interrupted, "the log of one download is not used with another, and is removed") {
   directory.remove({"freetoken-00001.ftw"});
   REQUIRE(codes_of(run(Operation::kWrite, 2).report) == "run.interrupted");
   REQUIRE(std::filesystem::exists(directory / kLog));
@@ -129,7 +129,7 @@ TEST_CASE("a download that was damaged after a repair stopped cannot spoil right
   CHECK((read_bytes(shard.string() + ".part") == whole));
 }
 
-TEST_CASE("the fix for damage works though a repair's log vouches for the block") {
+TEST_CASE("the fix for damage works though a repair's log lists the block as correct") {
   const TempDir work;
   const Converted directory("qwen2", work / "ftw");
   RepairOptions options{.directory = directory.folder, .source = directory.source};

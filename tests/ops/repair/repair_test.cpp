@@ -35,7 +35,7 @@ bool is_proven_whole(const Path& folder) {
   return verify({.path = folder, .depth = Depth::kContent, .strict = true}).report.ok();
 }
 
-// One entry for all layers of each bank.
+// Rewrites the banks in the older, flat form: one entry for all layers.
 void flatten_banks(RawTensors& tensors) {
   RawTensors flat;
   for (const auto& [name, tensor] : tensors) {
@@ -196,7 +196,7 @@ TEST_CASE("giving back the table retires a leftover index, and records the table
   CHECK(differences_from_engine("qwen4-bf16", directory.folder).empty());
   const VerifyOptions options{.path = directory.folder, .depth = Depth::kContent};
   CHECK(status_of(verify(options).report, "checksums") == "skipped");
-  // It has not looked at the shards, and so cannot vouch for their types.
+  // A table-only repair does not examine the shards, so it must not record their tensor types.
   CHECK_FALSE(contains(read_bytes(directory / "freetoken_checksums.json"), "bfloat16"));
   flip_bit(directory / "ple-table-00000.safetensors", 50'000);
   CHECK(codes_of(verify(options).report) == "content.damaged");
@@ -246,9 +246,9 @@ TEST_CASE("damage in a table file that is linked to the download calls for fetch
               .report.ok());
   flip_bit(work / "ftw" / ple_file(4), 9000);
   const RepairOptions options{.directory = work / "ftw", .source = source};
-  const Finding lack = finding_of(repair(options).report, "repair.source_lacks");
-  CHECK(lack.files == std::vector{ple_file(4)});
-  CHECK(contains(lack.fix, "hf download"));
+  const Finding finding = finding_of(repair(options).report, "repair.source_lacks");
+  CHECK(finding.files == std::vector{ple_file(4)});
+  CHECK(contains(finding.fix, "hf download"));
   fs::remove(source / ple_file(4));
   fs::copy(fixture_source(kFlash) / ple_file(4), source);
   CHECK(repair(options).report.ok());

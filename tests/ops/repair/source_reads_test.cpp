@@ -33,7 +33,7 @@ struct LargeEmbedding {
     return repair(watched, {.directory = folder, .source = source}).report;
   }
 
-  // Flips the bit in the download that converts to this byte of the shard.
+  // Flips a bit in the download, in the byte that converts to byte `offset` of the shard.
   void damage_source_of(std::uint64_t offset) const {
     flip_bit(weights, read_bytes(weights).find(whole.substr(offset, 64)));
   }
@@ -63,7 +63,8 @@ TEST_CASE_METHOD(LargeEmbedding,
   flip_bit(shard, kLate);
   REQUIRE(mend().findings.empty());
   CHECK((read_bytes(shard) == whole));
-  // The first of the two is also read before the plan is made. Each may straddle one more page.
+  // Three blocks are read: both damaged ones, and the first of them once more before the plan is
+  // made. Each read may take one extra page for alignment.
   CHECK(weight_bytes_read <= sample + 3 * (kBlock + kPageBytes));
 }
 

@@ -15,23 +15,23 @@ namespace {
 
 using nlohmann::json;
 
-struct Stretch {
+struct ByteRange {
   std::string file;
   std::uint64_t offset = 0;
   std::uint64_t bytes = 0;
-  std::string blame;
+  std::string description;
 };
 
 struct Flip {
-  Stretch stretch;
+  ByteRange range;
   std::uint64_t offset = 0;
   unsigned bit = 0;
 
-  void toggle(const Path& folder) const { flip_bit(folder / stretch.file, offset, bit); }
+  void toggle(const Path& folder) const { flip_bit(folder / range.file, offset, bit); }
 };
 
-// From the index, with a reader other than the library's.
-void add_shard_stretches(const Path& folder, std::vector<Stretch>& stretches) {
+// Lists the tensors and padding of each shard, reading the index without the library's parser.
+void add_shard_ranges(const Path& folder, std::vector<ByteRange>& byte_ranges) {
   const json index = json::parse(read_bytes(folder / "freetoken_weight.json"));
   for (const json& tensor : index["tensors"]) {
     const std::string name = tensor["name"];
@@ -42,50 +42,50 @@ void add_shard_stretches(const Path& folder, std::vector<Stretch>& stretches) {
       const std::uint64_t last = first + shard["nbytes"].get<std::uint64_t>();
       if (start >= last || end <= first) continue;
       const std::uint64_t from = std::max(start, first);
-      stretches.push_back(
+      byte_ranges.push_back(
           {shard["file"], from - first, std::min(end, last) - from, "tensor " + name});
       if (end < last && end % 4096 != 0)
-        stretches.push_back(
+        byte_ranges.push_back(
             {shard["file"], end - first, 4096 - end % 4096, "the padding after " + name});
     }
   }
 }
 
-void add_table_stretches(const Path& folder, const std::string& file,
-                         std::vector<Stretch>& stretches) {
+void add_table_ranges(const Path& folder, const std::string& file,
+                      std::vector<ByteRange>& byte_ranges) {
   const std::string content = read_bytes(folder / file);
   std::uint64_t length = 0;
   content.copy(reinterpret_cast<char*>(&length), sizeof length);
-  stretches.push_back({file, 0, 8 + length, "the header"});
+  byte_ranges.push_back({file, 0, 8 + length, "the header"});
   const json header = json::parse(content.substr(8, length));
   for (const auto& item : header.items()) {
     if (item.key() == "__metadata__") continue;
     const std::array<std::uint64_t, 2> span = item.value()["data_offsets"];
-    stretches.push_back({file, 8 + length + span[0], span[1] - span[0], "tensor " + item.key()});
+    byte_ranges.push_back({file, 8 + length + span[0], span[1] - span[0], "tensor " + item.key()});
   }
 }
 
-bool blames(const std::string& detail, const Stretch& stretch, std::uint64_t offset) {
+bool names_range(const std::string& detail, const ByteRange& range, std::uint64_t offset) {
   std::uint64_t from = 0;
   std::uint64_t to = 0;
   char dash = 0;
-  const std::string start = stretch.file + ", bytes ";
-  if (!detail.starts_with(start) || !detail.ends_with(": " + stretch.blame)) return false;
+  const std::string start = range.file + ", bytes ";
+  if (!detail.starts_with(start) || !detail.ends_with(": " + range.description)) return false;
   std::istringstream(detail.substr(start.size())) >> from >> dash >> to;
   return from <= offset && offset <= to;
 }
 
 }  // namespace
 
-TEST_CASE("each of 1,000 flipped bits is caught and put down to its tensor, padding or header") {
+TEST_CASE("each of 1,000 flipped bits is caught and traced to its tensor, padding or header") {
   const TempDir work;
   const Converted directory("qwen4-nvfp4", work / "ftw");
-  std::vector<Stretch> stretches;
-  add_shard_stretches(directory.folder, stretches);
+  std::vector<ByteRange> byte_ranges;
+  add_shard_ranges(directory.folder, byte_ranges);
   for (int file = 0; file < 10; ++file)
-    add_table_stretches(directory.folder, ple_file(file), stretches);
+    add_table_ranges(directory.folder, ple_file(file), byte_ranges);
   std::uint64_t covered = 0;
-  for (const Stretch& stretch : stretches) covered += stretch.bytes;
+  for (const ByteRange& range : byte_ranges) covered += range.bytes;
   for (const auto& [name, content] : snapshot_of(directory.folder)) {
     if (name.ends_with(".ftw") || name.ends_with(".safetensors"))
       covered -= std::filesystem::file_size(directory / name);
@@ -93,16 +93,17 @@ TEST_CASE("each of 1,000 flipped bits is caught and put down to its tensor, padd
   REQUIRE(covered == 0);
 
   std::mt19937_64 random(4);
-  // Ten at a time, each in a stretch of its own: by bytes, small ones would hardly ever be hit.
+  // Flip ten bits at a time, each in a different range. Choose by range and not by byte, or the
+  // small ranges would hardly ever be hit.
   constexpr std::size_t kAtOnce = 10;
   for (int round = 0; round < 100; ++round) {
     std::vector<Flip> flips;
     for (std::size_t i = 0; i < kAtOnce; ++i) {
-      std::swap(stretches[i], stretches[i + random() % (stretches.size() - i)]);
-      const Stretch& stretch = stretches[i];
-      const std::uint64_t place = i == 0 ? stretch.bytes - 1 : random() % stretch.bytes;
+      std::swap(byte_ranges[i], byte_ranges[i + random() % (byte_ranges.size() - i)]);
+      const ByteRange& range = byte_ranges[i];
+      const std::uint64_t place = i == 0 ? range.bytes - 1 : random() % range.bytes;
       flips.push_back(
-          {stretch, stretch.offset + (i == 1 ? 0 : place), static_cast<unsigned>(random() % 8)});
+          {range, range.offset + (i == 1 ? 0 : place), static_cast<unsigned>(random() % 8)});
     }
     for (const Flip& flip : flips) flip.toggle(directory.folder);
     const Report report = verify({.path = directory.folder, .depth = Depth::kContent}).report;
@@ -111,9 +112,9 @@ TEST_CASE("each of 1,000 flipped bits is caught and put down to its tensor, padd
     const std::vector<std::string> details = finding_of(report, "content.damaged").details;
     REQUIRE(details.size() == kAtOnce + 1);
     for (const Flip& flip : flips) {
-      CAPTURE(flip.stretch.file, flip.offset, flip.stretch.blame);
+      CAPTURE(flip.range.file, flip.offset, flip.range.description);
       REQUIRE(std::ranges::any_of(details, [&](const std::string& detail) {
-        return blames(detail, flip.stretch, flip.offset);
+        return names_range(detail, flip.range, flip.offset);
       }));
     }
   }

@@ -21,7 +21,7 @@ TEST_CASE("each mishap gets its finding, in a bundle too, and the fix mends it a
   const TempDir work;
   const Converted directory(mishap.fixture, work / "it's $(a) folder");
   const Snapshot source = snapshot_of(directory.source);
-  mishap.happen(directory);
+  mishap.apply(directory);
   const Snapshot damaged = snapshot_of(directory.folder);
 
   const Report report = verify_at(directory.folder, Depth::kContent);
@@ -29,7 +29,7 @@ TEST_CASE("each mishap gets its finding, in a bundle too, and the fix mends it a
   CAPTURE(mishap.name, text);
   CHECK(codes_of(report) == mishap.codes);
   CHECK(report.status() == Status::kDamaged);
-  for (const std::string& part : mishap.says) CHECK(contains(text, part));
+  for (const std::string& part : mishap.expected_text) CHECK(contains(text, part));
   CHECK(contains(text, "no PLE shards found") == (mishap.codes == "ple.no_shards"));
   CHECK(contains(text, "contiguous") == contains(mishap.codes, "ple.non_contiguous"));
 
@@ -37,7 +37,7 @@ TEST_CASE("each mishap gets its finding, in a bundle too, and the fix mends it a
 
   const Report quick = verify_at(directory.folder, Depth::kQuick);
   CHECK(mishap.codes.starts_with(codes_of(quick)));
-  CHECK((codes_of(quick) != mishap.codes) == mishap.is_in_content);
+  CHECK((codes_of(quick) != mishap.codes) == mishap.needs_full_check);
   REQUIRE(inspect({.path = directory.folder, .bundle = work / "bundle"}).report.ok());
   CHECK(text_of(verify_at(work / "bundle", Depth::kQuick)) == text_of(quick));
   REQUIRE(snapshot_of(directory.folder) == damaged);

@@ -221,7 +221,7 @@ TEST_CASE("a fix does not name a download whose weights were deleted") {
   CHECK(contains(fix(), "${SRC"));
 }
 
-TEST_CASE("a report is not written over the bundle that it is of") {
+TEST_CASE("a report is not written over the bundle that it describes") {
   const TempDir work;
   REQUIRE(run_tool({"ft-inspect", fixture_ftw("llama"), "--bundle", work / "bundle"}).exit_code ==
           0);
@@ -230,7 +230,7 @@ TEST_CASE("a report is not written over the bundle that it is of") {
   CHECK((read_bytes(work / "bundle") == bundle));
 }
 
-TEST_CASE("the fix for weights that do not speak compares them with their download") {
+TEST_CASE("the fix for a high perplexity compares the weights with their download") {
   const Report report =
       verify({.path = fixture_ftw("qwen3"), .smoke = {.device = Device::kCpu}}).report;
   const Outcome compared = run_shell(finding_of(report, "smoke.perplexity").fix);
