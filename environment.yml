@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - catch2
+  - ccache
   - cli11
   - cmake
   - cxx-compiler

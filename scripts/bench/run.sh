@@ -85,6 +85,13 @@ time_conversion() { # LABEL
   row "$1" convert copy
 }
 
+# Inverts the byte at OFFSET.
+flip() { # FILE OFFSET
+  local byte
+  byte=$(od -An -tu1 -j"$2" -N1 "$1")
+  printf '%b' "\\0$(printf %o $((byte ^ 255)))" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
+}
+
 part_replica() {
   generate flash-replica
   time_conversion "convert the replica"
@@ -95,6 +102,12 @@ part_replica() {
   done
   row "check its checksums" check read
   row "that, and the inference" smoke
+  for _ in $(seq "$rounds"); do
+    measure check ft-verify --quiet --no-smoke "$out"
+    flip "$out/freetoken-00000.ftw" 3000000000
+    measure repair ft-checkpoint --quiet --repair "$out" --model "$source"
+  done
+  row "mend a byte (beside the check, not dd)" repair check
   for _ in $(seq "$rounds"); do
     measure_copy copy 'model-plefp8-*'
     mkdir "$out"
