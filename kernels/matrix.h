@@ -26,7 +26,7 @@ struct Form {
   std::size_t scales_per_row = 0;  // block scales in each row of blocks, including padding
   bool has_row_scales = false;     // row scales are always F32
 
-  [[nodiscard]] CHECKPOINT_ANYWHERE bool has_blocks() const { return block_column_bits != 0; }
+  [[nodiscard]] CHECKPOINT_HOST_DEVICE bool has_blocks() const { return block_column_bits != 0; }
 };
 
 // Consecutive rows of a matrix in a back end's memory. The first is the first row of a block.
@@ -37,10 +37,10 @@ struct Slab {
   const std::uint8_t* block_scales = nullptr;
   const float* row_scales = nullptr;
 
-  [[nodiscard]] CHECKPOINT_ANYWHERE const std::uint8_t* codes_of(std::size_t row) const {
+  [[nodiscard]] CHECKPOINT_HOST_DEVICE const std::uint8_t* codes_of(std::size_t row) const {
     return codes + row * bytes_for(form.codes, form.columns);
   }
-  [[nodiscard]] CHECKPOINT_ANYWHERE const std::uint8_t* scales_of(std::size_t row) const {
+  [[nodiscard]] CHECKPOINT_HOST_DEVICE const std::uint8_t* scales_of(std::size_t row) const {
     return block_scales + bytes_for(form.block_scales, row / form.block_rows * form.scales_per_row);
   }
 };

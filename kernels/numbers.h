@@ -7,11 +7,11 @@
 #include <cstring>
 
 #ifdef __CUDACC__
-#define CHECKPOINT_ANYWHERE __host__ __device__ __forceinline__
+#define CHECKPOINT_HOST_DEVICE __host__ __device__ __forceinline__
 #define CHECKPOINT_KERNEL __device__ __forceinline__
 #define CHECKPOINT_UNROLL _Pragma("unroll")
 #else
-#define CHECKPOINT_ANYWHERE [[gnu::always_inline]] inline
+#define CHECKPOINT_HOST_DEVICE [[gnu::always_inline]] inline
 #define CHECKPOINT_KERNEL inline
 #define CHECKPOINT_UNROLL _Pragma("GCC unroll 16")
 #endif
@@ -20,19 +20,19 @@ namespace checkpoint::kernels {
 
 enum class Number : std::uint8_t { kBF16, kF16, kF32, kE4M3, kE8M0, kE2M1 };
 
-CHECKPOINT_ANYWHERE std::size_t bytes_for(Number type, std::size_t values) {
+CHECKPOINT_HOST_DEVICE std::size_t bytes_for(Number type, std::size_t values) {
   if (type == Number::kE2M1) return values / 2;
   if (type == Number::kF32) return values * 4;
   return type == Number::kBF16 || type == Number::kF16 ? values * 2 : values;
 }
 
-CHECKPOINT_ANYWHERE float float_of(std::uint32_t bits) {
+CHECKPOINT_HOST_DEVICE float float_of(std::uint32_t bits) {
   float value = 0;
   std::memcpy(&value, &bits, sizeof value);
   return value;
 }
 
-CHECKPOINT_ANYWHERE std::uint32_t bits_of(float value) {
+CHECKPOINT_HOST_DEVICE std::uint32_t bits_of(float value) {
   std::uint32_t bits = 0;
   std::memcpy(&bits, &value, sizeof bits);
   return bits;
@@ -44,7 +44,7 @@ inline constexpr std::uint32_t kNanBits = 0x7FC00000;
 // Decodes a float whose bits are sign, exponent and mantissa, from high to low. The caller must
 // handle the bit patterns that mean infinity or NaN.
 template <unsigned kExponentBits, unsigned kMantissaBits>
-CHECKPOINT_ANYWHERE float small_float(std::uint32_t bits) {
+CHECKPOINT_HOST_DEVICE float small_float(std::uint32_t bits) {
   constexpr unsigned kBits = kExponentBits + kMantissaBits;
   constexpr unsigned kBias = (1U << (kExponentBits - 1)) - 1;
   constexpr float kSmallest = 1.0F / static_cast<float>(1U << (kBias - 1 + kMantissaBits));
@@ -57,7 +57,7 @@ CHECKPOINT_ANYWHERE float small_float(std::uint32_t bits) {
 
 // Decodes element `index` of an array of this type. The array must be aligned for the type.
 template <Number kType>
-CHECKPOINT_ANYWHERE float value_at(const std::uint8_t* stored, std::size_t index) {
+CHECKPOINT_HOST_DEVICE float value_at(const std::uint8_t* stored, std::size_t index) {
   if constexpr (kType == Number::kF32) {
     return reinterpret_cast<const float*>(stored)[index];
   } else if constexpr (kType == Number::kBF16) {
@@ -77,7 +77,7 @@ CHECKPOINT_ANYWHERE float value_at(const std::uint8_t* stored, std::size_t index
   }
 }
 
-CHECKPOINT_ANYWHERE float value_at(Number type, const std::uint8_t* stored, std::size_t index) {
+CHECKPOINT_HOST_DEVICE float value_at(Number type, const std::uint8_t* stored, std::size_t index) {
   switch (type) {
     case Number::kBF16:
       return value_at<Number::kBF16>(stored, index);
@@ -96,25 +96,25 @@ CHECKPOINT_ANYWHERE float value_at(Number type, const std::uint8_t* stored, std:
 
 // e^x within a few units of the last place, saturating at e^-80 and e^80. Unlike the C library's,
 // it can be vectorized.
-CHECKPOINT_ANYWHERE float exponential(float x) {
+CHECKPOINT_HOST_DEVICE float exponential(float x) {
   constexpr float kRounder = 0x1.8p23F;  // adding it rounds to an integer, held in the low bits
   x = x < -80.0F ? -80.0F : x;
   x = x > 80.0F ? 80.0F : x;
   const float shifted = x * 1.44269504F + kRounder;
-  const float doublings = shifted - kRounder;
-  // rest = x - doublings * ln 2, with ln 2 split in two so that the first product is exact.
-  const float rest = x - doublings * 0.693359375F + doublings * 2.12194440e-4F;
+  const float exponent = shifted - kRounder;
+  // remainder = x - exponent * ln 2, with ln 2 split in two so that the first product is exact.
+  const float remainder = x - exponent * 0.693359375F + exponent * 2.12194440e-4F;
   float series = 1.0F / 5040;
-  series = series * rest + 1.0F / 720;
-  series = series * rest + 1.0F / 120;
-  series = series * rest + 1.0F / 24;
-  series = series * rest + 1.0F / 6;
-  series = series * rest + 0.5F;
-  series = series * rest + 1.0F;
-  series = series * rest + 1.0F;
+  series = series * remainder + 1.0F / 720;
+  series = series * remainder + 1.0F / 120;
+  series = series * remainder + 1.0F / 24;
+  series = series * remainder + 1.0F / 6;
+  series = series * remainder + 0.5F;
+  series = series * remainder + 1.0F;
+  series = series * remainder + 1.0F;
   return series * float_of((bits_of(shifted) + 127) << 23);
 }
 
-CHECKPOINT_ANYWHERE float sigmoid(float x) { return 1.0F / (1.0F + exponential(-x)); }
+CHECKPOINT_HOST_DEVICE float sigmoid(float x) { return 1.0F / (1.0F + exponential(-x)); }
 
 }  // namespace checkpoint::kernels

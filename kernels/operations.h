@@ -14,19 +14,19 @@ namespace checkpoint::kernels {
 // optional grid is absent if its data is null.
 struct Grid {
   float* data = nullptr;
-  std::size_t token_step = 0;
-  std::size_t group_step = 0;
+  std::size_t token_stride = 0;
+  std::size_t group_stride = 0;
 
-  [[nodiscard]] CHECKPOINT_ANYWHERE float* at(std::size_t token, std::size_t group = 0) const {
-    return data + token * token_step + group * group_step;
+  [[nodiscard]] CHECKPOINT_HOST_DEVICE float* at(std::size_t token, std::size_t group = 0) const {
+    return data + token * token_stride + group * group_stride;
   }
   [[nodiscard]] Grid from_token(std::size_t token) const {
-    return {at(token), token_step, group_step};
+    return {at(token), token_stride, group_stride};
   }
   [[nodiscard]] Grid from_value(std::size_t value) const {
-    return {data + value, token_step, group_step};
+    return {data + value, token_stride, group_stride};
   }
-  [[nodiscard]] Grid grouped(std::size_t step) const { return {data, token_step, step}; }
+  [[nodiscard]] Grid grouped(std::size_t step) const { return {data, token_stride, step}; }
 };
 
 // The extent of a Grid. Unless an operation says otherwise, each group of each token is one item.
@@ -55,7 +55,7 @@ enum class GateScope : std::uint8_t { kPerValue, kPerGroup };
 
 // Writes factor * in * kind(gate_factor * gate) to `out`, where `kind` is the gate's activation
 // function. With Gate::kNone there is no gate. `out` may be the same as `in`.
-struct Blend : Dims {
+struct ScaleAndGate : Dims {
   Grid in;
   Grid out;
   Write write = Write::kAssign;
@@ -130,7 +130,7 @@ struct DeltaRule {
   float* state = nullptr;  // [heads][value][key]; updated
   Grid out;
 
-  [[nodiscard]] CHECKPOINT_ANYWHERE std::size_t items_per_head() const {
+  [[nodiscard]] CHECKPOINT_HOST_DEVICE std::size_t items_per_head() const {
     return (width + kRowsPerItem - 1) / kRowsPerItem;
   }
   [[nodiscard]] std::size_t items() const { return heads * items_per_head(); }
@@ -167,7 +167,8 @@ struct ChooseBlocks : Dims {
   [[nodiscard]] std::size_t items() const { return tokens; }
 };
 
-// Writes one value for each group: sign(x) * sqrt(|x|), where x = dot(left, right) / sqrt(width).
+// Writes one value for each group: sign(x) * sqrt(max(|x|, 1e-6)), where x = dot(left, right) /
+// sqrt(width).
 struct SignedRootDot : Dims {
   Grid left;
   Grid right;
@@ -182,8 +183,8 @@ struct CheckFinite : Dims {
   std::uint32_t step = 0;
 };
 
-using Operation = std::variant<Normalize, Blend, Rotate, Dispatch, Convolve, DeltaRule, Attend,
-                               ChooseBlocks, SignedRootDot, CheckFinite>;
+using Operation = std::variant<Normalize, ScaleAndGate, Rotate, Dispatch, Convolve, DeltaRule,
+                               Attend, ChooseBlocks, SignedRootDot, CheckFinite>;
 
 inline std::size_t items_of(const Operation& operation) {
   return std::visit([](const auto& chosen) { return chosen.items(); }, operation);

@@ -38,7 +38,7 @@ CHECKPOINT_KERNEL void perform(const Normalize& op, Team team, std::size_t item)
 }
 
 template <typename Team>
-CHECKPOINT_KERNEL void perform(const Blend& op, Team team, std::size_t item) {
+CHECKPOINT_KERNEL void perform(const ScaleAndGate& op, Team team, std::size_t item) {
   const std::size_t token = item / op.groups;
   const std::size_t group = item % op.groups;
   const float* in = op.in.at(token, group);
@@ -130,11 +130,11 @@ CHECKPOINT_KERNEL void perform(const DeltaRule& op, Team team, std::size_t item)
     const float* key = op.keys.at(token, head / op.heads_per_key);
     for (std::size_t row = first; row < first + DeltaRule::kRowsPerItem && row < op.width; ++row) {
       float* state = op.state + (head * op.width + row) * op.width;
-      const float recalled = decay * team.dot(state, key, op.width);
-      const float change = strength * (op.values.at(token, head)[row] - recalled);
+      const float predicted = decay * team.dot(state, key, op.width);
+      const float change = strength * (op.values.at(token, head)[row] - predicted);
       team.each(op.width, [=](std::size_t i) { state[i] = decay * state[i] + change * key[i]; });
-      const float answer = team.dot(state, query, op.width);
-      team.once([&] { op.out.at(token, head)[row] = answer; });
+      const float output = team.dot(state, query, op.width);
+      team.once([&] { op.out.at(token, head)[row] = output; });
     }
   }
 }
@@ -156,17 +156,17 @@ CHECKPOINT_KERNEL void perform(const Attend& op, Team team, std::size_t item) {
   float* out = op.out.at(token, head);
   team.each(op.width, [=](std::size_t i) { out[i] = 0; });
 
-  float best = kMaskedScore;
+  float max_score = kMaskedScore;
   float total = 0;
   for (std::size_t next = op.window != 0 && end > op.window ? end - op.window : 0; next < end;) {
     float weights[kBatch];
     const float* values[kBatch];
-    const float earlier_best = best;
+    const float earlier_max = max_score;
     std::size_t count = 0;
     for (; next < end && count < kBatch; ++next) {
       if (next < in_complete_blocks && op.chosen.at(token)[next / op.block] == 0) continue;
       const float score = scale * team.dot(query, op.keys.at(next, key_head), op.width);
-      best = score > best ? score : best;
+      max_score = score > max_score ? score : max_score;
       values[count] = op.values.at(next, key_head);
       weights[count++] = score;
     }
@@ -175,12 +175,12 @@ CHECKPOINT_KERNEL void perform(const Attend& op, Team team, std::size_t item) {
       weights[count] = kMaskedScore;
       values[count] = values[0];
     }
-    for (float& weight : weights) weight = exponential(weight - best);
-    const float fade = exponential(earlier_best - best);
-    total *= fade;
+    for (float& weight : weights) weight = exponential(weight - max_score);
+    const float rescale = exponential(earlier_max - max_score);
+    total *= rescale;
     for (const float weight : weights) total += weight;
     team.each(op.width, [&](std::size_t i) {
-      float sum = out[i] * fade;
+      float sum = out[i] * rescale;
       CHECKPOINT_UNROLL
       for (std::size_t k = 0; k < kBatch; ++k) sum += weights[k] * values[k][i];
       out[i] = sum;

@@ -50,7 +50,7 @@ template <Number kCodes>
 struct RowProduct : Product {
   static constexpr std::size_t kTokens = 4;
 
-  [[nodiscard]] CHECKPOINT_ANYWHERE std::size_t items_per_row() const {
+  [[nodiscard]] CHECKPOINT_HOST_DEVICE std::size_t items_per_row() const {
     return (tokens + kTokens - 1) / kTokens;
   }
   [[nodiscard]] std::size_t items() const { return slab.rows * items_per_row(); }

@@ -1,6 +1,6 @@
 // Builds every command line that is printed as a fix. Arguments are quoted, so that the line can be
 // pasted into a shell whatever characters the names hold. scripts/check_layers.py checks that no
-// other file spells out a command line.
+// other file of lib/ calls shell_command.
 #pragma once
 
 #include <string>

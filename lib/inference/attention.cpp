@@ -49,7 +49,7 @@ class BlockChooser {
       const Grid members{keys_.at(member), block_tokens * dims.width};
       const auto write = member == 0 ? kernels::Write::kAssign : kernels::Write::kAccumulate;
       workspace_.run(
-          kernels::Blend{dims, members, means, write, 1 / static_cast<float>(block_tokens)});
+          kernels::ScaleAndGate{dims, members, means, write, 1 / static_cast<float>(block_tokens)});
     }
     workspace_.normalize(key_norm_, dims, means, means);
     const Grid angles = workspace_.upload(

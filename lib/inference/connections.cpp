@@ -49,30 +49,30 @@ class HyperConnector final : public Connector {
     const Grid low = workspace_.apply(down_, tokens, normed);
     shares_ = low.from_value(rank_).grouped(1);
     // silu(low / n), computed as low / n times its own sigmoid.
-    workspace_.run(kernels::Blend{{tokens, 1, rank_},
-                                  low,
-                                  low,
-                                  kernels::Write::kAssign,
-                                  per_stream_,
-                                  Gate::kSigmoid,
-                                  low,
-                                  per_stream_});
+    workspace_.run(kernels::ScaleAndGate{{tokens, 1, rank_},
+                                         low,
+                                         low,
+                                         kernels::Write::kAssign,
+                                         per_stream_,
+                                         Gate::kSigmoid,
+                                         low,
+                                         per_stream_});
     const Grid gates = workspace_.apply(up_, tokens, low);
     const Grid mean = workspace_.scratch(tokens, hidden_);
     const Dims one_stream{tokens, 1, hidden_};
     for (std::size_t at = 0; at < streams_ * hidden_; at += hidden_) {
       const auto write = at == 0 ? kernels::Write::kAssign : kernels::Write::kAccumulate;
-      workspace_.run(kernels::Blend{one_stream, normed.from_value(at), mean, write, per_stream_,
-                                    Gate::kSigmoid, gates.from_value(at)});
+      workspace_.run(kernels::ScaleAndGate{one_stream, normed.from_value(at), mean, write,
+                                           per_stream_, Gate::kSigmoid, gates.from_value(at)});
     }
     return mean;
   }
 
   void write(std::size_t tokens, Grid output, Grid residual) override {
     const Dims all_streams{tokens, streams_, hidden_};
-    workspace_.run(kernels::Blend{all_streams, output.grouped(0), residual,
-                                  kernels::Write::kAccumulate, 2, Gate::kSigmoid, shares_,
-                                  per_stream_, kernels::GateScope::kPerGroup});
+    workspace_.run(kernels::ScaleAndGate{all_streams, output.grouped(0), residual,
+                                         kernels::Write::kAccumulate, 2, Gate::kSigmoid, shares_,
+                                         per_stream_, kernels::GateScope::kPerGroup});
   }
 
  private:

@@ -48,16 +48,16 @@ class LayerProgress {
 double perplexity_of(Model& model, std::span<const std::uint32_t> text, std::size_t vocabulary) {
   const std::size_t predictions = text.size() - 1;
   const std::vector<float> logits = model.feed(text.first(predictions), Logits::kAll);
-  double surprise = 0;
+  double negative_log_likelihood = 0;
   for (std::size_t i = 0; i < predictions; ++i) {
     const std::span<const float> row = std::span(logits).subspan(i * vocabulary, vocabulary);
     const float best = std::ranges::max(row);
     double total = 0;
     for (const float logit : row) total += std::exp(logit - best);
-    surprise += std::log(total) + best - row[text[i + 1]];
+    negative_log_likelihood += std::log(total) + best - row[text[i + 1]];
   }
   // The cap keeps the result finite, however wrong the model is.
-  return std::exp(std::min(surprise / static_cast<double>(predictions), 700.0));
+  return std::exp(std::min(negative_log_likelihood / static_cast<double>(predictions), 700.0));
 }
 
 }  // namespace

@@ -101,8 +101,8 @@ void NgramBlock::apply(const Step& step, std::span<const std::uint32_t> sequence
   // The residual receives the gated values, and also a convolution of them along the tokens.
   const Grid gated = workspace_.scratch(tokens, width).grouped(hidden_);
   const Grid convolved = workspace_.scratch(tokens, width).grouped(hidden_);
-  workspace_.run(kernels::Blend{streams, values, gated, kernels::Write::kAssign, 1, Gate::kSigmoid,
-                                gates, 1, kernels::GateScope::kPerGroup});
+  workspace_.run(kernels::ScaleAndGate{streams, values, gated, kernels::Write::kAssign, 1,
+                                       Gate::kSigmoid, gates, 1, kernels::GateScope::kPerGroup});
   workspace_.add(streams, gated, residual);
   workspace_.normalize(convolution_norm_, streams, gated, gated);
   workspace_.run(kernels::Convolve{.tokens = tokens,

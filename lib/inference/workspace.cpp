@@ -145,8 +145,8 @@ void Workspace::normalize(const LoadedNorm& norm, Dims dims, Grid in, Grid out) 
 
 void Workspace::apply_gate(Dims dims, Grid values, Gate activation, Grid gates,
                            kernels::GateScope scope) {
-  run(kernels::Blend{dims, values, values, kernels::Write::kAssign, 1, activation, gates, 1,
-                     scope});
+  run(kernels::ScaleAndGate{dims, values, values, kernels::Write::kAssign, 1, activation, gates, 1,
+                            scope});
 }
 
 }  // namespace checkpoint::inference

@@ -80,10 +80,10 @@ class Workspace {
   // values *= activation(gates)
   void apply_gate(Dims dims, Grid values, Gate activation, Grid gates,
                   kernels::GateScope scope = kernels::GateScope::kPerValue);
-  void copy(Dims dims, Grid in, Grid out) { run(kernels::Blend{dims, in, out}); }
+  void copy(Dims dims, Grid in, Grid out) { run(kernels::ScaleAndGate{dims, in, out}); }
   // out += in
   void add(Dims dims, Grid in, Grid out) {
-    run(kernels::Blend{dims, in, out, kernels::Write::kAccumulate});
+    run(kernels::ScaleAndGate{dims, in, out, kernels::Write::kAccumulate});
   }
 
   // Names the part of the model that runs from now on, such as "layer 3", for messages.
@@ -116,7 +116,8 @@ class Workspace {
   std::size_t scratch_in_use_ = 0;
   std::string location_;
   std::vector<ProductOrigin> unchecked_products_;  // those since the last `require_finite`
-  // A uint32 on the back end: 0, or the position from 1 in that list of the first bad product.
+  // A uint32 on the back end: the 1-based index in `unchecked_products_` of the first product with
+  // a NaN or infinity, or 0.
   kernels::Memory first_bad_product_;
 };
 

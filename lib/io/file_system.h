@@ -1,8 +1,8 @@
-// All file access goes through these interfaces, so that a test can fail any call, or drop the
-// writes that were never synced.
+// The library's file access goes through these interfaces, so that a test can fail any call, or
+// drop the writes that were never synced. MappedFile is the one exception.
 //
 // Inputs are opened through ReadOnlyFileSystem, which cannot change anything and need not be a
-// disk: a bundle is one. Outputs need a FileSystem. Each method stands for one system call; retries
+// disk: a bundle is one. Outputs need a FileSystem. Each method is one basic operation; retries
 // and fallbacks live above, in io/files.h.
 #pragma once
 

@@ -1,7 +1,7 @@
 // A decoder as plain values: what each layer computes, and the names of the tensors it uses.
 //
-// A family reads its config into an Architecture once. Two things follow from that value, and
-// neither reads the config again or spells a tensor's name:
+// A family reads its config into an Architecture once. Two things follow from that value, and both
+// take their sizes and module names from it:
 //
 // - the tensors that a checkpoint must have (model/schema/architecture_tensors.h)
 // - the forward pass (inference/model.h)
@@ -191,8 +191,8 @@ struct NormConnection {
 struct HyperConnection {
   std::uint64_t rank = 0;  // of the two projections that compute the gates
   RmsNorm norm;            // with separate weights for each stream
-  // `rank` rows, then one for each stream's weight. The connection before the output head only
-  // reads the streams, and lacks the latter.
+  // `rank` rows for the gates, then one row per stream that weighs the block's output. The
+  // connection before the output head has only the `rank` rows.
   Linear down;
   Linear up;
 };

@@ -32,8 +32,8 @@ struct SideTable {
 
 SideTable ple_table(TableSpec spec);
 
-// What the engine looks a table's tensor up by: for the PLE table only the end of its name,
-// with the shard's number read as a number.
+// The key by which the engine finds a table tensor. For a PLE tensor it is the name from
+// kTableInfix on, without leading zeros in the shard number. For any other it is the whole name.
 std::string lookup_key(std::string_view tensor);
 
 }  // namespace checkpoint

@@ -11,7 +11,7 @@
 //
 // Recovery after a crash depends on three rules that every writer keeps:
 // - A file has its full size, and a durable name, before any block is written into it.
-// - A block is entered in a log only after it has been synced (JournalKeeper).
+// - A block is entered in a log only after it has been synced (JournalWriter).
 // - What marks the output as complete, such as the index, is published last.
 #pragma once
 

@@ -35,7 +35,7 @@ SharedOperands::Entry* SharedOperands::find_or_admit(const OperandRange& range) 
   const std::uint64_t bytes = range.offset % kPageBytes + range.bytes;
   const std::uint64_t room = round_up(bytes, kPageBytes);
   const std::uint64_t capacity = ring_ ? ring_->bytes().size() : 0;
-  const std::uint64_t place = next_place_ + room <= capacity ? next_place_ : 0;
+  const std::uint64_t place = next_offset_ + room <= capacity ? next_offset_ : 0;
   const auto in_the_way = [&](const Entry& entry) {
     return entry.place < place + room && place < entry.place + entry.bytes;
   };
@@ -44,7 +44,7 @@ SharedOperands::Entry* SharedOperands::find_or_admit(const OperandRange& range) 
   }
   entries_.remove_if(in_the_way);
   if (room > capacity) ring_.emplace(std::max(room, budget_bytes_));
-  next_place_ = place + room;
+  next_offset_ = place + room;
   entries_.push_back(
       {range, place, bytes, std::vector(divide_up(bytes, slab_bytes_), Slab::kUnread)});
   return &entries_.back();

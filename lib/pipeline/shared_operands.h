@@ -36,7 +36,8 @@ class SharedOperands {
   struct Entry {
     OperandRange range;
     std::uint64_t place = 0;  // the offset in `ring_`
-    // Counted from the start of the operand's first page, to allow direct reads.
+    // The operand's length plus its offset within its first page, since direct reads start on a
+    // page boundary.
     std::uint64_t bytes = 0;
     std::vector<Slab> slabs;
     std::size_t users = 0;
@@ -55,7 +56,7 @@ class SharedOperands {
   // One ring buffer holds all operands. With an allocation for each, the allocator would hold on to
   // the memory that each thread frees, and usage would reach twice the budget.
   std::optional<AlignedBuffer> ring_;
-  std::uint64_t next_place_ = 0;
+  std::uint64_t next_offset_ = 0;
   std::list<Entry> entries_;
 };
 

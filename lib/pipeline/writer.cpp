@@ -81,10 +81,10 @@ void Writer::begin() {
   std::vector<Path> paths;
   for (std::size_t i = 0; i < states_.size(); ++i) paths.push_back(path_of(i));
   // Rewrite the journal, so that it does not list blocks of files that are about to be recreated.
-  keeper_ =
-      std::make_unique<JournalKeeper>(fs_, options_.journal, options_.header, std::move(paths),
+  journal_ =
+      std::make_unique<JournalWriter>(fs_, options_.journal, options_.header, std::move(paths),
                                       resumed_, options_.tuning.commit_interval);
-  keeper_->publish();
+  journal_->publish();
 }
 
 void Writer::create_files() {
@@ -120,13 +120,13 @@ Checksums Writer::write(const Controls& controls) {
       write_block(fs_, path_of(block.file), block.offset, bytes);
     FileChecksums& file = checksums_.files[block.file];
     file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
-    keeper_->add({block.file, block.number, file.blocks[block.number]});
+    journal_->add({block.file, block.number, file.blocks[block.number]});
     // Check for a stop before committing. The commit's sync could delay the stop for long, and
     // would save only about two seconds of work.
     check_stop(controls);
-    keeper_->commit_if_due();
+    journal_->commit_if_due();
   });
-  keeper_->commit();
+  journal_->commit();
   plan_.require_sources_unchanged();
   return std::move(checksums_);
 }

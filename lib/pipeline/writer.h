@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "pipeline/block_loop.h"
-#include "pipeline/journal_keeper.h"
+#include "pipeline/journal_writer.h"
 #include "pipeline/output_files.h"
 
 namespace checkpoint {
@@ -62,7 +62,7 @@ class Writer {
   std::vector<FileState> states_;
   std::vector<DoneBlock> resumed_;
   std::uint64_t resumed_bytes_ = 0;
-  std::unique_ptr<JournalKeeper> keeper_;
+  std::unique_ptr<JournalWriter> journal_;
 };
 
 }  // namespace checkpoint

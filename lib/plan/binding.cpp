@@ -118,8 +118,8 @@ class Binder {
     return wanted == 0 ? kFallback : Match{match.share / wanted, match.found};
   }
 
-  // On a tie, takes the recipe that the previous tensor of this kind used: a download tends to
-  // store all its tensors the same way.
+  // On a tie, takes the recipe number last chosen for the same TensorKind (weight or bank): a
+  // download tends to store all its tensors the same way.
   const Recipe& choose_recipe(const TensorSpec& spec) {
     if (spec.recipes.size() == 1) return spec.recipes.front();
     std::size_t& choice = last_choice_[spec.kind];

@@ -36,8 +36,9 @@ struct Plan {
   void require_sources_unchanged() const;
   [[nodiscard]] std::uint64_t total_bytes() const;
   [[nodiscard]] Checksums blank_checksums() const;
-  // A digest of every output's layout and every source's version. A resume log is valid only for a
-  // plan with the same identity.
+  // A digest of the block size, each source's file name and version, and the names and sizes of all
+  // output regions. Types and transforms are not included. A resume log is valid only for a plan
+  // with the same identity.
   [[nodiscard]] std::string identity() const;
 };
 

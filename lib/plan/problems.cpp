@@ -87,8 +87,8 @@ void report_tensor_faults(Report& report, const Path& folder,
     }
   }
 
-  // With `suspect_config`, the fix also fetches config.json. It is set for the faults that a wrong
-  // config explains as well as wrong weights do.
+  // Set `suspect_config` if a wrong config.json could equally cause the fault. The fix then fetches
+  // it too.
   const auto add_finding = [&](const Code& code, Lines& lines, std::string_view noun,
                                std::string_view complaint, bool suspect_config) {
     if (lines.details.empty()) return;

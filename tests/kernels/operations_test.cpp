@@ -78,7 +78,7 @@ TEST_CASE("blending") {
     });
     const Write write = adds_by_group ? Write::kAccumulate : Write::kAssign;
     const GateScope scope = adds_by_group ? GateScope::kPerGroup : GateScope::kPerValue;
-    backend.run(Blend{kDims, in.grid(), out.grid(), write, 2, kind, gate.grid(), 3, scope});
+    backend.run(ScaleAndGate{kDims, in.grid(), out.grid(), write, 2, kind, gate.grid(), 3, scope});
     out.fetch();
     auto next = expected.begin();
     for_all(kDims, [&](Index t, Index g, Index i) { gap.note(out(t, g, i), *next++); });

@@ -5,7 +5,7 @@
 #include "base/commands.h"
 #include "base/json_writer.h"
 #include "base/text.h"
-#include "cli/last_line.h"
+#include "cli/verification_view.h"
 #include "ft-checkpoint/plan_view.h"
 #include "ft-checkpoint/supervisor_lines.h"
 

@@ -4,7 +4,7 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/arguments.h"
-#include "cli/last_line.h"
+#include "cli/verification_view.h"
 #include "ft-verify/junit.h"
 #include "inputs/location.h"
 #include "io/files.h"

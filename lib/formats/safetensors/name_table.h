@@ -24,7 +24,7 @@ class NameTable {
   };
 
   // The index of the slot that holds `name`, or else of the free slot where it belongs.
-  [[nodiscard]] std::size_t place_of(std::string_view name, std::uint32_t hash) const;
+  [[nodiscard]] std::size_t slot_of(std::string_view name, std::uint32_t hash) const;
 
   std::vector<Slot> slots_ = std::vector<Slot>(16);  // a power of two, never more than 3/4 full
   std::size_t used_ = 0;

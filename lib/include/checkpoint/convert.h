@@ -12,7 +12,7 @@
 
 namespace checkpoint {
 
-// Whether source files that hold nothing but the PLE table are copied or hard-linked.
+// Whether source files that hold only side-table tensors (PLE or Engram) are copied or hard-linked.
 enum class TableMode { kCopy, kLink };
 
 struct PlannedFile {

@@ -42,8 +42,8 @@ struct SmokeResult {
   std::uint64_t table_rows_used = 0;  // distinct rows of the PLE table
 
   std::optional<double> perplexity;  // measured on a built-in text; absent without a tokenizer
-  std::uint64_t vocabulary =
-      0;  // the vocabulary size, which is also the perplexity of uniform guessing
+  // The vocabulary size, which is also the perplexity of uniform guessing.
+  std::uint64_t vocabulary = 0;
 };
 
 }  // namespace checkpoint

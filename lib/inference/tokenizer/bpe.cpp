@@ -49,10 +49,10 @@ Bpe::Bpe(const Json& settings, std::span<const Entry> vocabulary, std::span<cons
 
 void Bpe::keep_vocabulary(std::span<const Entry> vocabulary) {
   for (const Entry& entry : vocabulary) {
-    letters_.insert(letters_.end(), entry.spelling.begin(), entry.spelling.end());
+    string_pool_.insert(string_pool_.end(), entry.spelling.begin(), entry.spelling.end());
   }
   entries_.reserve(vocabulary.size());
-  const char* next = letters_.data();
+  const char* next = string_pool_.data();
   for (const Entry& entry : vocabulary) {
     entries_.push_back({{next, entry.spelling.size()}, entry.id});
     next += entry.spelling.size();

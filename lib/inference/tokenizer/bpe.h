@@ -26,7 +26,7 @@ class Bpe {
 
   // Copies the strings, so the arguments need not outlive it. `merges` is in order of priority.
   Bpe(const Json& settings, std::span<const Entry> vocabulary, std::span<const Pair> merges);
-  // The entries point into letters_, which a move keeps in place and a copy would not.
+  // The entries point into string_pool_, which a move keeps in place and a copy would not.
   Bpe(Bpe&&) = default;
 
   // Appends the word's tokens to `ids`.
@@ -51,8 +51,8 @@ class Bpe {
   [[nodiscard]] TokenIds spell_characters(std::string_view word) const;
 
   // These are flat arrays, because filling node-based maps would take most of the loading time.
-  std::vector<char> letters_;   // all spellings, one after the other
-  std::vector<Entry> entries_;  // sorted by id
+  std::vector<char> string_pool_;  // all spellings, one after the other
+  std::vector<Entry> entries_;     // sorted by id
   // A hash table of spellings with linear probing. A slot holds an index into entries_ plus one, or
   // 0 if it is free.
   std::vector<std::uint32_t> slots_;

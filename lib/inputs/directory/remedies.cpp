@@ -7,6 +7,7 @@
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
 #include "inputs/hub/metadata.h"
+#include "inputs/location.h"
 #include "model/config.h"
 
 namespace checkpoint {
@@ -16,7 +17,7 @@ namespace {
 // Requires weights as well as a config: to free space, people often delete only the weights.
 bool is_usable_download(ReadOnlyFileSystem& fs, const Path& folder) {
   if (!fs.info(folder / kConfigName, Links::kFollow).is_file() ||
-      fs.info(folder / kIndexName, Links::kFollow).exists())
+      classify_resolved(fs, folder).kind != InputKind::kDownload)
     return false;
   return std::ranges::any_of(list_tree(fs, folder).files, [](const ListedFile& file) {
     return is_safetensors_name(file.name) && file.info.is_file();

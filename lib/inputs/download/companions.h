@@ -20,9 +20,8 @@ struct Companions {
 
 Companions sort_companions(const Listing& listing, const Catalog& catalog);
 
-// Returns the name of a downloader's file which shows that `name` is unfinished, if there is one.
-// If `name` itself `looks_whole`, only aria2's control file counts; other partial files are then
-// leftovers.
+// Returns the partial or control file that shows that `name` is still being downloaded, if any.
+// Pass `looks_whole` if `name` seems complete; then only aria2's control file counts.
 std::optional<std::string> find_partial_file(const Listing& listing, const std::string& name,
                                              bool looks_whole);
 

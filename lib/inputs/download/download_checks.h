@@ -6,7 +6,8 @@
 
 namespace checkpoint {
 
-// Adds the checks "config", "files", "tensors", "ple" and "tokenizer".
+// Adds the checks "config", "files", "tensors", "tokenizer" and, for a model with a PLE table,
+// "ple". If the weight files cannot be determined, adds only a failed "files".
 void check_download(const Download& download, Report& report);
 
 // Opens the download and checks it. Returns null if its weight files cannot be determined.

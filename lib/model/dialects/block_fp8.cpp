@@ -40,7 +40,7 @@ class BlockFp8 : public Dialect {
         blocks_(block_scheme(config.quantization)),
         fragments_(skip_list(config.quantization)),
         skipped_(fragments_),
-        overlooked_(config.quantization["ignored_layers"].texts()),
+        ignored_layers_(config.quantization["ignored_layers"].texts()),
         per_tensor_(config.quantization["modules_to_convert"].texts()),
         fp4_experts_(lowercase(config.quantization["expert_dtype"]
                                    .or_else(config.root["expert_dtype"])
@@ -65,7 +65,7 @@ class BlockFp8 : public Dialect {
   }
 
   void require_understood(std::string_view module) const override {
-    if (!overlooked_.covers(module) || scheme_of(module).is_plain()) return;
+    if (!ignored_layers_.covers(module) || scheme_of(module).is_plain()) return;
     fail(
         code::kUnsupportedQuantization,
         {.message = fmt::format("{}: unsupported quantization: only ignored_layers says that {} is "
@@ -82,7 +82,7 @@ class BlockFp8 : public Dialect {
   // module whose name contains it.
   std::vector<std::string> fragments_;
   ModuleSet skipped_;
-  ModuleSet overlooked_;  // ignored_layers, a list that the engine does not read
+  ModuleSet ignored_layers_;  // ignored_layers, a list that the engine does not read
   ModuleSet per_tensor_;
   bool fp4_experts_;
 };

@@ -35,8 +35,8 @@ HyperConnection read_only_connection(const StandardModules& modules, const std::
           .up = make_linear(module + ".input_mix_weight_up", streams.width, streams.rank)};
 }
 
-// The connection around a block. The engine joins the rows that weigh the block's output for each
-// stream to the down projection.
+// The connection around a block. The engine appends one row per stream to the down projection;
+// these rows weigh the block's output.
 HyperConnection block_connection(const StandardModules& modules, const std::string& module,
                                  const Streams& streams) {
   HyperConnection connection = read_only_connection(modules, module, streams);

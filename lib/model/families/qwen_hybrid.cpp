@@ -52,7 +52,8 @@ DeltaNet make_delta_net(const StandardModules& modules, const std::string& modul
   const LinearPart strengths{module + ".in_proj_b", shape.value_heads};
   const LinearPart steps{module + ".in_proj_a", shape.value_heads};
   RmsNorm output_norm = modules.norm(module + ".norm", shape.head_width);
-  output_norm.weight_offset = 0;  // the one norm of these families whose weights are stored as used
+  // Unlike these families' other norms, its weights are not stored minus one.
+  output_norm.weight_offset = 0;
   return {
       .shape = shape,
       .input = {module + ".in_proj", {query_key_value, gates, strengths, steps}, modules.hidden},

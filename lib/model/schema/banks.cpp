@@ -53,8 +53,8 @@ class BankLayer {
     TensorSpec& bank =
         add(projection, kScales, DType::kE4M3, {projection.rows, projection.columns / kNvfp4Group},
             &StoredMatrix::scales);
-    // The engine ignores that the config declares packed scales. So a download that it can read may
-    // have them unpacked while its config still says otherwise.
+    // The engine reads only unpacked scales, whatever the config says. So also accept a download
+    // whose scales were unpacked but whose config still says packed.
     if (scheme.packed_scales) bank.recipes.push_back(recipe(projection, stored_scales));
     add(projection, kGlobals, DType::kF32, {projection.rows}, &StoredMatrix::row_globals);
     if (builder_.options().nvfp4_kernel == "w4a4") {

@@ -11,7 +11,7 @@
 
 namespace checkpoint {
 
-// For families whose weights the engine's converter treats otherwise than the dialect says.
+// Per-family exceptions, where the engine's converter does not follow the quantization config.
 struct FamilyOverrides {
   // Unquantized weights are written in this type instead of their own.
   std::optional<DType> cast_to;

@@ -1,6 +1,7 @@
 // A schema lists every tensor that the engine needs for a model, and how each is made from the
-// tensors of the download. It follows from the config alone. Conversion carries out the recipes;
-// verification needs only the names, types and shapes.
+// tensors of the download. It follows from the config, its sidecar files and SchemaOptions, without
+// a look at any weights. Conversion carries out the recipes; verification needs only the names,
+// types and shapes.
 #pragma once
 
 #include <functional>
@@ -21,8 +22,8 @@ namespace checkpoint {
 struct Architecture;
 
 // A stretch of consecutive elements of an output tensor. Without inputs it is zeros. With a
-// transform it is what that computes from the inputs. Otherwise it is a copy of the one input,
-// cast if the output has another type.
+// transform it is what that computes from the inputs. Otherwise it is a copy of the first input,
+// cast only if the output is BF16, F16 or F32; further inputs are only required to exist.
 struct Piece {
   std::uint64_t elements = 0;
   std::vector<Input> inputs;
@@ -72,8 +73,9 @@ enum class Part { kDense, kExperts, kVision };
 // One tensor of the FTW directory.
 struct TensorSpec {
   std::string name;
-  // The types that it may have. It keeps its source's type if that is one of them, and otherwise
-  // gets the first.
+  // The allowed types. A plain copy keeps its source's type if that is allowed, and sources of
+  // different allowed types are joined as F32. Otherwise, and after any transform, it gets the
+  // allowed type that comes first in DType.
   DTypeSet types = kFloats;
   Shape shape;
   std::vector<Recipe> recipes;  // one for each way in which downloads store it
@@ -82,7 +84,7 @@ struct TensorSpec {
   bool optional = false;
   // If present, it is always written in this type, because the engine's own converter does so.
   std::optional<DType> cast_to;
-  // Present at least for every Linear and expert bank of an Architecture.
+  // Set for every matrix that the forward pass reads.
   std::optional<StoredForm> form;
 };
 
@@ -123,7 +125,7 @@ struct SchemaOptions {
   std::string nvfp4_kernel;
 };
 
-// Throws unsupported.*, json.value or limit.exceeded.
+// Defined in families/registry.cpp. Throws unsupported.*, json.value or limit.exceeded.
 Schema make_schema(const ModelConfig& config, const SchemaOptions& options = {});
 
 // Whether a source tensor of this shape can serve as the input.

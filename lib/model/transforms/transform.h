@@ -2,9 +2,9 @@
 //
 // Its output consists of units, each a fixed number of elements: a row, for example. Every operand
 // is cut into as many equal parts as there are units, and a unit depends only on its own part of
-// each. The exception is an operand marked as needed whole, which every call receives entirely.
-// Any range of units can therefore be computed by itself, and a tensor of any size can be converted
-// in blocks of a fixed size.
+// each. The exceptions are operands marked as needed whole and operands of one element, which every
+// call receives entirely. Any range of units can therefore be computed by itself, and a tensor of
+// any size can be converted in blocks of a fixed size.
 #pragma once
 
 #include <functional>

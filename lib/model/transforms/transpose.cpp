@@ -28,8 +28,8 @@ struct Square {
     return __builtin_shufflevector(a, b, (kFirst + kLanes / 2 + kLanes % 2 * kEdge)...);
   }
 
-  // Interleaving the two halves of the rows rotates the bits of each element's position by one.
-  // After log2(edge) rounds, its row and column have changed places.
+  // Each round interleaves row i with row i + kEdge / 2. That rotates the bits of an element's
+  // (row, column) index left by one, so log2(kEdge) rounds swap row and column.
   static void transpose(const std::byte* from, std::size_t stride, std::byte* to) {
     constexpr auto kLanes = std::make_index_sequence<kEdge>();
     Row rows[kEdge];

@@ -38,8 +38,8 @@ Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
     plan.files.push_back(plan_copy(*download.fs, plan, download.folder(), file));
     copied.push_back(file.name);
   }
-  // No output bytes come from the download's index, but it decides which tensors are used. Adding
-  // it as a source makes a change to it change the plan's identity.
+  // No output bytes come from the download's index, but it decides which tensors are used. It is
+  // added as a source, so that editing it changes the plan's identity.
   if (const ListedFile* map = download.listing.find(kWeightMapName)) {
     plan.add_source({*download.fs, download.folder() / map->name, map->info});
   }

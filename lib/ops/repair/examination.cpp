@@ -49,9 +49,9 @@ class Examiner {
  private:
   using BlockNumbers = std::set<std::pair<std::size_t, std::size_t>>;  // file and block
 
-  // Applies the stored checksums to a block that they cover. A block that is not examined yet gets
-  // them as its expected digests. A block from the repair log whose digests equal them becomes
-  // kIntact and not kSame: the earlier run may only have hashed it, without reading the download.
+  // For a block that the stored checksums cover: if it is unexamined, takes them as its expected
+  // digests. If the repair log listed it with the same digests, marks it kIntact. kSame would be
+  // wrong, as the earlier run may never have read the download.
   void apply_recorded_digests(BlockState& state) const {
     if (!recorded_.covers(state.block)) return;
     BlockDigests recorded;

@@ -40,7 +40,7 @@ struct RecordedSegment {
   std::string_view tensor;
   SegmentState state = SegmentState::kBlank;
   // Whether the bytes that a repair would leave match the checksum.
-  bool has_recorded_digest = false;
+  bool matches_checksum = false;
 };
 
 // Visits the examined segments that lie in tensors and have a stored checksum.
@@ -155,7 +155,7 @@ void IdentityCheck::require_recorded_bytes(const Target& target, const RecordedD
   std::set<std::string> differing;
   std::set<std::string> unrecoverable;
   for_each_recorded_tensor(target, recorded, survey, [&](const RecordedSegment& segment) {
-    if (segment.has_recorded_digest) return;
+    if (segment.matches_checksum) return;
     const bool has_no_other_copy = segment.state == SegmentState::kNotInSource ||
                                    is_shared_with_download(target.existing[segment.file]);
     (has_no_other_copy ? unrecoverable : differing).emplace(segment.tensor);

@@ -10,7 +10,8 @@
 namespace checkpoint {
 
 struct Evidence {
-  bool confirms_source = false;  // some weights could be compared, and most agree
+  // The download matched a stored checksum, or at least half of the compared tensors agree.
+  bool confirms_source = false;
   // Tensors that differ between the directory and the download, with no checksum to show which is
   // right.
   std::set<std::string> disputed;

@@ -56,7 +56,7 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
   for (const FileChecksums& earlier :
        stored ? std::span(stored->files) : std::span<const FileChecksums>()) {
     if (const auto place = unplaced.extract(earlier.layout.name)) {
-      const bool is_edited = steps_.files[place.mapped()].treatment == Treatment::kKeepEdited;
+      const bool is_edited = steps_.files[place.mapped()].action == FileAction::kKeepEdited;
       checksums.files.push_back(is_edited ? earlier : examined[place.mapped()]);
     } else if (is_still_there(earlier.layout)) {
       checksums.files.push_back(earlier);

@@ -10,7 +10,7 @@ Mender::WorkingFile Mender::prepare(std::size_t file) {
   const FileStep& step = steps_.files[file];
   if (!step.is_new()) return {step.base};
   const Path path = step.working_path(folder_);
-  if (step.treatment == Treatment::kComplete) {
+  if (step.action == FileAction::kComplete) {
     if (step.base.path != path) fs_.rename(step.base.path, path);
     // Make the rename durable before the file grows. Otherwise a crash could leave the file under
     // its final name with the right size, but full of holes.
@@ -20,7 +20,7 @@ Mender::WorkingFile Mender::prepare(std::size_t file) {
   }
   make_directories(fs_, path.parent_path());
   fs_.remove(path);
-  const TableMode mode = step.treatment == Treatment::kLink ? TableMode::kLink : TableMode::kCopy;
+  const TableMode mode = step.action == FileAction::kLink ? TableMode::kLink : TableMode::kCopy;
   return {step.base, create_file(fs_, path, target_.plan, file, mode)};
 }
 
@@ -29,8 +29,8 @@ Mender::WorkingFile Mender::prepare(std::size_t file) {
 void Mender::sync_files() {
   for (std::size_t file = 0; file < steps_.files.size(); ++file) {
     const FileStep& step = steps_.files[file];
-    if (step.treatment == Treatment::kKeepEdited) continue;
-    const bool patched = step.treatment == Treatment::kPatch;
+    if (step.action == FileAction::kKeepEdited) continue;
+    const bool patched = step.action == FileAction::kPatch;
     const OpenFile opened(fs_, step.working_path(folder_),
                           patched ? Access::kUpdate : Access::kRead);
     if (const std::uint64_t size = target_.plan.files[file].layout.size();
@@ -52,10 +52,9 @@ Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& 
   fs_.sync_directory(folder_);  // the log is about to list blocks of the files under these names
 
   const auto needs_writing = [&](const BlockState& state) {
-    const Treatment treatment = steps_.files[state.block.file].treatment;
-    if (treatment == Treatment::kWrite || treatment == Treatment::kLink) return true;
-    return state.is_wrong() &&
-           (treatment == Treatment::kPatch || treatment == Treatment::kComplete);
+    const FileAction action = steps_.files[state.block.file].action;
+    if (action == FileAction::kWrite || action == FileAction::kLink) return true;
+    return state.is_wrong() && (action == FileAction::kPatch || action == FileAction::kComplete);
   };
   examine_blocks(target_, survey, needs_writing, "mending", controls, tuning,
                  [&](BlockState& state, BlockBuffers& buffers) {
@@ -91,7 +90,7 @@ void Mender::install() {
   for (std::size_t file = 0; file < steps_.files.size(); ++file) {
     const FileStep& step = steps_.files[file];
     const Path path = folder_ / step.name;
-    if (step.treatment != Treatment::kKeepEdited) folders.insert(path.parent_path());
+    if (step.action != FileAction::kKeepEdited) folders.insert(path.parent_path());
     if (!step.is_new()) continue;
     if (step.keep_old)
       put_aside(path,
@@ -103,7 +102,7 @@ void Mender::install() {
 
 void Mender::discard() {
   for (const FileStep& step : steps_.files) {
-    if (step.is_new() && step.treatment != Treatment::kComplete)
+    if (step.is_new() && step.action != FileAction::kComplete)
       fs_.remove(step.working_path(folder_));
   }
 }

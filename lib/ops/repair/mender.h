@@ -21,8 +21,8 @@ class Mender {
                const Controls& controls, const Tuning& tuning);
   // Renames the new files to their final names, durably.
   void install();
-  // Removes the new files. Call it in place of `install` if the download turns out to be the wrong
-  // one.
+  // Removes the files that were written from scratch; a short file that was being completed stays
+  // as NAME.part. Call it in place of `install` if the download turns out to be the wrong one.
   void discard();
 
  private:

@@ -17,15 +17,15 @@
 namespace checkpoint {
 namespace {
 
-std::string_view action_name(Treatment treatment) {
-  switch (treatment) {
-    case Treatment::kPatch:
+std::string_view action_name(FileAction action) {
+  switch (action) {
+    case FileAction::kPatch:
       return "patch";
-    case Treatment::kComplete:
+    case FileAction::kComplete:
       return "complete";
-    case Treatment::kWrite:
+    case FileAction::kWrite:
       return "write";
-    case Treatment::kLink:
+    case FileAction::kLink:
       return "link";
     default:
       return "keep";
@@ -124,9 +124,9 @@ class Repairer {
       plan.steps.push_back({"retire", name, "it would mislead FreeToken; renamed to .unused"});
     }
     for (const FileStep& step : steps.files) {
-      if (step.treatment == Treatment::kNone) continue;
+      if (step.action == FileAction::kNone) continue;
       plan.steps.push_back(
-          {std::string(action_name(step.treatment)), step.name, step.reason, step.write_bytes});
+          {std::string(action_name(step.action)), step.name, step.reason, step.write_bytes});
       plan.needed_bytes += round_up(step.new_bytes, kPageBytes);
     }
     for (const std::string& name : target.obsolete)
@@ -195,7 +195,7 @@ RepairResult repair(FileSystem& fs, const RepairOptions& options, const Controls
     const RepairInputs inputs = open_repair_inputs(fs, options, result.report);
     if (!result.report.ok()) return;
     attempt(result.report, [&] { Repairer(fs, inputs, options, controls, tuning, result).run(); });
-    // A run that refuses the download leaves no log behind.
+    // A run that ends with a damage finding, such as a refused download, leaves no log behind.
     if (result.report.status() == Status::kDamaged && !options.dry_run)
       remove_repair_log(fs, inputs.directory->folder());
   });

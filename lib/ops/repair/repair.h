@@ -3,7 +3,8 @@
 //
 // 1. Target (ops/target): from headers, the files that the directory should hold.
 // 2. Examination: the state of each block. A block with stored checksums is hashed where it lies.
-//    Only a block without them is compared with the download.
+//    A block that they cannot decide is compared with the download, as are a small sample and
+//    each file's first wrong block.
 // 3. Identity: whether the download is the one that the directory came from, judged by the
 //    configs, a small sample of the weights, and whatever stage 2 compared.
 // 4. Steps: what happens to each file, and the new index. A dry run ends here.

@@ -114,55 +114,53 @@ void RepairLog::start_keeper(const std::vector<DoneBlock>& durable) {
     header.files.push_back(file.key);
     paths.push_back(file.path);
   }
-  keeper_ = std::make_unique<JournalKeeper>(fs_, folder_ / kRepairLogName, header, std::move(paths),
-                                            durable, tuning_.commit_interval);
+  journal_ = std::make_unique<JournalWriter>(fs_, folder_ / kRepairLogName, header,
+                                             std::move(paths), durable, tuning_.commit_interval);
 }
 
 void RepairLog::note_examined(const BlockState& state) {
   if (dry_run_ || state.is_wrong() || files_[state.block.file].key.empty()) return;
-  keeper_->add(log_entry(state));
-  keeper_->commit_if_due();
+  journal_->add(log_entry(state));
+  journal_->commit_if_due();
 }
 
 void RepairLog::note_mended(const BlockState& state) {
   if (!files_[state.block.file].is_being_mended) return;
-  keeper_->add(log_entry(state));
-  keeper_->commit_if_due();
+  journal_->add(log_entry(state));
+  journal_->commit_if_due();
 }
 
 void RepairLog::begin_mending(const Steps& steps, const Survey& survey) {
   const bool is_on_disk = fs_.info(folder_ / kRepairLogName, Links::kKeep).exists();
-  if (is_on_disk) keeper_->commit();
+  if (is_on_disk) journal_->commit();
   std::vector<DoneBlock> correct = correct_blocks(survey);
   for (std::size_t file = 0; file < steps.files.size(); ++file) {
     const FileStep& step = steps.files[file];
-    const Treatment treatment = step.treatment;
-    if (!is_logged(target_.plan.files[file].layout.role, step.name) ||
-        treatment == Treatment::kNone)
+    const FileAction action = step.action;
+    if (!is_logged(target_.plan.files[file].layout.role, step.name) || action == FileAction::kNone)
       continue;
     // Where a whole new file replaces an old one, a rerun examines the old one again, so the new
     // one's blocks are not logged.
-    if ((treatment == Treatment::kWrite || treatment == Treatment::kLink) &&
-        !step.base.path.empty()) {
+    if ((action == FileAction::kWrite || action == FileAction::kLink) && !step.base.path.empty()) {
       files_[file].is_being_mended = false;
       continue;
     }
     const Path path = step.working_path(folder_);
     files_[file] = {
-        .key = key_of(file, path, treatment == Treatment::kLink ? kBeingLinked : kBeingWritten),
+        .key = key_of(file, path, action == FileAction::kLink ? kBeingLinked : kBeingWritten),
         .path = path,
         .is_being_mended = true};
-    if (treatment == Treatment::kWrite)
+    if (action == FileAction::kWrite)
       std::erase_if(correct, [&](const DoneBlock& done) { return done.file == file; });
   }
   if (is_on_disk) {
     // Replace the log at once: the old one may list blocks of a file that is about to be recreated.
     start_keeper(correct);
-    keeper_->publish();
+    journal_->publish();
     return;
   }
   start_keeper({});
-  for (DoneBlock& done : correct) keeper_->add(std::move(done));
+  for (DoneBlock& done : correct) journal_->add(std::move(done));
 }
 
 void remove_repair_log(FileSystem& fs, const Path& folder) {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "ops/repair/steps.h"
-#include "pipeline/journal_keeper.h"
+#include "pipeline/journal_writer.h"
 
 namespace checkpoint {
 
@@ -32,7 +32,7 @@ class RepairLog {
   void note_examined(const BlockState& state);
   void note_mended(const BlockState& state);
 
-  // To be called before any file is changed.
+  // Switches the log to the files that the repair will write. Call it before any file is changed.
   void begin_mending(const Steps& steps, const Survey& survey);
 
  private:
@@ -58,7 +58,7 @@ class RepairLog {
   Survey logged_survey_;
   std::string sources_;
   std::vector<LoggedFile> files_;
-  std::unique_ptr<JournalKeeper> keeper_;
+  std::unique_ptr<JournalWriter> journal_;
   std::uint64_t resumed_bytes_ = 0;
 };
 

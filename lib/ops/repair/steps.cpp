@@ -38,7 +38,7 @@ class StepChooser {
           step.is_new() && !is_in_folder(i) ? rename_shard_inside(layout.name) : layout.name;
       const bool replaces_old_file =
           layout.role != FileRole::kCopy && existing.path == folder_ / layout.name;
-      if (replaces_old_file || step.treatment == Treatment::kComplete) step.base = existing;
+      if (replaces_old_file || step.action == FileAction::kComplete) step.base = existing;
       steps_.files.push_back(std::move(step));
     }
     return std::move(steps_);
@@ -68,14 +68,14 @@ class StepChooser {
     if (!may_write_in_place(i)) {
       return write_whole(i, fault + "; it is linked or lies elsewhere, so it is replaced");
     }
-    if (existing.info.size >= size) return {Treatment::kPatch, fault, wrong_bytes_[i]};
+    if (existing.info.size >= size) return {FileAction::kPatch, fault, wrong_bytes_[i]};
     // A table file is not renamed to .part if it has bytes that the download lacks: a rerun would
     // not look for them under that name.
     const bool replaceable =
         file.layout.role == FileRole::kShard ||
         std::ranges::all_of(file.fills, [](const Fill& fill) { return fill.content != nullptr; });
     if (!replaceable) return write_whole(i, fault);
-    return {Treatment::kComplete, fault, wrong_bytes_[i], size - existing.info.size};
+    return {FileAction::kComplete, fault, wrong_bytes_[i], size - existing.info.size};
   }
 
   [[nodiscard]] bool is_in_folder(std::size_t i) const {
@@ -107,16 +107,16 @@ class StepChooser {
   [[nodiscard]] FileStep write_whole(std::size_t i, std::string reason) const {
     const OutputFile& file = target_.plan.files[i];
     if (can_link(target_.plan, i, rules_.table_mode, fs_.info(folder_, Links::kFollow).device)) {
-      return {Treatment::kLink, std::move(reason)};
+      return {FileAction::kLink, std::move(reason)};
     }
-    return {Treatment::kWrite, std::move(reason), file.layout.size(), file.layout.size()};
+    return {FileAction::kWrite, std::move(reason), file.layout.size(), file.layout.size()};
   }
 
   [[nodiscard]] FileStep step_for_missing(std::size_t i) const {
     const ExistingFile& partial = target_.existing[i];
     const std::uint64_t size = target_.plan.files[i].layout.size();
     if (!partial.path.empty() && may_write_in_place(i)) {
-      return {Treatment::kComplete, "begun by an earlier run", wrong_bytes_[i],
+      return {FileAction::kComplete, "begun by an earlier run", wrong_bytes_[i],
               size - std::min(size, partial.info.allocated)};
     }
 
@@ -151,7 +151,7 @@ class StepChooser {
   [[nodiscard]] FileStep step_for_copy(std::size_t i, bool exists) const {
     const std::string& name = target_.plan.files[i].layout.name;
 
-    if (!is_in_folder(i)) return {Treatment::kKeepEdited, "its folder is a link"};
+    if (!is_in_folder(i)) return {FileAction::kKeepEdited, "its folder is a link"};
     if (!exists) return write_whole(i, "missing");
     if (const std::string reason = why_broken(name); !reason.empty()) {
       FileStep step = write_whole(i, reason + "; the old one is kept as .edited");
@@ -160,7 +160,7 @@ class StepChooser {
     }
     if (name.ends_with(".json") && has_byte_order_mark(fs_, folder_ / name))
       return write_whole(i, "rewritten without its byte-order mark");
-    return {Treatment::kKeepEdited, "differs from the download's, so it may have been edited"};
+    return {FileAction::kKeepEdited, "differs from the download's, so it may have been edited"};
   }
 
   ReadOnlyFileSystem& fs_;

@@ -8,7 +8,7 @@
 
 namespace checkpoint {
 
-enum class Treatment {
+enum class FileAction {
   kNone,
   kKeepEdited,  // a copied file that the user changed
   kPatch,       // the wrong blocks are overwritten in place
@@ -18,7 +18,7 @@ enum class Treatment {
 };
 
 struct FileStep {
-  Treatment treatment = Treatment::kNone;
+  FileAction action = FileAction::kNone;
   std::string reason;
   std::uint64_t write_bytes = 0;
   std::uint64_t new_bytes = 0;  // the additional disk space that the step needs
@@ -30,8 +30,8 @@ struct FileStep {
 
   // Whether the file is written under its temporary name and then renamed.
   [[nodiscard]] bool is_new() const {
-    return treatment == Treatment::kComplete || treatment == Treatment::kWrite ||
-           treatment == Treatment::kLink;
+    return action == FileAction::kComplete || action == FileAction::kWrite ||
+           action == FileAction::kLink;
   }
   // The path that the file's blocks are written to.
   [[nodiscard]] Path working_path(const Path& folder) const {

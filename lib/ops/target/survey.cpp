@@ -66,8 +66,8 @@ void for_each_segment(
   }
 }
 
-// Alignment padding must be zeros. A longer gap holds data that an earlier index used, and is left
-// alone.
+// Padding shorter than the alignment must be zeros, so it counts as supplied by the download. A
+// longer gap holds data of an earlier index and is left alone.
 bool comes_from_source(const OutputFile& file, std::size_t region) {
   const Region& place = file.layout.regions[region];
   return file.fills[region].content ||

@@ -25,7 +25,8 @@ enum class SegmentState {
 struct BlockState {
   Block block;
   std::vector<SegmentState> segments;  // empty until the block has been examined
-  BlockDigests digests;                // of the block's correct content; zeros until that is known
+  // The digests that the block should have, from the checksums or the download; zeros until known.
+  BlockDigests digests;
 
   // A block that has not been examined counts as wrong, so that a repair writes it.
   [[nodiscard]] bool is_wrong() const;

@@ -45,8 +45,8 @@ class TableTarget {
     std::vector<std::string> names;
     for (const OutputFile& file : std::span(target_.plan.files).subspan(first))
       names.push_back(file.layout.name);
-    // Sorted, so that the index is the same whichever files an interrupted run had restored. An
-    // index that only lists them in another order is left as it is.
+    // Sort the names, so that the index does not depend on which files an interrupted run had
+    // restored. Keep the index's list if it has the same names.
     std::ranges::sort(names);
     if (!std::ranges::is_permutation(names, target_.index.side_files))
       target_.index.side_files = names;

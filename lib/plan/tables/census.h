@@ -40,8 +40,9 @@ struct Census {
   std::optional<TableForm> form;
   std::vector<Slot> slots;                      // in the order of SideTable::tensors_in
   std::vector<const StoredTensor*> unexpected;  // named as part of the table, but fitting no slot
-  std::vector<std::string> lost_files;  // known to have held part of the table, but not which
-  bool uncertain = false;               // an unreadable file may hold the tensors that seem missing
+  // Missing files that held part of the table. Which tensors they held is unknown.
+  std::vector<std::string> lost_files;
+  bool uncertain = false;  // an unreadable file may hold the tensors that seem missing
 
   // Whether every required tensor is there, in a sound file. Types and shapes are not looked at.
   [[nodiscard]] bool is_complete() const;

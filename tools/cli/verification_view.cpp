@@ -1,4 +1,4 @@
-#include "cli/last_line.h"
+#include "cli/verification_view.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

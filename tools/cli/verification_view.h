@@ -1,4 +1,4 @@
-// The result of a verification, which ft-checkpoint --verify shows too.
+// Prints a verification's result, for ft-verify and ft-checkpoint --verify.
 #pragma once
 
 #include "checkpoint/verify.h"

@@ -10,11 +10,11 @@
 
 namespace checkpoint {
 
-class JournalKeeper {
+class JournalWriter {
  public:
   // Does no I/O. `files` are the paths that DoneBlock::file indexes. The blocks in `done` must be
   // durable already.
-  JournalKeeper(FileSystem& fs, Path path, const JournalHeader& header, std::vector<Path> files,
+  JournalWriter(FileSystem& fs, Path path, const JournalHeader& header, std::vector<Path> files,
                 const std::vector<DoneBlock>& done, std::chrono::milliseconds interval);
 
   // Writes the header and the `done` blocks, replacing any earlier journal. If the caller does not
@@ -35,7 +35,7 @@ class JournalKeeper {
   FileSystem& fs_;
   Path path_;
   std::vector<Path> files_;
-  std::string opening_;
+  std::string initial_text_;
   std::chrono::milliseconds interval_;
 
   std::mutex pending_mutex_;

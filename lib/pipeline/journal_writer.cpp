@@ -1,4 +1,4 @@
-#include "pipeline/journal_keeper.h"
+#include "pipeline/journal_writer.h"
 
 #include <set>
 
@@ -6,31 +6,31 @@
 
 namespace checkpoint {
 
-JournalKeeper::JournalKeeper(FileSystem& fs, Path path, const JournalHeader& header,
+JournalWriter::JournalWriter(FileSystem& fs, Path path, const JournalHeader& header,
                              std::vector<Path> files, const std::vector<DoneBlock>& done,
                              std::chrono::milliseconds interval)
     : fs_(fs),
       path_(std::move(path)),
       files_(std::move(files)),
-      opening_(journal_line(header) + journal_lines(done)),
+      initial_text_(journal_line(header) + journal_lines(done)),
       interval_(interval) {}
 
-void JournalKeeper::publish() {
-  publish_file(fs_, path_, opening_);
-  bytes_ = opening_.size();
+void JournalWriter::publish() {
+  publish_file(fs_, path_, initial_text_);
+  bytes_ = initial_text_.size();
 }
 
-void JournalKeeper::add(DoneBlock block) {
+void JournalWriter::add(DoneBlock block) {
   const std::scoped_lock lock(pending_mutex_);
   pending_.push_back(std::move(block));
 }
 
-void JournalKeeper::commit_if_due() {
+void JournalWriter::commit_if_due() {
   const std::unique_lock turn(commit_mutex_, std::try_to_lock);
   if (turn && Clock::now() - last_commit_ >= interval_) commit();
 }
 
-void JournalKeeper::commit() {
+void JournalWriter::commit() {
   std::vector<DoneBlock> blocks;
   {
     const std::scoped_lock lock(pending_mutex_);
