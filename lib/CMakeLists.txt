@@ -13,11 +13,18 @@ target_link_libraries(checkpoint PRIVATE
 set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "CHECKPOINT_VERSION=\"${PROJECT_VERSION}\"")
 
+# The script of --chat is a file of its own so that it can be linted, and is compiled in as text.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inference/render_chat.py)
+file(READ inference/render_chat.py script)
+file(CONFIGURE OUTPUT generated/render_chat.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+target_include_directories(checkpoint PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+
 sanitize(checkpoint)
 unite_by_folder(checkpoint)
 
 # The loops that every byte may pass through.
-file(GLOB hot_sources CONFIGURE_DEPENDS base/digest.cpp base/floats.cpp model/transforms/*.cpp)
+file(GLOB hot_sources CONFIGURE_DEPENDS base/digest.cpp base/floats.cpp model/transforms/*.cpp
+  values/non_finite.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
 
 # For the tools and tests, which also use headers that are not public.

@@ -14,6 +14,7 @@ LAYERS = [
     ["model"],
     ["plan"],
     ["pipeline"],
+    ["values"],
     ["inputs"],
     ["inference"],
     ["ops/target"],

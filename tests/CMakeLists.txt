@@ -6,7 +6,8 @@ add_executable(checkpoint-tests ${sources})
 target_include_directories(checkpoint-tests PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(checkpoint-tests PRIVATE
   checkpoint_fixtures checkpoint_cli Catch2::Catch2 OpenSSL::Crypto PkgConfig::zstd Threads::Threads)
-unite_by_folder(checkpoint-tests)
+unite_by_folder(checkpoint-tests tests/base tests/docs tests/formats tests/fuzz tests/io
+  tests/pipeline tests/property tests/stored tests/tools tests/values)
 # One configures Catch2. In the other, once included, GCC objects to a member of a private type.
 set_source_files_properties(support/main.cpp kernels/fibers.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,6 +1,7 @@
 // Every finding code. Each has a row in docs/findings.md and a test that provokes it.
 #pragma once
 
+#include <array>
 #include <string_view>
 
 #include "checkpoint/report.h"
@@ -76,6 +77,7 @@ inline constexpr Code kFileNotWeights = damage("file.not_weights");
 inline constexpr Code kFileBadHeader = damage("file.bad_header");
 inline constexpr Code kFileHashMismatch = damage("file.hash_mismatch");
 inline constexpr Code kFileEdited = warning("file.edited");
+inline constexpr Code kFileAdded = warning("file.added");
 
 inline constexpr Code kTensorMissing = damage("tensor.missing");
 inline constexpr Code kTensorMismatch = damage("tensor.mismatch");
@@ -86,6 +88,18 @@ inline constexpr Code kTensorUnindexed = note("tensor.unindexed");
 inline constexpr Code kQuantMismatch = damage("quant.mismatch");
 inline constexpr Code kTokenizerMissing = damage("tokenizer.missing");
 inline constexpr Code kTokenizerDamaged = damage("tokenizer.damaged");
+
+inline constexpr Code kValuesNotFinite = damage("values.not_finite");
+inline constexpr Code kValuesZeros = damage("values.zeros");
+inline constexpr Code kValuesZeroRows = note("values.zero_rows");
+inline constexpr Code kValuesUntiedHead = damage("values.untied_head");
+
+inline constexpr Code kChatNoTemplate = warning("chat.no_template");
+inline constexpr Code kChatBadStopToken = damage("chat.bad_stop_token");
+inline constexpr Code kChatUnknownToken = warning("chat.unknown_token");
+inline constexpr Code kChatBadTemplate = damage("chat.bad_template");
+inline constexpr Code kChatNoStop = damage("chat.no_stop");
+inline constexpr Code kChatUnavailable = environment("chat.unavailable");
 
 inline constexpr Code kPleNoShards = damage("ple.no_shards");
 inline constexpr Code kPleNonContiguous = damage("ple.non_contiguous");
@@ -112,9 +126,11 @@ inline constexpr Code kFtwOutdated = damage("ftw.outdated");
 inline constexpr Code kFtwUnusual = note("ftw.unusual");
 
 inline constexpr Code kChecksumsDamaged = damage("checksums.damaged");
+inline constexpr Code kChecksumsMissing = warning("checksums.missing");
 inline constexpr Code kContentDamaged = damage("content.damaged");
 inline constexpr Code kContentDiffers = damage("content.differs_from_source");
 inline constexpr Code kStrictUnmet = damage("strict.unmet");
+inline constexpr Code kRequireUnmet = damage("require.unmet");
 inline constexpr Code kBundleDamaged = damage("bundle.damaged");
 
 inline constexpr Code kRepairOtherModel = damage("repair.other_model");
@@ -125,7 +141,7 @@ inline constexpr Code kSmokeUnavailable = unable("smoke.unavailable");
 inline constexpr Code kSmokeNotFinite = damage("smoke.not_finite");
 inline constexpr Code kSmokeUnexpected = damage("smoke.unexpected");
 inline constexpr Code kSmokeForeignTokenizer = damage("smoke.foreign_tokenizer");
-inline constexpr Code kSmokePerplexity = warning("smoke.perplexity");
+inline constexpr Code kSmokePerplexity = damage("smoke.perplexity");
 inline constexpr Code kSmokeNoGpu = environment("smoke.no_gpu");
 
 inline constexpr Code kPackScaledBf16 = unable("pack.scaled_bf16");
@@ -140,6 +156,108 @@ inline constexpr Code kGgufBadHeader = damage("gguf.bad_header");
 inline constexpr Code kGgufNoTable = damage("gguf.no_table");
 inline constexpr Code kGgufBadTable = damage("gguf.bad_table");
 inline constexpr Code kGgufNewerReader = note("gguf.newer_reader");
+
+// For looking a code up by its name.
+inline constexpr auto kAll = std::to_array<Code>({kUsageInvalid,
+                                                  kPathNotFound,
+                                                  kInterrupted,
+                                                  kInternal,
+                                                  kIoError,
+                                                  kIoNoSpace,
+                                                  kIoChanged,
+                                                  kLimitExceeded,
+                                                  kJsonSyntax,
+                                                  kJsonMark,
+                                                  kJsonValue,
+                                                  kConfigMissing,
+                                                  kUnsupportedModel,
+                                                  kUnsupportedQuantization,
+                                                  kUnsupportedFormat,
+                                                  kUnsupportedBackend,
+                                                  kUnsupportedTokenizer,
+                                                  kSourceNoWeights,
+                                                  kSourceIsFtw,
+                                                  kSourceLitter,
+                                                  kSourceUnusedFile,
+                                                  kIndexStale,
+                                                  kIndexEscapes,
+                                                  kFileMissing,
+                                                  kFileUnfinished,
+                                                  kFileBrokenLink,
+                                                  kFileShort,
+                                                  kFileLong,
+                                                  kFileNotWeights,
+                                                  kFileBadHeader,
+                                                  kFileHashMismatch,
+                                                  kFileEdited,
+                                                  kFileAdded,
+                                                  kTensorMissing,
+                                                  kTensorMismatch,
+                                                  kTensorUnexpected,
+                                                  kTensorDuplicate,
+                                                  kTensorBadValue,
+                                                  kTensorUnindexed,
+                                                  kQuantMismatch,
+                                                  kTokenizerMissing,
+                                                  kTokenizerDamaged,
+                                                  kValuesNotFinite,
+                                                  kValuesZeros,
+                                                  kValuesZeroRows,
+                                                  kValuesUntiedHead,
+                                                  kChatNoTemplate,
+                                                  kChatBadStopToken,
+                                                  kChatUnknownToken,
+                                                  kChatBadTemplate,
+                                                  kChatNoStop,
+                                                  kChatUnavailable,
+                                                  kPleNoShards,
+                                                  kPleNonContiguous,
+                                                  kPleIncomplete,
+                                                  kPleDuplicate,
+                                                  kPleNoScale,
+                                                  kPleMismatch,
+                                                  kPleStaleIndex,
+                                                  kPleBadConstants,
+                                                  kPlePatternPath,
+                                                  kPleNotLinked,
+                                                  kTableMissing,
+                                                  kOutputInSource,
+                                                  kOutputForeign,
+                                                  kOutputExists,
+                                                  kOutputLocked,
+                                                  kOutputInMemory,
+                                                  kFtwUnfinished,
+                                                  kFtwNoIndex,
+                                                  kFtwBadIndex,
+                                                  kFtwOutdated,
+                                                  kFtwUnusual,
+                                                  kChecksumsDamaged,
+                                                  kChecksumsMissing,
+                                                  kContentDamaged,
+                                                  kContentDiffers,
+                                                  kStrictUnmet,
+                                                  kRequireUnmet,
+                                                  kBundleDamaged,
+                                                  kRepairOtherModel,
+                                                  kRepairSourceLacks,
+                                                  kRepairUnconfirmed,
+                                                  kSmokeUnavailable,
+                                                  kSmokeNotFinite,
+                                                  kSmokeUnexpected,
+                                                  kSmokeForeignTokenizer,
+                                                  kSmokePerplexity,
+                                                  kSmokeNoGpu,
+                                                  kPackScaledBf16,
+                                                  kPackBadScale,
+                                                  kPackWidth,
+                                                  kCompareShape,
+                                                  kCompareRowsDiffer,
+                                                  kCompareNoRows,
+                                                  kTableNone,
+                                                  kGgufBadHeader,
+                                                  kGgufNoTable,
+                                                  kGgufBadTable,
+                                                  kGgufNewerReader});
 
 }  // namespace code
 }  // namespace checkpoint

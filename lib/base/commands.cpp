@@ -44,6 +44,7 @@ Words convert(const ConvertOptions& options) {
   if (!options.quant_backend.empty())
     words.insert(words.end(), {"--quant-backend", options.quant_backend});
   if (options.widen_table) words.insert(words.end(), {"--ple-as", "bf16"});
+  for (const std::string& code : options.allow) words.insert(words.end(), {"--allow", code});
   return words;
 }
 

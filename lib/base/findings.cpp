@@ -72,11 +72,24 @@ bool run_check(Report& report, std::string name, const std::function<void()>& wo
 }
 
 void record_check(Report& report, std::string name, bool passed, std::string reason) {
+  Check check{std::move(name), passed ? CheckStatus::kPassed : CheckStatus::kFailed,
+              std::move(reason)};
   for (Finding& finding : report.findings) {
-    if (finding.check.empty()) finding.check = name;
+    if (!finding.check.empty()) continue;
+    finding.check = check.name;
+    if (finding.status == Status::kInterrupted)
+      check = {check.name, CheckStatus::kSkipped, std::string(kInterruptedReason)};
   }
-  report.checks.push_back(
-      {std::move(name), passed ? CheckStatus::kPassed : CheckStatus::kFailed, std::move(reason)});
+  report.checks.push_back(std::move(check));
+}
+
+bool has_passed(const Report& report, std::string_view check) {
+  const auto found = std::ranges::find(report.checks, check, &Check::name);
+  return found != report.checks.end() && found->status == CheckStatus::kPassed;
+}
+
+bool has_finding(const Report& report, const Code& code) {
+  return std::ranges::count(report.findings, code.name, &Finding::code) > 0;
 }
 
 void skip_check(Report& report, std::string name, std::string reason) {

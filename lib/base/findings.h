@@ -55,10 +55,16 @@ bool attempt(Report& report, const std::function<void()>& work);
 // Cause::kEnvironment is rethrown: an I/O error must not be mistaken for a damaged file.
 std::optional<Failure> input_fault(const std::function<void()>& work);
 
+inline constexpr std::string_view kInterruptedReason = "not checked: the run was interrupted";
+
 // Runs `work` as `attempt` does, and records the outcome as a check called `name`.
 bool run_check(Report& report, std::string name, const std::function<void()>& work);
-// Adds the check to the report. Findings that belong to no check yet are assigned to it.
+// Adds the check to the report. Findings that belong to no check yet are assigned to it. If one of
+// them is an interruption, the check is skipped and not failed.
 void record_check(Report& report, std::string name, bool passed, std::string reason = {});
 void skip_check(Report& report, std::string name, std::string reason);
+
+bool has_passed(const Report& report, std::string_view check);
+bool has_finding(const Report& report, const Code& code);
 
 }  // namespace checkpoint

@@ -10,6 +10,9 @@
 namespace checkpoint::inference {
 namespace {
 
+// Smaller models are made for tests, and usually have random weights.
+constexpr std::uint64_t kMinTrainedParameters = 20'000'000;
+
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   const std::size_t first = text.find_first_not_of(kSpace);
@@ -32,7 +35,7 @@ bool begins_with_words(std::string_view continuation, std::string_view expected)
          !is_in_word(expected.back()) || !is_in_word(continuation[expected.size()]);
 }
 
-void judge_inference(const SmokeResult& result, std::string_view expected,
+void judge_inference(const SmokeResult& result, std::uint64_t parameters, std::string_view expected,
                      const std::string& compare_fix, Report& report) {
   const std::string continuation = result.continuation.value_or("");
   if (!begins_with_words(continuation, expected)) {
@@ -47,15 +50,20 @@ void judge_inference(const SmokeResult& result, std::string_view expected,
   // halfway between them on a logarithmic scale.
   const double most = std::sqrt(static_cast<double>(result.vocabulary));
   if (result.perplexity && *result.perplexity > most) {
-    add(report, code::kSmokePerplexity,
-        {.message = fmt::format("the weights load, but the model predicts plain English badly: "
-                                "its perplexity is {:.5g}",
-                                *result.perplexity),
+    Finding& finding = add(
+        report, code::kSmokePerplexity,
+        {.message =
+             fmt::format("the model talks nonsense: its perplexity on plain English is {:.5g}",
+                         *result.perplexity),
          .details = {fmt::format("A trained model stays far below {:.0f}, and guessing gives {}.",
                                  most, with_commas(result.vocabulary)),
                      "The weights are untrained or mixed up, or the config or the tokenizer is "
                      "another model's."},
          .fix = compare_fix});
+    if (parameters >= kMinTrainedParameters) return;
+    finding.severity = Severity::kWarning;
+    finding.details.push_back(fmt::format("With only {} parameters it is taken for a test model.",
+                                          with_commas(parameters)));
   }
 }
 

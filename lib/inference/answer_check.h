@@ -14,7 +14,7 @@ bool begins_with_words(std::string_view continuation, std::string_view expected)
 
 // Adds smoke.unexpected and smoke.perplexity where they apply. `compare_fix` is the command that
 // compares the directory with its download, which they offer as their fix.
-void judge_inference(const SmokeResult& result, std::string_view expected,
+void judge_inference(const SmokeResult& result, std::uint64_t parameters, std::string_view expected,
                      const std::string& compare_fix, Report& report);
 
 }  // namespace checkpoint::inference

@@ -99,7 +99,7 @@ RunResult run_model(const RunRequest& request, kernels::Backend& backend,
     const std::span<const float> last = std::span(logits).last(vocabulary);
     const auto token = static_cast<std::uint32_t>(std::ranges::max_element(last) - last.begin());
     smoke.generated_tokens.push_back(token);
-    if (count == fed_back) break;
+    if (count == fed_back || std::ranges::count(request.stop_tokens, token) > 0) break;
     const std::vector<float> next = model.feed({&token, 1}, Logits::kLast);
     if (!request.keep_logits) logits.clear();
     logits.insert(logits.end(), next.begin(), next.end());

@@ -18,6 +18,7 @@ struct RunRequest {
   std::size_t max_tokens = 0;       // how many to generate
   std::vector<std::uint32_t> text;  // whose perplexity is measured; may be empty
   bool keep_logits = false;
+  std::vector<std::uint32_t> stop_tokens;  // generation ends after any of these
 };
 
 struct RunResult {

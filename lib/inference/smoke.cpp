@@ -8,11 +8,8 @@
 #include "base/text.h"
 #include "inference/answer_check.h"
 #include "inference/devices.h"
+#include "inference/loaded_model.h"
 #include "inference/logits_file.h"
-#include "inference/tokenizer/tokenizer.h"
-#include "inputs/directory/directory.h"
-#include "inputs/table/find_table.h"
-#include "model/unsupported.h"
 
 namespace checkpoint::inference {
 namespace {
@@ -29,21 +26,6 @@ constexpr std::size_t kMostTextTokens = 32;
 
 [[noreturn]] void fail_usage(std::string message, std::string fix) {
   fail(code::kUsageInvalid, {.message = std::move(message), .fix = std::move(fix)});
-}
-
-// True for a failure that means that we cannot run this model, and not that it is damaged.
-bool only_prevents_running(const Failure& failure) {
-  return failure.code().cause == Cause::kUnsupported || failure.is(code::kTokenizerMissing);
-}
-
-// Returns nothing if the tokenizer is absent or unsupported. A damaged one still throws.
-std::optional<Tokenizer> load_tokenizer_if_usable(ReadOnlyFileSystem& fs, const Path& folder) {
-  try {
-    return Tokenizer::load(fs, folder);
-  } catch (const Failure& failure) {
-    if (!only_prevents_running(failure)) throw;
-    return std::nullopt;
-  }
 }
 
 std::vector<std::uint32_t> encode_for_model(const Tokenizer& tokenizer, std::string_view text,
@@ -85,49 +67,30 @@ std::string continuation_of(const Tokenizer& tokenizer, std::span<const std::uin
                                    : tokenizer.decode(sequence.subspan(prompt_tokens));
 }
 
-// Throws unless the inference can run this model.
-const Architecture& runnable_architecture(const Directory& directory) {
-  const Schema& schema = directory.schema.value();
-  if (!schema.architecture) {
-    fail_no_forward_pass(directory.config->root, fmt::format("the {} family", schema.family));
-  }
-  if (const auto& fault = schema.architecture->inference_fault) throw Failure(*fault);
-  return *schema.architecture;
-}
-
-SmokeResult infer(FileSystem& fs, const Directory& directory, const SmokeOptions& options,
-                  const Controls& controls) {
-  const auto start = std::chrono::steady_clock::now();
-  const Path& folder = directory.folder();
-  const Architecture& architecture = runnable_architecture(directory);
+SmokeResult infer(FileSystem& fs, const Directory& directory, LoadedModel& model,
+                  const SmokeOptions& options, const Controls& controls) {
   const bool needs_tokenizer = options.tokens.empty() || !options.expect.empty();
-  const std::optional<Tokenizer> tokenizer = needs_tokenizer
-                                                 ? Tokenizer::load(*directory.fs, folder)
-                                                 : load_tokenizer_if_usable(*directory.fs, folder);
-  const WeightStore store(*directory.fs, folder, directory.index.value(), *directory.schema);
-  RunRequest request{.architecture = architecture,
-                     .store = store,
-                     .prompt = options.tokens,
-                     .max_tokens = options.max_tokens,
-                     .keep_logits = !options.logits_path.empty()};
+  const std::optional<Tokenizer> tokenizer =
+      needs_tokenizer ? Tokenizer::load(*directory.fs, directory.folder())
+                      : load_tokenizer_if_usable(directory);
+  RunRequest request = model.request();
+  request.prompt = options.tokens;
+  request.max_tokens = options.max_tokens;
+  request.keep_logits = !options.logits_path.empty();
   if (tokenizer) {
     if (request.prompt.empty())
-      request.prompt = encode_for_model(*tokenizer, options.prompt, architecture.vocabulary);
-    request.text = encode_for_model(*tokenizer, kPlainEnglish, architecture.vocabulary);
+      request.prompt = encode_for_model(*tokenizer, options.prompt, model.vocabulary());
+    request.text = encode_for_model(*tokenizer, kPlainEnglish, model.vocabulary());
     request.text.resize(std::min(request.text.size(), kMostTextTokens));
   }
-  check_input(request.prompt, options, architecture.vocabulary);
+  check_input(request.prompt, options, model.vocabulary());
   if (request.keep_logits) check_logits_path(fs, options.logits_path);
-  std::optional<RowReader> table;
-  if (const Census* ple = directory.ple())
-    request.table = &table.emplace(map_rows(directory.catalog, *ple, TableHome::kFtw));
 
   auto [result, logits] = run_on_device(request, options, controls);
   std::vector<std::uint32_t> sequence = request.prompt;
   sequence.insert(sequence.end(), result.generated_tokens.begin(), result.generated_tokens.end());
   if (tokenizer) result.continuation = continuation_of(*tokenizer, sequence, request.prompt.size());
   if (request.keep_logits) write_logits(fs, options.logits_path, sequence, logits);
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 }
 
@@ -140,25 +103,15 @@ std::optional<SmokeResult> run_smoke(FileSystem& fs, const Directory& directory,
                                      const SmokeOptions& options, const Controls& controls,
                                      Report& report) {
   std::optional<SmokeResult> result;
-  std::string skip_reason;
-  const bool is_clean = attempt(report, [&] {
-    try {
-      result = inference::infer(fs, directory, options, controls);
-      inference::judge_inference(*result, options.expect, directory.remedies.compare(), report);
-    } catch (const Failure& failure) {
-      if (!inference::only_prevents_running(failure)) throw;
-      skip_reason = failure.what();
-    }
+  inference::run_inference_check(report, "smoke", [&] {
+    const auto start = std::chrono::steady_clock::now();
+    inference::LoadedModel model(directory);
+    result = inference::infer(fs, directory, model, options, controls);
+    result->seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    inference::judge_inference(*result, model.parameters(), options.expect,
+                               directory.remedies.compare(), report);
   });
-  // An error that is not damage, such as a missing GPU, makes the check skipped instead of failed.
-  if (!is_clean && !result && report.findings.back().status != Status::kDamaged) {
-    skip_reason = report.findings.back().message;
-  }
-  if (skip_reason.empty()) {
-    report.checks.push_back({"smoke", is_clean ? CheckStatus::kPassed : CheckStatus::kFailed});
-  } else {
-    skip_check(report, "smoke", skip_reason);
-  }
   return result;
 }
 

@@ -13,8 +13,8 @@ namespace checkpoint {
 
 struct Directory;
 
-// Adds the check and its findings to the report, and never throws. The directory must have an index
-// and a schema, and must have passed the checks of its structure. Returns a result whenever the
+// Adds the check and its findings to the report, and never throws. The directory must have passed
+// the checks of its structure. Returns a result whenever the
 // model ran to the end, even if its answer was wrong.
 std::optional<SmokeResult> run_smoke(FileSystem& fs, const Directory& directory,
                                      const SmokeOptions& options, const Controls& controls,

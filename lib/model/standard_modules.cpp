@@ -51,7 +51,7 @@ GatedMlp StandardModules::gated_mlp(const std::string& module, std::uint64_t wid
 }
 
 Linear StandardModules::embedding(std::uint64_t vocabulary) const {
-  return make_linear("model.embed_tokens", vocabulary, hidden);
+  return make_linear(std::string(kEmbeddingModule), vocabulary, hidden);
 }
 
 Linear StandardModules::output_head(std::uint64_t vocabulary) const {

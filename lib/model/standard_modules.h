@@ -7,6 +7,8 @@
 
 namespace checkpoint {
 
+inline constexpr std::string_view kEmbeddingModule = "model.embed_tokens";
+
 // "model.layers.3" for layer 3.
 std::string layer_module(std::uint64_t layer);
 

@@ -52,6 +52,10 @@ class BlockBuffers {
   std::optional<AlignedBuffer> found_;
 };
 
+// Sees each block that a pass reads, on the thread that read it. `file` is a name in the folder.
+using BlockObserver =
+    std::function<void(const std::string& file, std::uint64_t offset, Bytes block)>;
+
 struct BlockLoop {
   std::string_view activity;  // the label for progress reports
   std::span<const Block> blocks;

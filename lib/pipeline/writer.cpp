@@ -116,11 +116,12 @@ Checksums Writer::write(const Controls& controls) {
   for_each_block(plan_, loop, controls, [&](std::size_t place, BlockBuffers& buffers) {
     const Block& block = blocks[place];
     const Bytes bytes = buffers.gather(block);
-    if (states_[block.file].creation == Creation::kAllocated)
-      write_block(fs_, path_of(block.file), block.offset, bytes);
     FileChecksums& file = checksums_.files[block.file];
     file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
-    journal_->add({block.file, block.number, file.blocks[block.number]});
+    const bool may_resume = !options_.inspect || options_.inspect(block, bytes);
+    if (states_[block.file].creation == Creation::kAllocated)
+      write_block(fs_, path_of(block.file), block.offset, bytes);
+    if (may_resume) journal_->add({block.file, block.number, file.blocks[block.number]});
     // Check for a stop before committing. The commit's sync could delay the stop for long, and
     // would save only about two seconds of work.
     check_stop(controls);

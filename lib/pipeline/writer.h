@@ -19,6 +19,9 @@ struct WriteOptions {
   std::string_view activity;
   TableMode table_mode = TableMode::kCopy;
   Tuning tuning;
+  // If given, sees each block before it is written, and may throw. A block for which it returns
+  // false is written but not entered in the journal, so that a resumed run shows it again.
+  std::function<bool(const Block&, Bytes)> inspect;
 };
 
 class Writer {
@@ -29,6 +32,7 @@ class Writer {
          const std::vector<DoneBlock>& earlier);
 
   [[nodiscard]] std::uint64_t resumed_bytes() const { return resumed_bytes_; }
+  [[nodiscard]] const std::vector<DoneBlock>& resumed_blocks() const { return resumed_; }
   // The disk space that the run still needs, not counting what replacing old files frees.
   [[nodiscard]] std::uint64_t space_needed() const;
   // Whether the run leaves this existing file of the plan in place.

@@ -89,6 +89,7 @@ class Binder {
                   fmt::format("in both {} and {}", first, catalog_.file_of(copy).name));
     }
     binding_.complete &= binding_.problems.empty();
+    binding_.is_used = std::move(claimed_);
     return std::move(binding_);
   }
 

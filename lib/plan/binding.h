@@ -32,6 +32,7 @@ struct Binding {
   std::map<std::string, Tally> dropped;
   std::map<FileId, Tally> lost;  // needed tensors that lie in a faulty file, by file
   std::vector<TensorFault> problems;
+  std::vector<bool> is_used;  // by StoredTensor::number; false for the PLE table's
   std::vector<bool> file_is_needed;
   bool complete = true;
 };

@@ -1,8 +1,10 @@
 // Checks that the reference pages in docs/ agree with the code.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
+#include "base/codes.h"
 #include "base/text.h"
 #include "checkpoint/models.h"
 #include "support/catch.h"
@@ -39,6 +41,13 @@ TEST_CASE("each finding code has its row and exit code in findings.md, and no ot
   CHECK(
       output_of(R"sh(sed -nE 's/^\| `([a-z0-9_.]+)` \| (\w+) \|.*/\1 \2/p' docs/findings.md)sh") ==
       declared_codes());
+}
+
+TEST_CASE("each finding code can be looked up by its name") {
+  for (const std::string& line : declared_codes()) {
+    CAPTURE(line);
+    CHECK(std::ranges::count(code::kAll, line.substr(0, line.find(' ')), &Code::name) == 1);
+  }
 }
 
 TEST_CASE("each finding code is named by a test") {

@@ -54,7 +54,8 @@ TEST_CASE("random weights pass, with a warning about their perplexity") {
   CHECK(result->perplexity.value() > 200);
 
   Report trained;
-  inference::judge_inference({.perplexity = 30, .vocabulary = 50'000}, "", "", trained);
+  inference::judge_inference({.perplexity = 30, .vocabulary = 50'000}, 135'000'000, "", "",
+                             trained);
   CHECK(trained.findings.empty());
 }
 

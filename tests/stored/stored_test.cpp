@@ -16,9 +16,26 @@ namespace {
 
 Path stored(const std::string& name) { return project_folder() / "tests/stored/v1" / name; }
 
+// The fixture's download, with the tokenizer settings that it had when the files were stored.
+Path rebuild_stored_source(const Path& folder) {
+  copy_folder(fixture_source("llama"), folder);
+  write_bytes(folder / "tokenizer_config.json",
+              R"({"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|endoftext|>"})");
+  return folder;
+}
+
+// That model has no chat template.
+Report verify_strictly(const Path& folder) {
+  return verify({.path = folder,
+                 .depth = Depth::kContent,
+                 .strict = true,
+                 .allow = {"chat.no_template"}})
+      .report;
+}
+
 // The shard is laid out by the stored index, whatever order a conversion would choose today.
 Path rebuild_stored_directory(const Path& folder) {
-  copy_folder(fixture_source("llama"), folder);
+  rebuild_stored_source(folder);
   std::filesystem::remove(folder / "model.safetensors");
   const RawTensors tensors = load_ftw(fixture_ftw("llama"));
   const auto index = nlohmann::json::parse(read_bytes(stored("freetoken_weight.json")));
@@ -45,15 +62,14 @@ TEST_CASE("a stored directory still passes its checksums, and they still catch d
   std::filesystem::copy(stored("freetoken_weight.json"), folder);
   const std::string name = GENERATE("freetoken_checksums.json", "checksums-with-types.json");
   std::filesystem::copy(stored(name), folder / "freetoken_checksums.json");
-  const VerifyOptions options{.path = folder, .depth = Depth::kContent, .strict = true};
-  CHECK(verify(options).report.ok());
+  CHECK(verify_strictly(folder).ok());
   flip_bit(folder / "freetoken-00000.ftw", 0);
-  CHECK(codes_of(verify(options).report) == "content.damaged");
+  CHECK(codes_of(verify_strictly(folder)) == "content.damaged");
 }
 
 TEST_CASE("a stored resume log is still taken up") {
   const TempDir work;
-  const Path source = backdate(copy_folder(fixture_source("llama"), work / "source"));
+  const Path source = backdate(rebuild_stored_source(work / "source"));
   const Path folder = rebuild_stored_directory(work / "ftw");
   std::filesystem::copy(stored("freetoken_resume.log"), folder);
   const ConvertResult result = convert({.source = source, .output = folder});
@@ -61,13 +77,13 @@ TEST_CASE("a stored resume log is still taken up") {
   REQUIRE(result.report.ok());
   CHECK(result.plan.value().resumed_bytes >=
         std::filesystem::file_size(folder / "freetoken-00000.ftw"));
-  CHECK(verify({.path = folder, .depth = Depth::kContent, .strict = true}).report.ok());
+  CHECK(verify_strictly(folder).ok());
   CHECK(differences_from_engine("llama", folder).empty());
 }
 
 TEST_CASE("a stored repair log is still taken up") {
   const TempDir work;
-  const Path source = backdate(copy_folder(fixture_source("llama"), work / "source"));
+  const Path source = backdate(rebuild_stored_source(work / "source"));
   const Path folder = backdate(rebuild_stored_directory(work / "ftw"));
   for (const char* name : {"freetoken_weight.json", "freetoken_repair.log"})
     std::filesystem::copy(stored(name), folder);
@@ -76,7 +92,7 @@ TEST_CASE("a stored repair log is still taken up") {
   REQUIRE(result.report.ok());
   CHECK(result.plan.value().resumed_bytes ==
         std::filesystem::file_size(folder / "freetoken-00000.ftw"));
-  CHECK(verify({.path = folder, .depth = Depth::kContent, .strict = true}).report.ok());
+  CHECK(verify_strictly(folder).ok());
 }
 
 TEST_CASE("a stored bundle still shows what its directory lacked") {

@@ -44,7 +44,7 @@ void halve_globals(RawTensors& tensors) {
   for (auto& [name, tensor] : tensors) {
     if (!contains(name, "_global")) continue;
     tensor.dtype = "float16";
-    tensor.data.resize(tensor.data.size() / 2);
+    tensor.data.assign(tensor.data.size() / 2, '\x2C');
   }
 }
 
@@ -87,7 +87,7 @@ std::vector<Mishap> shard_mishaps() {
       {"a shard of zeros",
        "qwen2",
        [](Dir dir) { write_bytes(dir / kShard, std::string(fs::file_size(dir / kShard), '\0')); },
-       "content.damaged",
+       "content.damaged values.zeros",
        {kShard},
        /*needs_full_check=*/true},
       {"damaged checksums",

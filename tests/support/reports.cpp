@@ -39,6 +39,13 @@ std::string status_of(const Report& report, std::string_view check) {
   return "absent";
 }
 
+std::string reason_of(const Report& report, std::string_view check) {
+  for (const Check& made : report.checks) {
+    if (made.name == check) return made.reason;
+  }
+  throw std::runtime_error("no " + std::string(check) + " in:\n" + text_of(report));
+}
+
 Report report_of(const std::function<void()>& work) {
   Report report;
   attempt(report, work);

@@ -19,6 +19,8 @@ std::string codes_of(const Report& report, Severity severity = Severity::kError)
 Finding finding_of(const Report& report, std::string_view code);
 // "passed", "failed", "skipped", or "absent".
 std::string status_of(const Report& report, std::string_view check);
+// Why that check was skipped, or what it covered. Throws if it is absent.
+std::string reason_of(const Report& report, std::string_view check);
 // What `work` throws, as a report.
 Report report_of(const std::function<void()>& work);
 

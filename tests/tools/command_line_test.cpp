@@ -68,7 +68,7 @@ TEST_CASE("ft-verify tells CI the same in its exit code, JSON and JUnit") {
   CHECK(json_at(bad.out, "/findings/0/severity") == "error");
   CHECK(json_at(bad.out, "/findings/0/files/0") == ple_file(7));
   CHECK(run_shell(json_at(bad.out, "/findings/0/fix") + " --dry-run").exit_code == 0);
-  CHECK(json_at(bad.out, "/checks/7") ==
+  CHECK(json_at(bad.out, "/checks/8") ==
         R"({"name":"smoke","reason":"the PLE table is not whole","status":"skipped"})");
   const std::string xml = read_bytes(junit);
   CHECK(contains(xml, R"(name="ple"><failure message="ple.non_contiguous: )"));

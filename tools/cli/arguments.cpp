@@ -93,6 +93,17 @@ void Arguments::texts(const std::string& name, const std::string& placeholder, i
   app_->add_option(name, keep, help)->option_text(placeholder)->expected(count);
 }
 
+void Arguments::repeated_text(const std::string& name, const std::string& placeholder,
+                              std::vector<std::string>& target, const std::string& help) {
+  const auto keep = [&target](const CLI::results_t& values) {
+    target = values;
+    return true;
+  };
+  app_->add_option(name, keep, help)
+      ->option_text(placeholder)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
 void Arguments::optional_text(const std::string& name, const std::string& placeholder,
                               std::string& target, const std::string& help) {
   app_->add_option(name, target, help)->option_text(placeholder)->expected(0, 1);

@@ -28,6 +28,9 @@ class Arguments {
             const std::string& help);
   void texts(const std::string& name, const std::string& placeholder, int count,
              std::vector<std::string>& target, const std::string& help);
+  // May be given many times, with one value each time.
+  void repeated_text(const std::string& name, const std::string& placeholder,
+                     std::vector<std::string>& target, const std::string& help);
   // The value may be left out, and is then empty.
   void optional_text(const std::string& name, const std::string& placeholder, std::string& target,
                      const std::string& help);

@@ -79,7 +79,8 @@ std::string render(const Finding& finding, Style style) {
   const Color color = finding.severity == Severity::kError
                           ? Color::kRed
                           : (is_note ? Color::kCyan : Color::kYellow);
-  const std::string label = fmt::format("{}[{}]", name_of(finding.severity), finding.code);
+  const std::string label =
+      fmt::format("{}[{}]", finding.allowed ? "allowed" : name_of(finding.severity), finding.code);
   std::string text =
       colored(label, color, style) + ": " + wrapped(finding.message, label.size() + 2, 4, style);
   const std::size_t shown =
@@ -120,6 +121,7 @@ JsonOut to_json(const Report& report) {
                         {"message", finding.message + (details.empty() ? "" : "\n") + details},
                         {"files", finding.files},
                         {"fix", finding.fix}});
+    if (finding.allowed) findings.back()["allowed"] = true;
   }
   return {{"schema", 1}, {"ok", report.ok()}, {"checks", checks}, {"findings", findings}};
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/findings.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/render.h"
@@ -40,12 +41,41 @@ void print_smoke(Console& console, const SmokeResult& smoke) {
   }
 }
 
-std::string last_line(const Report& report) {
-  const auto passed = [&](std::string_view name) {
-    return std::ranges::any_of(report.checks, [&](const Check& check) {
-      return check.name == name && check.status == CheckStatus::kPassed;
-    });
+void print_chat(Console& console, const ChatResult& chat) {
+  constexpr std::size_t kMaxShownBytes = 200;
+  if (chat.generated_tokens.empty()) return;
+  const std::string answer = chat.answer.value_or("");
+  console.print_info_field("chat reply",
+                           fmt::format("\"{}\"{} ({})", answer.substr(0, kMaxShownBytes),
+                                       answer.size() > kMaxShownBytes ? "..." : "",
+                                       counted(chat.generated_tokens.size(), "token")));
+}
+
+std::string_view describe_bytes(const VerifyResult& result) {
+  if (result.verified_bytes == VerifiedBytes::kAll) return "every byte is verified";
+  if (result.verified_bytes == VerifiedBytes::kNone) return "the weights' bytes are not verified";
+  const bool has_changed = has_finding(result.report, code::kFileEdited) ||
+                           has_finding(result.report, code::kFileAdded) ||
+                           has_finding(result.report, code::kFileMissing);
+  return has_changed ? "the weights are verified, but other files have changed"
+                     : "the weights are verified, but not all other files";
+}
+
+std::string_view describe_run(const Report& report) {
+  if (has_finding(report, code::kSmokePerplexity))
+    return "; the model runs, but talks nonsense, as random weights do";
+  // An allowed error leaves its check passed.
+  const auto is_clean = [&](std::string_view check) {
+    return has_passed(report, check) &&
+           std::ranges::count(report.findings, check, &Finding::check) == 0;
   };
+  if (!is_clean("smoke")) return "";
+  return is_clean("chat") ? "; the model runs and chats" : "; the model runs";
+}
+
+// "OK" is kept for a run without any warning, allowed or not.
+std::string last_line(const VerifyResult& result) {
+  const Report& report = result.report;
   const auto count = [&](Severity severity) {
     return static_cast<std::uint64_t>(
         std::ranges::count(report.findings, severity, &Finding::severity));
@@ -53,12 +83,25 @@ std::string last_line(const Report& report) {
   if (report.status() == Status::kDamaged)
     return "FAILED: " + counted(count(Severity::kError), "error");
   if (!report.ok()) return "NOT VERIFIED: the checks could not be completed";
-  const bool read = passed("checksums") || passed("hashes") || passed("source");
-  std::string line = read ? "OK: every byte is verified"
-                          : "OK as far as checked: the weights' bytes are not verified";
-  if (passed("smoke")) line += read ? ", and the model runs" : ", but the model runs";
-  const std::uint64_t warnings = count(Severity::kWarning);
-  return warnings == 0 ? line : fmt::format("{} ({})", line, counted(warnings, "warning"));
+  std::string verdict =
+      result.verified_bytes == VerifiedBytes::kAll ? "OK" : "OK as far as checked";
+  if (const std::uint64_t warnings = count(Severity::kWarning); warnings > 0)
+    verdict = "PASSED with " + counted(warnings, "warning");
+  return fmt::format("{}: {}{}", verdict, describe_bytes(result), describe_run(report));
+}
+
+std::string_view name_of(VerifiedBytes bytes) {
+  if (bytes == VerifiedBytes::kAll) return "all";
+  return bytes == VerifiedBytes::kWeights ? "weights" : "none";
+}
+
+JsonOut to_json(const ChatResult& chat) {
+  return {{"prompt", chat.prompt},
+          {"prompt_tokens", chat.prompt_tokens},
+          {"stop_tokens", chat.stop_tokens},
+          {"generated_tokens", chat.generated_tokens},
+          {"answer", chat.answer ? JsonOut(*chat.answer) : JsonOut()},
+          {"stopped", chat.stopped}};
 }
 
 JsonOut to_json(const SmokeResult& smoke) {
@@ -86,14 +129,17 @@ void print_verification(Console& console, const VerifyResult& result) {
     console.print_info(fmt::format("{} ({})", result.path, describe_kind(result.kind)));
   console.print_checks(result.report);
   if (result.smoke) print_smoke(console, *result.smoke);
+  if (result.chat) print_chat(console, *result.chat);
   console.show_findings(result.report);
-  if (!result.report.checks.empty()) console.print_info(last_line(result.report));
+  if (!result.report.checks.empty()) console.print_info(last_line(result));
 }
 
 JsonOut verification_fields(const VerifyResult& result) {
   return {{"path", text_or_null(result.path)},
           {"kind", text_or_null(result.kind)},
-          {"smoke", result.smoke ? to_json(*result.smoke) : JsonOut()}};
+          {"smoke", result.smoke ? to_json(*result.smoke) : JsonOut()},
+          {"chat", result.chat ? to_json(*result.chat) : JsonOut()},
+          {"verified_bytes", name_of(result.verified_bytes)}};
 }
 
 }  // namespace checkpoint::cli

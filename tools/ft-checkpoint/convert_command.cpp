@@ -1,6 +1,7 @@
 #include "ft-checkpoint/convert_command.h"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "base/commands.h"
 #include "base/json_writer.h"
@@ -21,6 +22,10 @@ std::string outcome(const ConvertOptions& options, const ConvertPlan& plan,
   }
   if (options.dry_run) return "dry run: nothing was written";
   return "converted " + throughput_text(plan.output_bytes - plan.resumed_bytes, elapsed);
+}
+
+void print_serve_command(Console& console, const ConvertPlan& plan) {
+  console.print_info("serve it with: " + command::serve(plan.output));
 }
 
 }  // namespace
@@ -52,8 +57,7 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   }
   if (result.report.ok() && result.plan) {
     console.print_info(outcome(options, *result.plan, elapsed));
-    if (!options.dry_run)
-      console.print_info("serve it with: " + command::serve(result.plan->output));
+    if (!options.dry_run && !then_verify) print_serve_command(console, *result.plan);
   }
   JsonOut fields = {{"dry_run", options.dry_run},
                     {"plan", result.plan ? to_json(*result.plan) : JsonOut()},
@@ -61,11 +65,16 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   if (!then_verify || !result.report.ok()) return console.finish(result.report, fields);
 
   // Merge the two reports: keep the verification's checks, and put the conversion's warnings and
-  // notes before its findings.
-  VerifyResult verified = verify({.path = options.output}, controls);
+  // notes before its findings. A warning that has been shown is not repeated.
+  VerifyResult verified = verify({.path = options.output, .allow = options.allow}, controls);
   std::vector<Finding>& findings = verified.report.findings;
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.severity == Severity::kWarning &&
+           std::ranges::count(result.report.findings, finding.code, &Finding::code) > 0;
+  });
   findings.insert(findings.begin(), result.report.findings.begin(), result.report.findings.end());
   print_verification(console, verified);
+  if (verified.report.ok()) print_serve_command(console, *result.plan);
   fields.update(verification_fields(verified));
   return console.finish(verified.report, fields);
 }

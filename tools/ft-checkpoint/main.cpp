@@ -43,6 +43,8 @@ int run(int argc, char** argv) {
   arguments.flag("--verify", then_verify, "Then run ft-verify on OUT");
   arguments.flag("--check-source", options.check_source,
                  "First check SRC against the Hub's stored hashes");
+  arguments.repeated_text("--allow", "CODE", options.allow,
+                          "Go on despite this values.* finding; also for --verify");
   arguments.flag("--force", options.force, "Start over, replacing what a converter wrote in OUT");
   arguments.number("--shard-gib", 0x1p-18, 0x1p20, shard_gib,
                    "The largest shard, in GiB (default 8)");
@@ -60,7 +62,7 @@ int run(int argc, char** argv) {
   arguments.text("--gpu", "ID", ignored, "Accepted for `ft checkpoint`; no GPU is used");
   arguments.exclude("--verify", {"--dry-run"});
   arguments.exclude("--repair", {"--out", "--force", "--verify", "--check-source", "--shard-gib",
-                                 "--quant-backend", "--ple-as", "--list-models"});
+                                 "--quant-backend", "--ple-as", "--list-models", "--allow"});
   arguments.exclude("--list-models", {"SRC", "--model", "--out"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
   Console console(arguments.output_options(), stderr);

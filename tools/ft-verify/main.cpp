@@ -22,7 +22,7 @@ Help help() {
               "  ft-verify /models/flash-ftw\n"
               "  ft-verify /models/flash-ftw --quick\n"
               "  ft-verify /models/flash-ftw --source /models/flash --no-smoke\n"
-              "  ft-verify smol-ftw --expect Paris --strict --junit report.xml"};
+              "  ft-verify smol-ftw --chat --strict --junit report.xml"};
 }
 
 std::optional<std::vector<std::uint32_t>> parse_tokens(std::string list) {
@@ -79,6 +79,7 @@ int run(int argc, char** argv) {
   std::string junit;
   std::string tokens;
   std::string device;
+  std::string python;
   std::uint64_t max_tokens = smoke.max_tokens;
   std::uint64_t threads = 0;
   std::uint64_t buffer_mib = smoke.gpu_buffer_bytes >> 20;
@@ -86,10 +87,14 @@ int run(int argc, char** argv) {
   Arguments arguments(help());
   arguments.text("PATH", "", options.path, "A folder, org/name, a table GGUF or a bundle");
   arguments.flag("--quick", quick, "Structure only: read no weights");
-  arguments.flag("--no-smoke", no_smoke, "Structure and every byte, but no inference");
+  arguments.flag("--no-smoke", no_smoke, "Structure, every byte and value, but no inference");
   arguments.flag("--smoke", must_smoke, "Exit with 3 if the inference cannot run");
   arguments.text("--source", "SRC", options.source, "Also compare every tensor with this download");
   arguments.flag("--strict", options.strict, "Fail on warnings and skipped checks too");
+  arguments.repeated_text("--allow", "CODE", options.allow, "Show this finding, but do not fail");
+  arguments.repeated_text("--require", "CHECK", options.require, "Fail if this check is skipped");
+  arguments.optional_text("--chat", "[PYTHON]", python,
+                          "Also chat, rendering the template with FreeToken's Python");
   arguments.text("--junit", "FILE", junit, "Also write a JUnit report");
   arguments.text("--prompt", "TEXT", smoke.prompt, "Default: \"" + smoke.prompt + "\"");
   arguments.text("--tokens", "1,2,3", tokens, "The prompt as token ids; needs no tokenizer");
@@ -101,14 +106,17 @@ int run(int argc, char** argv) {
   arguments.integer("--threads", 1, 1024, threads, "For the CPU (default: one per processor)");
   arguments.integer("--gpu-mib", 1, 1 << 20, buffer_mib,
                     "The most weights on the GPU (default 2048)");
-  const std::vector<std::string> smoke_flags = {"--smoke",      "--prompt",  "--tokens",
-                                                "--max-tokens", "--expect",  "--logits",
-                                                "--device",     "--threads", "--gpu-mib"};
+  const std::vector<std::string> smoke_flags = {"--smoke",   "--prompt", "--tokens", "--max-tokens",
+                                                "--expect",  "--logits", "--device", "--threads",
+                                                "--gpu-mib", "--chat"};
   arguments.exclude("--quick", smoke_flags);
   arguments.exclude("--no-smoke", smoke_flags);
   arguments.exclude("--quick", {"--no-smoke"});
   arguments.exclude("--prompt", {"--tokens"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
+  // In "--chat PATH", the parser takes the path for the optional Python.
+  if (options.path.empty()) std::swap(options.path, python);
+  if (arguments.has("--chat")) options.chat = ChatOptions{python};
   if (options.path.empty()) return arguments.usage_error("give the folder or file to verify");
   if (arguments.has("--tokens")) {
     const auto parsed = parse_tokens(tokens);

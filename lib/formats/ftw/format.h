@@ -13,6 +13,8 @@ inline constexpr std::string_view kIndexName = "freetoken_weight.json";
 inline constexpr std::string_view kChecksumsName = "freetoken_checksums.json";
 inline constexpr std::string_view kJournalName = "freetoken_resume.log";
 inline constexpr std::string_view kRepairLogName = "freetoken_repair.log";
+// How the "converter" of an index that we wrote begins.
+inline constexpr std::string_view kConverterName = "ft-checkpoint";
 inline constexpr std::uint64_t kFtwAlignment = 4096;
 
 enum class TensorKind { kWeight, kBank };

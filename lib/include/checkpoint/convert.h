@@ -67,6 +67,8 @@ struct ConvertOptions {
   bool force = false;
   // Called when the plan is complete and no error has been found, before the first write.
   std::function<void(const ConvertPlan&, const Report&)> on_plan;
+  // Codes of findings that are not to stop the conversion. Only those of values.* have an effect.
+  std::vector<std::string> allow;
 };
 
 struct ConvertResult {

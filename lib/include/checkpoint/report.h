@@ -27,6 +27,8 @@ struct Finding {
   std::vector<std::string> files;    // paths, or names within the folder that `message` is about
   std::string fix;
   std::string check;  // the name of the check that produced the finding, if any
+  // The caller has allowed this code, so the finding fails nothing. An error becomes a warning.
+  bool allowed = false;
 };
 
 enum class CheckStatus { kPassed, kFailed, kSkipped };

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "inputs/chat_files.h"
 #include "inputs/download/file_checks.h"
 #include "plan/tables/diagnosis.h"
 
@@ -48,7 +49,7 @@ void check_table(const Download& download, const Census& census, Report& report)
 
 }  // namespace
 
-void check_download(const Download& download, Report& report) {
+void check_download(const Download& download, Depth depth, Report& report) {
   if (download.scan_fault) {
     add(report, *download.scan_fault);
     record_check(report, "files", /*passed=*/false);
@@ -64,9 +65,15 @@ void check_download(const Download& download, Report& report) {
   }
   if (const Census* ple = download.ple()) check_table(download, *ple, report);
   run_check(report, "tokenizer", [&] {
-    if (const auto fault = input_fault([&] { require_tokenizer(*download.fs, download.listing); }))
+    if (const auto fault =
+            input_fault([&] { require_tokenizer(*download.fs, download.listing); })) {
       add(report, *fault).fix =
           download.hub.refetch_command({"tokenizer.json", "tokenizer_config.json"});
+    } else if (depth != Depth::kQuick) {
+      check_chat_files(
+          download, [&](const std::string& name) { return download.hub.restore_fix(name); },
+          report);
+    }
   });
 }
 
@@ -77,7 +84,7 @@ std::unique_ptr<Download> open_and_check_download(const Location& location,
     record_check(report, "files", /*passed=*/false);
     return nullptr;
   }
-  check_download(*download, report);
+  check_download(*download, Depth::kContent, report);
   return download->scan_fault ? nullptr : std::move(download);
 }
 

@@ -2,13 +2,15 @@
 // all three report the same findings.
 #pragma once
 
+#include "checkpoint/verify.h"
 #include "inputs/download/download.h"
 
 namespace checkpoint {
 
 // Adds the checks "config", "files", "tensors", "tokenizer" and, for a model with a PLE table,
-// "ple". If the weight files cannot be determined, adds only a failed "files".
-void check_download(const Download& download, Report& report);
+// "ple". If the weight files cannot be determined, adds only a failed "files". A quick check leaves
+// out what a chat needs.
+void check_download(const Download& download, Depth depth, Report& report);
 
 // Opens the download and checks it. Returns null if its weight files cannot be determined.
 std::unique_ptr<Download> open_and_check_download(const Location& location,

@@ -31,7 +31,7 @@ void require(int openssl_result) {
 // Computes the file's hash as the Hub does: SHA-256 for large files, and git's blob SHA-1 for small
 // ones. The length of the expected hash shows which applies.
 std::string etag_of(ReadOnlyFileSystem& fs, const Path& path, const Hashed& hashed,
-                    MutableBytes buffer, Meter& meter) {
+                    MutableBytes buffer, const BlockObserver& observer, Meter& meter) {
   const bool as_blob = hashed.expected.size() == 40;
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   require(EVP_DigestInit_ex(state.get(), as_blob ? EVP_sha1() : EVP_sha256(), nullptr));
@@ -44,6 +44,7 @@ std::string etag_of(ReadOnlyFileSystem& fs, const Path& path, const Hashed& hash
     const std::size_t bytes = std::min(buffer.size(), hashed.size - offset);
     file.read(offset, buffer, bytes);
     require(EVP_DigestUpdate(state.get(), buffer.data(), bytes));
+    if (observer) observer(hashed.name, offset, buffer.first(bytes));
     if (!meter.advance(bytes)) break;
   }
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
@@ -53,7 +54,7 @@ std::string etag_of(ReadOnlyFileSystem& fs, const Path& path, const Hashed& hash
 }
 
 void hash_files(ReadOnlyFileSystem& fs, const Path& folder, std::vector<Hashed>& files,
-                const Controls& controls) {
+                const BlockObserver& observer, const Controls& controls) {
   // Hash the largest files first, so that the job does not end with one thread alone on a large
   // file.
   std::ranges::sort(files, std::greater(), &Hashed::size);
@@ -63,7 +64,7 @@ void hash_files(ReadOnlyFileSystem& fs, const Path& folder, std::vector<Hashed>&
     return [&, buffer = std::make_shared<AlignedBuffer>(kDefaultBlockBytes)](std::size_t task,
                                                                              Meter& meter) {
       Hashed& file = files[task];
-      file.found = etag_of(fs, folder / file.name, file, buffer->bytes(), meter);
+      file.found = etag_of(fs, folder / file.name, file, buffer->bytes(), observer, meter);
     };
   };
   run_job(job, controls);
@@ -83,7 +84,8 @@ void report_differences(const Download& download, const std::vector<Hashed>& fil
 
 }  // namespace
 
-void check_hub_hashes(const Download& download, const Controls& controls, Report& report) {
+void check_hub_hashes(const Download& download, const Controls& controls, Report& report,
+                      const BlockObserver& observer) {
   std::vector<Hashed> files;
   const auto add_if_hash_known = [&](const std::string& name, std::uint64_t size, bool is_weights) {
     const auto known = download.hub.files.find(name);
@@ -103,7 +105,7 @@ void check_hub_hashes(const Download& download, const Controls& controls, Report
     add_if_hash_known(index->name, index->info.size, /*is_weights=*/false);
   }
   const bool passed = run_check(report, "hashes", [&] {
-    hash_files(*download.fs, download.folder(), files, controls);
+    hash_files(*download.fs, download.folder(), files, observer, controls);
     report_differences(download, files, report);
   });
   if (!passed) return;

@@ -3,10 +3,13 @@
 
 #include "checkpoint/controls.h"
 #include "inputs/download/download.h"
+#include "pipeline/block_loop.h"
 
 namespace checkpoint {
 
 // Adds the check "hashes". It is marked as skipped unless every weight file has a stored hash.
-void check_hub_hashes(const Download& download, const Controls& controls, Report& report);
+// `observer`, if given, sees all that is read.
+void check_hub_hashes(const Download& download, const Controls& controls, Report& report,
+                      const BlockObserver& observer = {});
 
 }  // namespace checkpoint

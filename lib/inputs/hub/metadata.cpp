@@ -87,6 +87,11 @@ std::string HubMetadata::refetch_command(const std::vector<std::string>& names) 
        .overwrite = true});
 }
 
+std::string HubMetadata::restore_fix(const std::string& name) const {
+  if (files.contains(name)) return refetch_command({name});
+  return "restore " + name + " from where the model came";
+}
+
 Origin origin_of_snapshot(const Path& folder) {
   const std::string name = folder.parent_path().parent_path().filename();
   if (folder.parent_path().filename() != "snapshots" || !name.starts_with(kCachePrefix)) return {};

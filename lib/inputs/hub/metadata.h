@@ -26,6 +26,9 @@ struct HubMetadata {
   [[nodiscard]] std::optional<std::uint64_t> size_of(std::string_view name) const;
   // The command that downloads these files again, overwriting what is there.
   [[nodiscard]] std::string refetch_command(const std::vector<std::string>& names) const;
+  // `refetch_command` if the Hub's records show that the file was downloaded, and otherwise advice:
+  // a file that the user made may be the only copy.
+  [[nodiscard]] std::string restore_fix(const std::string& name) const;
 };
 
 // The repository and revision, parsed from the path of a snapshot in the Hugging Face cache. Empty

@@ -6,6 +6,7 @@
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
+#include "model/standard_modules.h"
 
 namespace checkpoint::gemma4 {
 namespace {
@@ -166,6 +167,7 @@ void add_model(SchemaBuilder& builder) {
   }
   add_final_norm(builder);
   if (text["tie_word_embeddings"].flag_or(true)) {
+    builder.tie_head("lm_head.weight", std::string(kEmbeddingModule) + ".weight");
     builder.drop_prefixed("output head that is tied to the embedding", {"lm_head."});
   } else {
     add_output_head(builder, /*tied=*/false);

@@ -2,6 +2,7 @@
 
 #include "model/schema/banks.h"
 #include "model/schema/linear.h"
+#include "model/standard_modules.h"
 
 namespace checkpoint {
 namespace {
@@ -108,6 +109,7 @@ void add_tensors(SchemaBuilder& builder, const GatedMlp& mlp) {
 
 void add_tensors(SchemaBuilder& builder, const OutputHead& head) {
   if (!head.tied) return add_linear(builder, head.linear);
+  builder.tie_head(head.linear.weight_name(), std::string(kEmbeddingModule) + ".weight");
   // Some releases store a tied head anyway. The engine's converter keeps it; its loader ignores it.
   builder.copy(head.linear.weight_name(), {head.linear.rows(), head.linear.columns}).optional =
       true;

@@ -100,6 +100,14 @@ struct Respelling {
   std::string other;
 };
 
+// An output head that the config ties to the embedding. The engine ignores a stored copy of it.
+struct TiedHead {
+  std::string head;  // these two are names in the FTW directory
+  std::string embedding;
+  std::string source_head;
+  std::string source_embedding;
+};
+
 struct Schema {
   std::string family;
   std::string dialect;
@@ -110,6 +118,7 @@ struct Schema {
   std::vector<std::string> bank_formats;  // of each MoE layer
   std::vector<SideTable> side_tables;
   std::vector<std::string> served_files;  // that the engine reads, besides config and tokenizer
+  std::optional<TiedHead> tied_head;
   std::vector<DropRule> drops;
   std::vector<Respelling> respellings;
 

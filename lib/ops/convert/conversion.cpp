@@ -51,7 +51,7 @@ Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
   index.provenance.repository = download.hub.origin.repository;
   index.provenance.revision = download.hub.origin.revision;
   index.provenance.fingerprint = plan.identity().substr(0, kFingerprintDigits);
-  index.provenance.converter = fmt::format("ft-checkpoint {}", version());
+  index.provenance.converter = fmt::format("{} {}", kConverterName, version());
   return conversion;
 }
 

@@ -4,12 +4,15 @@
 
 #include <cmath>
 
+#include "base/allowances.h"
 #include "base/text.h"
 #include "inputs/download/download_checks.h"
+#include "inputs/download/download_values.h"
 #include "inputs/download/hub_hashes.h"
 #include "ops/convert/conversion.h"
 #include "ops/convert/output_folder.h"
 #include "ops/convert/quant_backend.h"
+#include "ops/convert/value_guard.h"
 #include "pipeline/destination.h"
 #include "plan/tables/diagnosis.h"
 
@@ -36,7 +39,8 @@ class Converter {
     const bool existed = fs_.info(output_, Links::kKeep).is_directory();
     if (existed && !options_.dry_run) lock_ = lock_output(fs_, output_);
     const OutputState state = examine_output(fs_, output_, conversion, options_.force, command_);
-    Writer writer(fs_, conversion.plan, write_options(conversion.plan, state), state.done);
+    ValueGuard guard(fs_, output_, *download, conversion, options_.allow);
+    Writer writer(fs_, conversion.plan, write_options(conversion.plan, state, guard), state.done);
 
     ConvertPlan& plan = result_.plan.emplace(summarize(*download, conversion));
     plan.output = output_;
@@ -49,6 +53,10 @@ class Converter {
     }
     if (report_.ok() && options_.check_source) check_hub_hashes(*download, controls_, report_);
     if (!report_.ok()) return;
+    if (!options_.dry_run && state.action != ConvertAction::kNothing)
+      check_source_head(*download, controls_, report_);
+    apply_allowances(report_, options_.allow);
+    if (!report_.ok()) return;
     if (options_.on_plan) options_.on_plan(plan, report_);
     if (options_.dry_run) return;
     if (state.action == ConvertAction::kNothing) {
@@ -56,7 +64,7 @@ class Converter {
       return;
     }
     if (!existed) claim_new_folder(conversion);
-    write(conversion, state, writer);
+    write(conversion, state, writer, guard);
   }
 
  private:
@@ -67,6 +75,7 @@ class Converter {
                                                : "a shard must hold at least 4096 bytes",
             .fix = "see ft-checkpoint --help"});
     }
+    require_allowable(options_.allow);
     const SchemaOptions schema_options{nvfp4_expert_kernel(options_.quant_backend)};
     const Location source = classify(fs_, options_.source);
     output_ = fs_.resolve(options_.output);
@@ -101,7 +110,8 @@ class Converter {
          .fix = command::line(command::convert(widened))});
   }
 
-  [[nodiscard]] WriteOptions write_options(const Plan& plan, const OutputState& state) const {
+  [[nodiscard]] WriteOptions write_options(const Plan& plan, const OutputState& state,
+                                           ValueGuard& guard) const {
     std::set<std::string> files = state.converter_files;
     for (const OutputFile& file : plan.files) files.insert(file.layout.name);
     return {.folder = output_,
@@ -109,7 +119,10 @@ class Converter {
             .header = {plan.identity(), command_, {files.begin(), files.end()}},
             .activity = "converting",
             .table_mode = options_.table_mode,
-            .tuning = tuning_};
+            .tuning = tuning_,
+            .inspect = [&guard](const Block& block, Bytes bytes) {
+              return guard.inspect(block, bytes);
+            }};
   }
 
   void check_free_space(ConvertPlan& plan, const Writer& writer, const OutputState& state) {
@@ -157,7 +170,18 @@ class Converter {
     remove_files(fs_, output_, old);
   }
 
-  void write(const Conversion& conversion, const OutputState& state, Writer& writer) {
+  // The same command would stop at the same value, so it is not the fix.
+  void explain_bad_values() {
+    ConvertOptions accepting = resolved_;
+    accepting.allow.emplace_back(code::kValuesNotFinite.name);
+    std::ranges::find(report_.findings, code::kValuesNotFinite.name, &Finding::code)
+        ->details.push_back(fmt::format("{} is unfinished. To convert them as they are: {}",
+                                        output_.string(),
+                                        command::line(command::convert(accepting))));
+  }
+
+  void write(const Conversion& conversion, const OutputState& state, Writer& writer,
+             ValueGuard& guard) {
     // While the old index exists, a rerun needs --force. Once it is gone, a rerun must leave
     // --force out, or it would start over.
     std::string resume_command =
@@ -166,10 +190,15 @@ class Converter {
       writer.begin();
       clear_old_files(conversion.plan, state.converter_files);
       resume_command = command::line(command_);
-      publish_index(fs_, output_, conversion.index, writer.write(controls_));
+      Checksums checksums = writer.write(controls_);
+      if (!guard.finish(writer, controls_, report_)) return;
+      publish_index(fs_, output_, conversion.index, std::move(checksums));
       fs_.remove(output_ / kJournalName);
     });
-    if (!written) {
+    if (!written && report_.status() == Status::kDamaged &&
+        has_finding(report_, code::kValuesNotFinite)) {
+      explain_bad_values();
+    } else if (!written) {
       explain_how_to_resume(report_.findings.back(), output_, resume_command,
                             command::forced(command_));
     } else if (const auto copies = writer.unlinked_tables();

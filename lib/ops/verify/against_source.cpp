@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "inputs/download/download_checks.h"
 #include "ops/target/survey.h"
+#include "ops/verify/copied_files.h"
 
 namespace checkpoint {
 namespace {
@@ -40,9 +41,7 @@ void report_differences(const Directory& directory, const Path& source, const Ta
                   .fix = directory.remedies.repair_bytes(directory.listing)};
   // If the directory passes its checksums, a repair is not the fix: it restores what the checksums
   // record, which the directory already holds.
-  const auto checksums = std::ranges::find(report.checks, "checksums", &Check::name);
-  if (checksums != report.checks.end() && checksums->status == CheckStatus::kPassed &&
-      target.absent.empty()) {
+  if (has_passed(report, "checksums") && target.absent.empty()) {
     wording.details = {
         "The directory matches its checksums. So this download is another revision, or is damaged, "
         "or was damaged when it was converted."};
@@ -63,7 +62,7 @@ void report_differences(const Directory& directory, const Path& source, const Ta
 
 void report_edited_copies(const Directory& directory, const Download& download, Report& report) {
   // The "checksums" check may have reported the edited files already.
-  if (std::ranges::count(report.findings, code::kFileEdited.name, &Finding::code) > 0) return;
+  if (has_finding(report, code::kFileEdited)) return;
   std::vector<std::string> edited;
   for (const ListedFile& file : download.companions.copied) {
     const ListedFile* copy = directory.listing.find(file.name);
@@ -75,6 +74,11 @@ void report_edited_copies(const Directory& directory, const Download& download, 
     const std::string theirs =
         read_file(*download.fs, download.folder() / file.name, limit::kJsonBytes);
     if (without_byte_order_mark(ours) != without_byte_order_mark(theirs))
+      edited.push_back(file.name);
+  }
+  for (const ListedFile& file : directory.listing.files) {
+    if (is_read_when_serving(file.name) && !download.listing.has_file(file.name) &&
+        !has_passed(report, "checksums") && !has_finding_about(report, directory, file.name))
       edited.push_back(file.name);
   }
   if (edited.empty()) return;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "formats/ftw/placement.h"
 #include "io/files.h"
+#include "ops/verify/copied_files.h"
 #include "ops/verify/damage.h"
 
 namespace checkpoint {
@@ -24,14 +25,17 @@ class ChecksumCheck {
         checksums_(checksums),
         report_(report) {}
 
-  void run(const Controls& controls) {
+  ChecksumResult run(const BlockObserver& observer, const Controls& controls) {
     choose_shards();
     check_types();
     report_changed_entries();
     choose_table_files();
     choose_copies();
     check_index_text();
-    const std::vector<Damage> damage = find_damage(fs_, chosen_, checksums_.block_bytes, controls);
+    const std::vector<Damage> damage =
+        find_damage(fs_, directory_.folder(), chosen_, checksums_.block_bytes, observer, controls);
+    ChecksumResult result;
+    for (const CheckedFile& file : chosen_) result.checked_files.insert(file.name);
     Wording wording{.fix = directory_.remedies.repair_bytes(directory_.listing)};
     for (const Damage& each : damage) {
       const FileLayout& layout = chosen_[each.file].stored->layout;
@@ -42,6 +46,9 @@ class ChecksumCheck {
       if (wording.files.empty() || wording.files.back() != layout.name)
         wording.files.push_back(layout.name);
       wording.details.push_back(describe(layout, each.segment));
+      if (const Region& region = layout.regions[each.segment.region];
+          region.kind == RegionKind::kTensor)
+        result.damaged_tensors.insert(region.name);
     }
     if (!wording.files.empty()) {
       wording.message =
@@ -52,6 +59,7 @@ class ChecksumCheck {
       add(report_, code::kContentDamaged, std::move(wording));
     }
     report_edits();
+    return result;
   }
 
   [[nodiscard]] const std::vector<std::string>& unchecked() const { return unchecked_; }
@@ -66,10 +74,9 @@ class ChecksumCheck {
   // Adds the file to those that are read, unless it is missing, has no checksums or has the wrong
   // size. The structure checks report a wrong size.
   bool choose(const std::string& name, const FileChecksums* stored) {
-    const Path path = directory_.folder() / name;
-    const FileInfo info = fs_.info(path, Links::kFollow);
+    const FileInfo info = fs_.info(directory_.folder() / name, Links::kFollow);
     if (stored == nullptr || !info.is_file() || info.size != stored->layout.size()) return false;
-    chosen_.push_back({path, stored});
+    chosen_.push_back({name, stored});
     return true;
   }
 
@@ -134,21 +141,18 @@ class ChecksumCheck {
   }
 
   void choose_copies() {
-    std::vector<FaultyFile> lost;
+    std::vector<std::string> lost;
     for (const FileChecksums& stored : checksums_.files) {
       const std::string& name = stored.layout.name;
       if (stored.layout.role != FileRole::kCopy || !stays_inside(name) || choose(name, &stored))
         continue;
       if (directory_.listing.has_file(name)) {
         edited_.insert(name);
-      } else if (!has_a_finding(name)) {
-        lost.push_back({name, {code::kFileMissing, "was copied from the download, and is gone"}});
+      } else {
+        lost.push_back(name);
       }
     }
-    Report losses;
-    report_file_faults(losses, directory_.folder(), lost, directory_.remedies.repair_fix_maker());
-    for (Finding& loss : losses.findings)
-      report_.findings.emplace_back(std::move(loss)).severity = Severity::kWarning;
+    report_lost_copies(directory_, lost, report_);
   }
 
   // The index also passes if it matches after being serialized again, so that reformatting it in an
@@ -164,15 +168,10 @@ class ChecksumCheck {
     edited_.emplace(kIndexName);
   }
 
-  [[nodiscard]] bool has_a_finding(const std::string& name) const {
-    const std::string path = directory_.folder() / name;
-    return std::ranges::any_of(report_.findings, [&](const Finding& finding) {
-      return std::ranges::count(finding.files, name) + std::ranges::count(finding.files, path) > 0;
-    });
-  }
-
   void report_edits() {
-    std::erase_if(edited_, [&](const std::string& name) { return has_a_finding(name); });
+    std::erase_if(edited_, [&](const std::string& name) {
+      return has_finding_about(report_, directory_, name);
+    });
     if (edited_.empty()) return;
     const std::vector<std::string> files(edited_.begin(), edited_.end());
     edited_.erase(std::string(kIndexName));
@@ -195,9 +194,21 @@ class ChecksumCheck {
   std::set<std::string> edited_;
 };
 
+void report_lost_checksums(const Directory& directory, Report& report) {
+  if (!directory.index->provenance.converter.starts_with(kConverterName)) return;
+  add(report, code::kChecksumsMissing,
+      {.message = fmt::format("{} wrote {} under {}, and it is gone", kConverterName,
+                              kChecksumsName, directory.folder().string()),
+       .details = {"Without it, nothing shows that the weights are as they were converted."},
+       .files = {std::string(kChecksumsName)},
+       .fix = directory.remedies.repair()});
+}
+
 }  // namespace
 
-void check_checksums(const Directory& directory, const Controls& controls, Report& report) {
+ChecksumResult check_checksums(const Directory& directory, const BlockObserver& observer,
+                               const Controls& controls, Report& report) {
+  ChecksumResult result;
   const std::string& source = directory.remedies.source();
   std::string advice;
   if (directory.schema && report.ok()) {
@@ -213,9 +224,9 @@ void check_checksums(const Directory& directory, const Controls& controls, Repor
       throw fault->with_fix(directory.remedies.repair());
     if (fault) throw Failure(*fault);
     unchecked = "not checked: the directory has no checksums" + advice;
-    if (!checksums) return;
+    if (!checksums) return report_lost_checksums(directory, report);
     ChecksumCheck check(directory, *directory.index, *checksums, report);
-    check.run(controls);
+    result = check.run(observer, controls);
     unchecked = check.unchecked().empty()
                     ? ""
                     : "not checked for " + abridged(check.unchecked(), 3) + advice;
@@ -226,6 +237,7 @@ void check_checksums(const Directory& directory, const Controls& controls, Repor
   } else {
     record_check(report, "checksums", passed, passed ? covered : "");
   }
+  return result;
 }
 
 }  // namespace checkpoint

@@ -1,13 +1,22 @@
 // Checks every byte of an FTW directory against its stored checksums.
 #pragma once
 
+#include <set>
+
 #include "checkpoint/controls.h"
 #include "inputs/directory/directory.h"
+#include "pipeline/block_loop.h"
 
 namespace checkpoint {
 
+struct ChecksumResult {
+  std::set<std::string> checked_files;
+  std::set<std::string, std::less<>> damaged_tensors;
+};
+
 // Adds the check "checksums". If it finds no damage but could not cover every shard and table file,
-// it is marked as skipped.
-void check_checksums(const Directory& directory, const Controls& controls, Report& report);
+// it is marked as skipped. `observer` sees all that is read.
+ChecksumResult check_checksums(const Directory& directory, const BlockObserver& observer,
+                               const Controls& controls, Report& report);
 
 }  // namespace checkpoint

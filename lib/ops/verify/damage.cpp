@@ -1,11 +1,10 @@
 #include "ops/verify/damage.h"
 
-#include "pipeline/block_loop.h"
-
 namespace checkpoint {
 
-std::vector<Damage> find_damage(ReadOnlyFileSystem& fs, const std::vector<CheckedFile>& files,
-                                std::uint64_t block_bytes, const Controls& controls) {
+std::vector<Damage> find_damage(ReadOnlyFileSystem& fs, const Path& folder,
+                                const std::vector<CheckedFile>& files, std::uint64_t block_bytes,
+                                const BlockObserver& observer, const Controls& controls) {
   std::vector<Block> blocks;
   for (std::size_t i = 0; i < files.size(); ++i)
     append_blocks(blocks, i, files[i].stored->layout.size(), block_bytes);
@@ -15,9 +14,10 @@ std::vector<Damage> find_damage(ReadOnlyFileSystem& fs, const std::vector<Checke
                  [&](std::size_t place, BlockBuffers& buffers) {
                    const Block& block = blocks[place];
                    const FileChecksums& stored = *files[block.file].stored;
-                   const BlockDigests found =
-                       digest_block(stored.layout, block.offset,
-                                    buffers.read(fs, files[block.file].path, block, block.bytes));
+                   const std::string& name = files[block.file].name;
+                   const Bytes bytes = buffers.read(fs, folder / name, block, block.bytes);
+                   const BlockDigests found = digest_block(stored.layout, block.offset, bytes);
+                   observer(name, block.offset, bytes);
                    const std::vector<Segment> segments =
                        segments_of(stored.layout, block.offset, block.bytes);
                    for (std::size_t i = 0; i < segments.size(); ++i) {

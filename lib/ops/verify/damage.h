@@ -6,11 +6,12 @@
 #include "checkpoint/controls.h"
 #include "formats/ftw/checksums.h"
 #include "io/file_system.h"
+#include "pipeline/block_loop.h"
 
 namespace checkpoint {
 
 struct CheckedFile {
-  Path path;
+  std::string name;  // in the folder
   const FileChecksums* stored = nullptr;
 };
 
@@ -20,7 +21,9 @@ struct Damage {
 };
 
 // Returns the damaged ranges by file and offset. Adjacent segments of one region are merged.
-std::vector<Damage> find_damage(ReadOnlyFileSystem& fs, const std::vector<CheckedFile>& files,
-                                std::uint64_t block_bytes, const Controls& controls);
+// `observer` sees all that is read.
+std::vector<Damage> find_damage(ReadOnlyFileSystem& fs, const Path& folder,
+                                const std::vector<CheckedFile>& files, std::uint64_t block_bytes,
+                                const BlockObserver& observer, const Controls& controls);
 
 }  // namespace checkpoint

@@ -7,10 +7,12 @@
 
 #include "base/text.h"
 #include "formats/ftw/placement.h"
+#include "inputs/chat_files.h"
 #include "inputs/directory/entry_check.h"
 #include "inputs/download/companions.h"
 #include "io/files.h"
 #include "model/families/registry.h"
+#include "ops/verify/copied_files.h"
 #include "ops/verify/tables.h"
 
 namespace checkpoint {
@@ -44,6 +46,7 @@ class StructureCheck {
     }
     check_tables(directory_, report_);
     run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
+    check_copied_files(directory_, report_);
   }
 
  private:
@@ -67,17 +70,16 @@ class StructureCheck {
   }
 
   void check_tokenizer_files(Depth depth) {
-    if (const auto fault = input_fault([&] { require_tokenizer(fs_, directory_.listing); }))
-      add_with_repair_fix(*fault);
+    const auto fault = input_fault([&] { require_tokenizer(fs_, directory_.listing); });
+    if (fault) add_with_repair_fix(*fault);
     check_byte_order_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
-    // A quick check does not parse these files: a bundle records all that it reads, and must not
-    // hold their text.
+    // A quick check reads no more than that: a bundle records all that it reads, and must not hold
+    // the text of these files.
     if (depth == Depth::kQuick) return;
-    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
-      if (!directory_.listing.has_file(name)) continue;
-      if (auto fault = input_fault([&] { read_json(fs_, directory_.folder() / name); }))
-        add_with_repair_fix(*fault);
-    }
+    check_byte_order_marks({"generation_config.json"});
+    if (!fault)
+      check_chat_files(
+          directory_, [&](const std::string& /*name*/) { return repair_; }, report_);
   }
 
   void report_unfinished(const JournalHeader& header) {

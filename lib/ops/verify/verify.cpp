@@ -1,17 +1,18 @@
 #include "ops/verify/verify.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/allowances.h"
+#include "inference/chat.h"
 #include "inference/smoke.h"
 #include "inputs/download/download_checks.h"
-#include "inputs/download/hub_hashes.h"
+#include "inputs/download/download_values.h"
 #include "inputs/table/gguf_table.h"
 #include "ops/verify/against_source.h"
 #include "ops/verify/checksum_check.h"
+#include "ops/verify/demands.h"
 #include "ops/verify/structure.h"
+#include "ops/verify/value_check.h"
 #include "pipeline/workers.h"
 
 namespace checkpoint {
@@ -34,6 +35,13 @@ class Verifier {
         report_(result.report) {}
 
   void run() {
+    attempt(report_, [&] { run_checks(); });
+    if (report_.status() == Status::kInterrupted) skip_remaining_checks();
+    result_.verified_bytes = find_verified_bytes();
+  }
+
+ private:
+  void run_checks() {
     if (input_.directory) verify_directory(*input_.directory);
     if (input_.download) verify_download(*input_.download);
     if (input_.safetensors) verify_file(*input_.safetensors);
@@ -41,37 +49,81 @@ class Verifier {
       check_table_gguf(*input_.gguf, input_.location, report_);
       if (wants(Depth::kContent)) skip_check(report_, "checksums", "not checked: a GGUF has none");
     }
+    if (options_.chat)
+      skip_checks({"chat"}, "not checked: it needs a model's folder, and the inference");
   }
 
- private:
   [[nodiscard]] bool wants(Depth depth) const { return options_.depth >= depth; }
 
-  // Whether to run a check that reads weights and is part of `depth`. A bundle has no weights, so
-  // for a bundle a requested check is recorded as skipped.
-  bool should_read_weights(const std::string& check, Depth depth) {
-    check_stop_once();
-    if (!wants(depth)) return false;
-    if (input_.bundle) skip_check(report_, check, "not checked: a bundle holds no weights");
+  // The checks that were asked for and that read weights, in their order.
+  [[nodiscard]] std::vector<std::string> deep_checks() const {
+    std::vector<std::string> names;
+    if (wants(Depth::kContent)) names.emplace_back(input_.directory ? "checksums" : "hashes");
+    if (source_) names.emplace_back("source");
+    if (wants(Depth::kContent)) names.emplace_back("values");
+    if (wants(Depth::kSmoke) && input_.directory) names.emplace_back("smoke");
+    if (wants(Depth::kSmoke) && options_.chat) names.emplace_back("chat");
+    return names;
+  }
+
+  // Skips those of the checks that have not been recorded yet.
+  void skip_checks(const std::vector<std::string>& names, std::string_view reason) {
+    for (const std::string& name : names) {
+      if (std::ranges::count(report_.checks, name, &Check::name) == 0)
+        skip_check(report_, name, std::string(reason));
+    }
+  }
+
+  void skip_remaining_checks() { skip_checks(deep_checks(), kInterruptedReason); }
+
+  // Whether to go on with the checks that read weights.
+  bool can_go_on() {
+    if (report_.status() == Status::kInterrupted) return false;
+    check_stop(controls_);
+    if (input_.bundle) skip_checks(deep_checks(), "not checked: a bundle holds no weights");
     return !input_.bundle;
   }
 
-  void check_stop_once() const {
-    if (report_.status() != Status::kInterrupted) check_stop(controls_);
+  [[nodiscard]] Depth structure_depth() const {
+    return input_.bundle ? Depth::kQuick : options_.depth;
+  }
+
+  // Whether the weights are where the config expects them. An allowed error still counts here.
+  [[nodiscard]] bool has_sound_weights() const {
+    return std::ranges::none_of(report_.findings, [&](const Finding& finding) {
+      const bool is_excused =
+          finding.check == "tokenizer" && std::ranges::count(options_.allow, finding.code) > 0;
+      return finding.severity == Severity::kError && !is_excused;
+    });
   }
 
   void verify_directory(const Directory& directory) {
-    check_structure(directory, input_.bundle ? Depth::kQuick : options_.depth, report_);
-    const bool sound = report_.ok();
-    if (should_read_weights("checksums", Depth::kContent))
-      check_checksums(directory, controls_, report_);
-    if (report_.status() == Status::kInterrupted) return;
-    if (source_ && sound) check_against_source(directory, *source_, controls_, report_);
-    if (source_ && !sound) skip_check(report_, "source", std::string(kMendFirst));
-    if (!should_read_weights("smoke", Depth::kSmoke)) return;
-    if (!report_.ok()) return skip_check(report_, "smoke", why_no_smoke());
-    if (!directory.schema)
-      return skip_check(report_, "smoke", "not checked: the model's family is unknown");
+    check_structure(directory, structure_depth(), report_);
+    const bool is_sound = has_sound_weights();
+    if (!can_go_on()) return;
+    check_content(directory, is_sound);
+    if (!wants(Depth::kSmoke) || !can_go_on()) return;
+    apply_allowances(report_, options_.allow);
+    if (!is_sound || !report_.ok()) return skip_checks(deep_checks(), why_no_smoke());
     result_.smoke = run_smoke(*fs_, directory, options_.smoke, controls_, report_);
+    apply_allowances(report_, options_.allow);
+    check_chat(directory, &directory);
+  }
+
+  void check_content(const Directory& directory, bool is_sound) {
+    std::optional<ValueCheck> values;
+    ChecksumResult checksums;
+    if (wants(Depth::kContent))
+      checksums =
+          check_checksums(directory, values.emplace(directory).observer(), controls_, report_);
+    if (!can_go_on()) return;
+    if (source_ && is_sound) check_against_source(directory, *source_, controls_, report_);
+    if (source_ && !is_sound) skip_check(report_, "source", std::string(kMendFirst));
+    for (Finding& finding : report_.findings) {
+      if (finding.code == code::kChecksumsMissing.name && has_passed(report_, "source"))
+        finding.severity = Severity::kNote;
+    }
+    if (values && can_go_on()) values->finish(checksums, controls_, report_);
   }
 
   [[nodiscard]] std::string why_no_smoke() const {
@@ -80,10 +132,44 @@ class Verifier {
     return std::string(table ? "the PLE table is not whole" : kMendFirst);
   }
 
+  // `directory` is null for a download, whose template is rendered but whose model is not run.
+  void check_chat(const ModelFolder& model, const Directory* directory) {
+    if (!options_.chat || !wants(Depth::kSmoke) || !can_go_on()) return;
+    if (!report_.ok()) return skip_check(report_, "chat", std::string(kMendFirst));
+    result_.chat = run_chat(model, directory, *options_.chat, options_.smoke, controls_, report_);
+  }
+
   void verify_download(const Download& download) {
-    check_download(download, report_);
-    if (!download.scan_fault && should_read_weights("hashes", Depth::kContent))
-      check_hub_hashes(download, controls_, report_);
+    check_download(download, structure_depth(), report_);
+    if (download.scan_fault || !wants(Depth::kContent) || !can_go_on()) return;
+    check_download_content(download, controls_, report_);
+    apply_allowances(report_, options_.allow);
+    check_chat(download, nullptr);
+  }
+
+  [[nodiscard]] VerifiedBytes find_verified_bytes() const {
+    const auto has_any = [&](std::initializer_list<Code> codes) {
+      return std::ranges::any_of(codes,
+                                 [&](const Code& code) { return has_finding(report_, code); });
+    };
+    const bool was_compared = has_passed(report_, "checksums") || has_passed(report_, "hashes") ||
+                              has_passed(report_, "source");
+    // A check can also pass because its findings are allowed.
+    const bool has_allowed_damage =
+        std::ranges::any_of(report_.findings, [](const Finding& finding) {
+          const bool compares = finding.check == "checksums" || finding.check == "hashes" ||
+                                finding.check == "source";
+          return compares && finding.status != Status::kGood &&
+                 finding.code != code::kFileMissing.name;
+        });
+    if (!was_compared || has_allowed_damage) return VerifiedBytes::kNone;
+    const auto lacks_hash = [&](const ListedFile& file) {
+      return !input_.download->hub.files.contains(file.name);
+    };
+    if (has_any({code::kFileEdited, code::kFileAdded, code::kFileMissing}) ||
+        (input_.download && std::ranges::any_of(input_.download->companions.copied, lacks_hash)))
+      return VerifiedBytes::kWeights;
+    return VerifiedBytes::kAll;
   }
 
   void verify_file(const Catalog& catalog) {
@@ -133,52 +219,19 @@ void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Control
   Verifier(&fs, input, source, options, controls, result).run();
 }
 
-void require_smoke(const VerifyResult& result, Report& report) {
-  const auto smoke = std::ranges::find(report.checks, "smoke", &Check::name);
-  const bool tried = smoke != report.checks.end();
-  if (!report.ok() || (tried && smoke->status == CheckStatus::kPassed)) return;
-  add(report, code::kSmokeUnavailable,
-      {.message = fmt::format("the inference that was asked for cannot run: {}",
-                              tried ? smoke->reason : result.path + " is no FTW directory"),
-       .fix = tried ? "use --no-smoke for this model"
-                    : "convert it first, with ft-checkpoint --verify"});
-}
-
-void apply_strict(Report& report) {
-  std::vector<std::string> reasons;
-  for (const Check& check : report.checks) {
-    if (check.status == CheckStatus::kSkipped)
-      reasons.push_back(fmt::format("skipped: {}", check.name));
-  }
-  for (const Finding& finding : report.findings) {
-    if (finding.severity == Severity::kWarning)
-      reasons.push_back(fmt::format("warning: {}", finding.code));
-  }
-  if (reasons.empty() || !report.ok()) return;
-  add(report, code::kStrictUnmet,
-      {.message = "--strict allows no warning and no skipped check",
-       .details = std::move(reasons),
-       .fix = "see to each of these, or leave out --strict"});
-}
-
 }  // namespace
 
 VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls) {
   VerifyResult result;
+  if (!attempt(result.report, [&] { check_demands(options); })) return result;
   attempt(result.report, [&] { open_and_verify(fs, options, controls, result); });
+  apply_allowances(result.report, options.allow);
   // The fix for ple.pattern_path renames the folder. It goes last, so that the other fixes, which
   // use the old name, still work when all are pasted in order.
   std::stable_partition(
       result.report.findings.begin(), result.report.findings.end(),
       [](const Finding& finding) { return finding.code != code::kPlePatternPath.name; });
-  // --expect, --logits and --device cuda need the inference. If it was skipped, the run must not
-  // pass.
-  const bool needs_smoke = !options.smoke.expect.empty() || !options.smoke.logits_path.empty() ||
-                           options.smoke.device == Device::kCuda;
-  if (options.depth == Depth::kSmokeRequired || (options.depth == Depth::kSmoke && needs_smoke)) {
-    require_smoke(result, result.report);
-  }
-  if (options.strict) apply_strict(result.report);
+  enforce_demands(options, result);
   return result;
 }
 

@@ -41,8 +41,8 @@ TEST_CASE("without checksums the content is not checked, and only the source sho
   const Report unchecked = check(directory.folder);
   CHECK(unchecked.ok());
   CHECK(status_of(unchecked, "checksums") == "skipped");
-  CHECK(contains(unchecked.checks.back().reason, "not checked"));
-  CHECK(contains(unchecked.checks.back().reason, "--source " + directory.source.string()));
+  CHECK(contains(reason_of(unchecked, "checksums"), "not checked"));
+  CHECK(contains(reason_of(unchecked, "checksums"), "--source " + directory.source.string()));
   CHECK(codes_of(
             verify({.path = directory.folder, .depth = Depth::kContent, .strict = true}).report) ==
         "strict.unmet");

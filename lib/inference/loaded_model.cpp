@@ -1,0 +1,78 @@
+#include "inference/loaded_model.h"
+
+#include <fmt/core.h>
+
+#include "inputs/table/find_table.h"
+#include "model/unsupported.h"
+
+namespace checkpoint::inference {
+namespace {
+
+// True for a failure that means that we cannot run this model, and not that it is damaged.
+bool only_prevents_running(const Failure& failure) {
+  return failure.code().cause == Cause::kUnsupported || failure.is(code::kTokenizerMissing);
+}
+
+const Architecture& runnable_architecture(const Directory& directory) {
+  if (!directory.schema)
+    fail(code::kUnsupportedModel, {.message = "not checked: the model's family is unknown"});
+  const Schema& schema = *directory.schema;
+  const Json& config = directory.config->root;
+  if (!schema.architecture)
+    fail_no_forward_pass(config, fmt::format("the {} family", schema.family));
+  if (const auto& fault = schema.architecture->inference_fault) throw Failure(*fault);
+  if (const BankFormats& banks = directory.index.value().banks; banks.is_tiled())
+    fail_no_forward_pass(config, banks.common + " banks");
+  return *schema.architecture;
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const Directory& directory)
+    : directory_(directory),
+      architecture_(runnable_architecture(directory)),
+      store_(*directory.fs, directory.folder(), directory.index.value(), *directory.schema) {
+  if (const Census* ple = directory.ple())
+    table_.emplace(map_rows(directory.catalog, *ple, TableHome::kFtw));
+}
+
+std::uint64_t LoadedModel::parameters() const {
+  std::uint64_t count = 0;
+  for (const TensorSpec& spec : directory_.schema->tensors) {
+    const std::uint64_t matrices = spec.kind == TensorKind::kBank ? spec.shape.front() : 1;
+    if (spec.form) count += matrices * spec.form->rows * spec.form->columns;
+  }
+  return count;
+}
+
+RunRequest LoadedModel::request() {
+  return {.architecture = architecture_, .store = store_, .table = table_ ? &*table_ : nullptr};
+}
+
+std::optional<Tokenizer> load_tokenizer_if_usable(const Directory& directory) {
+  try {
+    return Tokenizer::load(*directory.fs, directory.folder());
+  } catch (const Failure& failure) {
+    if (!only_prevents_running(failure)) throw;
+    return std::nullopt;
+  }
+}
+
+void run_inference_check(Report& report, const std::string& name,
+                         const std::function<void()>& work) {
+  std::string skip_reason;
+  const bool is_clean = attempt(report, [&] {
+    try {
+      work();
+    } catch (const Failure& failure) {
+      if (!only_prevents_running(failure)) throw;
+      skip_reason = failure.what();
+    }
+  });
+  if (!is_clean && report.findings.back().status != Status::kDamaged)
+    skip_reason = report.findings.back().message;
+  if (skip_reason.empty()) return record_check(report, name, is_clean);
+  skip_check(report, name, skip_reason);
+}
+
+}  // namespace checkpoint::inference

@@ -1,0 +1,149 @@
+#include "inputs/chat_files.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/limits.h"
+#include "base/text.h"
+#include "formats/vocabulary.h"
+#include "io/files.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr const char* kTokenizerName = "tokenizer.json";
+constexpr const char* kSettingsName = "tokenizer_config.json";
+constexpr const char* kTokenMapName = "special_tokens_map.json";
+constexpr const char* kGenerationName = "generation_config.json";
+constexpr const char* kTemplateName = "chat_template.jinja";
+
+// Older files give a token as an object with its options.
+std::string token_text(const Json& token) {
+  return token.is_object() ? token["content"].text() : token.text();
+}
+
+class ChatFileCheck {
+ public:
+  ChatFileCheck(const ModelFolder& model, const RestoreFix& restore, Report& report)
+      : model_(model), restore_(restore), report_(report) {}
+
+  void run() {
+    const bool has_settings = check_file(kSettingsName, [&] { settings_ = read(kSettingsName); });
+    check_file(kTokenMapName, [&] { token_map_ = read(kTokenMapName); });
+    check_file(kGenerationName, [&] { check_stop_ids(read(kGenerationName)["eos_token_id"]); });
+    if (!has_settings) return;
+    check_template();
+    if (model_.listing.has_file(kTokenizerName))
+      check_file(kTokenizerName, [&] { check_special_tokens(); });
+  }
+
+ private:
+  [[nodiscard]] Json read(const char* name) const {
+    return model_.listing.has_file(name) ? read_json(*model_.fs, model_.folder() / name) : Json();
+  }
+
+  // Reports what `work` throws as a fault of the file. Returns whether there was none.
+  bool check_file(const std::string& name, const std::function<void()>& work) {
+    const std::optional<Failure> fault = input_fault(work);
+    if (fault) add(report_, fault->with_fix(restore_(name)));
+    return !fault;
+  }
+
+  // The number of tokens that the model can read and give.
+  [[nodiscard]] std::uint64_t model_tokens() const {
+    return model_.schema ? model_.config->text["vocab_size"].integer_or(UINT64_MAX) : UINT64_MAX;
+  }
+
+  void check_template() {
+    const Listing& listing = model_.listing;
+    if (has_chat_template(model_) || has_encoding_script(listing)) return;
+    Wording wording{
+        .message = fmt::format("{} has no chat template, so FreeToken refuses every chat request",
+                               model_.folder().string()),
+        .details = {listing.has_file(kTemplateName)
+                        ? fmt::format("{} is empty.", kTemplateName)
+                        : fmt::format("It reads {}, or chat_template in {}.", kTemplateName,
+                                      kSettingsName)},
+        .files = {kTemplateName},
+        .fix = fmt::format("copy the model's {} here; for a base model, which only completes text, "
+                           "use --allow {}",
+                           kTemplateName, code::kChatNoTemplate.name)};
+    if (listing.has_file("chat_template.json"))
+      wording.details.emplace_back("It does not read chat_template.json from a folder.");
+    add(report_, code::kChatNoTemplate, std::move(wording));
+  }
+
+  void check_stop_ids(const Json& ids) {
+    if (!ids) return;
+    for (const Json& id : ids.is_array() ? ids.elements() : std::vector{ids}) {
+      if (id.number() >= 0 && id.number() < static_cast<double>(model_tokens())) continue;
+      report_token(code::kChatBadStopToken, id,
+                   fmt::format("{}, but the model has only {} tokens", id.number(),
+                               with_commas(model_tokens())));
+    }
+  }
+
+  void report_token(const Code& code, const Json& value, const std::string& complaint) {
+    add(report_, code,
+        {.message = fmt::format("{}: {} is {}", value.file(), value.path(), complaint),
+         .details = {code == code::kChatBadStopToken
+                         ? "The model can never give this stop token, so its answers may not end."
+                         : "A prompt with this token is more than the model can read."},
+         .files = {value.file()},
+         .fix = "correct it, or copy this file and the tokenizer from the model's own release"});
+  }
+
+  void check_special_tokens() {
+    std::vector<Json> named;
+    std::set<std::string, std::less<>> texts;
+    for (const char* key : {"eos_token", "bos_token", "pad_token", "unk_token"}) {
+      const Json token = settings_[key].or_else(token_map_[key]);
+      if (token.truthy() &&
+          check_file(Path(token.file()).filename(), [&] { texts.insert(token_text(token)); }))
+        named.push_back(token);
+    }
+    const Path path = model_.folder() / kTokenizerName;
+    std::map<std::string, std::uint64_t> ids =
+        find_token_ids(read_file(*model_.fs, path, limit::kJsonBytes), path, texts);
+    // transformers also adds the tokens that the settings list.
+    for (const Json& added : settings_["added_tokens_decoder"].members()) {
+      if (const auto id = parse_number(added.key())) ids.emplace(token_text(added), *id);
+    }
+    for (const Json& token : named) {
+      const std::string text = token_text(token);
+      const auto id = ids.find(text);
+      if (id != ids.end() && id->second < model_tokens()) continue;
+      report_token(
+          token.path() == "eos_token" ? code::kChatBadStopToken : code::kChatUnknownToken, token,
+          id == ids.end() ? fmt::format(R"("{}", which {} lacks)", text, kTokenizerName)
+                          : fmt::format(R"("{}", token {}, but the model has only {} tokens)", text,
+                                        id->second, with_commas(model_tokens())));
+    }
+  }
+
+  const ModelFolder& model_;
+  const RestoreFix& restore_;
+  Report& report_;
+  Json settings_;
+  Json token_map_;
+};
+
+}  // namespace
+
+void check_chat_files(const ModelFolder& model, const RestoreFix& restore, Report& report) {
+  ChatFileCheck(model, restore, report).run();
+}
+
+bool has_chat_template(const ModelFolder& model) {
+  // transformers prefers the file, even an empty one, to the key.
+  if (const ListedFile* file = model.listing.find(kTemplateName)) return file->info.size > 0;
+  return model.listing.has_file(kSettingsName) &&
+         read_json(*model.fs, model.folder() / kSettingsName)["chat_template"].truthy();
+}
+
+bool has_encoding_script(const Listing& listing) {
+  return listing.has_file("encoding/encoding_dsv4.py") || listing.has_file("encoding/encoding.py");
+}
+
+}  // namespace checkpoint

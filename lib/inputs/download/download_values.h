@@ -1,0 +1,16 @@
+// The checks of a download's values.
+#pragma once
+
+#include "checkpoint/controls.h"
+#include "inputs/download/download.h"
+
+namespace checkpoint {
+
+// Adds the checks "hashes" and "values", in one pass over the files. Tensors that a conversion
+// drops may hold anything.
+void check_download_content(const Download& download, const Controls& controls, Report& report);
+
+// Adds values.untied_head if the download stores a tied head that differs from the embedding.
+void check_source_head(const Download& download, const Controls& controls, Report& report);
+
+}  // namespace checkpoint

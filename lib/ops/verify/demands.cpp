@@ -1,0 +1,89 @@
+#include "ops/verify/demands.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/allowances.h"
+#include "base/text.h"
+
+namespace checkpoint {
+namespace {
+
+constexpr auto kCheckNames = std::to_array<std::string_view>(
+    {"index", "files", "config", "tensors", "ple", "tables", "tokenizer", "checksums", "hashes",
+     "source", "values", "smoke", "chat"});
+
+void require_smoke(const VerifyOptions& options, VerifyResult& result) {
+  // --expect, --logits and --device cuda need the inference, so they must not pass without it.
+  const bool is_needed = !options.smoke.expect.empty() || !options.smoke.logits_path.empty() ||
+                         options.smoke.device == Device::kCuda;
+  if (options.depth != Depth::kSmokeRequired && (options.depth != Depth::kSmoke || !is_needed))
+    return;
+  Report& report = result.report;
+  if (!report.ok() || has_passed(report, "smoke")) return;
+  const auto smoke = std::ranges::find(report.checks, "smoke", &Check::name);
+  const bool tried = smoke != report.checks.end();
+  add(report, code::kSmokeUnavailable,
+      {.message = fmt::format("the inference that was asked for cannot run: {}",
+                              tried ? smoke->reason : result.path + " is no FTW directory"),
+       .fix = tried ? "use --no-smoke for this model"
+                    : "convert it first, with ft-checkpoint --verify"});
+}
+
+void require_checks(const std::vector<std::string>& names, Report& report) {
+  std::vector<std::string> reasons;
+  for (const std::string& name : names) {
+    const auto check = std::ranges::find(report.checks, name, &Check::name);
+    if (check == report.checks.end()) {
+      reasons.push_back(name + ": not made for this input, or with these flags");
+    } else if (check->status == CheckStatus::kSkipped) {
+      reasons.push_back(fmt::format("{}: {}", name, check->reason));
+    }
+  }
+  if (reasons.empty() || !report.ok()) return;
+  add(report, code::kRequireUnmet,
+      {.message = "a check that --require names was not made",
+       .details = std::move(reasons),
+       .fix = "see to each of these, or leave out its --require"});
+}
+
+void require_strict(Report& report) {
+  std::vector<std::string> reasons;
+  for (const Check& check : report.checks) {
+    // A comparison with the download proves all that checksums would.
+    const bool is_covered = check.name == "checksums" && has_passed(report, "source");
+    if (check.status == CheckStatus::kSkipped && !is_covered)
+      reasons.push_back(fmt::format("skipped: {}", check.name));
+  }
+  for (const Finding& finding : report.findings) {
+    if (finding.severity == Severity::kWarning && !finding.allowed)
+      reasons.push_back(fmt::format("warning: {}", finding.code));
+  }
+  if (reasons.empty() || !report.ok()) return;
+  add(report, code::kStrictUnmet,
+      {.message = "--strict allows no warning and no skipped check",
+       .details = std::move(reasons),
+       .fix = "see to each of these, accept a warning with --allow, or leave out --strict"});
+}
+
+}  // namespace
+
+void check_demands(const VerifyOptions& options) {
+  require_allowable(options.allow);
+  for (const std::string& name : options.require) {
+    if (std::ranges::count(kCheckNames, name) > 0) continue;
+    fail(code::kUsageInvalid,
+         {.message = fmt::format("--require: {} is no check's name", name),
+          .fix = "give one of: " + joined({kCheckNames.begin(), kCheckNames.end()})});
+  }
+}
+
+void enforce_demands(const VerifyOptions& options, VerifyResult& result) {
+  require_smoke(options, result);
+  require_checks(options.require, result.report);
+  if (options.strict) require_strict(result.report);
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,29 @@
+// Checks the values in an FTW directory's shards and side tables, with or without checksums.
+#pragma once
+
+#include "ops/verify/checksum_check.h"
+#include "values/value_scan.h"
+
+namespace checkpoint {
+
+class ValueCheck {
+ public:
+  explicit ValueCheck(const Directory& directory);
+
+  // For the pass that hashes, so that `finish` need not read those files again.
+  [[nodiscard]] BlockObserver observer() { return scan_.observer(); }
+  // Adds the check "values". Call it after "checksums" and "source", which tell whether a fault was
+  // in the download already.
+  void finish(const ChecksumResult& checksums, const Controls& controls, Report& report);
+
+ private:
+  TensorMap map_tensors();
+  void check_head(const ChecksumResult& checksums, const Controls& controls, Report& report) const;
+
+  const Directory& directory_;
+  std::string gap_;  // why some tensors are left out; empty if none is
+  TensorMap map_;
+  ValueScan scan_;
+};
+
+}  // namespace checkpoint

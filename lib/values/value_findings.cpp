@@ -1,0 +1,73 @@
+#include "values/value_findings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+
+namespace checkpoint {
+namespace {
+
+// A file of zeros can hold a hundred thousand tensors.
+constexpr std::size_t kMaxListedFaults = 1000;
+
+struct FaultGroup {
+  ValueFault::Kind kind = ValueFault::Kind::kNotFinite;
+  ValueOrigin origin;
+  std::size_t count = 0;
+  std::set<const MappedTensor*> tensors;
+  std::set<std::string> files;
+  std::vector<std::string> lines;
+};
+
+void add_group(Report& report, const Path& folder, FaultGroup group) {
+  const std::string subject =
+      fmt::format("{} under {} {}", counted(group.tensors.size(), "tensor"), folder.string(),
+                  group.tensors.size() == 1 ? "has" : "have");
+  Wording wording{.details = {group.origin.explanation},
+                  .files = {group.files.begin(), group.files.end()},
+                  .fix = group.origin.fix};
+  std::ranges::move(group.lines, std::back_inserter(wording.details));
+  if (group.count > kMaxListedFaults)
+    wording.details.push_back("and " + counted(group.count - kMaxListedFaults, "more place"));
+  switch (group.kind) {
+    case ValueFault::Kind::kNotFinite:
+      wording.message = subject + " values that are not finite";
+      add(report, code::kValuesNotFinite, std::move(wording));
+      break;
+    case ValueFault::Kind::kZeros:
+      wording.message = subject + " zeros in place of weights";
+      add(report, code::kValuesZeros, std::move(wording)).severity =
+          group.origin.is_as_downloaded ? Severity::kWarning : Severity::kError;
+      break;
+    case ValueFault::Kind::kZeroRows:
+      wording.message = subject + " many whole rows of zeros, which may be padding or damage";
+      add(report, code::kValuesZeroRows, std::move(wording));
+      break;
+  }
+}
+
+}  // namespace
+
+void report_value_faults(Report& report, const TensorMap& map, std::span<const ValueFault> faults,
+                         const ValueOriginOf& origin_of) {
+  std::vector<FaultGroup> groups;
+  for (const ValueFault& fault : faults) {
+    const std::string& file = *map.part_at(*fault.tensor, fault.offset).file;
+    ValueOrigin origin = origin_of(fault, file);
+    if (fault.kind == ValueFault::Kind::kZeroRows && origin.is_as_downloaded) continue;
+    auto group = std::ranges::find_if(groups, [&](const FaultGroup& known) {
+      return known.kind == fault.kind && known.origin == origin;
+    });
+    if (group == groups.end()) group = groups.insert(group, {fault.kind, std::move(origin)});
+    group->tensors.insert(fault.tensor);
+    group->files.insert(file);
+    if (++group->count <= kMaxListedFaults)
+      group->lines.push_back(fmt::format("{}: {}", fault.tensor->name, fault.description));
+  }
+  for (FaultGroup& group : groups) add_group(report, map.folder(), std::move(group));
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,57 @@
+// Looks at the values of all tensors while something else reads or writes their files.
+//
+// It works in two steps, so that it costs no pass of its own. `scan` is handed each block, in any
+// order, while that block is in the processor's cache for hashing. It notes the first NaN or
+// infinity of each tensor in the block, and which pages are all zeros. `finish` then joins those
+// notes across blocks and judges them, for which it reads a few rows of each suspect place.
+#pragma once
+
+#include <mutex>
+
+#include "checkpoint/controls.h"
+#include "pipeline/block_loop.h"
+#include "values/zero_runs.h"
+
+namespace checkpoint {
+
+class ValueScan {
+ public:
+  // `map` must outlive the scan and its faults.
+  explicit ValueScan(const TensorMap& map);
+
+  // `block` is the content of `file` from `offset` on. Returns whether all its values are finite.
+  // Files that the map lacks are ignored. May be called from any thread.
+  bool scan(const std::string& file, std::uint64_t offset, Bytes block);
+  // Calls `scan`. It must not outlive this object.
+  [[nodiscard]] BlockObserver observer();
+  // For a block that an earlier run found finite. A value that its start cuts in two is still
+  // checked, since no block holds that one whole.
+  void skip(const std::string& file, std::uint64_t offset);
+  // Reads and scans each file of which `scan` has not seen all tensors.
+  void scan_remaining_files(const Controls& controls);
+
+  // The NaNs and infinities that `scan` has met so far, in the order of the tensors.
+  [[nodiscard]] std::vector<ValueFault> non_finite() const;
+  // All faults, in the order of the tensors. The files must be complete.
+  [[nodiscard]] std::vector<ValueFault> finish(const Controls& controls);
+
+ private:
+  struct FileState {
+    std::vector<const TensorPart*> parts;  // by offset
+    std::uint64_t scanned_bytes = 0;
+  };
+  using Position = std::pair<std::size_t, std::uint64_t>;  // a tensor, and an offset in it
+
+  bool scan_numbers(Position start, Bytes bytes);
+  void scan_zeros(Position start, std::uint64_t file_offset, Bytes bytes);
+
+  const TensorMap& map_;
+  std::map<std::string_view, FileState> files_;
+
+  mutable std::mutex mutex_;             // guards `scanned_bytes` and the members below
+  std::map<Position, bool> non_finite_;  // true for an infinity
+  std::vector<Position> cut_values_;
+  std::map<std::size_t, std::vector<ZeroRun>> zero_runs_;  // by tensor
+};
+
+}  // namespace checkpoint
