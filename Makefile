@@ -44,6 +44,7 @@ bench: dependencies configure
 engine-check: dependencies configure
 	$(BUILD_TARGETS) tools make-fixture
 	fixtures/engine/run chat.py build/bin
+	fixtures/engine/run config_classes.py
 	fixtures/engine/run judge.py build/bin
 
 clean:

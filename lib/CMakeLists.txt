@@ -23,7 +23,7 @@ sanitize(checkpoint)
 unite_by_folder(checkpoint)
 
 # The loops that every byte may pass through.
-file(GLOB hot_sources CONFIGURE_DEPENDS base/digest.cpp base/floats.cpp model/transforms/*.cpp
+file(GLOB hot_sources CONFIGURE_DEPENDS base/floats.cpp model/transforms/*.cpp
   values/non_finite.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
 

@@ -54,6 +54,7 @@ inline constexpr Code kJsonSyntax = damage("json.syntax");
 inline constexpr Code kJsonMark = damage("json.byte_order_mark");
 inline constexpr Code kJsonValue = damage("json.value");
 inline constexpr Code kConfigMissing = damage("config.missing");
+inline constexpr Code kConfigNeedsFlag = warning("config.needs_flag");
 
 inline constexpr Code kUnsupportedModel = unsupported("unsupported.model");
 inline constexpr Code kUnsupportedQuantization = unsupported("unsupported.quantization");
@@ -170,6 +171,7 @@ inline constexpr auto kAll = std::to_array<Code>({kUsageInvalid,
                                                   kJsonMark,
                                                   kJsonValue,
                                                   kConfigMissing,
+                                                  kConfigNeedsFlag,
                                                   kUnsupportedModel,
                                                   kUnsupportedQuantization,
                                                   kUnsupportedFormat,

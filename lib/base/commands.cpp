@@ -91,8 +91,10 @@ std::string verify_bytes(const std::string& path) {
   return line({"ft-verify", path, "--no-smoke"});
 }
 
-std::string serve(const std::string& directory) {
-  return line({"ft", "serve", "--model", directory});
+std::string serve(const std::string& directory, const std::vector<std::string>& flags) {
+  Words words = {"ft", "serve", "--model", directory};
+  words.insert(words.end(), flags.begin(), flags.end());
+  return line(words);
 }
 
 std::string download(const Download& download) {

@@ -44,7 +44,7 @@ std::string convert_to_new_folder(const std::string& source);
 std::string pack_again(const std::string& output);
 std::string verify_quickly(const std::string& path);
 std::string verify_bytes(const std::string& path);
-std::string serve(const std::string& directory);
+std::string serve(const std::string& directory, const std::vector<std::string>& flags);
 
 struct Download {
   Origin origin;                   // without a repository, the command asks the user to set $REPO

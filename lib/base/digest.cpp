@@ -1,19 +1,43 @@
 #include "base/digest.h"
 
-// Inlining xxHash compiles it with our optimization flags and avoids a run-time library.
-#define XXH_INLINE_ALL
 #include <xxhash.h>
+// Where the library offers it, this header redirects its functions to the processor's widest
+// vectors.
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 #include <charconv>
 
 #include "base/text.h"
 
 namespace checkpoint {
+namespace {
 
-Digest digest_of(Bytes bytes) {
+Digest canonical_digest(XXH128_hash_t hash) {
   XXH128_canonical_t canonical;
-  XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes.data(), bytes.size()));
+  XXH128_canonicalFromHash(&canonical, hash);
   return std::to_array(canonical.digest);
+}
+
+}  // namespace
+
+Digest digest_of(Bytes bytes) { return canonical_digest(XXH3_128bits(bytes.data(), bytes.size())); }
+
+DigestStream::DigestStream()
+    : state_(XXH3_createState(), [](XXH3_state_s* state) { XXH3_freeState(state); }) {
+  if (!state_) throw std::bad_alloc();
+  XXH3_128bits_reset(state_.get());
+}
+
+void DigestStream::add(Bytes bytes) {
+  XXH3_128bits_update(state_.get(), bytes.data(), bytes.size());
+}
+
+Digest DigestStream::take() {
+  const Digest digest = canonical_digest(XXH3_128bits_digest(state_.get()));
+  XXH3_128bits_reset(state_.get());
+  return digest;
 }
 
 std::string hex_digest_of(std::string_view text) { return to_hex(digest_of(bytes_of(text))); }

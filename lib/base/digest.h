@@ -2,11 +2,14 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/bytes.h"
+
+struct XXH3_state_s;
 
 namespace checkpoint {
 
@@ -16,5 +19,18 @@ using Digest = std::array<unsigned char, 16>;
 Digest digest_of(Bytes bytes);
 std::string hex_digest_of(std::string_view text);
 std::optional<Digest> parse_digest(std::string_view hex);
+
+// Gives `digest_of` for bytes that arrive in pieces.
+class DigestStream {
+ public:
+  DigestStream();
+
+  void add(Bytes bytes);
+  // Returns the digest of what was added, and starts afresh.
+  Digest take();
+
+ private:
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
+};
 
 }  // namespace checkpoint

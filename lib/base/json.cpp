@@ -56,6 +56,16 @@ bool Json::is_object() const { return is(node_, Kind::kObject); }
 bool Json::is_array() const { return is(node_, Kind::kArray); }
 bool Json::is_text() const { return is(node_, Kind::kText); }
 
+std::string_view Json::python_type() const {
+  if (is(node_, Kind::kNumber)) return node_->is_integer ? "int" : "float";
+  if (is(node_, Kind::kFlag)) return "bool";
+  if (is_text()) return "str";
+  if (is_array()) return "list";
+  return is_object() ? "dict" : "null";
+}
+
+std::string Json::shown() const { return describe_node(node_); }
+
 bool Json::truthy() const {
   return node_ != nullptr &&
          (node_->number != 0 || !node_->text.empty() || !node_->children.empty());

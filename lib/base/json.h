@@ -30,6 +30,10 @@ class Json {
   [[nodiscard]] bool is_object() const;
   [[nodiscard]] bool is_array() const;
   [[nodiscard]] bool is_text() const;
+  // The type that Python gives it: int, float, bool, str, list or dict, or else "null".
+  [[nodiscard]] std::string_view python_type() const;
+  // As messages show it: a number, quoted text, "a list of 3" or "missing".
+  [[nodiscard]] std::string shown() const;
   // Python's truthiness: false for an absent value, null, false, 0, "", [] and {}.
   [[nodiscard]] bool truthy() const;
 

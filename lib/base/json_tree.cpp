@@ -64,6 +64,7 @@ Json::Node read_value(ondemand::value value, std::uint64_t depth, const std::str
       break;
     default:
       node.kind = Kind::kNumber;
+      node.is_integer = token_of(value).find_first_of(".eE") == std::string_view::npos;
       node.number = value.get_double();
   }
   return node;

@@ -13,7 +13,8 @@ struct Json::Node {
   enum class Kind { kNull, kFlag, kNumber, kText, kArray, kObject };
 
   Kind kind = Kind::kNull;
-  double number = 0;  // also holds a boolean, as 0 or 1
+  double number = 0;        // also holds a boolean, as 0 or 1
+  bool is_integer = false;  // a number that is written without a decimal point or an exponent
   std::string key;
   std::string text;
   std::vector<Node> children;

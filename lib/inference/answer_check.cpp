@@ -12,6 +12,15 @@ namespace {
 
 // Smaller models are made for tests, and usually have random weights.
 constexpr std::uint64_t kMinTrainedParameters = 20'000'000;
+constexpr std::uint64_t kMinFluentParameters = 100'000'000;
+
+// A perfect model has a perplexity of 1, and guessing gives the vocabulary's size. The limit is a
+// third of the way between them on a logarithmic scale, or half of it for a very small model.
+// docs/inference.md has the measurements behind it.
+double perplexity_limit(std::uint64_t vocabulary, std::uint64_t parameters) {
+  const auto guessing = static_cast<double>(vocabulary);
+  return parameters >= kMinFluentParameters ? std::cbrt(guessing) : std::sqrt(guessing);
+}
 
 std::string_view trimmed(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
@@ -46,9 +55,7 @@ void judge_inference(const SmokeResult& result, std::uint64_t parameters, std::s
                     ? "raise --max-tokens: the answer may only have been cut short"
                     : compare_fix});
   }
-  // A perfect model has a perplexity of 1, and guessing gives the vocabulary's size. The limit is
-  // halfway between them on a logarithmic scale.
-  const double most = std::sqrt(static_cast<double>(result.vocabulary));
+  const double most = perplexity_limit(result.vocabulary, parameters);
   if (result.perplexity && *result.perplexity > most) {
     Finding& finding = add(
         report, code::kSmokePerplexity,

@@ -31,7 +31,7 @@ class BlockChooser {
 
     workspace_.normalize(query_norm_, heads, queries, queries);
     workspace_.run(kernels::Rotate{{step.tokens, heads.groups, rope_.width}, queries, angles});
-    const Grid keys = block_keys(blocks, step.sequence_length);
+    const Grid keys = block_keys(blocks);
     const Grid scores = workspace_.scratch(step.tokens, blocks);
     const Grid chosen = workspace_.scratch(step.tokens, blocks);
     workspace_.run(kernels::ChooseBlocks{heads, step.start, indexer_.block_tokens,
@@ -41,7 +41,7 @@ class BlockChooser {
 
  private:
   // A block's key is the mean of its tokens' keys, normalized and rotated to its first position.
-  Grid block_keys(std::size_t blocks, std::size_t sequence_length) {
+  Grid block_keys(std::size_t blocks) {
     const std::size_t block_tokens = indexer_.block_tokens;
     const Dims dims{blocks, 1, indexer_.head_width};
     const Grid means = workspace_.scratch(blocks, dims.width);
@@ -53,8 +53,7 @@ class BlockChooser {
     }
     workspace_.normalize(key_norm_, dims, means, means);
     const Grid angles = workspace_.upload(
-        rope_angles(rope_, {.count = blocks, .stride = block_tokens}, sequence_length),
-        rope_.width);
+        rope_angles(rope_, {.count = blocks, .stride = block_tokens}), rope_.width);
     workspace_.run(kernels::Rotate{{blocks, 1, rope_.width}, means, angles});
     return means;
   }

@@ -13,8 +13,6 @@ namespace checkpoint::inference {
 struct Step {
   std::size_t start = 0;  // the position of the first one
   std::size_t tokens = 0;
-  // The length that the sequence will have after the last step of the current input.
-  std::size_t sequence_length = 0;
   // The tokens' RoPE angles, for each entry of BlockContext::ropes.
   std::vector<Grid> angles;
 };

@@ -77,12 +77,11 @@ void Model::run_block(const ConnectedBlock& connected, const Step& step, Grid re
   connected.connector->write(step.tokens, connected.block->apply(step, input), residual);
 }
 
-Grid Model::run_step(std::span<const std::uint32_t> tokens, std::size_t sequence_length) {
-  Step step{.start = sequence_.size(), .tokens = tokens.size(), .sequence_length = sequence_length};
+Grid Model::run_step(std::span<const std::uint32_t> tokens) {
+  Step step{.start = sequence_.size(), .tokens = tokens.size()};
   for (const Rope& rope : context_.ropes) {
     step.angles.push_back(workspace_.upload(
-        rope_angles(rope, {.first = step.start, .count = step.tokens}, sequence_length),
-        rope.width));
+        rope_angles(rope, {.first = step.start, .count = step.tokens}), rope.width));
   }
   sequence_.insert(sequence_.end(), tokens.begin(), tokens.end());
   const Grid residual = embed(tokens);
@@ -98,15 +97,14 @@ Grid Model::run_step(std::span<const std::uint32_t> tokens, std::size_t sequence
 }
 
 std::vector<float> Model::feed(std::span<const std::uint32_t> tokens, Logits wanted) {
-  const std::size_t sequence_length = sequence_.size() + tokens.size();
-  if (sequence_length > workspace_.capacity()) {
+  if (sequence_.size() + tokens.size() > workspace_.capacity()) {
     throw std::logic_error("the sequence outgrew the model's cache");
   }
   std::vector<float> logits;
   while (!tokens.empty()) {
     const Workspace::Scope scope(workspace_);
     const std::size_t count = std::min(tokens.size(), kStepTokens);
-    const Grid residual = run_step(tokens.first(count), sequence_length);
+    const Grid residual = run_step(tokens.first(count));
     tokens = tokens.subspan(count);
     if (wanted == Logits::kLast && !tokens.empty()) {
       workspace_.require_finite();

@@ -84,7 +84,7 @@ class Model {
   LoadedLayer load_layer(const Layer& layer, RowReader* table);
   // Both return the residual of the tokens.
   Grid embed(std::span<const std::uint32_t> tokens);
-  Grid run_step(std::span<const std::uint32_t> tokens, std::size_t sequence_length);
+  Grid run_step(std::span<const std::uint32_t> tokens);
   void run_block(const ConnectedBlock& connected, const Step& step, Grid residual);
 
   const Architecture& architecture_;

@@ -17,34 +17,23 @@ double slow_down(double frequency, double factor, double amount) {
 // Computes each pair's frequency, in radians per position. It has an overload for each scaling.
 struct Frequencies {
   const Rope& rope;
-  std::size_t sequence_length;
 
   [[nodiscard]] double width() const { return static_cast<double>(rope.width); }
 
-  [[nodiscard]] std::vector<double> unscaled(double base) const {
+  [[nodiscard]] std::vector<double> unscaled() const {
     std::vector<double> frequencies;
     for (std::size_t i = 0; i < rope.width; i += 2) {
-      frequencies.push_back(std::pow(base, -static_cast<double>(i) / width()));
+      frequencies.push_back(std::pow(rope.base, -static_cast<double>(i) / width()));
     }
     return frequencies;
   }
 
-  std::vector<double> operator()(const LinearScaling& scaling) const {
-    std::vector<double> frequencies = unscaled(rope.base);
-    for (double& frequency : frequencies) frequency /= scaling.factor;
-    return frequencies;
-  }
-
-  std::vector<double> operator()(const DynamicScaling& scaling) const {
-    const double excess = static_cast<double>(sequence_length) / scaling.context - 1;
-    if (excess <= 0) return unscaled(rope.base);
-    return unscaled(rope.base * std::pow(1 + scaling.factor * excess, width() / (width() - 2)));
-  }
+  std::vector<double> operator()(const NoScaling& /*scaling*/) const { return unscaled(); }
 
   std::vector<double> operator()(const Llama3Scaling& scaling) const {
     const double few = scaling.few_rotations;
     const double many = scaling.many_rotations;
-    std::vector<double> frequencies = unscaled(rope.base);
+    std::vector<double> frequencies = unscaled();
     for (double& frequency : frequencies) {
       const double rotations = scaling.trained_context * frequency / kFullRotation;
       const double amount = rotations <= few ? 1 : (many - rotations) / std::max(many - few, 1e-9);
@@ -66,7 +55,7 @@ struct Frequencies {
       last = std::ceil(last);
     }
     const double span = last == first ? 0.001 : last - first;
-    std::vector<double> frequencies = unscaled(rope.base);
+    std::vector<double> frequencies = unscaled();
     for (std::size_t pair = 0; pair < frequencies.size(); ++pair) {
       frequencies[pair] =
           slow_down(frequencies[pair], scaling.factor, (static_cast<double>(pair) - first) / span);
@@ -77,9 +66,8 @@ struct Frequencies {
 
 }  // namespace
 
-std::vector<float> rope_angles(const Rope& rope, Positions positions, std::size_t sequence_length) {
-  const std::vector<double> frequencies =
-      std::visit(Frequencies{rope, sequence_length}, rope.scaling);
+std::vector<float> rope_angles(const Rope& rope, Positions positions) {
+  const std::vector<double> frequencies = std::visit(Frequencies{rope}, rope.scaling);
   const auto* yarn = std::get_if<YarnScaling>(&rope.scaling);
   const double amplitude = yarn != nullptr ? yarn->amplitude : 1;
   std::vector<float> angles(positions.count * rope.width);

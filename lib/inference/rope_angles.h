@@ -15,7 +15,6 @@ struct Positions {
 };
 
 // Returns `rope.width` values for each position: the cosine of each pair's angle, then the sines.
-// Only the dynamic scaling depends on `sequence_length`.
-std::vector<float> rope_angles(const Rope& rope, Positions positions, std::size_t sequence_length);
+std::vector<float> rope_angles(const Rope& rope, Positions positions);
 
 }  // namespace checkpoint::inference

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <sys/mman.h>
 #include <algorithm>
 #include <cerrno>
 #include <new>
@@ -34,10 +35,15 @@ auto retrying(Caching& caching, const Reopen& reopen, const Call& call) {
 
 }  // namespace
 
+// Direct I/O pins a buffer page by page for each transfer, so huge pages save most of its CPU time.
 AlignedBuffer::AlignedBuffer(std::size_t size)
-    : size_(round_up(size, kPageBytes)),
-      memory_(static_cast<std::byte*>(std::aligned_alloc(kPageBytes, size_)), std::free) {
-  if (!memory_) throw std::bad_alloc();
+    : size_(round_up(size, kPageBytes)), memory_(nullptr, std::free) {
+  constexpr std::size_t kHugePageBytes = 2 << 20;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, size_ < kHugePageBytes ? kPageBytes : kHugePageBytes, size_) != 0)
+    throw std::bad_alloc();
+  memory_.reset(static_cast<std::byte*>(memory));
+  if (size_ >= kHugePageBytes) madvise(memory, round_down(size_, kHugePageBytes), MADV_HUGEPAGE);
 }
 
 FileReader::FileReader(ReadOnlyFileSystem& fs, Path path, Caching caching)

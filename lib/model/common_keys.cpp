@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "base/limits.h"
 #include "model/unsupported.h"
 
@@ -13,10 +15,20 @@ std::uint64_t read_layer_count(const Json& value, std::uint64_t fallback) {
   return value.dimension();
 }
 
+double read_positive(const Json& value) {
+  if (!std::isfinite(value.number()) || value.number() <= 0) value.reject("a positive number");
+  return value.number();
+}
+
+void require_one_per_layer(const Json& list, std::uint64_t layers) {
+  if (list.elements().size() != layers)
+    list.reject(fmt::format("one for each of the {} layers", layers));
+}
+
 std::vector<bool> read_layer_kinds(const Json& list, std::uint64_t layers, std::string_view kind) {
   std::vector<bool> matches;
   for (const Json& entry : list.elements()) matches.push_back(entry.text() == kind);
-  if (matches.size() != layers) list.reject(fmt::format("one for each of the {} layers", layers));
+  require_one_per_layer(list, layers);
   return matches;
 }
 
@@ -33,8 +45,20 @@ Heads read_heads(const Json& text, HeadDefaults defaults) {
   return heads;
 }
 
+void require_grouped_heads(const Json& text, const Heads& heads) {
+  if (heads.query % heads.key_value != 0)
+    text["num_key_value_heads"].reject("a divisor of num_attention_heads");
+}
+
 std::uint64_t read_expert_count(const Json& text) {
   return text["num_local_experts"].or_else(text["num_experts"]).dimension();
+}
+
+std::uint64_t read_experts_per_token(const Json& value, std::uint64_t fallback,
+                                     std::uint64_t experts) {
+  const std::uint64_t chosen = fallback == 0 ? value.dimension() : value.dimension_or(fallback);
+  if (chosen > experts) value.reject(fmt::format("at most the number of experts, {}", experts));
+  return chosen;
 }
 
 bool read_tied_head(const Json& text) { return text["tie_word_embeddings"].flag_or(false); }

@@ -12,6 +12,11 @@ namespace checkpoint {
 // A number of layers, checked against the limit. With a `fallback` of 0 the value is required.
 std::uint64_t read_layer_count(const Json& value, std::uint64_t fallback = 0);
 
+// A finite number above zero.
+double read_positive(const Json& value);
+
+void require_one_per_layer(const Json& list, std::uint64_t layers);
+
 // For each layer, whether its entry in `list` equals `kind`. The list must have `layers` entries.
 std::vector<bool> read_layer_kinds(const Json& list, std::uint64_t layers, std::string_view kind);
 
@@ -23,9 +28,15 @@ struct HeadDefaults {
 };
 
 Heads read_heads(const Json& text, HeadDefaults defaults);
+// Each key-value head must serve the same number of query heads.
+void require_grouped_heads(const Json& text, const Heads& heads);
 
 // The number of routed experts in a layer, under either of its two usual keys.
 std::uint64_t read_expert_count(const Json& text);
+
+// `value` must not exceed `experts`. With a `fallback` of 0 it is required.
+std::uint64_t read_experts_per_token(const Json& value, std::uint64_t fallback,
+                                     std::uint64_t experts);
 
 // Whether the output head reuses the embedding matrix. By default it does not.
 bool read_tied_head(const Json& text);

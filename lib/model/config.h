@@ -19,6 +19,11 @@ struct ModelConfig {
   std::string model_type;
   // Reads another JSON file from the model's folder. The result is absent if the file is.
   std::function<Json(std::string_view name)> read_sidecar;
+
+  // Whether the class wraps the text model together with a vision tower.
+  [[nodiscard]] bool is_wrapped() const {
+    return architecture.ends_with("ForConditionalGeneration");
+  }
 };
 
 // Throws config.missing, json.syntax or json.value. `fs` must outlive the result.

@@ -3,28 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/common_keys.h"
 #include "model/unsupported.h"
 
 namespace checkpoint {
 namespace {
 
-// Older configs call this object rope_scaling, and newer ones rope_parameters.
-Json rope_object(const Json& text) {
-  return text["rope_scaling"].truthy() ? text["rope_scaling"] : text["rope_parameters"];
-}
-
-// For keys that older configs keep at the top level.
-Json rope_setting(const Json& text, std::string_view key) {
-  return rope_object(text)[key].or_else(text[key]);
-}
-
-double positive(const Json& value) {
-  if (!std::isfinite(value.number()) || value.number() <= 0) value.reject("a positive number");
-  return value.number();
-}
-
 double positive_or(const Json& value, double fallback) {
-  return value.truthy() ? positive(value) : fallback;
+  return value.truthy() ? read_positive(value) : fallback;
 }
 
 std::uint64_t read_rotated_width(const Json& text, std::uint64_t head_width,
@@ -51,8 +37,8 @@ double read_yarn_amplitude(const Json& settings, double factor) {
                : gain(1));
 }
 
-YarnScaling read_yarn(const Json& settings, double context, double trained_context) {
-  const double factor = positive_or(settings["factor"], context / trained_context);
+YarnScaling read_yarn(const Json& settings, double trained_context) {
+  const double factor = read_positive(settings["factor"]);
   return {.few_rotations = positive_or(settings["beta_slow"], 1),
           .many_rotations = positive_or(settings["beta_fast"], 32),
           .factor = factor,
@@ -63,26 +49,34 @@ YarnScaling read_yarn(const Json& settings, double context, double trained_conte
 
 }  // namespace
 
+Json rope_object(const Json& text) {
+  return text["rope_scaling"].truthy() ? text["rope_scaling"] : text["rope_parameters"];
+}
+
+Json rope_setting(const Json& text, std::string_view key) {
+  return rope_object(text)[key].or_else(text[key]);
+}
+
+Json rope_type_of(const Json& settings) {
+  return settings["rope_type"].is_absent() ? settings["type"] : settings["rope_type"];
+}
+
 Rope read_rope(const Json& text, std::uint64_t head_width, const RopeDefaults& defaults) {
   Rope rope{.width = read_rotated_width(text, head_width, defaults.partial_rotary_factor),
             .base = positive_or(rope_setting(text, "rope_theta"), 10'000)};
   const double context =
       positive_or(text["max_position_embeddings"], defaults.max_position_embeddings);
   const Json settings = rope_object(text);
-  const std::string type = settings["rope_type"].or_else(settings["type"]).text_or("default");
+  const std::string type = rope_type_of(settings).text_or("default");
   constexpr std::string_view kTrained = "original_max_position_embeddings";
   const double trained_context = positive_or(text[kTrained].or_else(settings[kTrained]), context);
-  if (type == "linear") {
-    rope.scaling = LinearScaling{positive(settings["factor"])};
-  } else if (type == "dynamic") {
-    rope.scaling = DynamicScaling{positive(settings["factor"]), context};
-  } else if (type == "llama3") {
-    rope.scaling = Llama3Scaling{.few_rotations = positive(settings["low_freq_factor"]),
-                                 .many_rotations = positive(settings["high_freq_factor"]),
-                                 .factor = positive(settings["factor"]),
+  if (type == "llama3") {
+    rope.scaling = Llama3Scaling{.few_rotations = read_positive(settings["low_freq_factor"]),
+                                 .many_rotations = read_positive(settings["high_freq_factor"]),
+                                 .factor = read_positive(settings["factor"]),
                                  .trained_context = trained_context};
   } else if (type == "yarn") {
-    rope.scaling = read_yarn(settings, context, trained_context);
+    rope.scaling = read_yarn(settings, trained_context);
   } else if (type != "default") {
     fail_no_forward_pass(text, "the RoPE type " + type);
   }

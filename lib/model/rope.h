@@ -13,19 +13,8 @@
 
 namespace checkpoint {
 
-// Divides every frequency by `factor`. Plain RoPE is the case of 1.
-struct LinearScaling {
-  double factor = 1;
-
-  bool operator==(const LinearScaling&) const = default;
-};
-
-// Raises the base once the sequence is longer than `context`.
-struct DynamicScaling {
-  double factor = 1;
-  double context = 0;
-
-  bool operator==(const DynamicScaling&) const = default;
+struct NoScaling {
+  bool operator==(const NoScaling&) const = default;
 };
 
 // Divides a frequency by `factor` if its pair makes fewer than `few_rotations` full rotations
@@ -55,7 +44,7 @@ struct YarnScaling {
 struct Rope {
   std::uint64_t width = 0;  // how many of a head's values are rotated, counted from its first
   double base = 0;          // rope_theta
-  std::variant<LinearScaling, DynamicScaling, Llama3Scaling, YarnScaling> scaling;
+  std::variant<NoScaling, Llama3Scaling, YarnScaling> scaling;
 
   bool operator==(const Rope&) const = default;
 };
@@ -66,6 +55,13 @@ struct RopeDefaults {
   // Absent for a family that ignores this key and always rotates the whole head.
   std::optional<double> partial_rotary_factor;
 };
+
+// Older configs call this object rope_scaling, and newer ones rope_parameters.
+Json rope_object(const Json& text);
+// For keys of that object that older configs keep at the top level.
+Json rope_setting(const Json& text, std::string_view key);
+// The object's rope_type, which older configs call type.
+Json rope_type_of(const Json& settings);
 
 // Throws json.value, or unsupported.model for a setting that the forward pass does not implement.
 Rope read_rope(const Json& text, std::uint64_t head_width, const RopeDefaults& defaults);

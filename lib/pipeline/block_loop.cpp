@@ -4,9 +4,9 @@
 
 namespace checkpoint {
 
-Bytes BlockBuffers::gather(const Block& block) {
+Bytes BlockBuffers::gather(const Block& block, const SliceVisitor& visit) {
   if (!gatherer_) gatherer_.emplace(plan_, shared_);
-  return gatherer_->gather(block);
+  return gatherer_->gather(block, visit);
 }
 
 MutableBytes BlockBuffers::read(ReadOnlyFileSystem& fs, const Path& path, const Block& block,

@@ -39,7 +39,7 @@ class BlockBuffers {
   BlockBuffers(const Plan& plan, SharedOperands& shared) : plan_(plan), shared_(shared) {}
 
   // Builds the block from the plan's sources.
-  Bytes gather(const Block& block);
+  Bytes gather(const Block& block, const SliceVisitor& visit = {});
   // Reads the block from the file at `path`. Only its first `present` bytes are read, and the rest
   // is filled with zeros.
   MutableBytes read(ReadOnlyFileSystem& fs, const Path& path, const Block& block,

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/findings.h"
 
@@ -11,6 +12,26 @@ namespace {
 
 // An operand no larger than 1/8 of a block is cheaper to read again than to share between threads.
 constexpr std::uint64_t kSmallOperandsPerBlock = 8;
+// A slice and its source fit into a core's own cache together. Copying, hashing and scanning a
+// whole block in turn would fetch it from memory three times.
+constexpr std::size_t kSliceBytes = 128 << 10;
+
+void complete_in_slices(Bytes block, std::span<StagedCopy> copies, const SliceVisitor& visit) {
+  std::ranges::sort(copies, {}, [](const StagedCopy& copy) { return copy.into.data(); });
+  for (std::size_t from = 0; from < block.size(); from += kSliceBytes) {
+    const Bytes so_far = block.first(std::min(block.size(), from + kSliceBytes));
+    const std::byte* const end = so_far.data() + so_far.size();
+    while (!copies.empty() && copies.front().into.data() < end) {
+      StagedCopy& copy = copies.front();
+      const std::size_t bytes =
+          std::min(copy.into.size(), static_cast<std::size_t>(end - copy.into.data()));
+      std::memcpy(copy.into.data(), copy.from.data(), bytes);
+      copy = {copy.from.subspan(bytes), copy.into.subspan(bytes)};
+      if (copy.into.empty()) copies = copies.subspan(1);
+    }
+    if (visit) visit(so_far, from);
+  }
+}
 
 }  // namespace
 
@@ -28,7 +49,7 @@ Gatherer::Gatherer(const Plan& plan, SharedOperands& shared)
       shared_(shared),
       block_(plan.block_bytes) {}
 
-Bytes Gatherer::gather(const Block& block) {
+Bytes Gatherer::gather(const Block& block, const SliceVisitor& visit) {
   const OutputFile& file = plan_.files[block.file];
   const MutableBytes bytes = block_.bytes().first(block.bytes);
   requests_.clear();
@@ -44,10 +65,29 @@ Bytes Gatherer::gather(const Block& block) {
       std::ranges::fill(out, std::byte{0});
     }
   }
+  if (pending_.empty()) {
+    complete_in_slices(bytes, reader_.stage(requests_), visit);
+    return bytes;
+  }
   request_operands();
   reader_.read(requests_);
   for (Pending& pending : pending_) finish(pending);
+  complete_in_slices(bytes, {}, visit);
   return bytes;
+}
+
+// Joins neighbours, so that a block of a file that is copied whole is one aligned read, which needs
+// no staging.
+void Gatherer::request(const Request& next) {
+  if (!requests_.empty()) {
+    Request& last = requests_.back();
+    if (last.file == next.file && last.end() == next.offset &&
+        last.into.data() + last.into.size() == next.into.data()) {
+      last.into = {last.into.data(), last.into.size() + next.into.size()};
+      return;
+    }
+  }
+  requests_.push_back(next);
 }
 
 void Gatherer::collect(const Content& content, std::uint64_t offset, MutableBytes out) {
@@ -56,7 +96,7 @@ void Gatherer::collect(const Content& content, std::uint64_t offset, MutableByte
     const std::uint64_t skip = offset - extent->offset;
     const MutableBytes part = out.first(std::min(out.size(), extent->bytes - skip));
     if (const auto* copied = std::get_if<Copied>(&extent->origin)) {
-      requests_.push_back({copied->file, copied->offset + skip, part});
+      request({copied->file, copied->offset + skip, part});
     } else if (const auto* derived = std::get_if<Derived>(&extent->origin)) {
       defer(*derived, extent->bytes, skip, part);
     } else if (const auto* literal = std::get_if<std::string>(&extent->origin)) {

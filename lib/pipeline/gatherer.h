@@ -2,6 +2,7 @@
 // one unit of work serve writing, resuming, comparing and repairing.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "pipeline/range_reader.h"
@@ -19,6 +20,10 @@ struct Block {
 void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t file_bytes,
                    std::uint64_t block_bytes);
 
+// Is called for each slice of a block in turn, while that slice is still in the processor's cache.
+// `so_far` is the block up to the slice's end, and the slice begins at `from` in it.
+using SliceVisitor = std::function<void(Bytes so_far, std::size_t from)>;
+
 // Not thread-safe: each thread has its own.
 class Gatherer {
  public:
@@ -26,7 +31,7 @@ class Gatherer {
   Gatherer(const Plan& plan, SharedOperands& shared);
 
   // The result is page-aligned, and valid until the next call.
-  Bytes gather(const Block& block);
+  Bytes gather(const Block& block, const SliceVisitor& visit = {});
 
  private:
   // A transform that is waiting for its operands to be read. Transforms produce their output in
@@ -45,6 +50,7 @@ class Gatherer {
   };
 
   void collect(const Content& content, std::uint64_t offset, MutableBytes out);
+  void request(const Request& next);
   void defer(const Derived& derived, std::uint64_t total_bytes, std::uint64_t skip,
              MutableBytes out);
   void request_operands();

@@ -1,6 +1,7 @@
 #include "pipeline/range_reader.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace checkpoint {
 namespace {
@@ -16,8 +17,9 @@ bool is_aligned(const Request& request) {
 
 }  // namespace
 
+// The staging buffer has room for a block and for the gaps and alignment of its usual reads.
 RangeReader::RangeReader(std::span<const SourceFile> sources, std::size_t block_bytes)
-    : sources_(sources), staging_(block_bytes + kPageBytes) {}
+    : sources_(sources), staging_(block_bytes + block_bytes / 8 + kPageBytes) {}
 
 FileReader& RangeReader::open(FileId file) {
   if (!file_ || open_id_ != file) {
@@ -28,14 +30,22 @@ FileReader& RangeReader::open(FileId file) {
   return *file_;
 }
 
+void RangeReader::make_copies() {
+  for (const StagedCopy& copy : copies_)
+    std::memcpy(copy.into.data(), copy.from.data(), copy.from.size());
+  copies_.clear();
+  staged_bytes_ = 0;
+}
+
 void RangeReader::read_together(std::span<const Request> requests, std::uint64_t end) {
   const std::uint64_t start = round_down(requests.front().offset, kPageBytes);
-  const MutableBytes pages = staging_.bytes().first(round_up(end - start, kPageBytes));
+  const std::size_t size = round_up(end - start, kPageBytes);
+  if (staged_bytes_ + size > staging_.bytes().size()) make_copies();
+  const MutableBytes pages = staging_.bytes().subspan(staged_bytes_, size);
   open(requests.front().file).read(start, pages, end - start);
-  for (const Request& request : requests) {
-    std::ranges::copy(pages.subspan(request.offset - start, request.into.size()),
-                      request.into.begin());
-  }
+  staged_bytes_ += size;
+  for (const Request& request : requests)
+    copies_.push_back({pages.subspan(request.offset - start, request.into.size()), request.into});
 }
 
 void RangeReader::read_alone(const Request& request) {
@@ -52,6 +62,13 @@ void RangeReader::read_alone(const Request& request) {
 }
 
 void RangeReader::read(std::span<Request> requests) {
+  stage(requests);
+  make_copies();
+}
+
+std::span<StagedCopy> RangeReader::stage(std::span<Request> requests) {
+  copies_.clear();
+  staged_bytes_ = 0;
   std::ranges::sort(requests, {},
                     [](const Request& request) { return std::pair(request.file, request.offset); });
   while (!requests.empty()) {
@@ -72,6 +89,7 @@ void RangeReader::read(std::span<Request> requests) {
     }
     requests = requests.subspan(count);
   }
+  return copies_;
 }
 
 }  // namespace checkpoint

@@ -19,6 +19,12 @@ struct Request {
   [[nodiscard]] std::uint64_t end() const { return offset + into.size(); }
 };
 
+// Bytes that have been read, but not yet copied to where they were requested.
+struct StagedCopy {
+  Bytes from;
+  MutableBytes into;
+};
+
 // Not thread-safe. Keeps only one file open at a time, to stay clear of the open-file limit.
 class RangeReader {
  public:
@@ -26,14 +32,19 @@ class RangeReader {
 
   // Reorders `requests`. Throws io.changed if a file is no longer as it was listed.
   void read(std::span<Request> requests);
+  // As `read`, but may leave copies to the caller, who must make them before the next call.
+  std::span<StagedCopy> stage(std::span<Request> requests);
 
  private:
   FileReader& open(FileId file);
+  void make_copies();
   void read_alone(const Request& request);
   void read_together(std::span<const Request> requests, std::uint64_t end);
 
   std::span<const SourceFile> sources_;
   AlignedBuffer staging_;
+  std::size_t staged_bytes_ = 0;
+  std::vector<StagedCopy> copies_;
   std::optional<FileReader> file_;
   FileId open_id_ = 0;
 };

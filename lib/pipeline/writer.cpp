@@ -115,10 +115,14 @@ Checksums Writer::write(const Controls& controls) {
   const BlockLoop loop{options_.activity, blocks, options_.tuning.threads, resumed_bytes_};
   for_each_block(plan_, loop, controls, [&](std::size_t place, BlockBuffers& buffers) {
     const Block& block = blocks[place];
-    const Bytes bytes = buffers.gather(block);
     FileChecksums& file = checksums_.files[block.file];
-    file.blocks[block.number] = digest_block(file.layout, block.offset, bytes);
-    const bool may_resume = !options_.inspect || options_.inspect(block, bytes);
+    BlockDigester digester(file.layout, block.offset, block.bytes);
+    bool may_resume = true;
+    const Bytes bytes = buffers.gather(block, [&](Bytes so_far, std::size_t from) {
+      digester.add(so_far.subspan(from));
+      if (options_.inspect && !options_.inspect(block, so_far, from)) may_resume = false;
+    });
+    file.blocks[block.number] = digester.digests();
     if (states_[block.file].creation == Creation::kAllocated)
       write_block(fs_, path_of(block.file), block.offset, bytes);
     if (may_resume) journal_->add({block.file, block.number, file.blocks[block.number]});

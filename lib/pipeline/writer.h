@@ -19,9 +19,10 @@ struct WriteOptions {
   std::string_view activity;
   TableMode table_mode = TableMode::kCopy;
   Tuning tuning;
-  // If given, sees each block before it is written, and may throw. A block for which it returns
-  // false is written but not entered in the journal, so that a resumed run shows it again.
-  std::function<bool(const Block&, Bytes)> inspect;
+  // If given, sees each block before it is written, as a SliceVisitor does, and may throw. If it
+  // returns false, the block is written but not entered in the journal, so that a resumed run shows
+  // it again.
+  std::function<bool(const Block&, Bytes so_far, std::size_t from)> inspect;
 };
 
 class Writer {

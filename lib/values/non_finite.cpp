@@ -39,7 +39,8 @@ NonFiniteBits non_finite_bits(DType type) {
 }
 
 template <typename Element>
-std::optional<NonFinite> find_pattern(Bytes stored, const NonFiniteBits& bits) {
+[[gnu::always_inline]] inline std::optional<NonFinite> find_pattern(Bytes stored,
+                                                                    const NonFiniteBits& bits) {
   constexpr std::size_t kChunk = 4096 / sizeof(Element);
   constexpr Element kAllSet = std::numeric_limits<Element>::max();
   const auto mask = static_cast<Element>(bits.mask);
@@ -60,10 +61,8 @@ std::optional<NonFinite> find_pattern(Bytes stored, const NonFiniteBits& bits) {
   return std::nullopt;
 }
 
-}  // namespace
-
-std::optional<NonFinite> find_non_finite(DType type, Bytes stored) {
-  const NonFiniteBits bits = non_finite_bits(type);
+[[gnu::always_inline]] inline std::optional<NonFinite> find_bits(Bytes stored,
+                                                                 const NonFiniteBits& bits) {
   switch (bits.width) {
     case 1:
       return find_pattern<std::uint8_t>(stored, bits);
@@ -76,6 +75,22 @@ std::optional<NonFinite> find_non_finite(DType type, Bytes stored) {
     default:
       return std::nullopt;
   }
+}
+
+#ifdef __x86_64__
+[[gnu::target("avx2")]] std::optional<NonFinite> find_bits_with_avx2(Bytes stored,
+                                                                     const NonFiniteBits& bits) {
+  return find_bits(stored, bits);
+}
+#endif
+
+}  // namespace
+
+std::optional<NonFinite> find_non_finite(DType type, Bytes stored) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return find_bits_with_avx2(stored, non_finite_bits(type));
+#endif
+  return find_bits(stored, non_finite_bits(type));
 }
 
 }  // namespace checkpoint

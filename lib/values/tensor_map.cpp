@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "io/files.h"
 
@@ -66,6 +67,24 @@ void TensorMap::add(std::string_view name, DType type, const Shape& shape, const
                     std::uint64_t offset) {
   add_tensor(name, type, shape, /*is_bank=*/false);
   add_part(file, offset, checked_byte_count(type, shape).value());
+}
+
+void TensorMap::mark_joined_matrices(const Schema& schema) {
+  std::map<std::string_view, MappedTensor*> by_name;
+  for (MappedTensor& tensor : tensors_) by_name[tensor.name] = &tensor;
+  for (const TensorSpec& spec : schema.tensors) {
+    const auto found = by_name.find(spec.name);
+    if (!spec.form || spec.kind != TensorKind::kWeight || found == by_name.end()) continue;
+    MappedTensor& tensor = *found->second;
+    const Recipe& recipe = spec.recipes.front();
+    if (*tensor.shape != spec.shape || recipe.size() != 1 || recipe.front().repeat != 1) continue;
+    std::uint64_t end = 0;
+    for (const Piece& piece : recipe.front().pieces) {
+      const std::uint64_t begin =
+          std::exchange(end, end + piece.elements * byte_width(tensor.type));
+      if (!piece.inputs.empty()) tensor.joined.push_back({piece.inputs.front().name, begin, end});
+    }
+  }
 }
 
 const MappedTensor* TensorMap::find(std::string_view name) const {

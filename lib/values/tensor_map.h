@@ -9,8 +9,16 @@
 
 #include "formats/ftw/index.h"
 #include "formats/safetensors/catalog.h"
+#include "model/schema/schema.h"
 
 namespace checkpoint {
+
+// One of the download's matrices within a tensor that joins several, as qkv_proj does.
+struct JoinedMatrix {
+  std::string_view name;
+  std::uint64_t begin = 0;  // in bytes
+  std::uint64_t end = 0;
+};
 
 // Points into the index, catalog or plan that it was made from.
 struct MappedTensor {
@@ -20,6 +28,7 @@ struct MappedTensor {
   bool stacks_experts = false;  // the first axis counts experts
   std::uint64_t bytes = 0;
   std::size_t first_part = 0;  // in the map's list of parts
+  std::vector<JoinedMatrix> joined;
 
   // "expert 3, row 17", "row 17" or "element 5", for the byte at this offset.
   [[nodiscard]] std::string describe_position(std::uint64_t offset) const;
@@ -49,6 +58,8 @@ class TensorMap {
   void add(const Catalog& catalog, const StoredTensor& tensor);
   void add(std::string_view name, DType type, const Shape& shape, const std::string& file,
            std::uint64_t offset);
+  // For the tensors of an FTW index that have been added. `schema` must outlive the map.
+  void mark_joined_matrices(const Schema& schema);
 
   [[nodiscard]] ReadOnlyFileSystem& fs() const { return *fs_; }
   [[nodiscard]] const Path& folder() const { return folder_; }

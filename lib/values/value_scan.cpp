@@ -10,8 +10,8 @@
 namespace checkpoint {
 namespace {
 
-// For one tensor in one block. It bounds the memory that a table full of unused rows can take.
-constexpr std::size_t kMaxInnerRuns = 6;
+// For one tensor in one call. It bounds the memory that a table full of unused rows can take.
+constexpr std::size_t kMaxInnerRuns = 2;
 
 std::uint64_t end_in_file(const TensorPart* part) { return part->file_offset + part->bytes; }
 
@@ -63,23 +63,26 @@ void ValueScan::scan_zeros(Position start, std::uint64_t file_offset, Bytes byte
   std::ranges::copy(runs, std::back_inserter(zero_runs_[number]));
 }
 
-bool ValueScan::scan(const std::string& file, std::uint64_t offset, Bytes block) {
+bool ValueScan::scan(const std::string& file, std::uint64_t offset, Bytes block, std::size_t seen) {
   const auto found = files_.find(file);
   if (found == files_.end()) return true;
   FileState& state = found->second;
   const std::uint64_t end = offset + block.size();
   bool is_finite = true;
-  for (auto next = std::ranges::upper_bound(state.parts, offset, {}, end_in_file);
+  for (auto next = std::ranges::upper_bound(state.parts, offset + seen, {}, end_in_file);
        next != state.parts.end() && (*next)->file_offset < end; ++next) {
     const TensorPart& part = **next;
-    const std::uint64_t from = std::max(offset, part.file_offset);
-    const Bytes bytes = block.subspan(from - offset, std::min(end, end_in_file(&part)) - from);
-    const Position start{part.tensor, part.tensor_offset + from - part.file_offset};
-    is_finite &= scan_numbers(start, bytes);
-    scan_zeros(start, from, bytes);
+    const std::uint64_t from = std::max(offset + seen, part.file_offset);
+    const Bytes so_far = block.first(std::min(end, end_in_file(&part)) - offset);
+    const std::uint64_t start = part.tensor_offset + from - part.file_offset;
+    // The earlier call may have ended in the middle of a value.
+    const std::uint64_t back = std::min(start % value_bytes(map_.tensors()[part.tensor]),
+                                        from - std::max(offset, part.file_offset));
+    is_finite &= scan_numbers({part.tensor, start - back}, so_far.subspan(from - back - offset));
+    scan_zeros({part.tensor, start}, from, so_far.subspan(from - offset));
   }
   const std::scoped_lock lock(mutex_);
-  state.scanned_bytes += block.size();
+  state.scanned_bytes += block.size() - seen;
   return is_finite;
 }
 

@@ -20,8 +20,9 @@ class ValueScan {
   explicit ValueScan(const TensorMap& map);
 
   // `block` is the content of `file` from `offset` on. Returns whether all its values are finite.
-  // Files that the map lacks are ignored. May be called from any thread.
-  bool scan(const std::string& file, std::uint64_t offset, Bytes block);
+  // Files that the map lacks are ignored, and so are the first `seen` bytes, which an earlier call
+  // was given. May be called from any thread.
+  bool scan(const std::string& file, std::uint64_t offset, Bytes block, std::size_t seen = 0);
   // Calls `scan`. It must not outlive this object.
   [[nodiscard]] BlockObserver observer();
   // For a block that an earlier run found finite. A value that its start cuts in two is still

@@ -103,6 +103,11 @@ std::optional<ValueFault> judge_run(const TensorMap& map, const MappedTensor& te
                                     : fmt::format("experts {}-{} are all zeros", first, end - 1));
     }
   }
+  for (const JoinedMatrix& matrix : tensor.joined) {
+    if (run.begin <= matrix.begin && matrix.end <= run.end)
+      return fault(ValueFault::Kind::kZeros,
+                   fmt::format("the rows of {} are all zeros", matrix.name));
+  }
   const std::string extent =
       fmt::format("{} of zeros, from {} to {}", byte_size(run.size()),
                   tensor.describe_position(run.begin), tensor.describe_position(run.end - 1));

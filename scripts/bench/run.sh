@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Time and peak memory of the tools, each beside `dd` moving the same files. See docs/performance.md.
+# Time, CPU time and peak memory of the tools, each beside `dd` moving the same files. See docs/performance.md.
 #
 #   scripts/bench/run.sh [PART...]    default: plan replica transforms
 #
@@ -19,12 +19,12 @@ generate() {
   make-fixture --quiet "$1" "$source" "${@:2}"
 }
 
-# Appends "SECONDS KIB" to the file named $1. The cache is cold, and the final sync counts.
+# Appends "SECONDS KIB USER_SECONDS SYSTEM_SECONDS" to the file named $1. The cache is cold, and the final sync counts.
 measure() {
   sync
   find "$work" -type f -size +0 -exec dd if={} iflag=nocache count=0 status=none \;
   # shellcheck disable=SC2016
-  command time -a -o "$work/$1.times" -f '%e %M' \
+  command time -a -o "$work/$1.times" -f '%e %M %U %S' \
     bash -c '"${@:2}" >/dev/null && sync -f "$1"' - "$work" "${@:2}"
 }
 
@@ -48,12 +48,21 @@ measure_copy() { # NAME PATTERN
   rm -rf "$out"
 }
 
-median() { cut -d' ' -f"$2" "$work/$1.times" | sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; }
+median() { # NAME AWK_EXPRESSION
+  awk "{ print $2 }" "$work/$1.times" | sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'
+}
 
+# shellcheck disable=SC2016
 row() { # LABEL OURS [BASELINE]
-  awk -v label="$1" -v ours="$(median "$2" 1)" -v kib="$(median "$2" 2)" -v dd="${3:+$(median "$3" 1)}" \
-    -v runs="$(cut -d' ' -f1 "$work/$2.times" | xargs)${3:+ / $(cut -d' ' -f1 "$work/$3.times" | xargs)}" \
-    'BEGIN { printf "%-38s %7.2f %6.0f %7s %6s  %s\n", label, ours, kib / 1024, dd, dd ? sprintf("%.2f", ours / dd) : "", runs }'
+  awk -v label="$1" -v ours="$(median "$2" '$1')" -v kib="$(median "$2" '$2')" \
+    -v cpu="$(median "$2" '$3 + $4')" -v dd="${3:+$(median "$3" '$1')}" \
+    -v dd_cpu="${3:+$(median "$3" '$3 + $4')}" \
+    -v runs="$(cut -d' ' -f1 "$work/$2.times" | xargs)${3:+ / $(cut -d' ' -f1 "$work/$3.times" | xargs)}" '
+    function ratio(a, b) { return b ? sprintf("%.2f", a / b) : "" }
+    BEGIN {
+      printf "%-38s %7.2f %7s %6s %7.2f %7s %6s %6.0f  %s\n", label, ours, dd, ratio(ours, dd),
+        cpu, dd_cpu, ratio(cpu, dd_cpu), kib / 1024, runs
+    }'
   rm -f "$work/$2.times" "$work/${3:-$2}.times"
 }
 
@@ -98,9 +107,9 @@ part_replica() {
   for _ in $(seq "$rounds"); do
     measure read direct "$out" '*'
     measure check ft-verify --quiet --no-smoke "$out"
-    measure smoke ft-verify --quiet --smoke --device cpu "$out"
+    measure smoke ft-verify --quiet --smoke --device cpu --allow smoke.perplexity "$out"
   done
-  row "check its checksums" check read
+  row "check its checksums and values" check read
   row "that, and the inference" smoke
   for _ in $(seq "$rounds"); do
     measure check ft-verify --quiet --no-smoke "$out"
@@ -139,5 +148,6 @@ part_engine() {
 }
 
 [ $# -gt 0 ] || set -- plan replica transforms
-printf '%-38s %7s %6s %7s %6s  %s\n' "median of $rounds" seconds MiB dd ratio "each run / dd's"
+printf '%-38s %7s %7s %6s %7s %7s %6s %6s  %s\n' "median of $rounds" seconds dd ratio \
+  "CPU s" dd ratio MiB "each run / dd's"
 for part in "$@"; do "part_$part"; done

@@ -38,11 +38,7 @@ TEST_CASE("every family, stored form and setting gives transformers' logits") {
   CHECK(logits.size() == 41 * result.vocabulary);
   CHECK(distance_from(expected, logits, result.vocabulary) < kLogitTolerance);
   CHECK(result.generated_tokens.at(0) == expected["next"].integer());
-  // Dynamic RoPE depends on the sequence's length. We do not feed a text's last token, but
-  // transformers does, so the perplexities differ for that scaling.
-  if (expected.key() != "dynamic RoPE") {
-    CHECK(std::abs(result.perplexity.value() / expected["perplexity"].number() - 1) < 0.001);
-  }
+  CHECK(std::abs(result.perplexity.value() / expected["perplexity"].number() - 1) < 0.001);
 }
 
 TEST_CASE("decoding token by token agrees with a prompt of several steps") {

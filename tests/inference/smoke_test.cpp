@@ -52,11 +52,19 @@ TEST_CASE("random weights pass, with a warning about their perplexity") {
   REQUIRE(result);
   CHECK(result->generated_tokens.size() == 8);
   CHECK(result->perplexity.value() > 200);
+}
 
-  Report trained;
-  inference::judge_inference({.perplexity = 30, .vocabulary = 50'000}, 135'000'000, "", "",
-                             trained);
-  CHECK(trained.findings.empty());
+TEST_CASE("a larger model must predict plain English better") {
+  const auto errors = [](double perplexity, std::uint64_t parameters) {
+    Report report;
+    inference::judge_inference({.perplexity = perplexity, .vocabulary = 49'152}, parameters, "", "",
+                               report);
+    return codes_of(report);
+  };
+  CHECK(errors(17.8, 135'000'000).empty());              // as DistilGPT2 does
+  CHECK(errors(56, 135'000'000) == "smoke.perplexity");  // SmolLM2 with two layers exchanged
+  CHECK(errors(56, 30'000'000).empty());
+  CHECK(errors(300, 30'000'000) == "smoke.perplexity");
 }
 
 TEST_CASE("an expected answer must be the continuation's first words") {

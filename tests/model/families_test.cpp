@@ -135,7 +135,7 @@ TEST_CASE("a setting that only the inference needs cannot keep a model from conv
       {"llama", R"({"hidden_act": "gelu"})", unsupported, "gelu"},
       {"llama", R"({"rms_norm_eps": "small"})", invalid, "rms_norm_eps"},
       {"llama", R"({"rope_scaling": {"rope_type": "longrope"}})", unsupported, "longrope"},
-      {"llama", R"({"rope_scaling": {"rope_type": "linear"}})", invalid, "factor"},
+      {"llama", R"({"rope_scaling": {"rope_type": "yarn"}})", invalid, "factor"},
       // Of two faults, the first that is read is the one that counts.
       {"llama", R"({"hidden_act": "gelu", "rope_theta": -1})", unsupported, "gelu"},
       {"mistral", R"({"sliding_window": -1})", invalid, "sliding_window"},

@@ -43,8 +43,8 @@ RandomModel random_model(std::uint64_t seed, Dice& dice) {
   draw("vocab_size", 300);
   draw("hidden_size", 3, 32);
   draw("num_hidden_layers", 3);
-  draw("head_dim", 3, 16);
-  draw("num_attention_heads", 3, 2);
+  draw("head_dim", 2, 64);
+  text += fmt::format(R"(, "num_attention_heads": {})", 2 << dice.between(0, 2));
   draw("intermediate_size", 4, 32);
   if (fixture != "llama") draw(fixture == "gpt-oss" ? "num_local_experts" : "num_experts", 6);
   draw("moe_intermediate_size", 4, 16);

@@ -24,7 +24,7 @@ struct Sample {
   [[nodiscard]] std::size_t row() const { return shape.back() * byte_width(type); }
   void zero(std::size_t offset, std::size_t bytes) { data.replace(offset, bytes, bytes, '\0'); }
 
-  // Scans it in blocks of 8 KiB, last block first, behind a header of this size.
+  // Scans it in blocks of two slices, last block first, behind a header of this size.
   [[nodiscard]] std::string faults(std::size_t header = 0) const {
     constexpr std::size_t kBlock = 8192;
     const TempDir work;
@@ -33,9 +33,11 @@ struct Sample {
     TensorMap map(real_file_system(), work.path());
     map.add(name, type, shape, "file", header);
     ValueScan scan(map);
-    for (std::size_t block = divide_up(file.size(), kBlock); block-- > 0;)
-      scan.scan("file", block * kBlock,
-                bytes_of(std::string_view(file).substr(block * kBlock, kBlock)));
+    for (std::size_t block = divide_up(file.size(), kBlock); block-- > 0;) {
+      const std::string_view bytes = std::string_view(file).substr(block * kBlock, kBlock);
+      for (std::size_t seen = 0; seen < bytes.size(); seen += kPageBytes)
+        scan.scan("file", block * kBlock, bytes_of(bytes.substr(0, seen + kPageBytes)), seen);
+    }
     std::vector<std::string> lines;
     for (const ValueFault& fault : scan.finish({}))
       lines.push_back((fault.kind == ValueFault::Kind::kZeroRows ? "note: " : "") +

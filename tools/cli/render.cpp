@@ -123,7 +123,9 @@ JsonOut to_json(const Report& report) {
                         {"fix", finding.fix}});
     if (finding.allowed) findings.back()["allowed"] = true;
   }
-  return {{"schema", 1}, {"ok", report.ok()}, {"checks", checks}, {"findings", findings}};
+  JsonOut fields = {{"schema", 1}, {"ok", report.ok()}, {"checks", checks}, {"findings", findings}};
+  if (!report.serve_flags.empty()) fields["serve_flags"] = report.serve_flags;
+  return fields;
 }
 
 }  // namespace checkpoint::cli

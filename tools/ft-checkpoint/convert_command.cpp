@@ -24,8 +24,8 @@ std::string outcome(const ConvertOptions& options, const ConvertPlan& plan,
   return "converted " + throughput_text(plan.output_bytes - plan.resumed_bytes, elapsed);
 }
 
-void print_serve_command(Console& console, const ConvertPlan& plan) {
-  console.print_info("serve it with: " + command::serve(plan.output));
+void print_serve_command(Console& console, const ConvertPlan& plan, const Report& report) {
+  console.print_info("serve it with: " + command::serve(plan.output, report.serve_flags));
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   }
   if (result.report.ok() && result.plan) {
     console.print_info(outcome(options, *result.plan, elapsed));
-    if (!options.dry_run && !then_verify) print_serve_command(console, *result.plan);
+    if (!options.dry_run && !then_verify) print_serve_command(console, *result.plan, result.report);
   }
   JsonOut fields = {{"dry_run", options.dry_run},
                     {"plan", result.plan ? to_json(*result.plan) : JsonOut()},
@@ -74,7 +74,7 @@ int run_convert(Console& console, ConvertOptions options, bool then_verify) {
   });
   findings.insert(findings.begin(), result.report.findings.begin(), result.report.findings.end());
   print_verification(console, verified);
-  if (verified.report.ok()) print_serve_command(console, *result.plan);
+  if (verified.report.ok()) print_serve_command(console, *result.plan, verified.report);
   fields.update(verification_fields(verified));
   return console.finish(verified.report, fields);
 }

@@ -57,4 +57,16 @@ BlockDigests digest_block(const FileLayout& layout, std::uint64_t offset, Bytes 
   return digests;
 }
 
+void BlockDigester::add(Bytes next) {
+  while (!next.empty()) {
+    const Segment& segment = segments_.at(digests_.size());
+    const std::uint64_t left = segment.offset + segment.bytes - position_;
+    const Bytes part = next.first(std::min(left, next.size()));
+    stream_.add(part);
+    if (part.size() == left) digests_.push_back(stream_.take());
+    position_ += part.size();
+    next = next.subspan(part.size());
+  }
+}
+
 }  // namespace checkpoint

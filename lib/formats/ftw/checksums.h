@@ -46,6 +46,22 @@ bool matches(const FileChecksums& stored, std::uint64_t block_bytes, std::string
 // The digest of each segment of `block`, which is the file's content starting at `offset`.
 BlockDigests digest_block(const FileLayout& layout, std::uint64_t offset, Bytes block);
 
+// Gives `digest_block` for a block that is made from front to back.
+class BlockDigester {
+ public:
+  BlockDigester(const FileLayout& layout, std::uint64_t offset, std::uint64_t bytes)
+      : segments_(segments_of(layout, offset, bytes)), position_(offset) {}
+
+  void add(Bytes next);
+  [[nodiscard]] const BlockDigests& digests() const { return digests_; }
+
+ private:
+  std::vector<Segment> segments_;
+  std::uint64_t position_;  // in the file
+  DigestStream stream_;
+  BlockDigests digests_;  // of the segments that are complete
+};
+
 // The text's length does not depend on the digests' values, so a plan can compute the file's size
 // before any data is read.
 std::string serialize_checksums(const Checksums& checksums);

@@ -42,6 +42,7 @@ struct Check {
 struct Report {
   std::vector<Check> checks;
   std::vector<Finding> findings;
+  std::vector<std::string> serve_flags;  // words that `ft serve` needs for this model
 
   // kGood if there is no error. Errors of different statuses take precedence in this order:
   // kInterrupted, kUsage, kDamaged, kUnable.

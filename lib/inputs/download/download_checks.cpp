@@ -1,9 +1,11 @@
 #include "inputs/download/download_checks.h"
 
+#include <algorithm>
 #include <set>
 
 #include "inputs/chat_files.h"
 #include "inputs/download/file_checks.h"
+#include "model/start/start_check.h"
 #include "plan/tables/diagnosis.h"
 
 namespace checkpoint {
@@ -25,6 +27,17 @@ void check_constants(const Download& download, const TableSpec& table, Report& r
   }
   check_hash_constants(report, table, bytes_of(values[0]), bytes_of(values[1]), download.folder(),
                        download.hub.refetch_command({files.begin(), files.end()}));
+}
+
+void check_config(const Download& download, Report& report) {
+  if (download.config_fault) add(report, *download.config_fault);
+  if (!download.schema) return;
+  const bool has_tower =
+      std::ranges::any_of(download.catalog.tensors(), is_tower_tensor, &StoredTensor::name);
+  const auto restore = [&](const std::string& name) {
+    return download.hub.files.contains(name) ? download.hub.refetch_command({name}) : "";
+  };
+  check_start(*download.config, {download.listing, has_tower, restore}, report);
 }
 
 void check_tensors(const Download& download, Report& report) {
@@ -55,8 +68,7 @@ void check_download(const Download& download, Depth depth, Report& report) {
     record_check(report, "files", /*passed=*/false);
     return;
   }
-  if (download.config_fault) add(report, *download.config_fault);
-  record_check(report, "config", !download.config_fault);
+  run_check(report, "config", [&] { check_config(download, report); });
   run_check(report, "files", [&] { check_files(*download.fs, download, report); });
   if (download.schema) {
     check_tensors(download, report);

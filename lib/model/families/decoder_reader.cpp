@@ -7,7 +7,7 @@
 namespace checkpoint {
 namespace {
 
-void require_silu(const Json& text) {
+void require_silu_forward(const Json& text) {
   const std::string activation = text["hidden_act"].text_or("silu");
   if (activation != "silu" && activation != "swish") {
     fail_no_forward_pass(text, "the activation " + activation);
@@ -32,7 +32,7 @@ DecoderReader::DecoderReader(const ModelConfig& config, NormWeights norm_weights
                .norm_weight_offset = norm_weights == NormWeights::kMinusOne ? 1.0F : 0.0F},
       layer_count_(read_layer_count(text_["num_hidden_layers"])) {
   for_inference([&] {
-    require_silu(text_);
+    require_silu_forward(text_);
     modules_.norm_epsilon = read_norm_epsilon(text_);
   });
 }
@@ -43,11 +43,7 @@ void DecoderReader::for_inference(const std::function<void()>& read) {
 
 Heads DecoderReader::read_heads(HeadDefaults defaults) {
   const Heads heads = checkpoint::read_heads(text_, defaults);
-  for_inference([&] {
-    if (heads.query % heads.key_value != 0) {
-      text_["num_key_value_heads"].reject("a divisor of num_attention_heads");
-    }
-  });
+  for_inference([&] { require_grouped_heads(text_, heads); });
   return heads;
 }
 
@@ -64,9 +60,8 @@ SoftmaxRouting DecoderReader::read_routing(std::uint64_t expert_count,
     if (defaults.norm_topk_prob) {
       routing.renormalize = text_["norm_topk_prob"].flag_or(*defaults.norm_topk_prob);
     }
-    const Json per_token = text_["num_experts_per_tok"];
-    routing.experts_per_token = per_token.dimension_or(defaults.num_experts_per_tok);
-    if (routing.experts_per_token > expert_count) per_token.reject("at most the number of experts");
+    routing.experts_per_token = read_experts_per_token(text_["num_experts_per_tok"],
+                                                       defaults.num_experts_per_tok, expert_count);
   });
   return routing;
 }

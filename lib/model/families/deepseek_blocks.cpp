@@ -90,6 +90,39 @@ void add_index_queries(SchemaBuilder& builder, const std::string& indexer,
   builder.copy(indexer + ".weights_proj.weight", {shape.index_heads, shape.hidden});
 }
 
+void check_deepseek_start(StartNeeds& needs, const Json& settings, std::string script) {
+  // An absent size has a default, but the engine would compute with a null.
+  require_positive(settings, {"vocab_size",
+                              "dim",
+                              "hidden_size",
+                              "n_layers",
+                              "num_hidden_layers",
+                              "hc_mult",
+                              "n_routed_experts",
+                              "moe_inter_dim",
+                              "moe_intermediate_size",
+                              "n_heads",
+                              "num_attention_heads",
+                              "head_dim",
+                              "q_lora_rank",
+                              "o_groups",
+                              "o_lora_rank",
+                              "index_n_heads",
+                              "index_head_dim",
+                              "index_topk",
+                              "n_activated_experts",
+                              "num_experts_per_tok",
+                              "rope_head_dim",
+                              "qk_rope_head_dim",
+                              "window_size",
+                              "sliding_window"});
+  needs.files.push_back(
+      {{std::move(script), "encoding/encoding_dsv4.py", "encoding/encoding.py",
+        "chat_template.jinja"},
+       "FreeToken builds chat prompts with it. It starts without, but then fails every chat "
+       "request unless the tokenizer has a chat template."});
+}
+
 std::vector<std::string> deepseek_tower_prefixes() { return {"vision.", "aligner.", "image_"}; }
 
 void add_deepseek_tower(SchemaBuilder& builder, const DeepSeekTower& tower,

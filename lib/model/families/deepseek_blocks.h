@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/schema/blocks.h"
+#include "model/start/needs.h"
 
 namespace checkpoint {
 
@@ -40,6 +41,9 @@ void add_deepseek_layer(SchemaBuilder& builder, const std::string& layer,
                         const DeepSeekShape& shape);
 void add_index_queries(SchemaBuilder& builder, const std::string& indexer,
                        const DeepSeekShape& shape);
+
+// What the engine needs of both families. `script` is the release's file that builds chat prompts.
+void check_deepseek_start(StartNeeds& needs, const Json& settings, std::string script);
 
 struct DeepSeekTower {
   std::uint64_t layers = 0;

@@ -3,8 +3,12 @@
 // inference code that comes with the release.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "model/families/deepseek_blocks.h"
 #include "model/families/registry.h"
+#include "model/start/needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::deepseek_v4 {
 namespace {
@@ -118,12 +122,71 @@ void add_model(SchemaBuilder& builder) {
   add_vision(builder, settings, shape.hidden);
 }
 
+void require_known_ratios(const Json& ratios) {
+  for (const Json& ratio : ratios.elements()) {
+    if (ratio.integer() != 0 && ratio.integer() != kIndexedRatio && ratio.integer() != 128)
+      refuse_value(ratio, "0, 4 or 128");
+  }
+}
+
+// The engine does not use config.json's lists, but transformers checks them. Unlike in other
+// families, they may go on for the speculative layers.
+void check_layer_lists(const Json& root) {
+  const std::uint64_t layers = root["num_hidden_layers"].integer_or(default_shape().layers);
+  const Json types = root["layer_types"];
+  if (!types) require_known_ratios(root["compress_ratios"]);
+  for (const Json& list : {types.or_else(root["compress_ratios"]), root["mlp_layer_types"]}) {
+    if (list && list.elements().size() < layers) require_one_per_layer(list, layers);
+  }
+  require_layer_kinds(
+      types, types.elements().size(),
+      {"sliding_attention", "compressed_sparse_attention", "heavily_compressed_attention"});
+  require_layer_kinds(root["mlp_layer_types"], root["mlp_layer_types"].elements().size(),
+                      {"hash_moe", "moe"});
+}
+
+void check_tower(StartNeeds& needs, std::uint64_t hidden) {
+  const Json& root = needs.config.root;
+  if (!root["vision_n_layers"]) return;
+  if (!root["vision_n_layers"].truthy()) {
+    needs.flags.push_back(
+        {{"--text-model-only"},
+         "vision_n_layers is 0 and not left out, so it looks for a vision tower"});
+    return;
+  }
+  require_keys(root, {"vision_dim", "vision_n_heads", "vision_inter_dim", "vision_patch_size",
+                      "vision_rope_theta", "vision_downsample_ratio", "vision_max_n_token",
+                      "vision_min_pixels", "vision_max_wh_ratio"});
+  require_positive(root, {"vision_rope_theta", "vision_max_n_token", "vision_max_wh_ratio"});
+  require_tower_heads(root["vision_n_heads"], 16, root["vision_dim"].dimension());
+  if (root["hidden_size"].dimension_or(default_shape().hidden) != hidden)
+    root["hidden_size"].reject(fmt::format("{}, as in {}", hidden, kSettingsName));
+}
+
+void check_start(StartNeeds& needs) {
+  const ModelConfig& config = needs.config;
+  const Json settings =
+      config.read_sidecar(kSettingsName).or_else(config.read_sidecar(kOtherSettingsName));
+  const DeepSeekShape defaults = default_shape();
+  check_deepseek_start(needs, settings, "encoding/encoding_dsv4.py");
+  refuse_nulls(settings, {"n_hash_layers", "compress_ratios", "vision_n_layers"});
+  require_known_ratios(settings["compress_ratios"]);
+  read_experts_per_token(settings["n_activated_experts"], 6,
+                         settings["n_routed_experts"].dimension_or(defaults.experts));
+  needs.has_own_layer_lists = true;
+  if (needs.loader == ConfigLoader::kTransformers) check_layer_lists(config.root);
+  check_tower(needs, settings["dim"].dimension_or(defaults.hidden));
+}
+
 }  // namespace
 
 Family family() {
   return {.name = "deepseek_v4",
           .architectures = {"DeepseekV4ForCausalLM"},
           .describe_tensors = add_model,
+          .model_types = {"deepseek_v4"},
+          .takes_plain_json = true,
+          .check_start = check_start,
           .dialects = {dialect::kUnquantized, dialect::kFp8}};
 }
 

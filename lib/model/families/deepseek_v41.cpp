@@ -8,6 +8,8 @@
 #include "model/families/deepseek_blocks.h"
 #include "model/families/registry.h"
 #include "model/schema/stored_matrix.h"
+#include "model/start/needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::deepseek_v41 {
 namespace {
@@ -149,12 +151,71 @@ void add_model(SchemaBuilder& builder) {
             [&](SchemaBuilder& tower, const Json& vision) { add_vision(tower, vision, shape); });
 }
 
+// A layer that compresses reads the keys of the nearest source at or before it.
+void check_key_sources(const Json& text) {
+  const std::set<std::uint64_t> sources = read_layer_set(text, "kv_source");
+  const std::vector<Json> ratios = text["compress_ratios"].elements();
+  const std::uint64_t layers =
+      read_layer_count(text["n_layers"].or_else(text["num_hidden_layers"]), default_shape().layers);
+  const std::uint64_t window =
+      text["window_size"].or_else(text["sliding_window"]).dimension_or(128);
+  std::uint64_t source_ratio = 0;
+  for (std::uint64_t layer = 0; layer < layers; ++layer) {
+    const std::uint64_t ratio = ratios[layer].integer();
+    if (sources.contains(layer)) source_ratio = ratio;
+    if (ratio == 0) continue;
+    if (ratio != source_ratio)
+      ratios[layer].reject("0, or the ratio of the last layer in kv_source_layer_ids up to it");
+    if (window % ratio != 0)
+      ratios[layer].reject(fmt::format("a divisor of the window, {}", window));
+  }
+}
+
+void check_tower(StartNeeds& needs) {
+  const Json& root = needs.config.root;
+  const Json vision = root["vision_config"];
+  if (!vision) return;
+  require_positive(vision, {"num_hidden_layers", "hidden_size", "num_attention_heads",
+                            "intermediate_size", "patch_size", "downsample_ratio", "rope_theta"});
+  require_tower_heads(vision["num_attention_heads"], 16, vision["hidden_size"].dimension_or(1024));
+  // The tower has defaults for these keys, but the code that prepares images does not.
+  for (const Json& key : {root["image_token_id"], vision["min_pixels"], vision["max_image_tokens"],
+                          vision["max_wh_ratio"]}) {
+    if (!key.is_absent()) continue;
+    needs.flags.push_back(
+        {{"--text-model-only"}, key.path() + " is missing, and it needs that to prepare images"});
+    return;
+  }
+  if (vision["min_pixels"].number() < 0) vision["min_pixels"].reject("at least 0");
+  if (vision["max_image_tokens"].integer() < 4) vision["max_image_tokens"].reject("at least 4");
+  if (vision["max_wh_ratio"]) read_positive(vision["max_wh_ratio"]);
+}
+
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  check_deepseek_start(needs, text, "encoding/encoding.py");
+  refuse_nulls(text, {"kv_source_layer_ids", "index_source_layer_ids", "engram_layer_ids",
+                      "engram_num_embeddings", "engram_max_ngram_size", "n_shared_experts"});
+  if (text["n_shared_experts"].integer_or(1) != 1) refuse_value(text["n_shared_experts"], "1");
+  read_experts_per_token(text["n_activated_experts"].or_else(text["num_experts_per_tok"]), 6,
+                         text["n_routed_experts"].dimension_or(default_shape().experts));
+  check_key_sources(text);
+  if (text["engram_layer_ids"].truthy()) {
+    require_keys(text, {"engram_vocab_size", "engram_compressed_vocab_size"});
+    require_positive(text, {"engram_vocab_size", "engram_compressed_vocab_size"});
+  }
+  check_tower(needs);
+}
+
 }  // namespace
 
 Family family() {
   return {.name = "deepseek_v41",
           .architectures = {"DeepseekV41ForCausalLM"},
           .describe_tensors = add_model,
+          .model_types = {"deepseek_v41"},
+          .takes_plain_json = true,
+          .check_start = check_start,
           .dialects = {dialect::kUnquantized, dialect::kFp8}};
 }
 

@@ -1,8 +1,12 @@
 // Flint: attention with sinks. The first layers may be dense; the others have routed experts and a
 // shared one.
+#include <set>
+
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
+#include "model/start/rope_needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::flint {
 namespace {
@@ -54,10 +58,60 @@ void add_model(SchemaBuilder& builder) {
   add_output_head(builder);
 }
 
+// The engine rotates in the sliding layers and in no others, and needs layers of both types.
+void check_layers(const Json& text) {
+  const std::uint64_t layers = read_layer_count(text["num_hidden_layers"]);
+  const Json types = text["layer_types"];
+  require_layer_kinds(types, layers, {"full_attention", "sliding_attention"});
+  const std::vector<bool> is_full = read_layer_kinds(types, layers, "full_attention");
+  std::set<std::uint64_t> full;
+  for (std::uint64_t layer = 0; layer < layers; ++layer) {
+    if (is_full[layer]) full.insert(layer);
+  }
+  if (full.empty() || full.size() == layers)
+    refuse_value(types, "models with layers of both types");
+  std::set<std::uint64_t> unrotated;
+  for (const Json& layer : text["no_rope_layer_indices"].elements())
+    unrotated.insert(layer.integer());
+  if (unrotated != full)
+    refuse_value(text["no_rope_layer_indices"], "the full_attention layers there");
+  std::uint64_t next = 0;
+  for (const Json& dense : text["mlp_only_layers"].elements()) {
+    if (dense.integer() != next++) refuse_value(dense, "the first layers there, in order");
+  }
+  if (text["decoder_sparse_step"].dimension_or(1) != 1)
+    refuse_value(text["decoder_sparse_step"], "1");
+}
+
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  require_keys(text,
+               {"layer_types", "no_rope_layer_indices", "mlp_only_layers", "hidden_act",
+                "router_score_function", "softmax_type", "sliding_window", "head_dim",
+                "num_key_value_heads", "max_position_embeddings", "rope_theta", "rms_norm_eps",
+                "intermediate_size", "tie_word_embeddings", "norm_topk_prob"});
+  refuse_nulls(text, {"decoder_sparse_step"});
+  const Heads heads = read_heads(text, {});
+  require_rope_head(text["head_dim"], heads.width);
+  require_grouped_heads(text, heads);
+  if (text["rope_scaling"].truthy()) refuse_value(text["rope_scaling"], "null in this family");
+  require_implemented(text["hidden_act"], {"silu"});
+  require_implemented(text["router_score_function"], {"sigmoid"});
+  require_implemented(text["softmax_type"], {"learnable"});
+  require_positive(text, {"sliding_window", "rope_theta", "rms_norm_eps"});
+  read_experts_per_token(text["num_experts_per_tok"], 0, text["num_experts"].dimension());
+  check_layers(text);
+}
+
 }  // namespace
 
 Family family() {
-  return {.name = "flint", .architectures = {"FlintForCausalLM"}, .describe_tensors = add_model};
+  return {.name = "flint",
+          .architectures = {"FlintForCausalLM"},
+          .describe_tensors = add_model,
+          .model_types = {"flint"},
+          .takes_plain_json = true,
+          .check_start = check_start};
 }
 
 }  // namespace checkpoint::flint

@@ -2,11 +2,15 @@
 // feed-forward block, and either a vision tower or, in the unified models, a patch embedder.
 #include <fmt/core.h>
 
+#include <map>
+
 #include "base/text.h"
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
 #include "model/standard_modules.h"
+#include "model/start/rope_needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::gemma4 {
 namespace {
@@ -22,8 +26,7 @@ std::vector<bool> read_full_layers(const Json& text, std::uint64_t layers) {
   return full;
 }
 
-AttentionLayout read_attention(const SchemaBuilder& builder, std::uint64_t layer, bool full) {
-  const Json& text = builder.config().text;
+AttentionLayout read_attention(const Json& text, std::uint64_t layer, bool full) {
   AttentionLayout attention{.heads = read_heads(text, {.key_value = 4, .width = 256}),
                             .qk_norm = true,
                             .keys_are_values = full && text["attention_k_eq_v"].truthy()};
@@ -161,7 +164,7 @@ void add_model(SchemaBuilder& builder) {
   for (std::uint64_t number = 0; number < full.size(); ++number) {
     const std::string layer = layer_module(number);
     add_layer_norms(builder, layer);
-    add_attention(builder, layer + ".self_attn", read_attention(builder, number, full[number]));
+    add_attention(builder, layer + ".self_attn", read_attention(text, number, full[number]));
     builder.copy(layer + ".pre_feedforward_layernorm.weight", {hidden});
     add_feed_forward(builder, layer + ".feed_forward");
   }
@@ -175,6 +178,80 @@ void add_model(SchemaBuilder& builder) {
   add_media(builder);
 }
 
+// The engine has one kind of head for the sliding layers, and one for the others. Returns the
+// width of the latter.
+std::uint64_t check_heads(const Json& text) {
+  const std::uint64_t layers = read_layer_count(text["num_hidden_layers"]);
+  const std::vector<bool> full = read_full_layers(text, layers);
+  const Json overrides = text["per_layer_config"];
+  std::map<bool, Heads> kinds;
+  for (std::uint64_t layer = 0; layer < layers; ++layer) {
+    const Heads heads = read_attention(text, layer, full[layer]).heads;
+    const Heads& first = kinds.emplace(full[layer], heads).first->second;
+    if (heads.width != first.width || heads.key_value != first.key_value)
+      refuse_value(overrides, "the same heads in all layers of one type");
+    Json key = text[full[layer] && overrides.is_absent() ? "global_head_dim" : "head_dim"];
+    for (const Json& entry : overrides.members()) {
+      if (parse_number(entry.key()) == layer) key = entry["head_dim"].or_else(key);
+    }
+    require_rope_head(key, heads.width);
+    require_grouped_heads(text, heads);
+  }
+  if (kinds.size() == 1) refuse_value(text["layer_types"], "models with some sliding_attention");
+  if (overrides.is_absent()) refuse_nulls(text, {"global_head_dim"});
+  for (const Json& entry : overrides.members()) {
+    if (!entry || parse_number(entry.key()).value_or(layers) >= layers)
+      entry.reject("the settings of one of the layers");
+    refuse_nulls(entry, {"head_dim", "num_key_value_heads"});
+  }
+  return kinds.at(true).width;
+}
+
+// Each type of layer has RoPE settings of its own.
+void check_rope(const Json& text, std::uint64_t full_width) {
+  refuse_nulls(text, {"rope_scaling"});  // it would replace rope_parameters, defaults included
+  const Json settings = text["rope_scaling"].or_else(text["rope_parameters"]);
+  if (!settings) return;
+  const Json sliding = settings["sliding_attention"];
+  const Json full = settings["full_attention"];
+  for (const Json& kind : {sliding, full}) {
+    require_keys(kind, {"rope_theta"});
+    require_positive(kind, {"rope_theta"});
+  }
+  require_implemented(sliding["rope_type"], {"default"});
+  require_implemented(full["rope_type"], {"default", "proportional"});
+  refuse_nulls(full, {"partial_rotary_factor"});
+  const Json share = full["partial_rotary_factor"];
+  require_rotated_part(share, static_cast<double>(full_width) * share.number_or(1), full_width);
+}
+
+void check_media(const ModelConfig& config) {
+  const bool unified = config.architecture.starts_with("Gemma4Unified");
+  if (config.model_type.starts_with("gemma4_unified") != unified) {
+    config.root["model_type"].reject(
+        fmt::format("{} for {}", unified ? "gemma4_unified" : "gemma4", config.architecture));
+  }
+  if (!unified) return;
+  const Json vision = config.root["vision_config"];
+  if (const Json heads = vision["num_attention_heads"])
+    heads.reject("left out, since a patch embedder has no attention");
+  const Json edge = vision["model_patch_size"];
+  if (!edge.is_absent() && edge.dimension() != vision["patch_size"].dimension_or(16) *
+                                                   vision["pooling_kernel_size"].dimension_or(3)) {
+    edge.reject("patch_size times pooling_kernel_size");
+  }
+}
+
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  check_rope(text, check_heads(text));
+  require_implemented(text["hidden_activation"], {"gelu_pytorch_tanh", "gelu_tanh"});
+  require_positive(text, {"sliding_window"});
+  if (text["num_experts"].truthy())
+    read_experts_per_token(text["top_k_experts"], 0, text["num_experts"].dimension());
+  if (need_tower(needs, AbsentTower::kNone)) check_media(needs.config);
+}
+
 }  // namespace
 
 Family family() {
@@ -182,7 +259,9 @@ Family family() {
       .name = "gemma4",
       .architectures = {"Gemma4ForConditionalGeneration", "Gemma4UnifiedForConditionalGeneration",
                         "Gemma4ForCausalLM", "Gemma4UnifiedForCausalLM"},
-      .describe_tensors = add_model};
+      .describe_tensors = add_model,
+      .model_types = {"gemma4", "gemma4_unified", "gemma4_text", "gemma4_unified_text"},
+      .check_start = check_start};
 }
 
 }  // namespace checkpoint::gemma4

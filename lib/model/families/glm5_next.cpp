@@ -2,8 +2,12 @@
 // The engine's converter casts every unquantized tensor, to F32 where precision matters.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "model/families/glm_blocks.h"
 #include "model/families/registry.h"
+#include "model/start/needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::glm5_next {
 namespace {
@@ -164,12 +168,48 @@ void add_model(SchemaBuilder& builder) {
   drop_speculative_layers(builder);
 }
 
+// The engine has this family's latent attention in one form: without RoPE, and with an indexer that
+// pools keys.
+void check_latent_attention(const Json& text) {
+  const Json without_rope = text["mla_use_nope"].is_absent() && text["mla_nope"]
+                                ? text["mla_nope"]
+                                : text["mla_use_nope"];
+  for (const Json& flag : {without_rope, text["index_kpool_compress"]}) {
+    if (!flag.truthy()) refuse_value(flag, "true");
+  }
+  const Json tail = text["index_kpool_always_select_tail"];
+  if (!tail.flag_or(true)) refuse_value(tail, "true");
+  if (text["index_kpool"].dimension_or(16) == 1) refuse_value(text["index_kpool"], "2 or more");
+}
+
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const std::uint64_t count = read_layer_count(text["num_hidden_layers"]);
+  require_layer_kinds(
+      text["layer_types"], count,
+      {"linear_attention", "indexed_attention", "deepseek_sparse_attention", "full_attention"});
+  if (std::ranges::count(read_layers(text, count).linear, false) > 0) check_latent_attention(text);
+  if (text["index_topk"].dimension_or(2048) % text["index_kpool"].dimension_or(16) != 0)
+    text["index_topk"].reject("a multiple of index_kpool");
+  if (text["num_key_value_heads"].dimension_or(64) != text["num_attention_heads"].dimension())
+    text["num_key_value_heads"].reject("equal to num_attention_heads");
+  refuse_nulls(text["linear_attn_config"],
+               {"num_heads", "head_dim", "short_conv_kernel_size", "gate_lower_bound"});
+  check_glm_feed_forward(text);
+  if (!need_tower(needs, AbsentTower::kImplied)) return;
+  const Json vision = needs.config.root["vision_config"];
+  require_implemented(vision["hidden_act"], {"silu"});
+}
+
 }  // namespace
 
 Family family() {
   return {.name = "glm5_next",
           .architectures = {"Glm5NextForConditionalGeneration", "Glm5NextForCausalLM"},
-          .describe_tensors = add_model};
+          .describe_tensors = add_model,
+          .model_types = {"glm5_next", "glm5_next_text"},
+          .takes_flat_config = true,
+          .check_start = check_start};
 }
 
 }  // namespace checkpoint::glm5_next

@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "model/schema/banks.h"
+#include "model/start/needs.h"
 
 namespace checkpoint {
 namespace {
@@ -14,6 +15,11 @@ void add_glm_mlp(SchemaBuilder& builder, const std::string& module, std::uint64_
   add_linear(builder, module + ".gate_proj", width, hidden);
   add_linear(builder, module + ".up_proj", width, hidden);
   add_linear(builder, module + ".down_proj", hidden, width);
+}
+
+std::uint64_t read_glm_expert_count(const Json& text) {
+  const Json count = text["n_routed_experts"].or_else(text["num_experts"]);
+  return count.or_else(text["num_local_experts"]).dimension();
 }
 
 }  // namespace
@@ -75,8 +81,7 @@ void add_glm_feed_forward(SchemaBuilder& builder, const std::string& module, boo
     add_glm_mlp(builder, module, text["intermediate_size"].dimension());
     return;
   }
-  const Json count = text["n_routed_experts"].or_else(text["num_experts"]);
-  const Experts experts{module + ".experts", count.or_else(text["num_local_experts"]).dimension(),
+  const Experts experts{module + ".experts", read_glm_expert_count(text),
                         text["hidden_size"].dimension(), text["moe_intermediate_size"].dimension()};
   add_dequantized_linear(builder, module + ".gate", experts.count, experts.hidden);
   const Input bias{
@@ -85,6 +90,11 @@ void add_glm_feed_forward(SchemaBuilder& builder, const std::string& module, boo
   add_expert_banks(builder, experts);
   add_glm_mlp(builder, module + ".shared_experts",
               builder.product({experts.width, text["n_shared_experts"].dimension_or(1)}));
+}
+
+void check_glm_feed_forward(const Json& text) {
+  require_silu(text["hidden_act"]);
+  read_experts_per_token(text["num_experts_per_tok"], 8, read_glm_expert_count(text));
 }
 
 void drop_speculative_layers(SchemaBuilder& builder) {

@@ -22,6 +22,8 @@ void add_latent_indexer(SchemaBuilder& builder, const std::string& module,
                         const LatentShape& shape);
 // Adds routed and shared experts if `routed` is set, and else a dense MLP.
 void add_glm_feed_forward(SchemaBuilder& builder, const std::string& module, bool routed);
+// What the engine needs of both families' feed-forward blocks; see model/start/needs.h.
+void check_glm_feed_forward(const Json& text);
 // Drops the multi-token prediction layers, which the download numbers after the model's last layer.
 void drop_speculative_layers(SchemaBuilder& builder);
 

@@ -3,6 +3,8 @@
 
 #include "model/families/glm_blocks.h"
 #include "model/families/registry.h"
+#include "model/start/rope_needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::glm_moe_dsa {
 namespace {
@@ -56,12 +58,34 @@ void add_model(SchemaBuilder& builder) {
   drop_speculative_layers(builder);
 }
 
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const std::uint64_t rotated = read_latent_shape(text, kDefaultShape).rotary_width;
+  require_rope_head(text["qk_rope_head_dim"], rotated);
+  require_plain_rope(text);
+  check_glm_feed_forward(text);
+  const Json listed = text["indexer_types"].or_else(text["index_topk_pattern"]);
+  if (!listed) refuse_nulls(text, {"index_topk_freq", "index_skip_topk_offset"});
+  if (listed.is_text() && listed.text().find_first_not_of("FS") != std::string::npos)
+    listed.reject("made of the letters F and S");
+  if (listed.is_array() && !listed.truthy()) return;  // attention without any indexer
+  if (!read_indexed_layers(text, read_layer_count(text["num_hidden_layers"])).front())
+    refuse_value(listed.or_else(text["index_skip_topk_offset"]),
+                 "models whose first layer has an indexer");
+  require_positive(text, {"index_topk"});
+  require_rope_head(text["index_head_dim"], read_indexer_width(text));
+  require_rotated_part(text["qk_rope_head_dim"], static_cast<double>(rotated),
+                       read_indexer_width(text));
+}
+
 }  // namespace
 
 Family family() {
   return {.name = "glm_moe_dsa",
           .architectures = {"GlmMoeDsaForCausalLM"},
-          .describe_tensors = add_model};
+          .describe_tensors = add_model,
+          .model_types = {"glm_moe_dsa"},
+          .check_start = check_start};
 }
 
 }  // namespace checkpoint::glm_moe_dsa

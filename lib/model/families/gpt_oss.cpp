@@ -2,9 +2,12 @@
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
+#include "model/start/rope_needs.h"
 
 namespace checkpoint::gpt_oss {
 namespace {
+
+constexpr HeadDefaults kDefaultHeads = {.key_value = 8, .width = 64};
 
 // Adds the three banks of one projection. The engine's kernel wants the output axis last, so codes
 // and scales are transposed. That is done byte by byte, which keeps the two 4-bit codes of a byte
@@ -52,9 +55,8 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
   const Bias bias = text["attention_bias"].flag_or(true) ? Bias::kPresent : Bias::kNone;
-  const AttentionLayout attention{.heads = read_heads(text, {.key_value = 8, .width = 64}),
-                                  .qkv_bias = bias,
-                                  .output_bias = bias};
+  const AttentionLayout attention{
+      .heads = read_heads(text, kDefaultHeads), .qkv_bias = bias, .output_bias = bias};
   add_embedding(builder);
   for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
     const std::string layer = layer_module(number);
@@ -67,12 +69,24 @@ void add_model(SchemaBuilder& builder) {
   add_output_head(builder);
 }
 
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const Heads heads = read_heads(text, kDefaultHeads);
+  require_rope_head(text["head_dim"], heads.width);
+  require_grouped_heads(text, heads);
+  require_scaled_rope(needs, {.null_base_is_usual = true});
+  require_positive(text, {"sliding_window"});
+  read_experts_per_token(text["num_experts_per_tok"], 4, read_expert_count(text));
+}
+
 }  // namespace
 
 Family family() {
   return {.name = "gpt_oss",
           .architectures = {"GptOssForCausalLM"},
           .describe_tensors = add_model,
+          .model_types = {"gpt_oss"},
+          .check_start = check_start,
           .dialects = {dialect::kMxfp4}};
 }
 

@@ -2,10 +2,13 @@
 #include "model/families/decoder_reader.h"
 #include "model/families/registry.h"
 #include "model/schema/builder.h"
+#include "model/start/rope_needs.h"
 #include "model/unsupported.h"
 
 namespace checkpoint::llama_like {
 namespace {
+
+constexpr std::uint64_t kExpertsPerToken = 8;  // of qwen3_moe, if the config does not say
 
 // Attention::window for each layer.
 using Windows = std::vector<std::uint64_t>;
@@ -86,48 +89,99 @@ Architecture read_decoder(const ModelConfig& config, const Traits& traits) {
   return reader.finish(std::move(layers));
 }
 
+// By model_type, since that chooses the config class. One that transformers lacks has no defaults.
+HeadDefaults head_defaults(std::string_view model_type) {
+  if (model_type == "mistral" || model_type == "ministral") return {.key_value = 8};
+  if (model_type == "qwen2") return {.key_value = 32};
+  if (model_type == "qwen3") return {.key_value = 32, .width = 128};
+  if (model_type == "qwen3_moe") return {.key_value = 4};
+  return {};
+}
+
 Architecture read_llama(const ModelConfig& config) {
   return read_decoder(config, {.rope = {.max_position_embeddings = 2048}});
 }
 
 Architecture read_mistral(const ModelConfig& config) {
-  return read_decoder(config, {.heads = {.key_value = 8},
+  return read_decoder(config, {.heads = head_defaults("mistral"),
                                .rope = {.max_position_embeddings = 131'072},
                                .read_windows = window_in_every_layer});
 }
 
 Architecture read_qwen2(const ModelConfig& config) {
-  return read_decoder(config, {.heads = {.key_value = 32},
+  return read_decoder(config, {.heads = head_defaults("qwen2"),
                                .rope = {.max_position_embeddings = 32'768},
                                .qkv_bias = Bias::kPresent,
                                .read_windows = window_by_layer_if_enabled});
 }
 
 Architecture read_qwen3(const ModelConfig& config) {
-  return read_decoder(config, {.heads = {.key_value = 32, .width = 128},
+  return read_decoder(config, {.heads = head_defaults("qwen3"),
                                .rope = {.max_position_embeddings = 32'768},
                                .qk_norm = true,
                                .read_windows = window_by_layer_if_enabled});
 }
 
 Architecture read_qwen3_moe(const ModelConfig& config) {
-  return read_decoder(
-      config, {.heads = {.key_value = 4},
-               .rope = {.max_position_embeddings = 32'768},
-               .qk_norm = true,
-               .read_windows = window_if_enabled,
-               .routing = RoutingDefaults{.num_experts_per_tok = 8, .norm_topk_prob = false}});
+  return read_decoder(config, {.heads = head_defaults("qwen3_moe"),
+                               .rope = {.max_position_embeddings = 32'768},
+                               .qk_norm = true,
+                               .read_windows = window_if_enabled,
+                               .routing = RoutingDefaults{.num_experts_per_tok = kExpertsPerToken,
+                                                          .norm_topk_prob = false}});
 }
 
 // A text model that was cut out of a multimodal one may have kept this prefix.
 void map_names(SchemaBuilder& builder) { builder.also_spelled("", "language_model."); }
+
+void check_attention(const StartNeeds& needs, RopeUse rope) {
+  const ModelConfig& config = needs.config;
+  const Json& text = config.text;
+  const Heads heads = read_heads(text, head_defaults(family_of(config).name));
+  if (needs.loader != ConfigLoader::kOwnCode) {
+    // Another model_type than the family's own may assume other heads than the tensors have.
+    const Heads assumed = read_heads(text, head_defaults(config.model_type));
+    if (assumed.key_value != heads.key_value) require_keys(text, {"num_key_value_heads"});
+    if (assumed.width != heads.width) require_keys(text, {"head_dim"});
+  }
+  if (needs.loader == ConfigLoader::kPlainJson) {
+    require_keys(text,
+                 {"hidden_act", "rms_norm_eps", "max_position_embeddings", "intermediate_size"});
+    refuse_nulls(text, {"num_key_value_heads"});
+  }
+  require_rope_head(text["head_dim"], heads.width);
+  require_grouped_heads(text, heads);
+  require_scaled_rope(needs, rope);
+}
+
+void check_dense_start(StartNeeds& needs) {
+  const ModelConfig& config = needs.config;
+  check_attention(needs, {.null_base_is_usual = true});
+  require_gated_mlp_activation(config.text["hidden_act"]);
+  if (config.model_type == "llama") require_heads_divide_hidden(config.text);
+  if (config.model_type.find("moe") != std::string::npos)
+    config.root["model_type"].reject("without \"moe\", which makes FreeToken look for experts");
+}
+
+void check_routed_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const bool has_defaults = needs.loader != ConfigLoader::kPlainJson;
+  check_attention(needs, {});
+  if (!has_defaults && !text["rope_scaling"]["rope_theta"]) require_keys(text, {"rope_theta"});
+  require_silu(text["hidden_act"]);
+  read_experts_per_token(text["num_experts_per_tok"], has_defaults ? kExpertsPerToken : 0,
+                         read_expert_count(text));
+}
 
 Family make_family(std::string_view name, std::string_view model_class,
                    Architecture (*read)(const ModelConfig&)) {
   return {.name = name,
           .architectures = {model_class},
           .map_names = map_names,
-          .read_architecture = read};
+          .read_architecture = read,
+          .model_types = {"llama", "mistral", "ministral", "qwen2", "qwen3"},
+          .takes_plain_json = true,
+          .check_start = check_dense_start};
 }
 
 }  // namespace
@@ -136,6 +190,12 @@ Family llama() { return make_family("llama", "LlamaForCausalLM", read_llama); }
 Family mistral() { return make_family("mistral", "MistralForCausalLM", read_mistral); }
 Family qwen2() { return make_family("qwen2", "Qwen2ForCausalLM", read_qwen2); }
 Family qwen3() { return make_family("qwen3", "Qwen3ForCausalLM", read_qwen3); }
-Family qwen3_moe() { return make_family("qwen3_moe", "Qwen3MoeForCausalLM", read_qwen3_moe); }
+
+Family qwen3_moe() {
+  Family family = make_family("qwen3_moe", "Qwen3MoeForCausalLM", read_qwen3_moe);
+  family.model_types = {"qwen3_moe"};
+  family.check_start = check_routed_start;
+  return family;
+}
 
 }  // namespace checkpoint::llama_like

@@ -2,9 +2,12 @@
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
+#include "model/start/rope_needs.h"
 
 namespace checkpoint::minimax_m2 {
 namespace {
+
+constexpr HeadDefaults kDefaultHeads = {.key_value = 8, .width = 128};
 
 void add_routed(SchemaBuilder& builder, const std::string& module) {
   const Json& text = builder.config().text;
@@ -20,7 +23,7 @@ void add_routed(SchemaBuilder& builder, const std::string& module) {
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
   refuse_attention_bias(text);
-  const Heads heads = read_heads(text, {.key_value = 8, .width = 128});
+  const Heads heads = read_heads(text, kDefaultHeads);
   add_embedding(builder);
   for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
     const std::string layer = layer_module(number);
@@ -37,12 +40,31 @@ void add_model(SchemaBuilder& builder) {
   drop_speculative_head(builder);
 }
 
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const Heads heads = read_heads(text, kDefaultHeads);
+  require_rope_head(text["head_dim"], heads.width);
+  require_grouped_heads(text, heads);
+  // The engine hands the settings on only if they ask for a scaling.
+  const bool is_scaled = rope_type_of(rope_object(text)).text_or("default") != "default";
+  require_scaled_rope(needs, {.drops_lists = !is_scaled});
+  if (const Json rotated = text["rotary_dim"]) {
+    require_rotated_part(rotated, rotated.number(), heads.width);
+  } else {
+    require_partial_rope(text, heads.width, 1);
+  }
+  require_silu(text["hidden_act"]);
+  read_experts_per_token(text["num_experts_per_tok"], 8, read_expert_count(text));
+}
+
 }  // namespace
 
 Family family() {
   return {.name = "minimax_m2",
           .architectures = {"MiniMaxM2ForCausalLM"},
-          .describe_tensors = add_model};
+          .describe_tensors = add_model,
+          .model_types = {"minimax_m2"},
+          .check_start = check_start};
 }
 
 }  // namespace checkpoint::minimax_m2

@@ -1,9 +1,13 @@
 // MiniMax-M3: block-sparse attention with an indexer, routed and shared experts, a vision tower.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
+#include "model/start/rope_needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::minimax_m3 {
 namespace {
@@ -12,6 +16,7 @@ namespace {
 // weights, and a larger one would overflow.
 constexpr std::uint8_t kLargestExponent = 245;
 
+constexpr HeadDefaults kDefaultHeads = {.key_value = 4, .width = 128};
 constexpr Scheme kUndeclared = {.encoding = Encoding::kMxfp8, .scale = "weight_scale_inv"};
 
 void bound_exponents(Scheme& scheme) {
@@ -30,16 +35,16 @@ std::vector<bool> read_layer_flags(const Json& names, std::string_view kind, con
   return set;
 }
 
-std::vector<bool> read_sparse_layers(const SchemaBuilder& builder) {
-  const Json& text = builder.config().text;
+std::vector<bool> read_sparse_layers(const ModelConfig& config) {
+  const Json& text = config.text;
+  const std::uint64_t layers = read_layer_count(text["num_hidden_layers"]);
   const Json sparse = text["sparse_attention_config"];
   // The engine sees use_sparse_attention only if the config is loaded by the release's own config
   // class, which is the case when auto_map names one.
-  const bool has_switch = sparse.truthy() && builder.config().root["auto_map"]["AutoConfig"];
-  if (has_switch && !sparse["use_sparse_attention"].truthy())
-    return std::vector<bool>(builder.layer_count());
+  const bool has_switch = sparse.truthy() && config.root["auto_map"]["AutoConfig"];
+  if (has_switch && !sparse["use_sparse_attention"].truthy()) return std::vector<bool>(layers);
   return read_layer_flags(has_switch ? Json() : text["layer_types"], "minimax_m3_sparse",
-                          sparse["sparse_attention_freq"], builder.layer_count(), has_switch);
+                          sparse["sparse_attention_freq"], layers, has_switch);
 }
 
 void add_indexer(SchemaBuilder& builder, const std::string& module) {
@@ -112,9 +117,8 @@ void add_vision(SchemaBuilder& builder, const Json& vision) {
 void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
   refuse_attention_bias(text);
-  const AttentionLayout attention{.heads = read_heads(text, {.key_value = 4, .width = 128}),
-                                  .qk_norm = true};
-  const std::vector<bool> sparse = read_sparse_layers(builder);
+  const AttentionLayout attention{.heads = read_heads(text, kDefaultHeads), .qk_norm = true};
+  const std::vector<bool> sparse = read_sparse_layers(builder.config());
   const std::uint64_t dense = count_leading_dense(
       builder, read_layer_flags(text["mlp_layer_types"], "sparse", text["moe_layer_freq"],
                                 builder.layer_count(), /*fallback=*/true));
@@ -144,13 +148,79 @@ void add_model(SchemaBuilder& builder) {
   drop_speculative_head(builder);
 }
 
+void check_indexer(const StartNeeds& needs, const Heads& heads) {
+  const Json& text = needs.config.text;
+  const Json sparse = text["sparse_attention_config"];
+  if (needs.loader == ConfigLoader::kOwnCode && sparse.truthy()) {
+    require_keys(sparse, {"sparse_num_index_heads", "sparse_index_dim", "sparse_topk_blocks",
+                          "sparse_local_block"});
+    require_implemented(sparse["sparse_score_type"], {"max"});
+  }
+  // The release's own key wins over transformers'.
+  const auto setting = [&](std::string_view own, std::string_view other) {
+    refuse_nulls(sparse, {own});
+    return sparse[own].or_else(text[other]);
+  };
+  const Json count = setting("sparse_num_index_heads", "index_n_heads");
+  if (count.dimension_or(4) != heads.key_value)
+    refuse_value(count, "as many as num_key_value_heads");
+  const Json width = setting("sparse_index_dim", "index_head_dim");
+  if (width.dimension_or(128) != heads.width) refuse_value(width, "the same as head_dim");
+  const Json block = setting("sparse_block_size", "index_block_size");
+  if (block.dimension_or(128) != 128) refuse_value(block, "128");
+  const Json chosen = setting("sparse_topk_blocks", "index_topk_blocks");
+  if (chosen.dimension_or(16) >= 64) refuse_value(chosen, "1 to 63");
+  const Json local = setting("sparse_local_block", "index_local_blocks");
+  if (local.integer_or(1) == 0) refuse_value(local, "1 or more");
+}
+
+// Settings of which the engine implements only the released value.
+void check_fixed_settings(const Json& text) {
+  require_implemented(text["scoring_func"], {"sigmoid"});
+  require_implemented(text["qk_norm_type"], {"per_head"});
+  refuse_nulls(text, {"swiglu_beta", "use_gemma_norm", "n_shared_experts"});
+  if (text["swiglu_beta"].number_or(1) != 1) refuse_value(text["swiglu_beta"], "1");
+  if (text["attention_output_gate"].truthy()) refuse_value(text["attention_output_gate"], "false");
+  for (const Json& flag : {text["use_gemma_norm"], text["use_qk_norm"]}) {
+    if (!flag.is_absent() && !flag.truthy()) refuse_value(flag, "true");
+  }
+  require_implemented(text["hidden_act"], {"swigluoai", "silu"});
+}
+
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const Heads heads = read_heads(text, kDefaultHeads);
+  require_rope_head(text["head_dim"], heads.width);
+  require_grouped_heads(text, heads);
+  require_plain_rope(text);
+  require_rotated_part(text["rotary_dim"], text["rotary_dim"].number_or(64), heads.width);
+  check_fixed_settings(text);
+  read_experts_per_token(text["num_experts_per_tok"], 4, read_expert_count(text));
+  if (needs.loader == ConfigLoader::kTransformers) {
+    // Its class turns the release's flags into the two lists, whose lengths it then checks.
+    const std::uint64_t layers = read_layer_count(text["num_hidden_layers"]);
+    const Json sparse = text["sparse_attention_config"]["sparse_attention_freq"];
+    if (!text["layer_types"] && !sparse.is_absent()) require_one_per_layer(sparse, layers);
+    if (!text["mlp_layer_types"] && text["moe_layer_freq"])
+      require_one_per_layer(text["moe_layer_freq"], layers);
+  }
+  needs.needs_16_bits = std::ranges::count(read_sparse_layers(needs.config), true) > 0;
+  if (needs.needs_16_bits) check_indexer(needs, heads);
+  if (!need_tower(needs, AbsentTower::kImplied)) return;
+  const Json vision = needs.config.root["vision_config"];
+  require_implemented(vision["hidden_act"], {"gelu"});
+  require_tower_heads(vision["num_attention_heads"], 16, vision["hidden_size"].dimension_or(1280));
+}
+
 }  // namespace
 
 Family family() {
   return {
       .name = "minimax_m3",
       .architectures = {"MiniMaxM3SparseForConditionalGeneration", "MiniMaxM3SparseForCausalLM"},
-      .describe_tensors = add_model};
+      .describe_tensors = add_model,
+      .model_types = {"minimax_m3_vl", "minimax_m3_vl_text"},
+      .check_start = check_start};
 }
 
 }  // namespace checkpoint::minimax_m3

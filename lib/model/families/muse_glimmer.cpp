@@ -2,11 +2,17 @@
 // separate projection.
 #include <fmt/core.h>
 
+#include <map>
+
 #include "model/families/registry.h"
 #include "model/schema/blocks.h"
+#include "model/start/rope_needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::muse_glimmer {
 namespace {
+
+constexpr HeadDefaults kDefaultHeads = {.key_value = 2, .width = 128};
 
 void add_vision(SchemaBuilder& builder, const Json& vision) {
   const std::uint64_t hidden = vision["hidden_size"].dimension_or(1536);
@@ -45,7 +51,7 @@ void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
   refuse_attention_bias(text);
   const std::uint64_t hidden = text["hidden_size"].dimension();
-  const Heads heads = read_heads(text, {.key_value = 2, .width = 128});
+  const Heads heads = read_heads(text, kDefaultHeads);
   map_text_model(builder, "model.language_model.");
   builder.map_prefix("vision_tower.adapter.", "model.vision_adapter.");
   builder.map_prefix("vision_tower.projection.", "model.vision_projection.");
@@ -66,12 +72,64 @@ void add_model(SchemaBuilder& builder) {
             add_vision);
 }
 
+// The engine has one RoPE base for the sliding layers and one for the others, where 0 means no
+// RoPE. Without the two lists, every fourth layer from the last is a full one with a base of 0.
+void check_layers(const Json& text) {
+  const std::uint64_t layers = read_layer_count(text["num_hidden_layers"]);
+  const Json types = text["layer_types"];
+  const Json bases = text["layer_rope_theta"];
+  require_layer_kinds(types, layers, {"sliding_attention", "full_attention"});
+  if (bases && !bases.truthy()) return;
+  const std::vector<std::string> listed_types = types.texts();
+  const std::vector<Json> listed_bases = bases.elements();
+  if (bases && listed_bases.size() < layers) require_one_per_layer(bases, layers);
+  std::map<bool, double> base_of_kind;
+  for (std::uint64_t layer = 0; layer < layers; ++layer) {
+    const bool is_fourth = (layers - 1 - layer) % 4 == 0;
+    const bool full = types ? listed_types[layer] == "full_attention" : is_fourth;
+    const double usual_base = is_fourth ? 0 : 1;
+    const double base = bases ? listed_bases[layer].number() : usual_base;
+    if (base_of_kind.emplace(full, base).first->second != base)
+      refuse_value(bases, "one RoPE base for all layers of a type");
+  }
+  if (base_of_kind.size() == 1) refuse_value(types, "models with layers of both types");
+}
+
+void check_tower(const Json& root) {
+  const Json vision = root["vision_config"];
+  const std::uint64_t hidden = vision["hidden_size"].dimension_or(1536);
+  const std::uint64_t merge = vision["merge_size"].dimension_or(2);
+  require_implemented(vision["hidden_act"], {"gelu"});
+  require_implemented(root["projector_hidden_act"], {"gelu"});
+  require_tower_heads(vision["num_attention_heads"], 16, hidden);
+  require_layer_kinds(vision["layer_types"], read_layer_count(vision["num_hidden_layers"], 50),
+                      {"window_attention", "full_attention"});
+  if (root["out_hidden_size"].dimension_or(6144) != hidden * merge * merge)
+    root["out_hidden_size"].reject(
+        fmt::format("the tower's merged width, {}", hidden * merge * merge));
+}
+
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const Heads heads = read_heads(text, kDefaultHeads);
+  require_rope_head(text["head_dim"], heads.width);
+  require_grouped_heads(text, heads);
+  require_heads_divide_hidden(text);
+  require_plain_rope(text);
+  require_silu(text["hidden_activation"]);
+  require_positive(text, {"sliding_window"});
+  check_layers(text);
+  if (need_tower(needs, AbsentTower::kImplied)) check_tower(needs.config.root);
+}
+
 }  // namespace
 
 Family family() {
   return {.name = "muse_glimmer",
           .architectures = {"MuseGlimmerForConditionalGeneration"},
-          .describe_tensors = add_model};
+          .describe_tensors = add_model,
+          .model_types = {"muse_glimmer"},
+          .check_start = check_start};
 }
 
 }  // namespace checkpoint::muse_glimmer

@@ -1,14 +1,21 @@
 // Qwen3-VL: the decoder of Qwen3 or Qwen3-MoE, with the Qwen vision tower.
+#include <fmt/core.h>
+
 #include "model/families/qwen_vision.h"
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
+#include "model/start/rope_needs.h"
 
 namespace checkpoint::qwen3_vl {
 namespace {
 
 constexpr std::string_view kRoutedClass = "Qwen3VLMoeForConditionalGeneration";
 constexpr std::uint64_t kDefaultTaps = 3;
+
+HeadDefaults head_defaults(bool routed) {
+  return routed ? HeadDefaults{16, 0} : HeadDefaults{32, 128};
+}
 
 // The engine wants [expert, out, in], which newer versions of transformers save. The original
 // releases store [expert, in, out], and must be transposed. The shape tells which a download has.
@@ -53,8 +60,8 @@ void add_model(SchemaBuilder& builder) {
   const Json& text = builder.config().text;
   const bool routed = builder.config().architecture == kRoutedClass;
   refuse_attention_bias(text);
-  const HeadDefaults defaults = routed ? HeadDefaults{16, 0} : HeadDefaults{32, 128};
-  const AttentionLayout attention{.heads = read_heads(text, defaults), .qk_norm = true};
+  const AttentionLayout attention{.heads = read_heads(text, head_defaults(routed)),
+                                  .qk_norm = true};
   map_qwen_wrapper(builder);
   add_embedding(builder);
   for (std::uint64_t number = 0; number < builder.layer_count(); ++number) {
@@ -72,12 +79,34 @@ void add_model(SchemaBuilder& builder) {
   add_qwen_vision(builder, kDefaultTaps);
 }
 
+void check_start(StartNeeds& needs) {
+  const ModelConfig& config = needs.config;
+  const Json& text = config.text;
+  const bool routed = config.architecture == kRoutedClass;
+  const std::string_view own_type = routed ? "qwen3_vl_moe" : "qwen3_vl";
+  if (needs.loader == ConfigLoader::kTransformers && config.model_type != own_type)
+    config.root["model_type"].reject(fmt::format("{} for {}", own_type, config.architecture));
+  const Heads heads = read_heads(text, head_defaults(routed));
+  require_rope_head(text["head_dim"], heads.width);
+  require_grouped_heads(text, heads);
+  require_scaled_rope(needs, {.drops_lists = true});
+  if (check_qwen_tower_start(needs)) require_rope_sections(text, heads.width, heads.width);
+  if (routed) {
+    require_silu(text["hidden_act"]);
+    read_experts_per_token(text["num_experts_per_tok"], 4, read_expert_count(text));
+  } else {
+    require_gated_mlp_activation(text["hidden_act"]);
+  }
+}
+
 }  // namespace
 
 Family family() {
   return {.name = "qwen3_vl",
           .architectures = {"Qwen3VLForConditionalGeneration", kRoutedClass},
-          .describe_tensors = add_model};
+          .describe_tensors = add_model,
+          .model_types = {"qwen3_vl", "qwen3_vl_moe"},
+          .check_start = check_start};
 }
 
 }  // namespace checkpoint::qwen3_vl

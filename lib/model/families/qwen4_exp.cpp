@@ -1,15 +1,24 @@
 // Qwen3.8-Flash-Next: hyper-connections in place of layer norms, an indexer in each attention
 // layer, and one layer that looks n-grams up in the PLE table.
+#include <fmt/core.h>
+
 #include "base/limits.h"
 #include "model/families/qwen_hybrid.h"
 #include "model/families/qwen_vision.h"
 #include "model/families/registry.h"
+#include "model/start/needs.h"
+#include "model/unsupported.h"
 
 namespace checkpoint::qwen4_exp {
 namespace {
 
 // The engine pads a hyper-connection's joined down projection to a multiple of this many rows.
 constexpr std::uint64_t kMixRowMultiple = 16;
+
+constexpr HybridDefaults kDefaults = {.num_key_value_heads = 2, .partial_rotary_factor = 1};
+constexpr std::uint64_t kExpertsPerToken = 10;
+// The engine's cache has pages of this many tokens, and a page must hold whole indexer blocks.
+constexpr std::uint64_t kPageTokens = 64;
 
 // The residual's parallel streams.
 struct Streams {
@@ -46,6 +55,14 @@ HyperConnection block_connection(const StandardModules& modules, const std::stri
   return connection;
 }
 
+void check_indexer(const Json& text, std::uint64_t rotated) {
+  if (text["indexer_budget"].dimension() % text["indexer_compress_ratio"].dimension() != 0)
+    text["indexer_budget"].reject("a multiple of indexer_compress_ratio");
+  if (text["indexer_kv_heads"].dimension() != 1) text["indexer_kv_heads"].reject("1");
+  if (text["indexer_head_dim"].dimension() < rotated)
+    text["indexer_head_dim"].reject(fmt::format("at least RoPE's width, {}", rotated));
+}
+
 BlockIndexer read_indexer(DecoderReader& reader, const std::string& module, const Rope& rope) {
   const Json& text = reader.text();
   const StandardModules& modules = reader.modules();
@@ -61,10 +78,7 @@ BlockIndexer read_indexer(DecoderReader& reader, const std::string& module, cons
   reader.for_inference([&] {
     indexer.block_tokens = text["indexer_compress_ratio"].dimension();
     indexer.chosen_blocks = text["indexer_budget"].dimension() / indexer.block_tokens;
-    if (indexer.chosen_blocks == 0)
-      text["indexer_budget"].reject("at least indexer_compress_ratio");
-    if (key_heads != 1) text["indexer_kv_heads"].reject("1");
-    if (width < rope.width) text["indexer_head_dim"].reject("at least RoPE's width");
+    check_indexer(text, rope.width);
   });
   return indexer;
 }
@@ -77,8 +91,7 @@ GateActivation read_output_gate(const Json& text) {
 
 // Qwen3.5's mixers, with an indexer in each attention and a choice of gate in each delta net.
 std::vector<Mixer> read_mixers(DecoderReader& reader) {
-  std::vector<Mixer> mixers =
-      read_hybrid_mixers(reader, {.num_key_value_heads = 2, .partial_rotary_factor = 1});
+  std::vector<Mixer> mixers = read_hybrid_mixers(reader, kDefaults);
   GateActivation gate = GateActivation::kSilu;
   reader.for_inference([&] { gate = read_output_gate(reader.text()); });
   for (std::uint64_t layer = 0; layer < mixers.size(); ++layer) {
@@ -90,6 +103,11 @@ std::vector<Mixer> read_mixers(DecoderReader& reader) {
     }
   }
   return mixers;
+}
+
+std::uint64_t read_end_of_text(const Json& text) {
+  const Json end = text["eos_token_id"];
+  return (end.is_array() && end.truthy() ? end.elements().front() : end).integer();
 }
 
 NgramEmbedding read_ngram_embedding(DecoderReader& reader, const std::string& module,
@@ -110,10 +128,7 @@ NgramEmbedding read_ngram_embedding(DecoderReader& reader, const std::string& mo
       .query_norm = modules.norm(module + ".norm_query", streams.width),
       .convolution_norm = modules.norm(module + ".norm_conv", streams.width),
       .convolution = {module + ".conv1d.weight", {streams.width, 1, taps}}};
-  reader.for_inference([&] {
-    const Json end = text["eos_token_id"];
-    ngrams.end_of_text = (end.is_array() && end.truthy() ? end.elements().front() : end).integer();
-  });
+  reader.for_inference([&] { ngrams.end_of_text = read_end_of_text(text); });
   return ngrams;
 }
 
@@ -124,8 +139,8 @@ Architecture read_architecture(const ModelConfig& config) {
   const StandardModules& modules = reader.modules();
   const Streams streams = read_streams(reader);
   const std::uint64_t experts = text["num_experts"].dimension();
-  const SoftmaxRouting routing =
-      reader.read_routing(experts, {.num_experts_per_tok = 10, .norm_topk_prob = true});
+  const SoftmaxRouting routing = reader.read_routing(
+      experts, {.num_experts_per_tok = kExpertsPerToken, .norm_topk_prob = true});
 
   std::vector<Layer> layers;
   for (Mixer& mixer : read_mixers(reader)) {
@@ -153,6 +168,22 @@ Architecture read_architecture(const ModelConfig& config) {
   return architecture;
 }
 
+void check_start(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const std::uint64_t rotated = check_hybrid_start(needs, kDefaults);
+  needs.needs_16_bits = rotated != 0;
+  check_indexer(text, rotated);
+  const Json block = text["indexer_compress_ratio"];
+  if (block.dimension() == 1 || kPageTokens % block.dimension() != 0)
+    refuse_value(block, fmt::format("the powers of two from 2 to {}", kPageTokens));
+  if (text["hc_count"].dimension_or(4) == 1) text["hc_count"].reject("at least 2");
+  if (!text["output_gate_type"]) require_implemented(text["hidden_act"], {"silu"});
+  read_output_gate(text);
+  read_end_of_text(text);
+  read_experts_per_token(text["num_experts_per_tok"], kExpertsPerToken,
+                         text["num_experts"].dimension());
+}
+
 }  // namespace
 
 Family family() {
@@ -160,7 +191,9 @@ Family family() {
           .architectures = {"Qwen4ExpForConditionalGeneration"},
           .map_names = map_qwen_wrapper,
           .read_architecture = read_architecture,
-          .describe_tensors = describe_hybrid_extras};
+          .describe_tensors = describe_hybrid_extras,
+          .model_types = {"qwen4_exp", "qwen4_exp_text"},
+          .check_start = check_start};
 }
 
 }  // namespace checkpoint::qwen4_exp

@@ -1,10 +1,11 @@
 #include "model/families/qwen_hybrid.h"
 
-#include <fmt/core.h>
+#include <algorithm>
 
 #include "base/limits.h"
 #include "model/families/qwen_vision.h"
 #include "model/schema/blocks.h"
+#include "model/start/rope_needs.h"
 #include "model/unsupported.h"
 
 namespace checkpoint {
@@ -27,7 +28,7 @@ std::vector<bool> read_delta_net_layers(const Json& text, std::uint64_t layers) 
       entry.reject("linear_attention or full_attention");
     }
   }
-  if (linear.size() != layers) types.reject(fmt::format("one for each of the {} layers", layers));
+  require_one_per_layer(types, layers);
   return linear;
 }
 
@@ -43,6 +44,16 @@ DeltaNetShape read_delta_net_shape(const Json& text) {
     refuse_model(text, "FreeToken needs linear_key_head_dim to equal linear_value_head_dim");
   }
   return shape;
+}
+
+void require_grouped_delta_heads(const Json& text) {
+  const DeltaNetShape shape = read_delta_net_shape(text);
+  if (shape.value_heads % shape.key_heads != 0)
+    text["linear_num_key_heads"].reject("a divisor of linear_num_value_heads");
+}
+
+HeadDefaults head_defaults_of(const HybridDefaults& defaults) {
+  return {.key_value = defaults.num_key_value_heads, .width = 256};
 }
 
 DeltaNet make_delta_net(const StandardModules& modules, const std::string& module,
@@ -71,18 +82,11 @@ DeltaNet make_delta_net(const StandardModules& modules, const std::string& modul
 std::vector<Mixer> read_hybrid_mixers(DecoderReader& reader, const HybridDefaults& defaults) {
   const Json& text = reader.text();
   const AttentionLayout layout{
-      .heads = reader.read_heads({.key_value = defaults.num_key_value_heads, .width = 256}),
-      .qk_norm = true,
-      .gated = true};
+      .heads = reader.read_heads(head_defaults_of(defaults)), .qk_norm = true, .gated = true};
   const Rope rope = reader.read_rope(
       layout.heads,
       {.max_position_embeddings = 32'768, .partial_rotary_factor = defaults.partial_rotary_factor});
-  reader.for_inference([&] {
-    const DeltaNetShape shape = read_delta_net_shape(text);
-    if (shape.value_heads % shape.key_heads != 0) {
-      text["linear_num_key_heads"].reject("a divisor of linear_num_value_heads");
-    }
-  });
+  reader.for_inference([&] { require_grouped_delta_heads(text); });
 
   std::vector<Mixer> mixers;
   for (const bool has_delta_net : read_delta_net_layers(text, reader.layer_count())) {
@@ -109,6 +113,31 @@ MixtureOfExperts mixture_with_shared_expert(const DecoderReader& reader, std::ui
       .mlp = reader.modules().gated_mlp(module + ".shared_expert", width),
       .gate = make_linear(module + ".shared_expert_gate", 1, reader.modules().hidden)};
   return mixture;
+}
+
+std::uint64_t check_hybrid_start(StartNeeds& needs, const HybridDefaults& defaults) {
+  const Json& text = needs.config.text;
+  const bool has_tower = check_qwen_tower_start(needs);
+  const Json taps = needs.config.root["vision_config"]["deepstack_visual_indexes"];
+  if (has_tower && taps.truthy()) refuse_value(taps, "an empty list in this family");
+  if (!text["layer_types"]) refuse_nulls(text, {"full_attention_interval"});
+  require_silu(text["hidden_act"]);
+  require_grouped_delta_heads(text);
+  const std::vector<bool> linear =
+      read_delta_net_layers(text, read_layer_count(text["num_hidden_layers"]));
+  if (std::ranges::count(linear, false) == 0) return 0;
+
+  const Heads heads = read_heads(text, head_defaults_of(defaults));
+  require_rope_head(text["head_dim"], heads.width);
+  require_grouped_heads(text, heads);
+  require_scaled_rope(needs, {.drops_lists = true});
+  // A share of null is not an absent one: it means the whole head.
+  const bool is_unset = rope_object(text)["partial_rotary_factor"].is_absent() &&
+                        text["partial_rotary_factor"].is_absent();
+  const std::uint64_t rotated =
+      require_partial_rope(text, heads.width, is_unset ? defaults.partial_rotary_factor : 1);
+  if (has_tower) require_rope_sections(text, rotated, heads.width);
+  return rotated;
 }
 
 void describe_hybrid_extras(SchemaBuilder& builder) {

@@ -9,6 +9,7 @@
 namespace checkpoint {
 
 class SchemaBuilder;
+struct StartNeeds;
 
 // What the family's config class in transformers assumes for absent keys.
 struct HybridDefaults {
@@ -23,6 +24,9 @@ std::vector<Mixer> read_hybrid_mixers(DecoderReader& reader, const HybridDefault
 MixtureOfExperts mixture_with_shared_expert(const DecoderReader& reader, std::uint64_t layer,
                                             std::uint64_t expert_count,
                                             const SoftmaxRouting& routing);
+
+// What the engine needs of both families. Returns how many of a head's values RoPE rotates.
+std::uint64_t check_hybrid_start(StartNeeds& needs, const HybridDefaults& defaults);
 
 // Describes the tensors outside the decoder: adds the vision tower and drops the speculative head.
 void describe_hybrid_extras(SchemaBuilder& builder);

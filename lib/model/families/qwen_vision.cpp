@@ -4,6 +4,7 @@
 
 #include "base/limits.h"
 #include "model/schema/blocks.h"
+#include "model/start/needs.h"
 
 namespace checkpoint {
 namespace {
@@ -53,6 +54,14 @@ void map_qwen_wrapper(SchemaBuilder& builder) {
   map_text_model(builder, "model.language_model.");
   builder.map_prefix("visual.", "model.visual.");
   builder.also_spelled("model.visual.", "visual.");
+}
+
+bool check_qwen_tower_start(StartNeeds& needs) {
+  if (!need_tower(needs, AbsentTower::kImplied)) return false;
+  const Json vision = needs.config.root["vision_config"];
+  require_tower_heads(vision["num_attention_heads"].or_else(vision["num_heads"]), 16,
+                      vision["hidden_size"].dimension());
+  return true;
 }
 
 void add_qwen_vision(SchemaBuilder& builder, std::uint64_t default_taps) {

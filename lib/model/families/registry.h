@@ -13,6 +13,7 @@ namespace checkpoint {
 
 struct Architecture;
 class SchemaBuilder;
+struct StartNeeds;
 
 struct Family {
   std::string_view name;
@@ -28,6 +29,15 @@ struct Family {
   // Adds the tensors that are not part of the Architecture, such as a vision tower, and the rules
   // for source tensors to drop. In a family without an Architecture it describes the whole schema.
   void (*describe_tensors)(SchemaBuilder&) = nullptr;
+
+  // The values of model_type with which the engine reads the config as this family's.
+  std::vector<std::string_view> model_types;
+  // Whether it may also be any that transformers does not know; see ConfigLoader::kPlainJson.
+  bool takes_plain_json = false;
+  // Whether the class of a whole model reads the top level if there is no text_config.
+  bool takes_flat_config = false;
+  // Applies the rules of model/start/needs.h to a config that has a schema. Never null.
+  void (*check_start)(StartNeeds&) = nullptr;
 
   // The quantization dialects in which the engine serves this family. Any other is refused.
   std::vector<std::string_view> dialects = {dialect::kUnquantized, dialect::kModelOpt,

@@ -79,9 +79,7 @@ void add_stream_mixers(SchemaBuilder& builder, const std::string& layer, std::ui
   }
 }
 
-bool is_wrapped(const SchemaBuilder& builder) {
-  return builder.config().architecture.ends_with("ForConditionalGeneration");
-}
+bool is_wrapped(const SchemaBuilder& builder) { return builder.config().is_wrapped(); }
 
 void map_text_model(SchemaBuilder& builder, const std::string& wrapped) {
   if (is_wrapped(builder)) {

@@ -120,8 +120,8 @@ class Converter {
             .activity = "converting",
             .table_mode = options_.table_mode,
             .tuning = tuning_,
-            .inspect = [&guard](const Block& block, Bytes bytes) {
-              return guard.inspect(block, bytes);
+            .inspect = [&guard](const Block& block, Bytes so_far, std::size_t from) {
+              return guard.inspect(block, so_far, from);
             }};
   }
 

@@ -38,6 +38,7 @@ ValueGuard::ValueGuard(FileSystem& fs, const Path& output, const Download& downl
 TensorMap ValueGuard::map_outputs(FileSystem& fs, const Path& output) const {
   TensorMap map(fs, output);
   for (const FtwTensor& tensor : conversion_.index.tensors) map.add(conversion_.index, tensor);
+  map.mark_joined_matrices(*download_.schema);
   std::map<std::string_view, const PlannedTensor*> planned;
   for (const TableTensor& table : tables_) planned[table.tensor.name] = &table.tensor;
   for (const OutputFile& file : conversion_.plan.files) {
@@ -87,8 +88,9 @@ void ValueGuard::report_faults(std::vector<ValueFault> faults, Report& report) c
                       });
 }
 
-bool ValueGuard::inspect(const Block& block, Bytes bytes) {
-  if (scan_.scan(conversion_.plan.files[block.file].layout.name, block.offset, bytes)) return true;
+bool ValueGuard::inspect(const Block& block, Bytes so_far, std::size_t from) {
+  if (scan_.scan(conversion_.plan.files[block.file].layout.name, block.offset, so_far, from))
+    return true;
   if (std::ranges::count(allow_, code::kValuesNotFinite.name) > 0) return false;
   Report report;
   report_faults(scan_.non_finite(), report);

@@ -16,7 +16,7 @@ class ValueGuard {
 
   // For WriteOptions::inspect. Unless they are allowed, throws at the first NaN or infinity: there
   // is no use in writing the rest of a large model.
-  bool inspect(const Block& block, Bytes bytes);
+  bool inspect(const Block& block, Bytes so_far, std::size_t from);
   // Adds the check "values", once `writer` has written every block. Returns whether it passed.
   bool finish(const Writer& writer, const Controls& controls, Report& report);
 

@@ -18,6 +18,10 @@ constexpr auto kServingFiles = std::to_array<std::string_view>(
      "inference/config.json", "preprocessor_config.json", "processor_config.json",
      "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"});
 
+constexpr auto kTemplateFiles =
+    std::to_array<std::string_view>({"chat_template.jinja", "tokenizer_config.json",
+                                     "encoding/encoding.py", "encoding/encoding_dsv4.py"});
+
 void report_added_files(const Directory& directory, const std::vector<std::string>& copied,
                         Report& report) {
   const std::set<std::string_view> known(copied.begin(), copied.end());
@@ -79,14 +83,15 @@ void check_copied_files(const Directory& directory, Report& report) {
     if (!directory.listing.has_file(name) && stays_inside(name) && !name.starts_with('.'))
       lost.push_back(name);
   }
-  // A lost template is the cause of that warning, and has a better fix.
-  if (std::ranges::count(lost, "chat_template.jinja") +
-          std::ranges::count(lost, "tokenizer_config.json") >
-      0) {
-    std::erase_if(report.findings, [](const Finding& finding) {
-      return finding.code == code::kChatNoTemplate.name;
-    });
-  }
+  // These warnings are for files that the download may never have had. A loss is the better
+  // diagnosis, and has a better fix.
+  const auto is_lost = [&](std::string_view name) { return std::ranges::count(lost, name) > 0; };
+  std::erase_if(report.findings, [&](const Finding& finding) {
+    if (finding.code == code::kChatNoTemplate.name)
+      return std::ranges::any_of(kTemplateFiles, is_lost);
+    return finding.code == code::kFileMissing.name && finding.severity == Severity::kWarning &&
+           std::ranges::any_of(finding.files, is_lost);
+  });
   const std::size_t known = report.findings.size();
   const bool passed = attempt(report, [&] {
     report_lost_copies(directory, lost, report);

@@ -12,6 +12,7 @@
 #include "inputs/download/companions.h"
 #include "io/files.h"
 #include "model/families/registry.h"
+#include "model/start/start_check.h"
 #include "ops/verify/copied_files.h"
 #include "ops/verify/tables.h"
 
@@ -182,12 +183,25 @@ class StructureCheck {
          .details = std::move(remarks)});
   }
 
+  [[nodiscard]] StartFolder start_folder() const {
+    const bool has_tower =
+        directory_.index &&
+        std::ranges::any_of(directory_.index->tensors, is_tower_tensor, &FtwTensor::name);
+    // A repair copies from the download, so it helps only if the file is there.
+    const auto restore = [this](const std::string& name) {
+      const Path source = directory_.remedies.source();
+      return !source.empty() && fs_.info(source / name, Links::kFollow).is_file() ? repair_ : "";
+    };
+    return {directory_.listing, has_tower, restore};
+  }
+
   void check_config() {
     const std::optional<Failure>& fault = directory_.config_fault;
     const bool unknown_family = fault && fault->is(code::kUnsupportedModel) && directory_.config &&
                                 input_fault([&] { family_of(*directory_.config); });
     const bool passed = attempt(report_, [&] {
       if (fault && !unknown_family) add_with_repair_fix(*fault);
+      if (directory_.schema) check_start(*directory_.config, start_folder(), report_);
       check_byte_order_marks({kConfigName, "hf_quant_config.json"});
     });
     if (passed && unknown_family) {

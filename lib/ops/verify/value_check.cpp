@@ -57,6 +57,7 @@ TensorMap ValueCheck::map_tensors() {
       gap_ = "not checked for the tensors of lost or incomplete shards";
     }
   }
+  if (directory_.schema) map.mark_joined_matrices(*directory_.schema);
   for (const Census& table : directory_.tables) {
     for (const StoredTensor* tensor : table.present_tensors()) map.add(directory_.catalog, *tensor);
     if (!table.is_complete()) gap_ = "not checked for the missing part of the " + table.table.name;

@@ -275,7 +275,7 @@ TEST_CASE("too little space is reported before any write, and so is a volume in 
   memory.reported_volume = {.free_bytes = refused.plan->needed_bytes, .in_memory = true};
   const Report report = convert(memory, options).report;
   CHECK(report.ok());
-  CHECK(codes_of(report, Severity::kWarning) == "output.in_memory");
+  CHECK(finding_of(report, "output.in_memory").severity == Severity::kWarning);
 }
 
 }  // namespace checkpoint::test

@@ -152,6 +152,19 @@ TEST_CASE("zeros are an error, unless checksums or the source show that the down
   CHECK(contains(text_of(read_all(folder)), std::string(kDown) + ": all zeros"));
 }
 
+TEST_CASE("a matrix of zeros is found where it is joined to others") {
+  const TempDir work;
+  const std::string keys = "model.layers.1.self_attn.k_proj.weight";
+  const Path source = edited_download(
+      "qwen3", work / "source", [&](RawTensors& tensors) { fill_with_zeros(tensors.at(keys)); });
+  const Report converted = convert({.source = source, .output = work / "ftw"}).report;
+  CHECK(codes_of(converted, Severity::kWarning) == "values.zeros");
+  edit_ftw(work / "ftw");
+  const Report report = read_all(work / "ftw");
+  CHECK(codes_of(report) == "values.zeros");
+  CHECK(contains(finding_of(report, "values.zeros").details.back(), keys + " are all zeros"));
+}
+
 TEST_CASE("many rows of zeros are a note only where nothing vouches for them") {
   const TempDir work;
   REQUIRE(run_tool({"make-fixture", "qwen3", work / "source", "--patch",

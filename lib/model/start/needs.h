@@ -1,0 +1,68 @@
+// The rules from which each family says what the engine needs in order to start.
+//
+// They throw unsupported.model for a valid setting that the engine does not implement, and
+// json.value for one that is invalid or contradicts another.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "model/common_keys.h"
+#include "model/start/config_class.h"
+
+namespace checkpoint {
+
+// The engine starts, but only if it is given these words.
+struct NeededFlag {
+  std::vector<std::string> words;
+  std::string reason;  // names the key and its value
+};
+
+// The engine starts without any of these files, but then fails some requests.
+struct WantedFile {
+  std::vector<std::string> names;  // one is enough; the first is the usual one
+  std::string consequence;
+};
+
+// What a family's check is given, and what it finds short of a refusal.
+struct StartNeeds {
+  const ModelConfig& config;
+  ConfigLoader loader = ConfigLoader::kTransformers;
+
+  std::vector<NeededFlag> flags;
+  std::vector<WantedFile> files;
+  bool implies_tower = false;  // the engine builds a vision tower that the config does not describe
+  bool needs_16_bits = false;  // its attention does not run in float32
+  bool has_own_layer_lists = false;  // layer_types is not read as in other families
+};
+
+using Names = std::initializer_list<std::string_view>;
+
+// Keys that the engine reads without a default.
+void require_keys(const Json& section, Names keys);
+// Keys that may be absent. Any other value than a number above zero is invalid, null included.
+void require_positive(const Json& section, Names keys);
+// Keys that may be absent, but not null.
+void refuse_nulls(const Json& section, Names keys);
+// `value` is absent, or one of the texts that the engine implements.
+void require_implemented(const Json& value, Names implemented);
+// `list` is absent, or has one of `kinds` for each layer.
+void require_layer_kinds(const Json& list, std::uint64_t layers, Names kinds);
+
+// For a family whose dense MLPs the engine computes with the config's activation.
+void require_gated_mlp_activation(const Json& activation);
+// For a family that the engine computes with SiLU whatever the config says.
+void require_silu(const Json& activation);
+// For a family whose config class demands it, even where head_dim is given.
+void require_heads_divide_hidden(const Json& text);
+
+// A vision tower's `heads`, or else `fallback` of them, must share its `hidden` values evenly.
+void require_tower_heads(const Json& heads, std::uint64_t fallback, std::uint64_t hidden);
+
+// For a family whose ...ForConditionalGeneration class has a vision tower that transformers' image
+// processor feeds. Returns whether the config describes a tower that the engine builds.
+enum class AbsentTower { kImplied, kNone };
+bool need_tower(StartNeeds& needs, AbsentTower absent);
+
+}  // namespace checkpoint
