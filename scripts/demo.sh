@@ -50,5 +50,6 @@ heading "The fix"
 run 0 "ft-pack-ple flash --into flash-ftw"
 run 0 "ft-verify flash-ftw --no-smoke"
 
-printf '\n%s\n' "The demo succeeded: the model was converted, damaged twice, mended and verified." \
+echo
+printf '%s\n' "The demo succeeded: the model was converted, damaged twice, mended and verified." \
   "Its weights are random, so the nonsense that it talked was expected."

@@ -7,7 +7,9 @@
 
 #include "model/families/deepseek_blocks.h"
 #include "model/families/registry.h"
+#include "model/rope.h"
 #include "model/start/needs.h"
+#include "model/start/rope_needs.h"
 #include "model/unsupported.h"
 
 namespace checkpoint::deepseek_v4 {
@@ -174,7 +176,11 @@ void check_start(StartNeeds& needs) {
   read_experts_per_token(settings["n_activated_experts"], 6,
                          settings["n_routed_experts"].dimension_or(defaults.experts));
   needs.has_own_layer_lists = true;
-  if (needs.loader == ConfigLoader::kTransformers) check_layer_lists(config.root);
+  if (needs.loader == ConfigLoader::kTransformers) {
+    check_layer_lists(config.root);
+    const Json rope = rope_object(config.root);
+    require_scaling_keys(rope, rope_type_of(rope).text_or("default"));
+  }
   check_tower(needs, settings["dim"].dimension_or(defaults.hidden));
 }
 

@@ -7,6 +7,7 @@
 #include "model/families/glm_blocks.h"
 #include "model/families/registry.h"
 #include "model/start/needs.h"
+#include "model/start/rope_needs.h"
 #include "model/unsupported.h"
 
 namespace checkpoint::glm5_next {
@@ -195,6 +196,7 @@ void check_start(StartNeeds& needs) {
     text["num_key_value_heads"].reject("equal to num_attention_heads");
   refuse_nulls(text["linear_attn_config"],
                {"num_heads", "head_dim", "short_conv_kernel_size", "gate_lower_bound"});
+  require_plain_rope(text);
   check_glm_feed_forward(text);
   if (!need_tower(needs, AbsentTower::kImplied)) return;
   const Json vision = needs.config.root["vision_config"];

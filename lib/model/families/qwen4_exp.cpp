@@ -6,6 +6,7 @@
 #include "model/families/qwen_hybrid.h"
 #include "model/families/qwen_vision.h"
 #include "model/families/registry.h"
+#include "model/rope.h"
 #include "model/start/needs.h"
 #include "model/unsupported.h"
 
@@ -171,6 +172,7 @@ Architecture read_architecture(const ModelConfig& config) {
 void check_start(StartNeeds& needs) {
   const Json& text = needs.config.text;
   const std::uint64_t rotated = check_hybrid_start(needs, kDefaults);
+  refuse_nulls(rope_object(text), {"partial_rotary_factor"});
   needs.needs_16_bits = rotated != 0;
   check_indexer(text, rotated);
   const Json block = text["indexer_compress_ratio"];

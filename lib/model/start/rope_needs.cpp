@@ -9,22 +9,6 @@
 namespace checkpoint {
 namespace {
 
-void require_scaling_keys(const Json& settings, std::string_view type) {
-  if (type == "llama3") {
-    require_keys(settings, {"factor", "low_freq_factor", "high_freq_factor"});
-    require_positive(settings, {"low_freq_factor", "high_freq_factor"});
-  } else if (type == "yarn") {
-    require_keys(settings, {"factor"});
-    require_positive(settings, {"beta_fast", "beta_slow"});
-    for (const char* key : {"attention_factor", "mscale", "mscale_all_dim"}) {
-      if (settings[key].number_or(0) < 0) settings[key].reject("at least 0");
-    }
-  } else {
-    return;
-  }
-  require_positive(settings, {"factor", "original_max_position_embeddings"});
-}
-
 void require_rope_base(const Json& text, const Json& settings, bool null_is_usual) {
   const Json& section = settings["rope_theta"].is_absent() ? text : settings;
   if (section["rope_theta"] || !null_is_usual) require_positive(section, {"rope_theta"});
@@ -52,6 +36,22 @@ std::uint64_t require_partial_rope(const Json& text, std::uint64_t width, double
   const double rotated = static_cast<double>(width) * share.number_or(default_share);
   require_rotated_part(share, rotated, width);
   return static_cast<std::uint64_t>(rotated);
+}
+
+void require_scaling_keys(const Json& settings, std::string_view type) {
+  if (type == "llama3") {
+    require_keys(settings, {"factor", "low_freq_factor", "high_freq_factor"});
+    require_positive(settings, {"low_freq_factor", "high_freq_factor"});
+  } else if (type == "yarn") {
+    require_keys(settings, {"factor"});
+    require_positive(settings, {"beta_fast", "beta_slow"});
+    for (const char* key : {"attention_factor", "mscale", "mscale_all_dim"}) {
+      if (settings[key].number_or(0) < 0) settings[key].reject("at least 0");
+    }
+  } else {
+    return;
+  }
+  require_positive(settings, {"factor", "original_max_position_embeddings"});
 }
 
 void require_scaled_rope(const StartNeeds& needs, RopeUse use) {

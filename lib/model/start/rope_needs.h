@@ -15,6 +15,10 @@ void require_rotated_part(const Json& key, double rotated, std::uint64_t width);
 // number of rotated values.
 std::uint64_t require_partial_rope(const Json& text, std::uint64_t width, double default_share);
 
+// The keys that a RoPE object of this type must have. Transformers demands them even where the
+// engine does not read the object.
+void require_scaling_keys(const Json& settings, std::string_view type);
+
 // How a family hands the config's RoPE object to the engine's kernel.
 struct RopeUse {
   bool drops_lists = false;         // else a list or object in it stops the engine
