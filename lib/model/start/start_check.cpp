@@ -12,7 +12,7 @@ namespace checkpoint {
 namespace {
 
 std::string fix_for_missing(const StartFolder& folder, const std::string& name) {
-  const std::string command = folder.restore(name);
+  std::string command = folder.restore(name);
   if (!command.empty()) return command;
   return fmt::format("copy {} into {} from the release that this model was made from", name,
                      folder.listing.folder.string());
