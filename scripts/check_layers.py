@@ -19,7 +19,7 @@ LAYERS = [
     ["inference"],
     ["ops/target"],
     ["ops/convert", "ops/verify", "ops/pack"],
-    ["ops/repair", "ops/inspect"],
+    ["ops/repair", "ops/seal", "ops/inspect"],
 ]
 RANKS = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
 # The tools go through the public API. They need the classifier to keep --junit out of an input.

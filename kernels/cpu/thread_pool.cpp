@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 namespace checkpoint::kernels {
@@ -28,6 +29,8 @@ ThreadPool::ThreadPool(unsigned threads) {
     for (unsigned thread = 1; thread < threads; ++thread) {
       threads_.emplace_back([this, thread] { serve(thread); });
     }
+  } catch (const std::system_error&) {
+    return;  // under a limit on threads, those that started share the work
   } catch (...) {
     close();
     throw;

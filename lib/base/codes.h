@@ -125,11 +125,14 @@ inline constexpr Code kFtwNoIndex = damage("ftw.no_index");
 inline constexpr Code kFtwBadIndex = damage("ftw.bad_index");
 inline constexpr Code kFtwOutdated = damage("ftw.outdated");
 inline constexpr Code kFtwUnusual = note("ftw.unusual");
+inline constexpr Code kFtwBusy = warning("ftw.busy");
 
 inline constexpr Code kChecksumsDamaged = damage("checksums.damaged");
 inline constexpr Code kChecksumsMissing = warning("checksums.missing");
 inline constexpr Code kContentDamaged = damage("content.damaged");
 inline constexpr Code kContentDiffers = damage("content.differs_from_source");
+inline constexpr Code kContentOtherId = damage("content.other_id");
+inline constexpr Code kContentDiffersFromOther = damage("content.differs_from_other");
 inline constexpr Code kStrictUnmet = damage("strict.unmet");
 inline constexpr Code kRequireUnmet = damage("require.unmet");
 inline constexpr Code kBundleDamaged = damage("bundle.damaged");
@@ -137,6 +140,9 @@ inline constexpr Code kBundleDamaged = damage("bundle.damaged");
 inline constexpr Code kRepairOtherModel = damage("repair.other_model");
 inline constexpr Code kRepairSourceLacks = damage("repair.source_lacks");
 inline constexpr Code kRepairUnconfirmed = warning("repair.unconfirmed");
+inline constexpr Code kRepairUnchecked = warning("repair.unchecked");
+inline constexpr Code kRepairSaved = note("repair.saved");
+inline constexpr Code kUndoImpossible = damage("undo.impossible");
 
 inline constexpr Code kSmokeUnavailable = unable("smoke.unavailable");
 inline constexpr Code kSmokeNotFinite = damage("smoke.not_finite");
@@ -233,16 +239,22 @@ inline constexpr auto kAll = std::to_array<Code>({kUsageInvalid,
                                                   kFtwBadIndex,
                                                   kFtwOutdated,
                                                   kFtwUnusual,
+                                                  kFtwBusy,
                                                   kChecksumsDamaged,
                                                   kChecksumsMissing,
                                                   kContentDamaged,
                                                   kContentDiffers,
+                                                  kContentOtherId,
+                                                  kContentDiffersFromOther,
                                                   kStrictUnmet,
                                                   kRequireUnmet,
                                                   kBundleDamaged,
                                                   kRepairOtherModel,
                                                   kRepairSourceLacks,
                                                   kRepairUnconfirmed,
+                                                  kRepairUnchecked,
+                                                  kRepairSaved,
+                                                  kUndoImpossible,
                                                   kSmokeUnavailable,
                                                   kSmokeNotFinite,
                                                   kSmokeUnexpected,

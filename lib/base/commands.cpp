@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <limits>
 
 #include "base/text.h"
 
@@ -14,13 +15,23 @@ namespace {
 constexpr std::size_t kMostNamedFiles = 500;
 constexpr const char* kAskForSource = R"("${SRC:?set it to the download}")";
 constexpr const char* kAskForRepository = R"("${REPO:?set it to org/name}")";
+constexpr std::size_t kMostRevertedFiles = 20;
 
-// Returns "`before` SOURCE `after`", preceded by the command that fetches the source, if there is
-// one, and by `steps`.
+// The second half of a pipe, which fetches each file that the first half names.
+std::string download_each(Download fetch) {
+  std::string placeholder = "%";
+  for (const std::string rest = download(fetch); rest.find(placeholder) != std::string::npos;)
+    placeholder += '%';
+  fetch.files = {placeholder};
+  return line({"xargs", "-d", "\\n", "-I", placeholder}) + " " + download(fetch);
+}
+
+// Returns "`before` SOURCE `after`", preceded by the commands that fetch the source, if there are
+// any, and by `steps`.
 std::string command_with_source(const Words& before, const Source& source, const Words& after,
                                 std::vector<std::string> steps = {}) {
   std::string operand = shell_word(source.path);
-  if (!source.fetch.empty()) steps.insert(steps.begin(), source.fetch);
+  if (source.fetch) steps.insert(steps.begin(), download(*source.fetch));
   if (source.path.empty() && steps.empty()) {
     operand = kAskForSource;
   } else if (source.path.empty()) {
@@ -28,8 +39,23 @@ std::string command_with_source(const Words& before, const Source& source, const
     steps.insert(steps.begin(), fmt::format("ls -d {}", kAskForSource));
     operand = R"("$SRC")";
   }
-  steps.push_back(line(before) + " " + operand + (after.empty() ? "" : " " + line(after)));
+  const std::string last = line(before) + " " + operand + (after.empty() ? "" : " " + line(after));
+  if (source.fetch && source.fetches_needs)
+    steps.push_back(fmt::format("{} --needs | {}", last, download_each(*source.fetch)));
+  steps.push_back(last);
   return joined(steps, " && ");
+}
+
+// The shortest number of GiB that gives shards of the same size.
+std::string shard_gib_text(std::uint64_t bytes) {
+  constexpr std::uint64_t kAlignment = 4096;
+  const double exact = std::ldexp(bytes, -30);
+  for (int digits = 1; digits < std::numeric_limits<double>::digits10; ++digits) {
+    std::string text = fmt::format("{:.{}g}", exact, digits);
+    const auto parsed = static_cast<std::uint64_t>(std::ldexp(std::stod(text), 30));
+    if (parsed / kAlignment == bytes / kAlignment) return text;
+  }
+  return fmt::format("{}", exact);
 }
 
 }  // namespace
@@ -37,8 +63,7 @@ std::string command_with_source(const Words& before, const Source& source, const
 Words convert(const ConvertOptions& options) {
   Words words = {"ft-checkpoint", options.source, options.output};
   if (options.shard_bytes != ConvertOptions().shard_bytes) {
-    words.insert(words.end(),
-                 {"--shard-gib", fmt::format("{}", std::ldexp(options.shard_bytes, -30))});
+    words.insert(words.end(), {"--shard-gib", shard_gib_text(options.shard_bytes)});
   }
   if (options.table_mode == TableMode::kLink) words.insert(words.end(), {"--ple", "link"});
   if (!options.quant_backend.empty())
@@ -52,8 +77,14 @@ Words pack(const std::string& source, const std::string& output) {
   return {"ft-pack-ple", source, "--out", output};
 }
 
-bool is_conversion(const Words& words) {
-  return !words.empty() && words.front() == "ft-checkpoint";
+std::string source_of_conversion(const Words& words) {
+  return words.size() >= 3 && words.front() == "ft-checkpoint" ? words[1] : "";
+}
+
+std::string resume(const Words& conversion, const Source& source, const std::string& output) {
+  Words rest(conversion.begin() + 2, conversion.end());
+  rest.front() = output;
+  return command_with_source({conversion.front()}, source, rest);
 }
 
 std::string line(const Words& words) { return shell_command(words); }
@@ -67,6 +98,28 @@ std::string repair(const std::string& directory, const Source& source,
                    const std::vector<std::string>& first) {
   return command_with_source({"ft-checkpoint", "--repair", directory, "--model"}, source, {},
                              first);
+}
+
+std::string revert(const std::string& directory, const Source& source,
+                   const std::vector<std::string>& files) {
+  Words flags;
+  for (const std::string& file : files) flags.push_back("--revert=" + file);
+  if (files.size() > kMostRevertedFiles) flags = {"--revert-all"};
+  return command_with_source({"ft-checkpoint", "--repair", directory, "--model"}, source, flags);
+}
+
+std::string repair(const RepairOptions& options, const Source& source) {
+  if (options.table_only) return restore_table(options.directory, source);
+  if (!options.revert_all) return revert(options.directory, source, options.revert);
+  return repair(options.directory, source) + " --revert-all";
+}
+
+std::string undo(const std::string& directory) {
+  return line({"ft-checkpoint", "--undo", directory});
+}
+
+std::string seal(const std::string& directory) {
+  return line({"ft-checkpoint", "--seal", directory});
 }
 
 std::string restore_table(const std::string& directory, const Source& source) {
@@ -97,13 +150,15 @@ std::string serve(const std::string& directory, const std::vector<std::string>& 
   return line(words);
 }
 
+std::string download_word(const std::string& name) {
+  return name.starts_with('-') ? "--include=" + name : name;
+}
+
 std::string download(const Download& download) {
   const auto& [repository, revision] = download.origin;
   Words words;
   if (download.files.size() <= kMostNamedFiles) {
-    // A name that began with a dash would be read as a flag.
-    for (const std::string& name : download.files)
-      words.push_back(name.starts_with('-') ? "--include=" + name : name);
+    for (const std::string& name : download.files) words.push_back(download_word(name));
   }
   if (!revision.empty()) words.insert(words.end(), {"--revision", revision});
   if (!download.folder.empty()) words.insert(words.end(), {"--local-dir", download.folder});

@@ -3,10 +3,12 @@
 // other file of lib/ calls shell_command.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "checkpoint/convert.h"
+#include "checkpoint/repair.h"
 
 namespace checkpoint {
 
@@ -24,27 +26,9 @@ using Words = std::vector<std::string>;
 // The paths in `options` must be resolved.
 Words convert(const ConvertOptions& options);
 Words pack(const std::string& source, const std::string& output);
-bool is_conversion(const Words& words);
 // Quotes and joins the words. `forced` also appends --force.
 std::string line(const Words& words);
 std::string forced(Words words);
-
-// The download that a command reads.
-struct Source {
-  std::string path;   // if empty, the command asks the user to set $SRC
-  std::string fetch;  // if given, the command that first puts the download at `path`
-};
-
-// The commands in `first` run after the source has been fetched or found, and before the repair.
-std::string repair(const std::string& directory, const Source& source,
-                   const std::vector<std::string>& first = {});
-std::string restore_table(const std::string& directory, const Source& source);
-std::string compare_with_source(const std::string& directory, const Source& source);
-std::string convert_to_new_folder(const std::string& source);
-std::string pack_again(const std::string& output);
-std::string verify_quickly(const std::string& path);
-std::string verify_bytes(const std::string& path);
-std::string serve(const std::string& directory, const std::vector<std::string>& flags);
 
 struct Download {
   Origin origin;                   // without a repository, the command asks the user to set $REPO
@@ -54,6 +38,40 @@ struct Download {
   bool overwrite = false;
 };
 std::string download(const Download& download);
+// The argument that makes that command fetch this file. A name that began with a dash would be read
+// as a flag.
+std::string download_word(const std::string& name);
+
+// The download that a command reads.
+struct Source {
+  std::string path;               // if empty, the command asks the user to set $SRC
+  std::optional<Download> fetch;  // what first puts the download at `path`
+  // After `fetch`, ask the repair itself which other files it needs, and fetch those too.
+  bool fetches_needs = false;
+};
+
+// Empty unless the words are those of `convert`.
+std::string source_of_conversion(const Words& words);
+// That conversion, with its folders where they are now.
+std::string resume(const Words& conversion, const Source& source, const std::string& output);
+
+// The commands in `first` run after the source has been fetched or found, and before the repair.
+std::string repair(const std::string& directory, const Source& source,
+                   const std::vector<std::string>& first = {});
+// A repair that also brings back the originals of these edited files.
+std::string revert(const std::string& directory, const Source& source,
+                   const std::vector<std::string>& files);
+// The repair that `options` describe, from another source.
+std::string repair(const RepairOptions& options, const Source& source);
+std::string undo(const std::string& directory);
+std::string seal(const std::string& directory);
+std::string restore_table(const std::string& directory, const Source& source);
+std::string compare_with_source(const std::string& directory, const Source& source);
+std::string convert_to_new_folder(const std::string& source);
+std::string pack_again(const std::string& output);
+std::string verify_quickly(const std::string& path);
+std::string verify_bytes(const std::string& path);
+std::string serve(const std::string& directory, const std::vector<std::string>& flags);
 
 std::string rename(const std::string& from, const std::string& to);
 // Renames the file by appending `suffix`. If that name is taken, the file that has it is kept as a

@@ -39,6 +39,11 @@ Failure Failure::with_fix(std::string fix) const {
 
 void fail(const Code& code, Wording wording) { throw Failure(code, std::move(wording)); }
 
+void check_stop(const Controls& controls) {
+  if (controls.stop == nullptr || !*controls.stop) return;
+  fail(code::kInterrupted, {.message = "interrupted", .fix = "run the same command again"});
+}
+
 bool attempt(Report& report, const std::function<void()>& work) {
   const std::size_t known = report.findings.size();
   try {
@@ -46,7 +51,9 @@ bool attempt(Report& report, const std::function<void()>& work) {
   } catch (const Failure& failure) {
     add(report, failure);
   } catch (const std::bad_alloc&) {
-    add(report, code::kInternal, {.message = "out of memory", .fix = "free some and try again"});
+    add(report, code::kInternal,
+        {.message = "out of memory",
+         .fix = "free some, or raise the limit (ulimit -v), and try again"});
   } catch (const std::exception& error) {
     add(report, code::kInternal, {.message = error.what(), .fix = "please report this as a bug"});
   }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "base/codes.h"
+#include "checkpoint/controls.h"
 
 namespace checkpoint {
 
@@ -47,6 +48,8 @@ class Failure : public std::exception {
 
 Finding& add(Report& report, const Failure& failure);
 [[noreturn]] void fail(const Code& code, Wording wording);
+// Throws run.interrupted if a stop was asked for.
+void check_stop(const Controls& controls);
 
 // Runs `work`, turning whatever it throws into a finding. True if it added no error.
 bool attempt(Report& report, const std::function<void()>& work);

@@ -9,11 +9,14 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cstdlib>
+#include <memory>
 
 namespace checkpoint {
 namespace {
 
 bool is_shown_as_is(utf8proc_int32_t character) {
+  if (character == 0xFFFE || character == 0xFFFF) return false;  // XML forbids these
   const utf8proc_category_t category = utf8proc_category(character);
   return category != UTF8PROC_CATEGORY_CC && category != UTF8PROC_CATEGORY_CF &&
          category != UTF8PROC_CATEGORY_ZL && category != UTF8PROC_CATEGORY_ZP;
@@ -82,6 +85,12 @@ std::string lowercase(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return lower;
+}
+
+std::string fold_case(const std::string& text) {
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> folded(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(text.c_str())), std::free);
+  return folded ? reinterpret_cast<const char*>(folded.get()) : text;
 }
 
 std::string to_hex(std::span<const unsigned char> bytes) {

@@ -10,19 +10,13 @@
 #include "inference/devices.h"
 #include "inference/loaded_model.h"
 #include "inference/logits_file.h"
+#include "inference/plain_text.h"
 
 namespace checkpoint::inference {
 namespace {
 
 constexpr std::size_t kMostTokens = 32'768;
 constexpr unsigned kMostThreads = 1024;
-
-// The text whose perplexity is measured. Any trained model finds it easy. It is short because each
-// token may make a large model read more experts from disk.
-constexpr std::string_view kPlainEnglish =
-    "The sun rises in the east and sets in the west. There are seven days in a week and twelve "
-    "months in a year.";
-constexpr std::size_t kMostTextTokens = 32;
 
 [[noreturn]] void fail_usage(std::string message, std::string fix) {
   fail(code::kUsageInvalid, {.message = std::move(message), .fix = std::move(fix)});

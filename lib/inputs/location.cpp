@@ -80,7 +80,15 @@ void require_outside(ReadOnlyFileSystem& fs, const std::string& output, const Pa
   // Test the output's folder too. A file in the Hub's cache is a link to a blob, so resolving the
   // file alone would lead out of the input.
   const Path folder = fs.resolve(std::filesystem::absolute(output).parent_path());
-  if (!is_within(fs.resolve(output), input) && !is_within(folder, input)) return;
+  const auto is_linked_into_input = [&] {
+    const FileInfo info = fs.info(output, Links::kFollow);
+    if (!info.is_file() || !fs.info(input, Links::kFollow).is_directory()) return false;
+    return std::ranges::any_of(list_tree(fs, input).files,
+                               [&](const ListedFile& file) { return file.info.is_same_as(info); });
+  };
+  if (!lies_within(fs, fs.resolve(output), input) && !lies_within(fs, folder, input) &&
+      !is_linked_into_input())
+    return;
   fail(code::kUsageInvalid,
        {.message = fmt::format("{} is inside {}, which is an input and is never written to", output,
                                input.string()),

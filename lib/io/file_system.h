@@ -116,6 +116,10 @@ class FileSystem : public ReadOnlyFileSystem {
     return open(path, Access::kRead, caching);
   }
   virtual Volume volume(const Path& path) = 0;
+  // The size past which this process may not write a file, whatever the volume allows.
+  virtual std::uint64_t largest_file() { return UINT64_MAX; }
+  // Whether some process holds the lock of `try_lock`. False if that cannot be found out.
+  virtual bool is_locked(const Path& /*path*/) { return false; }
 
   virtual void make_directory(const Path& path) = 0;
   // Removes a file, a link or an empty directory. Does nothing if `path` does not exist.

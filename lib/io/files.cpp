@@ -33,6 +33,16 @@ auto retrying(Caching& caching, const Reopen& reopen, const Call& call) {
   }
 }
 
+// Two names that differ in case mean one entry if both exist but the folder does not list both.
+bool is_same_entry(ReadOnlyFileSystem& fs, const Path& folder, const Path& one, const Path& other) {
+  if (one == other) return true;
+  if (fold_case(one) != fold_case(other) || !fs.info(folder / one, Links::kKeep).exists() ||
+      !fs.info(folder / other, Links::kKeep).exists())
+    return false;
+  const std::vector<std::string> names = fs.list(folder);
+  return std::ranges::count(names, one.native()) + std::ranges::count(names, other.native()) < 2;
+}
+
 }  // namespace
 
 // Direct I/O pins a buffer page by page for each transfer, so huge pages save most of its CPU time.
@@ -112,13 +122,25 @@ bool has_byte_order_mark(ReadOnlyFileSystem& fs, const Path& path) {
          FileReader(fs, path).read_text(0, kByteOrderMark.size()) == kByteOrderMark;
 }
 
+std::string unused_name(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name,
+                        std::string_view suffix) {
+  std::string result = name + std::string(suffix);
+  for (int number = 2; fs.info(folder / result, Links::kKeep).exists(); ++number)
+    result = fmt::format("{}{}{}", name, suffix, number);
+  return result;
+}
+
 Path temporary_name(const Path& path) { return path.string() + ".part"; }
 
 void publish_file(FileSystem& fs, const Path& path, std::string_view content) {
+  publish_file(fs, path, [&](OpenFile& file) { file.write(0, bytes_of(content)); });
+}
+
+void publish_file(FileSystem& fs, const Path& path, const std::function<void(OpenFile&)>& write) {
   const Path temporary = temporary_name(path);
   fs.remove(temporary);
   OpenFile file(fs, temporary, Access::kCreate);
-  file.write(0, bytes_of(content));
+  write(file);
   file->sync();  // or the name could reach the disk before the bytes
   fs.rename(temporary, path);
   fs.sync_directory(path.parent_path());
@@ -155,6 +177,21 @@ bool stays_inside(std::string_view relative) {
 bool is_within(const Path& path, const Path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
          folder.end();
+}
+
+bool lies_within(ReadOnlyFileSystem& fs, const Path& path, const Path& folder) {
+  const FileInfo wanted = fs.info(folder, Links::kFollow);
+  for (Path above = path; above.has_relative_path(); above = above.parent_path()) {
+    if (fs.info(above, Links::kFollow).is_same_as(wanted)) return true;
+  }
+  // FUSE may give each spelling of a name an inode number of its own.
+  Path above;
+  auto step = path.begin();
+  for (const Path& name : folder) {
+    if (step == path.end() || !is_same_entry(fs, above, *step++, name)) return false;
+    above /= name;
+  }
+  return true;
 }
 
 bool is_really_inside(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name) {

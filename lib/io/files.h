@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -70,11 +71,16 @@ Json read_json(ReadOnlyFileSystem& fs, const Path& path);
 
 bool has_byte_order_mark(ReadOnlyFileSystem& fs, const Path& path);
 
+// `name` with `suffix`, and then with a number too if a file in `folder` has that name.
+std::string unused_name(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name,
+                        std::string_view suffix);
 // Where `path` is written before it is complete.
 Path temporary_name(const Path& path);
 // Replaces the file atomically: after a crash it has either its old content or all of the new. On
 // return the new content is durable.
 void publish_file(FileSystem& fs, const Path& path, std::string_view content);
+// The same, for content that `write` puts into the new, empty file.
+void publish_file(FileSystem& fs, const Path& path, const std::function<void(OpenFile&)>& write);
 // Like `mkdir -p` for an absolute `path`, and syncs the parent of each folder.
 void make_directories(FileSystem& fs, const Path& path);
 // `path` itself or its nearest ancestor that exists.
@@ -85,6 +91,10 @@ Path nearest_existing(ReadOnlyFileSystem& fs, Path path);
 bool stays_inside(std::string_view relative);
 // Whether `path` is `folder` or lies below it. Both paths must be resolved.
 bool is_within(const Path& path, const Path& folder);
+
+// Like `is_within`, but also sees through bind mounts, and through other letter case on a file
+// system that ignores it.
+bool lies_within(ReadOnlyFileSystem& fs, const Path& path, const Path& folder);
 
 // Like `stays_inside`, but also requires that `name` is normalized and that none of its parent
 // folders is a symbolic link.

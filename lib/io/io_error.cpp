@@ -20,7 +20,7 @@ std::string_view advice_for(int error_number) {
     case EMFILE:
       return "raise the open-file limit (ulimit -n 256), then run the same command again";
     case EFBIG:
-      return "choose a smaller --shard-gib, or a file system that allows large files";
+      return "lift the limit (ulimit -f), or use a file system that allows large files";
     default:
       return "check the path and the disk (see dmesg), then run the same command again";
   }

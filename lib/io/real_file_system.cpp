@@ -3,17 +3,23 @@
 #include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
+#include <thread>
 
 #include "io/file_system.h"
 
 namespace checkpoint {
 namespace {
+
+constexpr int kLockTries = 10;
+constexpr std::chrono::milliseconds kLockPause{20};
 
 template <typename Result>
 Result checked(Result result, std::string_view action, const Path& path) {
@@ -172,6 +178,11 @@ class RealFileSystem : public FileSystem {
             .in_memory = status.f_type == TMPFS_MAGIC || status.f_type == RAMFS_MAGIC};
   }
 
+  std::uint64_t largest_file() override {
+    struct rlimit limit {};
+    return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+  }
+
   void make_directory(const Path& path) override {
     checked(::mkdir(path.c_str(), 0777), "create the folder", path);
   }
@@ -203,8 +214,18 @@ class RealFileSystem : public FileSystem {
     auto descriptor = std::make_unique<Descriptor>(path, O_RDONLY);
     // Any error but EWOULDBLOCK means that the file system has no locks. The run then goes on
     // unlocked.
-    if (::flock(descriptor->get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) return nullptr;
+    for (int tries = 1; ::flock(descriptor->get(), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+         ++tries) {
+      // `is_locked` holds the lock for an instant, and must not turn a writer away.
+      if (tries == kLockTries) return nullptr;
+      std::this_thread::sleep_for(kLockPause);
+    }
     return descriptor;
+  }
+
+  bool is_locked(const Path& path) override {
+    const Descriptor descriptor(path, O_RDONLY);
+    return ::flock(descriptor.get(), LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
   }
 };
 

@@ -2,9 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "io/files.h"
 
 namespace checkpoint {
+
+bool describes_tensors(std::string_view file) {
+  return file == kConfigName || std::ranges::count(kSidecarNames, file) > 0;
+}
 
 ModelConfig read_config(ReadOnlyFileSystem& fs, const Path& folder) {
   ModelConfig config;

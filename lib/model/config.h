@@ -1,6 +1,7 @@
 // A model's config.json, and access to the other JSON files (sidecars) that the engine reads.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 
@@ -10,6 +11,11 @@
 namespace checkpoint {
 
 inline constexpr std::string_view kConfigName = "config.json";
+// The other files that may decide which tensors a model has.
+inline constexpr auto kSidecarNames = std::to_array<std::string_view>(
+    {"hf_quant_config.json", "inference/config.json", "model_args.json"});
+
+bool describes_tensors(std::string_view file);
 
 struct ModelConfig {
   Json root;

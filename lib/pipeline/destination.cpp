@@ -42,9 +42,8 @@ std::unique_ptr<Lock> lock_output(FileSystem& fs, const Path& path) {
 }
 
 void require_apart(FileSystem& fs, const Listing& source, const Path& output) {
-  bool overlap = is_within(source.folder, output);
-  // Compare by device and inode, which also catches bind mounts and links that lead out of the
-  // source.
+  bool overlap = lies_within(fs, source.folder, output) || lies_within(fs, output, source.folder);
+  // The source may also have links to folders and files elsewhere.
   for (Path above = output; !overlap && above.has_relative_path(); above = above.parent_path()) {
     const FileInfo info = fs.info(above, Links::kFollow);
     overlap = std::ranges::any_of(source.directories,

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -23,9 +24,8 @@ class JobRunner {
     report_progress();
     std::vector<std::jthread> threads;
     guarded([&] {
-      while (threads.size() < std::min(job_.threads, job_.tasks)) {
-        threads.emplace_back([this] { work(); });
-      }
+      start_threads(threads);
+      if (threads.empty()) return work();
       while (!wait_for(threads.size())) {
         check_stop(controls_);
         report_progress();
@@ -37,6 +37,16 @@ class JobRunner {
   }
 
  private:
+  // A limit on threads or address space only slows the job: it goes on with the threads that start.
+  void start_threads(std::vector<std::jthread>& threads) {
+    try {
+      while (threads.size() < std::min(job_.threads, job_.tasks))
+        threads.emplace_back([this] { work(); });
+    } catch (const std::system_error&) {
+      return;
+    }
+  }
+
   void guarded(const std::function<void()>& step) {
     try {
       step();
@@ -84,10 +94,5 @@ class JobRunner {
 }  // namespace
 
 void run_job(const Job& job, const Controls& controls) { JobRunner(job, controls).run(); }
-
-void check_stop(const Controls& controls) {
-  if (controls.stop == nullptr || !*controls.stop) return;
-  fail(code::kInterrupted, {.message = "interrupted", .fix = "run the same command again"});
-}
 
 }  // namespace checkpoint

@@ -7,7 +7,7 @@
 #include <functional>
 #include <string_view>
 
-#include "checkpoint/controls.h"
+#include "base/findings.h"
 
 namespace checkpoint {
 
@@ -43,8 +43,5 @@ struct Job {
 // Hands out tasks in order. Rethrows the first failure, or throws run.interrupted, once every
 // thread has stopped.
 void run_job(const Job& job, const Controls& controls);
-
-// Throws run.interrupted if the caller has asked to stop.
-void check_stop(const Controls& controls);
 
 }  // namespace checkpoint

@@ -1,5 +1,7 @@
 #include "pipeline/writer.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -61,10 +63,8 @@ std::uint64_t Writer::space_needed() const {
 }
 
 bool Writer::keeps(std::string_view name) const {
-  for (std::size_t i = 0; i < states_.size(); ++i) {
-    if (states_[i].kept && plan_.files[i].layout.name == name) return true;
-  }
-  return false;
+  const auto place = checksums_.positions.find(name);
+  return place != checksums_.positions.end() && states_[place->second].kept;
 }
 
 std::vector<std::string> Writer::unlinked_tables() const {
@@ -104,6 +104,15 @@ void Writer::create_files() {
   for (const Path& folder : folders) fs_.sync_directory(folder);
 }
 
+void Writer::require_full_size(std::size_t file) const {
+  const FileInfo info = fs_.info(path_of(file), Links::kKeep);
+  if (info.is_file() && info.size == plan_.files[file].layout.size()) return;
+  fail(code::kIoError,
+       {.message = fmt::format("something else has removed or resized {}", path_of(file).string()),
+        .files = {path_of(file)},
+        .fix = "make sure that nothing else writes there"});
+}
+
 Checksums Writer::write(const Controls& controls) {
   create_files();
   std::vector<Block> blocks;
@@ -123,8 +132,10 @@ Checksums Writer::write(const Controls& controls) {
       if (options_.inspect && !options_.inspect(block, so_far, from)) may_resume = false;
     });
     file.blocks[block.number] = digester.digests();
-    if (states_[block.file].creation == Creation::kAllocated)
+    if (states_[block.file].creation == Creation::kAllocated) {
+      require_full_size(block.file);  // a write would hide that the file had been truncated
       write_block(fs_, path_of(block.file), block.offset, bytes);
+    }
     if (may_resume) journal_->add({block.file, block.number, file.blocks[block.number]});
     // Check for a stop before committing. The commit's sync could delay the stop for long, and
     // would save only about two seconds of work.
@@ -133,6 +144,7 @@ Checksums Writer::write(const Controls& controls) {
   });
   journal_->commit();
   plan_.require_sources_unchanged();
+  for (std::size_t i = 0; i < states_.size(); ++i) require_full_size(i);
   return std::move(checksums_);
 }
 

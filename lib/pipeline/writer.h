@@ -59,6 +59,7 @@ class Writer {
   void examine(std::size_t file);
 
   void create_files();
+  void require_full_size(std::size_t file) const;
 
   FileSystem& fs_;
   const Plan& plan_;

@@ -166,6 +166,7 @@ class Binder {
       if (first_use) ++binding_.used;
       return tensor;
     }
+    if (catalog_.file_of(*tensor).fault) faulty_files_.insert(tensor->file);
     if (!first_use && !readable) return nullptr;
     if (catalog_.file_of(*tensor).fault) {
       binding_.lost[tensor->file].count(*tensor);
@@ -203,6 +204,7 @@ class Binder {
     std::vector<BoundPiece> pieces;
     if (!claim_all(recipe, pieces)) {
       binding_.complete = false;
+      binding_.blocked_by[spec.name] = std::exchange(faulty_files_, {});
       return;
     }
     const DType type = output_type(spec, pieces);
@@ -240,6 +242,7 @@ class Binder {
   const Catalog& catalog_;
   std::vector<bool> claimed_;
   std::map<TensorKind, std::size_t> last_choice_;
+  std::set<FileId> faulty_files_;  // met while binding the current tensor
   Binding binding_;
 };
 

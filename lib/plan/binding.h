@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ struct Binding {
   std::size_t used = 0;  // how many source tensors are used, not counting the PLE table's
   std::map<std::string, Tally> dropped;
   std::map<FileId, Tally> lost;  // needed tensors that lie in a faulty file, by file
+  // For each tensor of the schema that cannot be made, the faulty files that it needs.
+  std::map<std::string, std::set<FileId>> blocked_by;
   std::vector<TensorFault> problems;
   std::vector<bool> is_used;  // by StoredTensor::number; false for the PLE table's
   std::vector<bool> file_is_needed;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -47,9 +48,9 @@ struct Content {
   std::vector<Extent> extents;
 
   [[nodiscard]] std::uint64_t size() const { return extents.empty() ? 0 : extents.back().end(); }
-  void append(std::uint64_t bytes, Extent::Origin origin) {
-    if (bytes > 0) extents.push_back({size(), bytes, std::move(origin)});
-  }
+  // The files that any of its bytes come from.
+  [[nodiscard]] std::set<FileId> sources() const;
+  void append(std::uint64_t bytes, Extent::Origin origin);
 };
 
 using ContentPtr = std::shared_ptr<const Content>;

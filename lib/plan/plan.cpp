@@ -9,6 +9,22 @@ PlannedTensor as_stored(const StoredTensor& tensor) {
           single_extent(tensor.bytes, Copied{tensor.file, tensor.offset})};
 }
 
+void Content::append(std::uint64_t bytes, Extent::Origin origin) {
+  if (bytes > 0) extents.push_back({size(), bytes, std::move(origin)});
+}
+
+std::set<FileId> Content::sources() const {
+  std::set<FileId> files;
+  for (const Extent& extent : extents) {
+    if (const auto* copied = std::get_if<Copied>(&extent.origin)) {
+      files.insert(copied->file);
+    } else if (const auto* derived = std::get_if<Derived>(&extent.origin)) {
+      for (const OperandRange& operand : derived->operands) files.insert(operand.file);
+    }
+  }
+  return files;
+}
+
 void OutputFile::append(RegionKind kind, std::string name, const ContentPtr& content) {
   if (layout.append(kind, std::move(name), content->size())) fills.push_back({content});
 }

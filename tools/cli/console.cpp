@@ -1,6 +1,7 @@
 #include "cli/console.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <cerrno>
 #include <csignal>
@@ -25,6 +26,10 @@ void catch_signals() {
   action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
   sigaction(SIGINT, &action, nullptr);
   sigaction(SIGTERM, &action, nullptr);
+  // Under nohup, a hangup is ignored and must stay so.
+  struct sigaction inherited {};
+  sigaction(SIGHUP, nullptr, &inherited);
+  if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
 }
 
 }  // namespace
@@ -35,6 +40,10 @@ Console::Console(OutputOptions output_options, std::FILE* findings_stream)
   // these signals ignored, the write fails with an error that we handle.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+#ifdef M_ARENA_MAX
+  // glibc would reserve 64 MiB of address space for each thread, which fails under `ulimit -v`.
+  mallopt(M_ARENA_MAX, 1);
+#endif
 }
 
 Controls Console::controls() {

@@ -24,8 +24,9 @@ class Console {
   // `findings_stream` is stdout where findings are the tool's result, else stderr.
   Console(OutputOptions output_options, std::FILE* findings_stream);
 
+  [[nodiscard]] bool is_quiet() const { return output_.quiet; }
   [[nodiscard]] bool wants_json() const { return output_.json; }
-  // Returns controls that draw progress, and stop the operation on Ctrl-C or SIGTERM.
+  // Returns controls that draw progress, and stop the operation on Ctrl-C, SIGTERM or SIGHUP.
   Controls controls();
 
   // Prints an informational line, which --quiet and --json suppress. Control characters are

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/commands.h"
+#include "base/findings.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 
@@ -56,7 +58,9 @@ JsonOut repair_plan_json(const RepairPlan& plan) {
           {"resumed_bytes", plan.resumed_bytes}};
 }
 
-std::string outcome(const RepairOptions& options, const RepairPlan& plan) {
+std::string outcome(const RepairOptions& options, const RepairPlan& plan, const Report& report) {
+  if (!changes_anything(plan) && has_finding(report, code::kRepairUnchecked))
+    return "nothing to do, as far as checked";
   if (!changes_anything(plan) && plan.resumed_bytes > 0)
     return "nothing is left to do; blocks that an earlier run logged were not read again, but "
            "ft-verify checks them";
@@ -82,10 +86,29 @@ int run_repair(Console& console, const RepairOptions& options) {
   const RepairResult result = repair(watched, console.controls());
   if (result.plan && !plan_shown) print_plan(console, *result.plan);
   console.show_findings(result.report);
-  if (result.report.ok() && result.plan) console.print_info(outcome(options, *result.plan));
+  if (options.list_needs) {
+    for (const std::string& name : result.needed_files)
+      console.print_result(command::download_word(name));
+  }
+  if (result.report.ok() && result.plan)
+    console.print_info(outcome(options, *result.plan, result.report));
   return console.finish(result.report,
                         {{"dry_run", options.dry_run},
-                         {"plan", result.plan ? repair_plan_json(*result.plan) : JsonOut()}});
+                         {"plan", result.plan ? repair_plan_json(*result.plan) : JsonOut()},
+                         {"needed_files", result.needed_files}});
+}
+
+int run_undo(Console& console, const std::string& directory) {
+  const UndoResult result = undo_repair(directory, console.controls());
+  if (result.report.ok()) {
+    console.print_info(
+        result.files.empty()
+            ? fmt::format("no repair of {} has saved anything; nothing to undo", result.directory)
+            : fmt::format("undid the last repair of {}: {}", result.directory,
+                          abridged(result.files)));
+  }
+  return console.finish(result.report,
+                        {{"directory", text_or_null(result.directory)}, {"files", result.files}});
 }
 
 }  // namespace checkpoint::cli

@@ -1,4 +1,4 @@
-// `ft-checkpoint --repair` and `ft-pack-ple --into`.
+// `ft-checkpoint --repair` and `--undo`, and `ft-pack-ple --into`.
 #pragma once
 
 #include "checkpoint/repair.h"
@@ -6,7 +6,8 @@
 
 namespace checkpoint::cli {
 
-// Returns the exit code.
+// Both return the exit code.
 int run_repair(Console& console, const RepairOptions& options);
+int run_undo(Console& console, const std::string& directory);
 
 }  // namespace checkpoint::cli

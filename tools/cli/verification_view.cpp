@@ -51,8 +51,18 @@ void print_chat(Console& console, const ChatResult& chat) {
                                        counted(chat.generated_tokens.size(), "token")));
 }
 
+void print_comparison(Console& console, const Comparison& comparison) {
+  console.print_info_field("other id", comparison.content_id);
+  if (!comparison.kl_divergence || !comparison.same_top_token) return;
+  console.print_info_field(
+      "answers", fmt::format("KL divergence {:.3g}; the same top token at {:.0f}% of positions",
+                             *comparison.kl_divergence, 100 * *comparison.same_top_token));
+}
+
 std::string_view describe_bytes(const VerifyResult& result) {
   if (result.verified_bytes == VerifiedBytes::kAll) return "every byte is verified";
+  if (result.verified_bytes == VerifiedBytes::kSealed)
+    return "nothing has changed since the checksums were made, but not all came from a download";
   if (result.verified_bytes == VerifiedBytes::kNone) return "the weights' bytes are not verified";
   const bool has_changed = has_finding(result.report, code::kFileEdited) ||
                            has_finding(result.report, code::kFileAdded) ||
@@ -92,7 +102,26 @@ std::string last_line(const VerifyResult& result) {
 
 std::string_view name_of(VerifiedBytes bytes) {
   if (bytes == VerifiedBytes::kAll) return "all";
+  if (bytes == VerifiedBytes::kSealed) return "sealed";
   return bytes == VerifiedBytes::kWeights ? "weights" : "none";
+}
+
+JsonOut to_json(std::optional<Grounds> grounds) {
+  if (!grounds) return {};
+  if (grounds == Grounds::kHub) return "hub";
+  return grounds == Grounds::kDownload ? "download" : "sealed";
+}
+
+JsonOut to_json(const Comparison& comparison) {
+  const auto number_or_null = [](std::optional<double> value) {
+    return value ? JsonOut(*value) : JsonOut();
+  };
+  return {{"path", comparison.path},
+          {"content_id", comparison.content_id},
+          {"tensors", comparison.tensors},
+          {"files", comparison.files},
+          {"kl_divergence", number_or_null(comparison.kl_divergence)},
+          {"same_top_token", number_or_null(comparison.same_top_token)}};
 }
 
 JsonOut to_json(const ChatResult& chat) {
@@ -130,6 +159,8 @@ void print_verification(Console& console, const VerifyResult& result) {
   console.print_checks(result.report);
   if (result.smoke) print_smoke(console, *result.smoke);
   if (result.chat) print_chat(console, *result.chat);
+  if (!result.content_id.empty()) console.print_info_field("content id", result.content_id);
+  if (result.comparison) print_comparison(console, *result.comparison);
   console.show_findings(result.report);
   if (!result.report.checks.empty()) console.print_info(last_line(result));
 }
@@ -139,7 +170,10 @@ JsonOut verification_fields(const VerifyResult& result) {
           {"kind", text_or_null(result.kind)},
           {"smoke", result.smoke ? to_json(*result.smoke) : JsonOut()},
           {"chat", result.chat ? to_json(*result.chat) : JsonOut()},
-          {"verified_bytes", name_of(result.verified_bytes)}};
+          {"verified_bytes", name_of(result.verified_bytes)},
+          {"grounds", to_json(result.grounds)},
+          {"content_id", text_or_null(result.content_id)},
+          {"against", result.comparison ? to_json(*result.comparison) : JsonOut()}};
 }
 
 }  // namespace checkpoint::cli

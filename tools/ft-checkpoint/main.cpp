@@ -4,6 +4,7 @@
 #include "cli/repair_command.h"
 #include "ft-checkpoint/convert_command.h"
 #include "ft-checkpoint/models_command.h"
+#include "ft-checkpoint/seal_command.h"
 
 namespace checkpoint::cli {
 namespace {
@@ -14,7 +15,9 @@ Help help() {
           .usage =
               "SRC OUT [options]\n"
               "--model SRC --out OUT [options]\n"
-              "--repair DIR --model SRC [--dry-run]\n"
+              "--repair DIR --model SRC [--dry-run] [--revert FILE]...\n"
+              "--undo DIR\n"
+              "--seal DIR\n"
               "--list-models",
           .examples =
               "  ft-checkpoint /models/flash /models/flash-ftw\n"
@@ -30,7 +33,9 @@ int run(int argc, char** argv) {
   std::string table_mode;
   std::string table_type;
   std::string ignored;
-  std::string to_repair;
+  RepairOptions mending;
+  std::string to_undo;
+  std::string to_seal;
   bool then_verify = false;
   bool list = false;
 
@@ -54,7 +59,16 @@ int run(int argc, char** argv) {
                    "Widen an NVFP4 table, which FreeToken cannot read");
   arguments.text("--quant-backend", "SPEC", options.quant_backend,
                  "moe.nvfp4=w4a4 adds the experts' activation scales");
-  arguments.text("--repair", "DIR", to_repair, "Mend this FTW directory in place, from SRC");
+  arguments.text("--repair", "DIR", mending.directory,
+                 "Mend DIR in place, from all or part of a download, or another FTW");
+  arguments.repeated_text("--revert", "FILE", mending.revert,
+                          "With --repair: bring back this edited file's original");
+  arguments.flag("--revert-all", mending.revert_all,
+                 "With --repair: the same, for every edited file");
+  arguments.flag("--needs", mending.list_needs,
+                 "With --repair: list the download's files that SRC lacks for it");
+  arguments.text("--undo", "DIR", to_undo, "Put back what the last repair replaced without proof");
+  arguments.text("--seal", "DIR", to_seal, "Verify DIR, then give it checksums as it is");
   arguments.flag("--list-models", list, "Show the families and their dialects");
   arguments.choice("--dtype", {"bfloat16", "float16", "float32"}, ignored,
                    "Accepted for `ft checkpoint`; has no effect");
@@ -64,11 +78,22 @@ int run(int argc, char** argv) {
   arguments.exclude("--repair", {"--out", "--force", "--verify", "--check-source", "--shard-gib",
                                  "--quant-backend", "--ple-as", "--list-models", "--allow"});
   arguments.exclude("--list-models", {"SRC", "--model", "--out"});
+  const std::vector<std::string> other_work = {
+      "SRC",      "--model",         "--out",          "--repair",    "--dry-run",
+      "--force",  "--verify",        "--check-source", "--shard-gib", "--ple",
+      "--ple-as", "--quant-backend", "--list-models"};
+  arguments.exclude("--seal", other_work);
+  arguments.exclude("--undo", other_work);
+  arguments.exclude("--undo", {"--seal", "--allow"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
   Console console(arguments.output_options(), stderr);
-  if (list) return run_list_models(console);
   const bool repairing = arguments.has("--repair");
-  if (repairing) options.output = to_repair;
+  if (!repairing && (!mending.revert.empty() || mending.revert_all || mending.list_needs))
+    return arguments.usage_error("--revert, --revert-all and --needs go with --repair");
+  if (list) return run_list_models(console);
+  if (!to_undo.empty()) return run_undo(console, to_undo);
+  if (!to_seal.empty()) return run_seal(console, {to_seal, options.allow});
+  if (repairing) options.output = mending.directory;
 
   // Positional arguments fill in the source and the output, in that order, skipping whichever was
   // given with a flag.
@@ -76,8 +101,9 @@ int run(int argc, char** argv) {
   for (std::string* named : {&options.source, &options.output}) {
     if (!named->empty()) continue;
     if (paths.empty())
-      return arguments.usage_error(repairing ? "give the download too, as --model SRC"
-                                             : "give a source and an output folder");
+      return arguments.usage_error(repairing
+                                       ? "give the download or another copy too, as --model SRC"
+                                       : "give a source and an output folder");
     *named = paths.front();
     paths.erase(paths.begin());
   }
@@ -88,10 +114,10 @@ int run(int argc, char** argv) {
   options.widen_table = !table_type.empty();
 
   if (!repairing) return run_convert(console, options, then_verify);
-  return run_repair(console, {.directory = options.output,
-                              .source = options.source,
-                              .table_mode = options.table_mode,
-                              .dry_run = options.dry_run});
+  mending.source = options.source;
+  mending.table_mode = options.table_mode;
+  mending.dry_run = options.dry_run;
+  return run_repair(console, mending);
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ int run(int argc, char** argv) {
   std::vector<std::string> tables;
   std::string into;
   std::string table_mode;
+  bool list_needs = false;
 
   Arguments arguments(help());
   arguments.text("SRC", "", pack.source, "A download, an FTW directory, or a cached org/name");
@@ -33,6 +34,8 @@ int run(int argc, char** argv) {
   arguments.text("--into", "FTW_DIR", into, "Give this directory what it lacks of the table");
   arguments.choice("--ple", {"copy", "link"}, table_mode,
                    "With --into: copy (default), or hard-link");
+  arguments.flag("--needs", list_needs,
+                 "With --into: list the download's files that SRC lacks for it");
   arguments.flag("--dry-run", pack.dry_run, "Show the plan and the space; write nothing");
   arguments.flag("--force", pack.force, "Replace another file at TABLE.gguf");
   arguments.texts("--compare", "REFERENCE OTHER", 2, tables,
@@ -41,6 +44,7 @@ int run(int argc, char** argv) {
   arguments.exclude("--compare", {"SRC", "--out", "--into", "--ple", "--dry-run", "--force"});
   arguments.exclude("--into", {"--out", "--force"});
   arguments.exclude("--ple", {"--out"});
+  arguments.exclude("--needs", {"--out", "--compare"});
   arguments.exclude("--rows", {"--out", "--into"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
 
@@ -61,7 +65,8 @@ int run(int argc, char** argv) {
                      .source = pack.source,
                      .table_only = true,
                      .table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy,
-                     .dry_run = pack.dry_run});
+                     .dry_run = pack.dry_run,
+                     .list_needs = list_needs});
 }
 
 }  // namespace

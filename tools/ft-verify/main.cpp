@@ -39,7 +39,7 @@ std::optional<std::vector<std::uint32_t>> parse_tokens(std::string list) {
 Report check_junit_path(const VerifyOptions& options, const std::string& junit) {
   Report report;
   if (junit.empty()) return report;
-  for (const std::string& typed : {options.path, options.source}) {
+  for (const std::string& typed : {options.path, options.source, options.against}) {
     Path input;
     // Ignore an input path that does not exist. The verification reports it, and that also puts it
     // in the JUnit file.
@@ -67,6 +67,8 @@ int verify_and_report(OutputOptions output_options, const VerifyOptions& options
       throw IoError(errno, "write", junit);
   });
   print_verification(console, result);
+  if (options.id && console.is_quiet() && !result.content_id.empty())
+    console.print_result(result.content_id);
   return console.finish(result.report, verification_fields(result));
 }
 
@@ -90,6 +92,10 @@ int run(int argc, char** argv) {
   arguments.flag("--no-smoke", no_smoke, "Structure, every byte and value, but no inference");
   arguments.flag("--smoke", must_smoke, "Exit with 3 if the inference cannot run");
   arguments.text("--source", "SRC", options.source, "Also compare every tensor with this download");
+  arguments.flag("--id", options.id, "Print the content id");
+  arguments.text("--expect-id", "ID", options.expect_id, "Fail unless the content id is this");
+  arguments.text("--against", "OTHER", options.against,
+                 "Fail unless this FTW directory has the same content");
   arguments.flag("--strict", options.strict, "Fail on warnings and skipped checks too");
   arguments.repeated_text("--allow", "CODE", options.allow, "Show this finding, but do not fail");
   arguments.repeated_text("--require", "CHECK", options.require, "Fail if this check is skipped");
@@ -111,7 +117,7 @@ int run(int argc, char** argv) {
                                                 "--gpu-mib", "--chat"};
   arguments.exclude("--quick", smoke_flags);
   arguments.exclude("--no-smoke", smoke_flags);
-  arguments.exclude("--quick", {"--no-smoke"});
+  arguments.exclude("--quick", {"--no-smoke", "--id", "--expect-id", "--against"});
   arguments.exclude("--prompt", {"--tokens"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
   // In "--chat PATH", the parser takes the path for the optional Python.

@@ -4,11 +4,14 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/digest.h"
+#include "checkpoint/grounds.h"
 #include "formats/ftw/layout.h"
+#include "io/file_system.h"
 
 namespace checkpoint {
 
@@ -20,28 +23,54 @@ using BlockDigests = std::vector<Digest>;
 struct FileChecksums {
   FileLayout layout;
   std::vector<BlockDigests> blocks;
+  // One for each region. It is meaningful only where `has_grounds` says so.
+  std::vector<Grounds> grounds = std::vector<Grounds>(layout.regions.size(), Grounds::kDownload);
+
+  void set_grounds(Grounds value);
+  [[nodiscard]] std::optional<Grounds> weakest_grounds() const;
 };
+
+// Grounds are recorded for tensors and copied files. Padding, headers and the index follow from
+// those.
+bool has_grounds(const FileLayout& layout, const Region& region);
+std::string_view grounds_name(Grounds grounds);
 
 struct Checksums {
   std::uint64_t block_bytes = kDefaultBlockBytes;
-  std::vector<FileChecksums> files;
+  std::vector<FileChecksums> files;  // grow it only with `add`; shards are in stream order
   // A copy of the index's source path, repository and revision, so that the download can still be
   // found if the index is lost.
   Provenance provenance;
   // Each tensor's type at the time of conversion. The digests alone would not catch an index that
   // was edited to another type of the same width.
   std::map<std::string, DType> tensor_types;
+  std::map<std::string, std::size_t, std::less<>> positions;  // in `files`, by name
 
   [[nodiscard]] const FileChecksums* find(std::string_view name) const;
   // Like `find`, but falls back to the base name, to find a shard that was moved to another folder.
   [[nodiscard]] const FileChecksums* find_shard(std::string_view name) const;
+  // The weakest grounds of any tensor; nullopt if there is none. A copied file counts only if it is
+  // sealed, since people edit a download's config before they convert it.
+  [[nodiscard]] std::optional<Grounds> weakest_grounds() const;
+
+  FileChecksums& add(FileChecksums file);
   // Adds an entry whose digests are all zero, to be filled in.
   FileChecksums& add_blank(FileLayout layout);
+  // Records the index's text, its origin, and the types of the tensors in the shards added so far.
   void add_index(std::string_view index_text);
+  // Puts the shards in the order that `index` has them in. The other files keep their places.
+  void sort_shards(const FtwIndex& index);
 };
 
 // Whether a small file with one region has this content.
 bool matches(const FileChecksums& stored, std::uint64_t block_bytes, std::string_view content);
+
+// Whether there is a file at `path` with exactly the recorded content.
+bool has_content(ReadOnlyFileSystem& fs, const Path& path, const FileChecksums& stored,
+                 std::uint64_t block_bytes);
+// Reads the file on one thread, so it is meant for small ones.
+FileChecksums hash_file(ReadOnlyFileSystem& fs, const Path& path, FileLayout layout,
+                        std::uint64_t block_bytes);
 
 // The digest of each segment of `block`, which is the file's content starting at `offset`.
 BlockDigests digest_block(const FileLayout& layout, std::uint64_t offset, Bytes block);
@@ -63,7 +92,8 @@ class BlockDigester {
 };
 
 // The text's length does not depend on the digests' values, so a plan can compute the file's size
-// before any data is read.
+// before any data is read. It is of version 1, which older releases read too, if all grounds are
+// kDownload.
 std::string serialize_checksums(const Checksums& checksums);
 // Throws json.value, checksums.damaged, or unsupported.format for a later version.
 Checksums parse_checksums(const Json& json);

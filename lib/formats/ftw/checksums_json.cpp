@@ -13,22 +13,23 @@ namespace checkpoint {
 namespace {
 
 constexpr std::string_view kChecksumsFormat = "freetoken_checksums";
-constexpr std::uint64_t kChecksumsVersion = 1;
+constexpr std::uint64_t kChecksumsVersion = 2;  // adds the grounds
 constexpr std::uint64_t kLargestBlock = std::uint64_t{16} << 20;
 
-// The JSON spellings of FileRole and RegionKind, indexed by the enumerator.
-using Spellings = std::array<std::string_view, 4>;
-constexpr Spellings kRoles = {"shard", "table", "copy", "index"};
-constexpr Spellings kKinds = {"tensor", "padding", "header", "content"};
+// The JSON spellings of FileRole, RegionKind and Grounds, indexed by the enumerator.
+using Spellings = std::span<const std::string_view>;
+constexpr auto kRoles = std::to_array<std::string_view>({"shard", "table", "copy", "index"});
+constexpr auto kKinds = std::to_array<std::string_view>({"tensor", "padding", "header", "content"});
+constexpr auto kGrounds = std::to_array<std::string_view>({"sealed", "download", "hub"});
 
 template <typename Enum>
-std::string_view spell(const Spellings& spellings, Enum value) {
-  return spellings.at(static_cast<std::size_t>(value));
+std::string_view spell(Spellings spellings, Enum value) {
+  return spellings[static_cast<std::size_t>(value)];
 }
 
 template <typename Enum>
-Enum parse_enum(const Spellings& spellings, const Json& json) {
-  const auto* found = std::ranges::find(spellings, json.text());
+Enum parse_enum(Spellings spellings, const Json& json) {
+  const auto found = std::ranges::find(spellings, json.text());
   if (found == spellings.end()) json.reject(joined({spellings.begin(), spellings.end()}, " or "));
   return static_cast<Enum>(found - spellings.begin());
 }
@@ -46,9 +47,19 @@ std::vector<std::vector<std::string>> digests_by_region(const FileChecksums& fil
   return digests;
 }
 
+std::uint64_t lowest_version_for(const Checksums& checksums) {
+  for (const FileChecksums& file : checksums.files) {
+    for (std::size_t i = 0; i < file.grounds.size(); ++i) {
+      if (has_grounds(file.layout, file.layout.regions[i]) && file.grounds[i] != Grounds::kDownload)
+        return kChecksumsVersion;
+    }
+  }
+  return 1;
+}
+
 // The seal is a digest that detects damage to the checksum file itself. It covers the values and
 // not the JSON text, so it survives reformatting by an editor.
-std::string seal_of(const Checksums& checksums) {
+std::string seal_of(const Checksums& checksums, std::uint64_t version) {
   const Provenance& from = checksums.provenance;
   std::string lines = fmt::format("{}\n{}\n{}\n{}\n", checksums.block_bytes, from.source_path,
                                   from.repository, from.revision);
@@ -59,6 +70,8 @@ std::string seal_of(const Checksums& checksums) {
       const Region& region = file.layout.regions[i];
       lines += fmt::format("{} {} {} {}\n", spell(kKinds, region.kind), region.bytes,
                            joined(digests[i], ""), region.name);
+      if (version > 1 && has_grounds(file.layout, region))
+        lines += fmt::format("{}\n", grounds_name(file.grounds[i]));
     }
   }
   for (const auto& [name, type] : checksums.tensor_types)
@@ -66,7 +79,7 @@ std::string seal_of(const Checksums& checksums) {
   return hex_digest_of(lines);
 }
 
-FileChecksums parse_file(const Json& json, std::uint64_t block_bytes) {
+FileChecksums parse_file(const Json& json, std::uint64_t block_bytes, std::uint64_t version) {
   FileChecksums file{{json["name"].text(), parse_enum<FileRole>(kRoles, json["role"])}};
   for (const Json& entry : json["regions"].elements()) {
     const std::uint64_t offset = file.layout.size();
@@ -74,6 +87,9 @@ FileChecksums parse_file(const Json& json, std::uint64_t block_bytes) {
     if (bytes == 0 || offset + bytes > limit::kBytes) entry["bytes"].reject("a possible size");
     file.layout.append(parse_enum<RegionKind>(kKinds, entry["kind"]), entry["name"].text_or(""),
                        bytes);
+    const bool is_stated = version > 1 && has_grounds(file.layout, file.layout.regions.back());
+    file.grounds.push_back(is_stated ? parse_enum<Grounds>(kGrounds, entry["grounds"])
+                                     : Grounds::kDownload);
     std::uint64_t block = offset / block_bytes;
     const std::uint64_t end_block = divide_up(offset + bytes, block_bytes);
     const std::vector<Json> digests = entry["xxh128"].elements();
@@ -92,7 +108,10 @@ FileChecksums parse_file(const Json& json, std::uint64_t block_bytes) {
 
 std::string_view role_name(FileRole role) { return spell(kRoles, role); }
 
+std::string_view grounds_name(Grounds grounds) { return spell(kGrounds, grounds); }
+
 std::string serialize_checksums(const Checksums& checksums) {
+  const std::uint64_t version = lowest_version_for(checksums);
   JsonOut files = JsonOut::array();
   for (const FileChecksums& file : checksums.files) {
     const auto digests = digests_by_region(file, checksums.block_bytes);
@@ -103,6 +122,8 @@ std::string serialize_checksums(const Checksums& checksums) {
                          {"name", text_or_null(region.name)},
                          {"bytes", region.bytes},
                          {"xxh128", digests[i]}});
+      if (version > 1 && has_grounds(file.layout, region))
+        regions.back()["grounds"] = grounds_name(file.grounds[i]);
     }
     files.push_back({{"name", file.layout.name},
                      {"role", spell(kRoles, file.layout.role)},
@@ -111,9 +132,9 @@ std::string serialize_checksums(const Checksums& checksums) {
   std::map<std::string, std::string> types;
   for (const auto& [name, type] : checksums.tensor_types) types.emplace(name, torch_name(type));
   return to_text({{"format", kChecksumsFormat},
-                  {"version", kChecksumsVersion},
+                  {"version", version},
                   {"block_bytes", checksums.block_bytes},
-                  {"seal", seal_of(checksums)},
+                  {"seal", seal_of(checksums, version)},
                   {"source_model_path", text_or_null(checksums.provenance.source_path)},
                   {"source_repository", text_or_null(checksums.provenance.repository)},
                   {"source_revision", text_or_null(checksums.provenance.revision)},
@@ -123,10 +144,12 @@ std::string serialize_checksums(const Checksums& checksums) {
 
 Checksums parse_checksums(const Json& json) {
   if (json["format"].text() != kChecksumsFormat) json["format"].reject(kChecksumsFormat);
-  if (json["version"].integer() != kChecksumsVersion) {
+  const std::uint64_t version = json["version"].integer();
+  if (version == 0) json["version"].reject("at least 1");
+  if (version > kChecksumsVersion) {
     fail(code::kUnsupportedFormat,
-         {.message = fmt::format("{} is of version {}, and only version {} is supported",
-                                 json.file(), json["version"].integer(), kChecksumsVersion),
+         {.message = fmt::format("{} is of version {}, and only versions up to {} are supported",
+                                 json.file(), version, kChecksumsVersion),
           .files = {json.file()},
           .fix = "use a newer release of these tools"});
   }
@@ -136,14 +159,14 @@ Checksums parse_checksums(const Json& json) {
     json["block_bytes"].reject("a multiple of 4096, up to 16 MiB");
   }
   for (const Json& file : json["files"].elements()) {
-    checksums.files.push_back(parse_file(file, checksums.block_bytes));
+    checksums.add(parse_file(file, checksums.block_bytes, version));
   }
   checksums.provenance = {json["source_model_path"].text_or(""),
                           json["source_repository"].text_or(""),
                           json["source_revision"].text_or("")};
   for (const Json& type : json["tensor_types"].members())
     checksums.tensor_types.emplace(type.key(), parse_torch_type(type));
-  if (json["seal"].text() != seal_of(checksums)) {
+  if (json["seal"].text() != seal_of(checksums, version)) {
     fail(code::kChecksumsDamaged,
          {.message = fmt::format("{} does not match its own seal", json.file())});
   }

@@ -18,12 +18,16 @@ std::string table_file_name(std::size_t number) {
   return fmt::format("ple-table-{:05}.safetensors", number);
 }
 
+std::string undo_file_name(std::size_t number) {
+  return fmt::format("freetoken-{:05}.undo", number);
+}
+
 std::string bank_entry_name(std::string_view bank, std::uint64_t layer) {
   return fmt::format("{}#L{:05}", bank, layer);
 }
 
 bool is_converter_file_name(std::string_view name) {
-  static const Regex kNames(R"((freetoken-\d{5}\.ftw|ple-table-\d{5}\.safetensors|)"
+  static const Regex kNames(R"((freetoken-\d{5}\.(ftw|undo)|ple-table-\d{5}\.safetensors|)"
                             R"(freetoken_(weight\.json|checksums\.json|(resume|repair)\.log)))"
                             R"((\.part|\.tmp)?\z)",
                             "");

@@ -34,9 +34,10 @@ struct BankFormats {
 
 std::string shard_file_name(std::size_t number);
 std::string table_file_name(std::size_t number);
+std::string undo_file_name(std::size_t number);
 std::string bank_entry_name(std::string_view bank, std::uint64_t layer);
 // Whether `name` is one that only a converter creates: a shard, a packed table file, the index, the
-// checksums, a log, or the temporary name of one of those.
+// checksums, a log, an undo file, or the temporary name of one of those.
 bool is_converter_file_name(std::string_view name);
 
 }  // namespace checkpoint

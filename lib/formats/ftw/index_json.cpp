@@ -124,6 +124,11 @@ std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
   return to_text(json);
 }
 
+std::string compact_json(std::string_view text) {
+  const JsonOut json = JsonOut::parse(text, nullptr, /*allow_exceptions=*/false);
+  return json.is_discarded() ? std::string(text) : to_text(json);
+}
+
 DType parse_torch_type(const Json& json) {
   const std::optional<DType> type = dtype_from_torch(json.text());
   if (!type) json.reject("a PyTorch type, such as bfloat16");

@@ -5,6 +5,7 @@
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "formats/ftw/checked_line.h"
 #include "io/files.h"
 
 namespace checkpoint {
@@ -12,19 +13,8 @@ namespace {
 
 constexpr std::string_view kJournalFormat = "freetoken_resume";
 constexpr std::uint64_t kJournalVersion = 1;
-constexpr std::size_t kChecksumDigits = 32;
 
-std::string checksummed_line(const JsonOut& json) {
-  const std::string text = to_text(json);
-  return fmt::format("{} {}\n", hex_digest_of(text), text);
-}
-
-// Returns an absent value if the line does not match its checksum.
-Json parse_checked_line(std::string_view line, const std::string& file) {
-  if (line.size() <= kChecksumDigits) return {};
-  const std::string_view text = line.substr(kChecksumDigits + 1);
-  return line.starts_with(hex_digest_of(text) + ' ') ? Json::parse(text, file) : Json();
-}
+std::string checksummed_line(const JsonOut& json) { return checked_line(to_text(json)); }
 
 DoneBlock parse_block(const Json& json) {
   DoneBlock block{json["file"].integer(), json["block"].integer()};

@@ -75,4 +75,13 @@ Placement check_placement(const FtwIndex& index) {
   return placement;
 }
 
+std::vector<FtwTensor> readable_entries(const FtwIndex& index) {
+  const Placement placement = check_placement(index);
+  std::vector<FtwTensor> entries;
+  for (std::size_t i = 0; i < index.tensors.size() && placement.shard_faults.empty(); ++i) {
+    if (!placement.tensor_faults.contains(i)) entries.push_back(index.tensors[i]);
+  }
+  return entries;
+}
+
 }  // namespace checkpoint

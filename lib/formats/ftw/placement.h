@@ -18,5 +18,7 @@ struct Placement {
 };
 
 Placement check_placement(const FtwIndex& index);
+// The entries without a fault. There are none if the list of shards has a fault.
+std::vector<FtwTensor> readable_entries(const FtwIndex& index);
 
 }  // namespace checkpoint

@@ -1,4 +1,4 @@
-// Repairs an FTW directory in place, using the download that it was converted from.
+// Repairs an FTW directory in place, from its download, a part of that, or another FTW directory.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@
 namespace checkpoint {
 
 struct RepairStep {
-  std::string action;  // "patch", "complete", "write", "link", "keep", "retire" or "remove"
+  std::string action;  // "save", "patch", "complete", "write", "link", "keep" or "retire"
   std::string file;
   std::string reason;
   std::uint64_t bytes = 0;  // how many bytes the step writes
@@ -33,23 +33,37 @@ struct RepairPlan {
 
 struct RepairOptions {
   std::string directory;
-  std::string source;  // a folder, or org/name in the Hugging Face cache
-  // Repair only the side tables. The download then needs only its config, its index and the files
-  // that hold what the directory lacks.
-  bool table_only = false;
+  std::string source;       // a folder, or org/name in the Hugging Face cache
+  bool table_only = false;  // repair only the side tables
   TableMode table_mode = TableMode::kCopy;
   bool dry_run = false;
   // Called when the plan is complete and no error has been found, before the first write.
   std::function<void(const RepairPlan&, const Report&)> on_plan;
+  // Edited files to replace with their originals, which a repair otherwise leaves alone.
+  std::vector<std::string> revert;
+  bool revert_all = false;
+  bool list_needs = false;  // only fill in RepairResult::needed_files, and write nothing
 };
 
 struct RepairResult {
   Report report;
   std::optional<RepairPlan> plan;  // absent if the directory or the source was refused
+  // The files of the download that the repair needs, and that the source lacks or has damaged.
+  std::vector<std::string> needed_files;
+};
+
+struct UndoResult {
+  Report report;
+  std::string directory;           // resolved
+  std::vector<std::string> files;  // those put back or removed; empty if there was nothing to undo
 };
 
 // Safe to interrupt at any point: the directory is no worse than before, and calling this again
 // with the same options completes the repair.
 RepairResult repair(const RepairOptions& options, const Controls& controls = {});
+
+// Puts back what the last repair replaced without proof that it was wrong. Safe to interrupt:
+// calling it again completes it.
+UndoResult undo_repair(const std::string& directory, const Controls& controls = {});
 
 }  // namespace checkpoint

@@ -7,6 +7,7 @@
 
 #include "checkpoint/chat.h"
 #include "checkpoint/controls.h"
+#include "checkpoint/grounds.h"
 #include "checkpoint/report.h"
 #include "checkpoint/smoke.h"
 
@@ -30,6 +31,23 @@ struct VerifyOptions {
   std::vector<std::string> require;  // names of checks that must not be skipped
   // If set, a chat is tried too, unless `depth` leaves out the inference.
   std::optional<ChatOptions> chat;
+  // The last three are for an FTW directory, and need at least Depth::kContent.
+  bool id = false;        // compute the content id
+  std::string expect_id;  // if given, any other id is an error
+  std::string against;    // if given, another FTW directory from which any difference is an error
+};
+
+// How an FTW directory differs from another.
+struct Comparison {
+  std::string path;  // the other's, resolved
+  std::string content_id;
+  std::vector<std::string> tensors;  // that differ, or that only one of the two has
+  std::vector<std::string> files;
+  // On a built-in text, if both models can be run and have the same vocabulary: the mean
+  // Kullback-Leibler divergence of the other's predictions from this one's, in nats, and the share
+  // of tokens for which both rank the same one first.
+  std::optional<double> kl_divergence;
+  std::optional<double> same_top_token;
 };
 
 // Which bytes were shown to be right, by checksums, the Hub's hashes or the source.
@@ -37,6 +55,7 @@ enum class VerifiedBytes {
   kNone,     // or only some of the weights
   kWeights,  // a small file has changed, or has nothing to be compared with
   kAll,
+  kSealed,  // all match their checksums, but some of those have only Grounds::kSealed
 };
 
 struct VerifyResult {
@@ -46,6 +65,9 @@ struct VerifyResult {
   std::optional<SmokeResult> smoke;
   std::optional<ChatResult> chat;  // set once the template has been rendered
   VerifiedBytes verified_bytes = VerifiedBytes::kNone;
+  std::optional<Grounds> grounds;  // the weakest in an FTW directory's checksums, if they were read
+  std::string content_id;          // empty unless it was asked for, and all tensors could be read
+  std::optional<Comparison> comparison;
 };
 
 VerifyResult verify(const VerifyOptions& options, const Controls& controls = {});

@@ -3,9 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <set>
 
+#include "base/limits.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
+#include "inputs/download/companions.h"
 
 namespace checkpoint {
 namespace {
@@ -32,6 +36,20 @@ Provenance provenance_of(const Directory& directory) {
   return checksums ? checksums->provenance : Provenance();
 }
 
+// A conversion's first act is to write its log under a temporary name.
+std::optional<Journal> read_journal_or_its_start(const Directory& directory) {
+  const Path path = directory.folder() / kJournalName;
+  std::optional<Journal> journal;
+  try {
+    journal = read_journal(*directory.fs, path);
+  } catch (const IoError& error) {
+    if (error.error_number() != ENOENT) throw;  // the conversion has just ended
+  }
+  const std::vector<ListedFile>& files = directory.listing.files;
+  const bool has_begun = files.size() == 1 && files.front().name == temporary_name(kJournalName);
+  return !journal && has_begun ? Journal() : journal;
+}
+
 StoredChecksums read_checksums(ReadOnlyFileSystem& fs, const Path& folder) {
   const Path path = folder / kChecksumsName;
   StoredChecksums stored;
@@ -52,6 +70,34 @@ StoredChecksums read_checksums(ReadOnlyFileSystem& fs, const Path& folder) {
 const StoredChecksums& Directory::checksums() const {
   if (!checksums_) checksums_ = read_checksums(*fs, folder());
   return *checksums_;
+}
+
+std::optional<bool> Directory::is_as_recorded(const std::string& name) const {
+  const std::optional<Checksums>& stored = checksums().value;
+  const FileChecksums* recorded = stored ? stored->find(name) : nullptr;
+  if (recorded == nullptr) return std::nullopt;
+  return has_content(*fs, folder() / name, *recorded, stored->block_bytes);
+}
+
+bool Directory::is_as_converted(const std::string& name) const {
+  return is_as_recorded(name) == true &&
+         checksums().value->find(name)->weakest_grounds() != Grounds::kSealed;
+}
+
+bool Directory::has_recorded_index() const {
+  const std::optional<Checksums>& stored = checksums().value;
+  const FileChecksums* recorded = stored ? stored->find(kIndexName) : nullptr;
+  if (recorded == nullptr || is_as_recorded(std::string(kIndexName)) == true) return true;
+  const std::string text = index ? read_file(*fs, folder() / kIndexName, limit::kJsonBytes) : "";
+  return index && matches(*recorded, stored->block_bytes, compact_json(text));
+}
+
+std::vector<ListedFile> Directory::copied_files() const {
+  std::vector<ListedFile> files = sort_companions(listing, catalog).copied;
+  if (!index || !index->copied_files) return files;
+  const std::set<std::string_view> names(index->copied_files->begin(), index->copied_files->end());
+  std::erase_if(files, [&](const ListedFile& file) { return !names.contains(file.name); });
+  return files;
 }
 
 const FtwTensor* Directory::find(std::string_view tensor) const {
@@ -93,13 +139,15 @@ std::unique_ptr<Directory> open_directory(const Location& location, const std::s
   directory->fs = &fs;
   directory->listing = list_tree(fs, folder);
   directory->index_fault = input_fault([&] {
-    if (directory->listing.has_file(kIndexName)) {
-      directory->index = parse_index(read_json(fs, folder / kIndexName));
-    } else {
-      directory->journal = read_journal(fs, folder / kJournalName);
+    if (!directory->listing.has_file(kIndexName)) {
+      directory->journal = read_journal_or_its_start(*directory);
+      // A conversion may have ended since the folder was listed.
+      if (directory->journal || !fs.info(folder / kIndexName, Links::kFollow).is_file()) return;
+      directory->listing = list_tree(fs, folder);
     }
+    directory->index = parse_index(read_json(fs, folder / kIndexName));
   });
-  directory->remedies = Remedies(fs, folder, provenance_of(*directory), source);
+  directory->remedies = Remedies(fs, directory->listing, provenance_of(*directory), source);
   directory->read_model(directory->schema_options());
   directory->catalog = scan_table_files(*directory);
   if (directory->schema) {

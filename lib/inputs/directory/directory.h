@@ -32,6 +32,14 @@ class Directory : public ModelFolder {
 
   // Reads the checksum file on first use, since a quick check does not need it. Not thread-safe.
   [[nodiscard]] const StoredChecksums& checksums() const;
+  // Whether the file matches its checksums, which reads all of it. Nullopt if it has none.
+  [[nodiscard]] std::optional<bool> is_as_recorded(const std::string& name) const;
+  // Like `is_as_recorded`, but false for a file that has no checksums, or was only sealed.
+  [[nodiscard]] bool is_as_converted(const std::string& name) const;
+  // False if the checksums show that the index has changed, other than by being reformatted.
+  [[nodiscard]] bool has_recorded_index() const;
+  // The files that the converter copied from the download, and that are still there.
+  [[nodiscard]] std::vector<ListedFile> copied_files() const;
   [[nodiscard]] const FtwTensor* find(std::string_view tensor) const;
   // Reads a whole tensor into memory, so it is meant for small ones. Returns nullopt if a shard
   // that holds part of it is missing or has the wrong size.

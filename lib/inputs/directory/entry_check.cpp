@@ -60,8 +60,7 @@ class EntryComparison {
     const FtwTensor& entry = *claimed.mapped();
     if (is_half_global_scale(entry)) {
       ++differences_.half_global_scales;
-    } else if (entry.kind != spec.kind || entry.shape != spec.shape ||
-               !has_right_type(spec, entry.dtype)) {
+    } else if (!is_usable_as(entry, spec)) {
       const auto as = [&](TensorKind kind) {
         return entry.kind == spec.kind ? "" : fmt::format(" as {}", kind_name(kind));
       };
@@ -110,6 +109,11 @@ class EntryComparison {
 };
 
 }  // namespace
+
+bool is_usable_as(const FtwTensor& entry, const TensorSpec& spec) {
+  return !is_half_global_scale(entry) && entry.kind == spec.kind && entry.shape == spec.shape &&
+         has_right_type(spec, entry.dtype);
+}
 
 EntryCheck check_entries(const FtwIndex& index, const Schema& schema) {
   return EntryComparison(index, schema).run();

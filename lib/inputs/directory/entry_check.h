@@ -23,6 +23,9 @@ struct EntryCheck {
   }
 };
 
+// Whether today's engine takes the entry for that tensor.
+bool is_usable_as(const FtwTensor& entry, const TensorSpec& spec);
+
 EntryCheck check_entries(const FtwIndex& index, const Schema& schema);
 
 }  // namespace checkpoint

@@ -24,20 +24,22 @@ bool is_usable_download(ReadOnlyFileSystem& fs, const Path& folder) {
   });
 }
 
+// A recorded path may come from another machine and be unreadable here. Any error counts as "the
+// download is gone".
+bool is_at_hand(ReadOnlyFileSystem& fs, const Path& recorded) {
+  bool is_usable = false;
+  Report ignored;
+  attempt(ignored, [&] { is_usable = recorded.is_absolute() && is_usable_download(fs, recorded); });
+  return is_usable;
+}
+
 }  // namespace
 
-Remedies::Remedies(ReadOnlyFileSystem& fs, Path folder, Provenance provenance,
+Remedies::Remedies(ReadOnlyFileSystem& fs, const Listing& listing, Provenance provenance,
                    const std::string& source)
-    : folder_(std::move(folder)), provenance_(std::move(provenance)), source_(source) {
+    : fs_(&fs), listing_(&listing), provenance_(std::move(provenance)), source_(source) {
   const Path recorded = provenance_.source_path;
-  if (source_.empty() && recorded.is_absolute()) {
-    // The recorded path may come from another machine and be unreadable here. Treat any error as
-    // "the download is gone".
-    Report ignored;
-    attempt(ignored, [&] {
-      if (is_usable_download(fs, recorded)) source_ = recorded;
-    });
-  }
+  if (source_.empty() && is_at_hand(fs, recorded)) source_ = recorded;
   if (provenance_.repository.empty()) {
     const Origin origin = origin_of_snapshot(recorded);
     provenance_.repository = origin.repository;
@@ -45,46 +47,84 @@ Remedies::Remedies(ReadOnlyFileSystem& fs, Path folder, Provenance provenance,
   }
 }
 
-command::Source Remedies::find_source(const std::vector<std::string>& needed) const {
-  if (!source_.empty() || provenance_.repository.empty()) return {source_};
-  const std::string download = folder_.string() + "-download";
-  return {download,
-          command::download({{provenance_.repository, provenance_.revision}, needed, download})};
+command::Source Remedies::fetch_beside(std::vector<std::string> files) const {
+  files.emplace_back(kConfigName);
+  for (const std::string_view sidecar : kSidecarNames) {
+    if (listing_->has_file(sidecar)) files.emplace_back(sidecar);
+  }
+  const std::set<std::string> distinct(files.begin(), files.end());
+  const std::string path = folder().string() + "-download";
+  return {path, command::Download{origin(), {distinct.begin(), distinct.end()}, path}};
 }
 
-std::string Remedies::repair() const { return command::repair(folder_, find_source()); }
+command::Source Remedies::whole_source() const {
+  if (!must_fetch()) return {source_};
+  command::Source source = fetch_beside({});
+  source.fetch = command::Download{origin(), {}, source.path};
+  return source;
+}
 
-std::string Remedies::repair_bytes(const Listing& listing) const {
-  if (!listing.has_file(kRepairLogName)) return repair();
-  return command::repair(folder_, find_source(), {command::remove(folder_ / kRepairLogName)});
+command::Source Remedies::source_of_needs() const {
+  if (!must_fetch()) return {source_};
+  command::Source source = fetch_beside({std::string(kWeightMapName)});
+  source.fetches_needs = true;
+  return source;
+}
+
+command::Source Remedies::source_of_copies(const std::vector<std::string>& files) const {
+  const auto is_in_source = [&](const std::string& name) {
+    return !source_.empty() && fs_->info(Path(source_) / name, Links::kFollow).is_file();
+  };
+  if (!source_.empty() && std::ranges::all_of(files, is_in_source)) return {source_};
+  return origin().repository.empty() ? command::Source() : fetch_beside(files);
+}
+
+std::string Remedies::repair() const { return command::repair(folder(), source_of_needs()); }
+
+std::string Remedies::repair_from_whole() const {
+  return command::repair(folder(), whole_source());
+}
+
+std::string Remedies::repair_bytes() const {
+  std::vector<std::string> first;
+  if (listing_->has_file(kRepairLogName)) first = {command::remove(folder() / kRepairLogName)};
+  return command::repair(
+      folder(), listing_->has_file(kChecksumsName) ? source_of_needs() : whole_source(), first);
 }
 
 std::string Remedies::restore_table(const std::vector<std::string>& files) const {
-  std::set<std::string> needed;
+  if (!must_fetch() || files.empty()) return command::restore_table(folder(), source_of_needs());
+  std::vector<std::string> needed = {std::string(kWeightMapName)};
   for (const std::string& file : files) {
     if (const auto known = provenance_.table_sources.find(file);
         known != provenance_.table_sources.end()) {
-      needed.insert(known->second.begin(), known->second.end());
-    } else if (!is_converter_file_name(file)) {
-      needed.insert(file);
+      needed.insert(needed.end(), known->second.begin(), known->second.end());
+    } else if (is_converter_file_name(file)) {
+      return command::restore_table(folder(), source_of_needs());
     } else {
-      needed.clear();
-      break;
+      needed.push_back(file);
     }
   }
-  if (!needed.empty()) needed.insert({std::string(kConfigName), std::string(kWeightMapName)});
-  return command::restore_table(folder_, find_source({needed.begin(), needed.end()}));
+  return command::restore_table(folder(), fetch_beside(std::move(needed)));
+}
+
+std::string Remedies::restore_copies(const std::vector<std::string>& files) const {
+  return command::repair(folder(), source_of_copies(files));
 }
 
 std::string Remedies::revert(const std::vector<std::string>& files) const {
-  std::vector<std::string> moves;
-  for (const std::string& file : files)
-    moves.push_back(command::set_aside(folder_ / file, ".edited"));
-  return command::repair(folder_, find_source(), moves);
+  return command::revert(folder(), source_of_copies(files), files);
 }
 
 std::string Remedies::compare() const {
-  return command::compare_with_source(folder_, find_source());
+  return command::compare_with_source(folder(), whole_source());
+}
+
+std::string Remedies::resume(const command::Words& conversion) const {
+  const std::string source = command::source_of_conversion(conversion);
+  if (source.empty() && listing_->files.size() <= 1) return "run the conversion again";
+  if (source.empty()) return repair();
+  return command::resume(conversion, {is_at_hand(*fs_, source) ? source : ""}, folder());
 }
 
 FixMaker Remedies::restore_table_fix_maker() const {

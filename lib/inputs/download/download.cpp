@@ -53,6 +53,15 @@ void require_download(const Location& location) {
   if (!download.hub.partial_files.empty()) {
     details.push_back("A download was interrupted: " + abridged(download.hub.partial_files, 1));
   }
+  if (download.listing.files.empty() && download.hub.partial_files.empty() &&
+      !download.hub.in_cache) {
+    fail(
+        code::kSourceNoWeights,
+        {.message =
+             fmt::format("no tensors found under {}: it is empty", download.folder().string()),
+         .fix = "check the path; if a download, copy or conversion has only just begun there, wait "
+                "for it"});
+  }
   fail(code::kSourceNoWeights,
        {.message = fmt::format("no tensors found under {}: it has no safetensors file with any",
                                download.folder().string()),

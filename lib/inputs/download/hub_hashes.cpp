@@ -1,14 +1,13 @@
 #include "inputs/download/hub_hashes.h"
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #include <algorithm>
-#include <array>
-#include <stdexcept>
 
+#include "base/sha.h"
 #include "base/text.h"
 #include "formats/ftw/checksums.h"
+#include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
 #include "io/files.h"
 #include "pipeline/workers.h"
@@ -24,33 +23,22 @@ struct Hashed {
   std::string found;
 };
 
-void require(int openssl_result) {
-  if (openssl_result != 1) throw std::runtime_error("OpenSSL could not compute a hash");
-}
-
 // Computes the file's hash as the Hub does: SHA-256 for large files, and git's blob SHA-1 for small
 // ones. The length of the expected hash shows which applies.
 std::string etag_of(ReadOnlyFileSystem& fs, const Path& path, const Hashed& hashed,
                     MutableBytes buffer, const BlockObserver& observer, Meter& meter) {
   const bool as_blob = hashed.expected.size() == 40;
-  const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  require(EVP_DigestInit_ex(state.get(), as_blob ? EVP_sha1() : EVP_sha256(), nullptr));
-  if (as_blob) {
-    const std::string prefix = fmt::format("blob {}", hashed.size);
-    require(EVP_DigestUpdate(state.get(), prefix.c_str(), prefix.size() + 1));
-  }
+  Sha hash(as_blob ? Sha::Kind::kSha1 : Sha::Kind::kSha256);
+  if (as_blob) hash.add(bytes_of(fmt::format("blob {}", hashed.size) + '\0'));
   FileReader file(fs, path, Caching::kDirect);
   for (std::uint64_t offset = 0; offset < hashed.size; offset += buffer.size()) {
     const std::size_t bytes = std::min(buffer.size(), hashed.size - offset);
     file.read(offset, buffer, bytes);
-    require(EVP_DigestUpdate(state.get(), buffer.data(), bytes));
+    hash.add(buffer.first(bytes));
     if (observer) observer(hashed.name, offset, buffer.first(bytes));
     if (!meter.advance(bytes)) break;
   }
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  unsigned length = 0;
-  require(EVP_DigestFinal_ex(state.get(), digest.data(), &length));
-  return to_hex(std::span(digest).first(length));
+  return hash.finish();
 }
 
 void hash_files(ReadOnlyFileSystem& fs, const Path& folder, std::vector<Hashed>& files,
@@ -83,6 +71,35 @@ void report_differences(const Download& download, const std::vector<Hashed>& fil
 }
 
 }  // namespace
+
+bool has_all_hub_hashes(const Download& download) {
+  return std::ranges::all_of(download.catalog.files(), [&](const CatalogFile& file) {
+    return download.hub.files.contains(file.name);
+  });
+}
+
+std::set<std::string> confirm_by_hub_hashes(const Download& download,
+                                            const std::set<std::string>& names,
+                                            const Controls& controls, Report& report) {
+  std::vector<Hashed> files;
+  for (const std::string& name : names) {
+    const auto known = download.hub.files.find(name);
+    const ListedFile* file = download.listing.find(name);
+    if (known != download.hub.files.end() && file != nullptr)
+      files.push_back({name, file->info.size, is_safetensors_name(name), known->second.etag});
+  }
+  std::set<std::string> confirmed;
+  if (files.empty()) return confirmed;
+  const bool passed = attempt(report, [&] {
+    hash_files(*download.fs, download.folder(), files, {}, controls);
+    report_differences(download, files, report);
+  });
+  record_check(report, "hashes", passed, passed ? counted(files.size(), "file") : "");
+  for (const Hashed& file : files) {
+    if (file.found == file.expected) confirmed.insert(file.name);
+  }
+  return confirmed;
+}
 
 void check_hub_hashes(const Download& download, const Controls& controls, Report& report,
                       const BlockObserver& observer) {

@@ -1,6 +1,8 @@
 // Checks a download against the hashes that the Hub's client stored beside it. Needs no network.
 #pragma once
 
+#include <set>
+
 #include "checkpoint/controls.h"
 #include "inputs/download/download.h"
 #include "pipeline/block_loop.h"
@@ -11,5 +13,14 @@ namespace checkpoint {
 // `observer`, if given, sees all that is read.
 void check_hub_hashes(const Download& download, const Controls& controls, Report& report,
                       const BlockObserver& observer = {});
+
+// Whether every weight file has a stored hash.
+bool has_all_hub_hashes(const Download& download);
+
+// Checks those of the named files that have a stored hash, and returns the ones that meet it. Adds
+// the check "hashes" if there were any.
+std::set<std::string> confirm_by_hub_hashes(const Download& download,
+                                            const std::set<std::string>& names,
+                                            const Controls& controls, Report& report);
 
 }  // namespace checkpoint

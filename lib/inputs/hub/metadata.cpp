@@ -78,13 +78,16 @@ std::optional<std::uint64_t> HubMetadata::size_of(std::string_view name) const {
   return found == files.end() ? std::nullopt : found->second.size;
 }
 
+command::Download HubMetadata::refetch(const std::vector<std::string>& names) const {
+  return {.origin = origin,
+          .files = names,
+          .folder = in_cache ? Path() : folder,
+          .cache = in_cache ? folder.parent_path().parent_path().parent_path() : Path(),
+          .overwrite = true};
+}
+
 std::string HubMetadata::refetch_command(const std::vector<std::string>& names) const {
-  return command::download(
-      {.origin = origin,
-       .files = names,
-       .folder = in_cache ? Path() : folder,
-       .cache = in_cache ? folder.parent_path().parent_path().parent_path() : Path(),
-       .overwrite = true});
+  return command::download(refetch(names));
 }
 
 std::string HubMetadata::restore_fix(const std::string& name) const {

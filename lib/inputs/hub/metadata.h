@@ -25,6 +25,7 @@ struct HubMetadata {
 
   [[nodiscard]] std::optional<std::uint64_t> size_of(std::string_view name) const;
   // The command that downloads these files again, overwriting what is there.
+  [[nodiscard]] command::Download refetch(const std::vector<std::string>& names) const;
   [[nodiscard]] std::string refetch_command(const std::vector<std::string>& names) const;
   // `refetch_command` if the Hub's records show that the file was downloaded, and otherwise advice:
   // a file that the user made may be the only copy.

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
+#include "base/limits.h"
 #include "checkpoint/version.h"
 #include "formats/safetensors/weight_map.h"
 #include "io/files.h"
@@ -15,9 +17,26 @@ namespace {
 
 constexpr std::size_t kFingerprintDigits = 16;
 
-std::string with_index_text(Checksums checksums, std::string_view index_text) {
+std::string with_index_text(const Conversion& conversion, Checksums checksums,
+                            std::string_view index_text) {
+  for (FileChecksums& file : checksums.files) {
+    if (conversion.is_hub_checked && file.layout.role != FileRole::kCopy)
+      file.set_grounds(Grounds::kHub);
+  }
   checksums.add_index(index_text);
   return serialize_checksums(checksums);
+}
+
+// The tools would refuse to open an output with too many files. Besides the planned ones, it has
+// the index, the checksums, and while it is written a log.
+void require_listable(const Plan& plan) {
+  std::set<Path> folders = {""};
+  for (const OutputFile& file : plan.files) {
+    Path above = Path(file.layout.name).parent_path();
+    while (folders.insert(above).second) above = above.parent_path();
+  }
+  limit::enforce(plan.files.size() + folders.size() + 3, limit::kFiles, "the number of files",
+                 "the output");
 }
 
 }  // namespace
@@ -26,7 +45,8 @@ Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
                            std::uint64_t block_bytes) {
   Conversion conversion{start_plan(download.catalog, block_bytes),
                         {.shard_limit = shard_bytes, .banks = download.schema->banks()}};
-  auto& [plan, index] = conversion;
+  Plan& plan = conversion.plan;
+  FtwIndex& index = conversion.index;
 
   plan.files = plan_table_files(download.catalog, table_tensors(download.tables));
   for (const OutputFile& file : plan.files) {
@@ -47,6 +67,7 @@ Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
     index.append({tensor.name, spec->kind, tensor.dtype, tensor.shape, 0, tensor.content->size()});
   }
   std::ranges::move(plan_shards(index, download.binding.tensors), std::back_inserter(plan.files));
+  require_listable(plan);
   index.provenance.source_path = download.folder();
   index.provenance.repository = download.hub.origin.repository;
   index.provenance.revision = download.hub.origin.revision;
@@ -86,16 +107,19 @@ ConvertPlan summarize(const Download& download, const Conversion& conversion) {
   }
   const std::string index_text = serialize_index(index);
   const std::string role(role_name(FileRole::kIndex));
-  summary.files.push_back({std::string(kChecksumsName), role,
-                           with_index_text(conversion.plan.blank_checksums(), index_text).size()});
+  summary.files.push_back(
+      {std::string(kChecksumsName), role,
+       with_index_text(conversion, conversion.plan.blank_checksums(), index_text).size()});
   summary.files.push_back({std::string(kIndexName), role, index_text.size()});
   for (const PlannedFile& file : summary.files) summary.output_bytes += file.bytes;
   return summary;
 }
 
-void publish_index(FileSystem& fs, const Path& folder, const FtwIndex& index, Checksums checksums) {
-  const std::string index_text = serialize_index(index);
-  publish_file(fs, folder / kChecksumsName, with_index_text(std::move(checksums), index_text));
+void publish_index(FileSystem& fs, const Path& folder, const Conversion& conversion,
+                   Checksums checksums) {
+  const std::string index_text = serialize_index(conversion.index);
+  publish_file(fs, folder / kChecksumsName,
+               with_index_text(conversion, std::move(checksums), index_text));
   publish_file(fs, folder / kIndexName, index_text);
 }
 

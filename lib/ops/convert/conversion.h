@@ -10,6 +10,8 @@ namespace checkpoint {
 struct Conversion {
   Plan plan;  // table files, copies, then shards
   FtwIndex index;
+  // The download is to be checked against the Hub's hashes, and has one for each weight file.
+  bool is_hub_checked = false;
 };
 
 // `download` must have passed its checks. An NVFP4 table is widened to BF16.
@@ -20,6 +22,7 @@ Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
 ConvertPlan summarize(const Download& download, const Conversion& conversion);
 
 // Writes the checksums, then the index that makes the directory a checkpoint.
-void publish_index(FileSystem& fs, const Path& folder, const FtwIndex& index, Checksums checksums);
+void publish_index(FileSystem& fs, const Path& folder, const Conversion& conversion,
+                   Checksums checksums);
 
 }  // namespace checkpoint

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
 
 #include "base/allowances.h"
 #include "base/text.h"
@@ -34,8 +36,9 @@ class Converter {
     const std::unique_ptr<Download> download = examine();
     if (!report_.ok()) return;
     if (!options_.widen_table) refuse_unreadable_table(*download);
-    const Conversion conversion = plan_conversion(
+    Conversion conversion = plan_conversion(
         *download, round_down(options_.shard_bytes, kFtwAlignment), tuning_.block_bytes);
+    conversion.is_hub_checked = options_.check_source && has_all_hub_hashes(*download);
     const bool existed = fs_.info(output_, Links::kKeep).is_directory();
     if (existed && !options_.dry_run) lock_ = lock_output(fs_, output_);
     const OutputState state = examine_output(fs_, output_, conversion, options_.force, command_);
@@ -180,6 +183,26 @@ class Converter {
                                         command::line(command::convert(accepting))));
   }
 
+  // The same command would meet the same limit, so it is not the fix.
+  void explain_file_size_limit(const Conversion& conversion, const std::string& resume_command) {
+    constexpr std::uint64_t kFitsAnywhere = std::uint64_t{1} << 30;
+    Finding& failure = report_.findings.back();
+    failure.details.push_back(fmt::format(
+        "{} is unfinished. If the limit can be lifted (see ulimit -f), this goes on: {}",
+        output_.string(), resume_command));
+    ConvertOptions smaller = resolved_;
+    smaller.shard_bytes = round_down(std::min(kFitsAnywhere, fs_.largest_file()), kFtwAlignment);
+    const bool would_fit = std::ranges::all_of(conversion.plan.files, [&](const OutputFile& file) {
+      const bool has_failed = output_ / file.layout.name == failure.files.front();
+      return file.layout.role == FileRole::kShard
+                 ? !has_failed || file.layout.size() > smaller.shard_bytes
+                 : !has_failed && file.layout.size() <= fs_.largest_file();
+    });
+    failure.fix = would_fit && smaller.shard_bytes > 0
+                      ? command::forced(command::convert(smaller))
+                      : "lift the limit, or choose a file system that allows large files";
+  }
+
   void write(const Conversion& conversion, const OutputState& state, Writer& writer,
              ValueGuard& guard) {
     // While the old index exists, a rerun needs --force. Once it is gone, a rerun must leave
@@ -192,12 +215,15 @@ class Converter {
       resume_command = command::line(command_);
       Checksums checksums = writer.write(controls_);
       if (!guard.finish(writer, controls_, report_)) return;
-      publish_index(fs_, output_, conversion.index, std::move(checksums));
+      publish_index(fs_, output_, conversion, std::move(checksums));
       fs_.remove(output_ / kJournalName);
     });
     if (!written && report_.status() == Status::kDamaged &&
         has_finding(report_, code::kValuesNotFinite)) {
       explain_bad_values();
+    } else if (!written &&
+               report_.findings.back().message.ends_with(std::generic_category().message(EFBIG))) {
+      explain_file_size_limit(conversion, resume_command);
     } else if (!written) {
       explain_how_to_resume(report_.findings.back(), output_, resume_command,
                             command::forced(command_));
@@ -205,7 +231,9 @@ class Converter {
                options_.table_mode == TableMode::kLink && !copies.empty()) {
       add(report_, code::kPleNotLinked,
           {.message = fmt::format("{} written, not linked", counted(copies.size(), "table file")),
-           .details = {"A link needs a source file that holds only the table, on the same volume."},
+           .details =
+               {"A link needs a source file that holds only the table and is on the same volume. "
+                "Linux also lets you link only a file that you own or may write to."},
            .files = copies});
     }
   }

@@ -91,17 +91,54 @@ void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conv
                  {clashes.begin(), clashes.end()});
 }
 
-[[noreturn]] void refuse_existing(const Path& output, bool unfinished,
+// Why a finished directory is not the result of this conversion.
+std::string explain_other_origin(const FtwIndex& found, const FtwIndex& wanted) {
+  const Provenance& was = found.provenance;
+  if (!was.converter.starts_with(kConverterName)) return "FreeToken's own converter wrote it.";
+  if (found.shard_limit != wanted.shard_limit) {
+    return fmt::format("It was converted with another --shard-gib: for shards of {}, not {}.",
+                       byte_size(found.shard_limit), byte_size(wanted.shard_limit));
+  }
+  if (was.source_path != wanted.provenance.source_path)
+    return fmt::format("It was converted from another source: {}.", was.source_path);
+  if (was.fingerprint.empty())
+    return "Its index was rebuilt, and does not say how it was converted.";
+  if (found.tensors != wanted.tensors)
+    return "It has other tensors: the source or --quant-backend has changed since.";
+  return "Files of the source have been changed or downloaded again since.";
+}
+
+std::string explain_unfinished(const JournalHeader& header, const command::Words& rerun) {
+  if (header.command.empty()) return "It cannot be resumed: its log is damaged.";
+  if (header.command == rerun)
+    return "It cannot be resumed: files of the source have changed since.";
+  return "It was begun from another source or with other options: " + command::line(header.command);
+}
+
+[[noreturn]] void refuse_existing(const Path& output, const std::optional<FtwIndex>& index,
+                                  const std::optional<Journal>& unfinished, const FtwIndex& wanted,
                                   const command::Words& rerun) {
-  fail(code::kOutputExists,
-       {.message = fmt::format("{} already holds {}", output.string(),
-                               unfinished ? "an unfinished conversion" : "an FTW directory"),
-        .details = {unfinished ? "It cannot be resumed: the source or an option has changed since, "
-                                 "or another converter left it."
-                               : "It was converted from another source or with other options, or "
-                                 "has lost data since.",
-                    "--force replaces what a converter wrote there."},
-        .fix = command::forced(rerun)});
+  const std::string repair = command::repair(output, {wanted.provenance.source_path});
+  const std::string replaces =
+      "--force replaces what a converter wrote there. The model cannot be served until that ends.";
+  Wording wording{
+      .message = fmt::format("{} already holds {}", output.string(),
+                             unfinished ? "an unfinished conversion" : "an FTW directory"),
+      .fix = command::forced(rerun)};
+  if (unfinished) {
+    wording.details = {explain_unfinished(unfinished->header, rerun),
+                       "--force discards it, and starts over."};
+  } else if (!index || index->provenance.fingerprint == wanted.provenance.fingerprint) {
+    wording.details = {index ? "It is of this source and these options, but is no longer whole."
+                             : "It is no longer whole: its index is lost or damaged.",
+                       "A repair writes only what is lacking.", replaces};
+    wording.fix = repair;
+  } else {
+    wording.details = {explain_other_origin(*index, wanted),
+                       "If it is of this model and only needs checking or mending: " + repair,
+                       replaces};
+  }
+  fail(code::kOutputExists, std::move(wording));
 }
 
 }  // namespace
@@ -129,7 +166,8 @@ OutputState examine_output(FileSystem& fs, const Path& output, const Conversion&
   // A journal beside an index is only a leftover of a run that finished.
   const bool resumable =
       !has_index && journal && journal->header.plan == conversion.plan.identity();
-  if (!force && !resumable) refuse_existing(output, !has_index, rerun);
+  if (!force && !resumable)
+    refuse_existing(output, index, has_index ? std::nullopt : journal, conversion.index, rerun);
   OutputState state{force ? ConvertAction::kReplace : ConvertAction::kResume,
                     find_converter_files(fs, output, conversion.plan, index, journal)};
   require_no_clash(fs, output, conversion, state.converter_files);

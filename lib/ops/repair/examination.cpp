@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
-
-#include "ops/repair/sample.h"
+#include <set>
 
 namespace checkpoint {
 namespace {
@@ -51,7 +50,7 @@ class Examiner {
 
   // For a block that the stored checksums cover: if it is unexamined, takes them as its expected
   // digests. If the repair log listed it with the same digests, marks it kIntact. kSame would be
-  // wrong, as the earlier run may never have read the download.
+  // wrong, as the earlier run may never have read the donor.
   void apply_recorded_digests(BlockState& state) const {
     if (!recorded_.covers(state.block)) return;
     BlockDigests recorded;
@@ -70,8 +69,8 @@ class Examiner {
   }
 
   // Hashes the block on disk and marks each segment intact or damaged. Returns false if the block
-  // must be compared with the download instead: the checksums do not cover it, it cannot be read in
-  // full, or the damage is in bytes that the download does not supply.
+  // must be compared with the donor instead: the checksums do not cover it, it cannot be read in
+  // full, or the damage is in bytes that the donor does not supply.
   bool check_against_checksums(BlockState& state, BlockBuffers& buffers) const {
     const Block& block = state.block;
     const ExistingFile& existing = target_.existing[block.file];
@@ -95,11 +94,12 @@ class Examiner {
   }
 
   void compare(BlockState& state, BlockBuffers& buffers) const {
-    compare_block(fs_, target_.plan, target_.existing[state.block.file], buffers, state);
+    compare_block(fs_, target_.plan, target_.existing[state.block.file], buffers, state,
+                  recorded_.of(state.block));
   }
 
-  // The first wrong block of each file, provided that it has not been compared with the download
-  // yet and has a stored checksum to test the download's bytes against.
+  // The first wrong block of each file, provided that it has not been compared with the donor
+  // yet and has a stored checksum to test the donor's bytes against.
   [[nodiscard]] BlockNumbers first_wrong_blocks() const {
     BlockNumbers blocks;
     std::set<std::size_t> files;
@@ -115,18 +115,16 @@ class Examiner {
     return blocks;
   }
 
-  // Compares a sample of the intact blocks with the download, and returns a few blocks in which a
+  // Compares a sample of the intact blocks with the donor, and returns a few blocks in which a
   // piece differs. Comparing those in full shows which side is wrong. It may be the directory: a
   // block that is intact only according to the log may have been damaged since.
   BlockNumbers compare_sample() {
     BlockNumbers suspects;
-    for (const SamplePiece& each :
-         take_sample(fs_, target_, result_.survey, &BlockState::is_intact, controls_, tuning_)) {
-      if (each.is_same) {
-        result_.matched_by_sample.insert(target_.plan.files[each.piece.file].layout.role);
-      } else if (suspects.size() < kMostSuspectBlocks) {
+    result_.sample =
+        take_sample(fs_, target_, result_.survey, &BlockState::is_intact, controls_, tuning_);
+    for (const SamplePiece& each : result_.sample) {
+      if (!each.is_same && suspects.size() < kMostSuspectBlocks)
         suspects.emplace(each.piece.file, each.piece.number);
-      }
     }
     return suspects;
   }

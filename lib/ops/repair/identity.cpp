@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "inputs/directory/entry_check.h"
 #include "inputs/directory/older_forms.h"
+#include "inputs/serving_files.h"
 #include "ops/repair/sample.h"
 
 namespace checkpoint {
@@ -35,73 +36,102 @@ std::vector<std::string> differing_keys(const Json& ours, const Json& theirs) {
   return keys;
 }
 
-struct RecordedSegment {
-  std::size_t file = 0;
-  std::string_view tensor;
-  SegmentState state = SegmentState::kBlank;
-  // Whether the bytes that a repair would leave match the checksum.
-  bool matches_checksum = false;
-};
+// For each tensor that could be compared, whether it differs.
+using Votes = std::map<std::string, bool>;
 
-// Visits the examined segments that lie in tensors and have a stored checksum.
-void for_each_recorded_tensor(const Target& target, const RecordedDigests& recorded,
-                              const Survey& survey,
-                              const std::function<void(const RecordedSegment&)>& visit) {
-  std::vector<const Digest*> digests;
+std::vector<std::string> names_against(const Votes& votes) {
+  std::vector<std::string> names;
+  for (const auto& [name, differs] : votes) {
+    if (differs) names.push_back(name);
+  }
+  return names;
+}
+
+// A difference counts only in the files that `is_evidence` accepts. Zeros do not count, since they
+// may be a hole, and nor do a few bytes, which are damage.
+std::map<FileRole, Votes> collect_votes(const Target& target, const Items& items,
+                                        const Examination& examination,
+                                        const std::function<bool(std::size_t)>& is_evidence) {
+  std::map<FileRole, Votes> votes;
+  for (const SamplePiece& piece : examination.sample)
+    votes[target.plan.files[piece.piece.file].layout.role][piece.tensor] |= !piece.is_same;
   for_each_segment(
-      target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
-        if (number == 0) digests = recorded.of(state.block);
-        const Region& region = target.plan.files[state.block.file].layout.regions[segment.region];
-        if (region.kind == RegionKind::kTensor && digests[number] != nullptr)
-          visit({state.block.file, region.name, state.segments[number],
-                 *digests[number] == state.digests[number]});
+      target, examination.survey,
+      [&](const BlockState& state, std::size_t number, const Segment& segment) {
+        const FileLayout& layout = target.plan.files[state.block.file].layout;
+        const Region& region = layout.regions[segment.region];
+        if (region.kind != RegionKind::kTensor) return;
+        const SegmentState found = state.segments[number];
+        const Item& item = items.at(region.name);
+        if (found == SegmentState::kSame || found == SegmentState::kSpotted) {
+          if (!item.is_shared) votes[layout.role].emplace(region.name, false);
+        } else if (found == SegmentState::kKept) {
+          votes[layout.role][region.name] = true;
+        } else if (needs_mending(found) && found != SegmentState::kDamaged && item.is_proven()) {
+          votes[layout.role].emplace(region.name, false);
+        } else if (found == SegmentState::kDiffers && is_evidence(state.block.file)) {
+          votes[layout.role][region.name] = true;
+        }
       });
+  for (const auto& [name, item] : items) {
+    if (item.role != FileRole::kCopy && item.matches_record == false)
+      votes[item.role].emplace(name, true);
+  }
+  return votes;
 }
 
 }  // namespace
 
-void IdentityCheck::refuse(std::vector<std::string> evidence) const {
-  evidence.emplace_back("To replace the directory instead, convert with --force.");
+void IdentityCheck::refuse(std::vector<std::string> evidence, std::string fix) const {
+  evidence.emplace_back(
+      "To replace the directory instead, convert with --force. It cannot be served until that "
+      "ends.");
   fail(code::kRepairOtherModel,
-       {.message = fmt::format("{} is a different model or revision from the one in {}",
-                               download_.folder().string(), directory_.folder().string()),
+       {.message = fmt::format("{} is a different model or revision from the one in {}{}",
+                               donor_.folder().string(), directory_.folder().string(),
+                               fix.empty() ? "" : ", or is damaged"),
         .details = std::move(evidence),
-        .fix = "give the download that the directory was converted from"});
+        .fix = fix.empty() ? "give the download that the directory was converted from"
+                           : std::move(fix)});
 }
 
-bool IdentityCheck::config_is_as_converted() const {
+bool IdentityCheck::donor_has_recorded_config() const {
   const std::optional<Checksums>& stored = directory_.checksums().value;
   const FileChecksums* recorded = stored ? stored->find(kConfigName) : nullptr;
-  return recorded != nullptr &&
-         matches(*recorded, stored->block_bytes,
-                 read_file(*directory_.fs, directory_.folder() / kConfigName, limit::kJsonBytes));
+  if (recorded == nullptr) return false;
+  const std::string text =
+      read_file(*donor_.model.fs, donor_.folder() / kConfigName, limit::kJsonBytes);
+  return matches(*recorded, stored->block_bytes, without_byte_order_mark(text));
 }
 
-bool IdentityCheck::compare_configs() const {
-  if (!directory_.schema || !directory_.config || !download_.schema) return true;
-  const std::vector<std::string> keys =
-      differing_keys(directory_.config->root, download_.config->root);
-  if (!keys.empty() && config_is_as_converted())
+bool IdentityCheck::compare_configs(bool is_reverted) const {
+  const ModelFolder& model = donor_.model;
+  if (!directory_.schema || !directory_.config) return true;
+  // Another directory's config may have been edited for serving, which says nothing of its weights.
+  const std::vector<std::string> keys = differing_keys(directory_.config->root, model.config->root);
+  if (!keys.empty() && donor_.download != nullptr &&
+      directory_.is_as_converted(std::string(kConfigName)))
     refuse({"Their config.json differs in: " + abridged(keys)});
 
   const std::set<std::string> ours = signature_of(*directory_.schema);
-  const std::set<std::string> theirs = signature_of(*download_.schema);
+  const std::set<std::string> theirs = signature_of(*model.schema);
   const Census* our_table = directory_.ple();
   if (ours == theirs) {
     const auto has_shards = [](const Census* table) {
       return table != nullptr && !table->present_tensors().empty();
     };
-    if (has_shards(our_table) && has_shards(download_.ple()) &&
-        (our_table->form == TableForm::kFp8) != (download_.ple()->form == TableForm::kFp8))
+    if (has_shards(our_table) && has_shards(model.ple()) &&
+        (our_table->form == TableForm::kFp8) != (model.ple()->form == TableForm::kFp8))
       refuse({"Only one of the two has an FP8 table."});
     return false;
   }
+  if (is_reverted || (!keys.empty() && donor_has_recorded_config())) return true;
   if (const std::optional<FtwIndex>& index = directory_.index) {
     const bool table_has_wrong_shape =
         our_table != nullptr && std::ranges::any_of(our_table->shards(), [](const Slot& slot) {
           return slot.tensor != nullptr && !fits(slot.expected, *slot.tensor->shape);
         });
-    if (check_entries(*index, *download_.schema).faults() <
+    if (check_entries(*index, *model.schema).faults() <
         check_entries(*index, *directory_.schema).faults() + (table_has_wrong_shape ? 1 : 0)) {
       return true;
     }
@@ -121,108 +151,83 @@ void IdentityCheck::require_majority(std::size_t matching,
   }
 }
 
-bool IdentityCheck::compare_sample_of_shards(const Controls& controls, const Tuning& tuning) const {
-  const Target shards = make_target(directory_, download_, {.shards = true});
+bool IdentityCheck::compare_sample_of_shards() const {
+  const std::optional<Checksums>& stored = directory_.checksums().value;
+  const Target shards =
+      make_target(directory_, donor_, {.shards = true, .stored = stored ? &*stored : nullptr});
+  std::set<std::size_t> misplaced;
   const auto is_whole_file = [&](const BlockState& state) {
     const ExistingFile& existing = shards.existing[state.block.file];
-    return existing.in_place &&
+    return existing.in_place && !misplaced.contains(state.block.file) &&
            existing.info.size == shards.plan.files[state.block.file].layout.size();
   };
-  std::size_t matching = 0;
-  std::vector<std::string> differing;
-  for (const SamplePiece& each :
-       take_sample(*directory_.fs, shards, blank_survey(shards), is_whole_file, controls, tuning)) {
-    // Zeros prove nothing: they may be a hole in the file, or a bias that any model could have.
-    if (each.is_zeros) continue;
-    if (each.is_same) {
-      ++matching;
-    } else {
-      differing.push_back(each.tensor);
+  const auto vote = [&] {
+    Votes votes;
+    for (const SamplePiece& each : take_sample(*directory_.fs, shards, blank_survey(shards),
+                                               is_whole_file, controls_, tuning_)) {
+      // Zeros prove nothing: they may be a hole in the file, or a bias that any model could have.
+      if (!each.is_zeros) votes[each.tensor] = !each.is_same;
     }
+    return votes;
+  };
+  Votes votes = vote();
+  if (2 * names_against(votes).size() > votes.size()) {
+    misplaced = find_misplaced_shards(directory_, shards, controls_, tuning_);
+    votes = vote();
   }
-  require_majority(matching, differing, "sampled weights");
-  return matching > 0;
+  const std::vector<std::string> differing = names_against(votes);
+  require_majority(votes.size() - differing.size(), differing, "sampled weights");
+  return votes.size() > 2 * differing.size();
 }
 
-bool IdentityCheck::is_shared_with_download(const ExistingFile& file) const {
-  return std::ranges::any_of(download_.catalog.files(), [&](const CatalogFile& source) {
-    return source.info.is_same_as(file.info);
-  });
-}
+std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Items& items,
+                                                 const Examination& examination) const {
+  std::vector<std::string> mismatched = target.mismatched;
+  std::erase_if(mismatched, has_older_form);
+  require_majority(target.kept_entries, mismatched, "entries of the index");
 
-void IdentityCheck::require_recorded_bytes(const Target& target, const RecordedDigests& recorded,
-                                           const Survey& survey) const {
-  std::set<std::string> differing;
-  std::set<std::string> unrecoverable;
-  for_each_recorded_tensor(target, recorded, survey, [&](const RecordedSegment& segment) {
-    if (segment.matches_checksum) return;
-    const bool has_no_other_copy = segment.state == SegmentState::kNotInSource ||
-                                   is_shared_with_download(target.existing[segment.file]);
-    (has_no_other_copy ? unrecoverable : differing).emplace(segment.tensor);
-  });
-  if (!differing.empty()) {
-    refuse({fmt::format("In at least {}, the download does not match the directory's checksums: {}",
-                        counted(differing.size(), "tensor"),
-                        abridged({differing.begin(), differing.end()}, 3)),
-            "If those are few, the download may be damaged: check it with ft-verify."});
-  }
-  if (unrecoverable.empty()) return;
-  std::set<std::string> files;
-  for (const std::string& name : unrecoverable) {
-    if (const StoredTensor* tensor = download_.catalog.find(name))
-      files.insert(download_.catalog.file_of(*tensor).name);
-  }
-  fail(code::kRepairSourceLacks,
-       {.message = fmt::format("{} of the table under {} is damaged, and {} has no other copy",
-                               counted(unrecoverable.size(), "tensor"),
-                               directory_.folder().string(), download_.folder().string()),
-        .details = {abridged({unrecoverable.begin(), unrecoverable.end()}, 3)},
-        .files = {files.begin(), files.end()},
-        .fix = download_.hub.refetch_command({files.begin(), files.end()})});
-}
-
-Evidence IdentityCheck::weigh_evidence(const Target& target, const RecordedDigests& recorded,
-                                       const Examination& examination) const {
-  require_recorded_bytes(target, recorded, examination.survey);
-  // That call did not throw, so every segment read from the download matches its checksum. One such
-  // match confirms the download for its kind of file, and no majority is needed.
-  std::set<FileRole> proven = examination.matched_by_sample;
-  for_each_recorded_tensor(
-      target, recorded, examination.survey, [&](const RecordedSegment& segment) {
-        if (segment.state == SegmentState::kSame || segment.state == SegmentState::kDiffers ||
-            segment.state == SegmentState::kBlank)
-          proven.insert(target.plan.files[segment.file].layout.role);
-      });
-
-  Evidence evidence{.confirms_source = !proven.empty()};
-  std::map<FileRole, std::map<std::string, bool>> differs;
-  for (const std::string& name : target.mismatched) {
-    if (!has_older_form(name)) differs[FileRole::kShard][name] = true;
-  }
-  for_each_segment(target, examination.survey,
-                   [&](const BlockState& state, std::size_t number, const Segment& segment) {
-                     const FileLayout& layout = target.plan.files[state.block.file].layout;
-                     const Region& region = layout.regions[segment.region];
-                     const bool is_different = state.segments[number] == SegmentState::kDiffers &&
-                                               target.existing[state.block.file].in_place;
-                     if (region.kind != RegionKind::kTensor ||
-                         (!is_different && state.segments[number] != SegmentState::kSame))
-                       return;
-                     differs[layout.role][region.name] |= is_different;
-                     if (is_different && !proven.contains(layout.role))
-                       evidence.disputed.insert(region.name);
-                   });
-  for (const auto& [role, tensors] : differs) {
-    if (proven.contains(role)) continue;
-    std::vector<std::string> differing;
-    for (const auto& [name, is_differing] : tensors) {
-      if (is_differing) differing.push_back(name);
+  std::set<FileRole> confirmed;
+  for (const auto& [role, votes] :
+       collect_votes(target, items, examination, [](std::size_t) { return true; })) {
+    if (votes.size() > 2 * names_against(votes).size()) {
+      confirmed.insert(role);
+      continue;
     }
-    require_majority(tensors.size() - differing.size(), differing,
+    // Before refusing, leave out the files whose tensors are not where they were looked for.
+    const std::set<std::size_t> misplaced =
+        find_misplaced_shards(directory_, target, controls_, tuning_);
+    const Votes fair = collect_votes(target, items, examination, [&](std::size_t file) {
+      return target.existing[file].in_place && !misplaced.contains(file);
+    })[role];
+    const std::vector<std::string> differing = names_against(fair);
+    require_majority(fair.size() - differing.size(), differing,
                      role == FileRole::kTable ? "table tensors" : "tensors");
-    evidence.confirms_source |= tensors.size() > differing.size();
   }
-  return evidence;
+  return confirmed;
+}
+
+void IdentityCheck::require_recorded_bytes(const Items& items,
+                                           const std::set<std::string>& written_copies,
+                                           const Shortfall& shortfall) const {
+  std::vector<std::string> differing;
+  for (const auto& [name, item] : items) {
+    if (item.is_bound && item.matches_record == false) differing.push_back(name);
+  }
+  if (!differing.empty()) {
+    refuse({fmt::format("In at least {}, it does not match the directory's checksums: {}",
+                        counted(differing.size(), "tensor"), abridged(differing, 3))},
+           donor_.download != nullptr ? shortfall.fetch_afresh() : "");
+  }
+  for (const std::string& name : written_copies) {
+    const Item& item = items.at(name);
+    // A file that was broken when it was converted is not worth insisting on.
+    if (item.matches_record == false && item.recorded > Grounds::kSealed &&
+        (is_read_when_serving(name) || describes_tensors(name)) &&
+        directory_.is_as_recorded(name) == false)
+      differing.push_back(name);
+  }
+  if (!differing.empty())
+    refuse({"These files of it are not the ones that were converted: " + abridged(differing)});
 }
 
 }  // namespace checkpoint

@@ -1,53 +1,48 @@
-// Checks that a download is the one that a directory was converted from. Repairing from any other
-// would produce a model that loads but has wrong weights.
+// Checks that a donor is of the model that a directory holds. Repairing from any other would
+// produce a model that loads but has wrong weights.
 #pragma once
 
 #include <set>
 #include <string>
 
 #include "ops/repair/examination.h"
+#include "ops/repair/shortfall.h"
 
 namespace checkpoint {
-
-struct Evidence {
-  // The download matched a stored checksum, or at least half of the compared tensors agree.
-  bool confirms_source = false;
-  // Tensors that differ between the directory and the download, with no checksum to show which is
-  // right.
-  std::set<std::string> disputed;
-};
 
 // Each method throws repair.other_model if what it looks at shows another model or revision.
 class IdentityCheck {
  public:
-  IdentityCheck(const Directory& directory, const Download& download)
-      : directory_(directory), download_(download) {}
+  IdentityCheck(const Directory& directory, const Donor& donor, const Controls& controls,
+                const Tuning& tuning)
+      : directory_(directory), donor_(donor), controls_(controls), tuning_(tuning) {}
 
   // Returns whether the directory's config must be replaced, because it is unreadable or describes
-  // the directory's tensors worse than the download's does.
-  [[nodiscard]] bool compare_configs() const;
-  // Compares a sample of the shards with the download. This is for a table-only repair, which does
-  // not otherwise examine the shards. Returns whether any piece agreed.
-  [[nodiscard]] bool compare_sample_of_shards(const Controls& controls, const Tuning& tuning) const;
-  // Requires every tensor segment that was read from the download to match its stored checksum.
-  // Also throws repair.source_lacks, for damage that the download has no good copy of.
-  void require_recorded_bytes(const Target& target, const RecordedDigests& recorded,
-                              const Survey& survey) const;
-  // Decides from the examination whether the download is the right one. Shards and tables are
-  // judged separately: unless a checksum has confirmed the download for that kind of file, at least
-  // half of the compared tensors must agree with it.
-  [[nodiscard]] Evidence weigh_evidence(const Target& target, const RecordedDigests& recorded,
-                                        const Examination& examination) const;
+  // the directory's tensors worse than the donor's does. `is_reverted` says that the user has asked
+  // for that anyway.
+  [[nodiscard]] bool compare_configs(bool is_reverted) const;
+  // Compares a sample of the shards with the donor. This is for a table-only repair, which does not
+  // otherwise examine the shards. Returns whether most pieces agreed.
+  [[nodiscard]] bool compare_sample_of_shards() const;
+  // Shards and tables are judged separately, by the majority of their compared tensors. Returns the
+  // roles for which most agree with the donor.
+  [[nodiscard]] std::set<FileRole> weigh_evidence(const Target& target, const Items& items,
+                                                  const Examination& examination) const;
+  // Requires the donor to have the recorded bytes of all that is to be written. `written_copies`
+  // are the copied files among that.
+  void require_recorded_bytes(const Items& items, const std::set<std::string>& written_copies,
+                              const Shortfall& shortfall) const;
 
  private:
-  [[noreturn]] void refuse(std::vector<std::string> evidence) const;
+  [[noreturn]] void refuse(std::vector<std::string> evidence, std::string fix = {}) const;
   void require_majority(std::size_t matching, const std::vector<std::string>& differing,
                         std::string_view what) const;
-  [[nodiscard]] bool is_shared_with_download(const ExistingFile& file) const;
-  [[nodiscard]] bool config_is_as_converted() const;
+  [[nodiscard]] bool donor_has_recorded_config() const;
 
   const Directory& directory_;
-  const Download& download_;
+  const Donor& donor_;
+  const Controls& controls_;
+  const Tuning& tuning_;
 };
 
 }  // namespace checkpoint

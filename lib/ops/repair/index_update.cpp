@@ -1,53 +1,76 @@
 #include "ops/repair/index_update.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/limits.h"
+#include "checkpoint/version.h"
 
 namespace checkpoint {
+namespace {
 
-IndexUpdate::IndexUpdate(const Directory& directory, const Target& target, const Steps& steps,
-                         const Download* source)
-    : directory_(directory), target_(target), steps_(steps) {
+// A whole download is where the next fix should look. Of any other donor, only what it knows of the
+// download is taken, and only if the directory does not know better.
+void update_origin(const Donor& donor, Provenance& provenance) {
+  const bool is_whole_download = donor.download != nullptr && donor.unavailable.empty();
+  if (is_whole_download) provenance.source_path = donor.folder();
+  if (provenance.source_path.empty() && donor.directory != nullptr)
+    provenance.source_path = donor.directory->index->provenance.source_path;
+  const Origin origin = donor.origin();
+  if (!origin.repository.empty() && (is_whole_download || provenance.repository.empty())) {
+    provenance.repository = origin.repository;
+    provenance.revision = origin.revision;
+  }
+}
+
+}  // namespace
+
+IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const Target& target,
+                         const Steps& steps, const Trust& trust, bool table_only)
+    : directory_(directory),
+      target_(target),
+      steps_(steps),
+      trust_(trust),
+      table_only_(table_only),
+      is_index_as_recorded_(directory.has_recorded_index()) {
+  FtwIndex index = steps.index;
   if (directory.index) {
     old_index_ = read_file(*directory.fs, directory.folder() / kIndexName, limit::kJsonBytes);
-    if (!old_index_.starts_with(kByteOrderMark) &&
-        serialize_index(steps.index) == serialize_index(*directory.index))
+    if (!old_index_.starts_with(kByteOrderMark) && (is_index_as_recorded_ || table_only) &&
+        serialize_index(index) == serialize_index(*directory.index))
       return;
+  } else {
+    if (directory.checksums().value) index.provenance = directory.checksums().value->provenance;
+    index.provenance.table_sources = steps.index.provenance.table_sources;
+    index.provenance.converter = fmt::format("{} {}", kConverterName, version());
   }
-  FtwIndex index = steps.index;
-  if (source != nullptr) {
-    index.provenance.source_path = source->folder();
-    if (const Origin& origin = source->hub.origin; !origin.repository.empty()) {
-      index.provenance.repository = origin.repository;
-      index.provenance.revision = origin.revision;
+  if (!table_only) update_origin(donor, index.provenance);
+  if (std::string text = serialize_index(index, old_index_); text != old_index_)
+    new_index_ = std::move(text);
+}
+
+std::vector<FileChecksums> IndexUpdate::examined_files(const Survey& survey) const {
+  std::vector<FileChecksums> files;
+  for (std::size_t i = 0; i < steps_.files.size(); ++i) {
+    const FileLayout& layout = target_.plan.files[i].layout;
+    FileChecksums& file = files.emplace_back(FileChecksums{layout});
+    file.layout.name = steps_.files[i].name;
+    for (std::size_t region = 0; region < layout.regions.size(); ++region) {
+      if (const std::string* name = item_name(layout, layout.regions[region]))
+        file.grounds[region] = trust_.grounds.at(*name);
     }
   }
-  new_index_ = serialize_index(index, old_index_);
+  for (const BlockState& state : survey) files[state.block.file].blocks.push_back(state.digests);
+  return files;
 }
 
 std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
-  std::vector<FileChecksums> examined;
+  const std::vector<FileChecksums> examined = examined_files(survey);
   std::map<std::string_view, std::size_t> unplaced;  // examined files not yet added, by name
-  bool shards_examined = false;
-  for (std::size_t i = 0; i < steps_.files.size(); ++i) {
-    FileLayout& layout = examined.emplace_back(FileChecksums{target_.plan.files[i].layout}).layout;
-    layout.name = steps_.files[i].name;
-    unplaced[steps_.files[i].name] = i;
-    shards_examined |= layout.role == FileRole::kShard;
-  }
-  for (const BlockState& state : survey) examined[state.block.file].blocks.push_back(state.digests);
-
-  std::set<std::string_view> shards_in_use;
-  for (const FtwShard& shard : steps_.index.shards) shards_in_use.insert(base_name(shard.file));
-  const auto is_still_there = [&](const FileLayout& layout) {
-    if (layout.role == FileRole::kCopy)
-      return !shards_examined || directory_.listing.has_file(layout.name);
-    return layout.role == FileRole::kShard && !shards_examined &&
-           shards_in_use.contains(base_name(layout.name));
-  };
+  for (std::size_t i = 0; i < examined.size(); ++i) unplaced[examined[i].layout.name] = i;
 
   // Keep the files in their earlier order, so that repairing a directory that we converted
   // reproduces its checksum file byte for byte.
@@ -55,21 +78,24 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
   Checksums checksums{target_.plan.block_bytes};
   for (const FileChecksums& earlier :
        stored ? std::span(stored->files) : std::span<const FileChecksums>()) {
+    const FileRole role = earlier.layout.role;
     if (const auto place = unplaced.extract(earlier.layout.name)) {
-      const bool is_edited = steps_.files[place.mapped()].action == FileAction::kKeepEdited;
-      checksums.files.push_back(is_edited ? earlier : examined[place.mapped()]);
-    } else if (is_still_there(earlier.layout)) {
-      checksums.files.push_back(earlier);
+      // A copied file that the repair does not take from the donor may have been edited.
+      const bool is_replaced =
+          role != FileRole::kCopy || steps_.written_copies.contains(earlier.layout.name);
+      checksums.add(is_replaced ? examined[place.mapped()] : earlier);
+    } else if (role == FileRole::kCopy || (role == FileRole::kShard && table_only_)) {
+      checksums.add(earlier);
     }
   }
   for (const FileChecksums& file : examined) {
-    if (unplaced.contains(file.layout.name)) checksums.files.push_back(file);
+    if (unplaced.contains(file.layout.name)) checksums.add(file);
   }
+  if (checksums.files.empty()) return std::nullopt;
+  if (!table_only_) checksums.sort_shards(steps_.index);
   checksums.add_index(new_index_.value_or(old_index_));
-  // `add_index` recorded the index's tensor types. If the shards were not examined, nothing has
-  // confirmed those types, so keep the ones recorded earlier.
-  if (!shards_examined)
-    checksums.tensor_types = stored ? stored->tensor_types : std::map<std::string, DType>();
+  if (table_only_ && stored) checksums.tensor_types = stored->tensor_types;
+  if (table_only_ && !is_index_as_recorded_) checksums.files.back() = *stored->find(kIndexName);
   std::string text = serialize_checksums(checksums);
   if (stored && text == serialize_checksums(*stored)) return std::nullopt;
   return text;

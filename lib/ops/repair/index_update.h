@@ -5,15 +5,16 @@
 #include <string>
 
 #include "ops/repair/steps.h"
+#include "ops/repair/trust.h"
 
 namespace checkpoint {
 
 class IndexUpdate {
  public:
-  // If `source` is not null and the index has to be rewritten anyway, the new index records
-  // `source` as the directory's origin.
-  IndexUpdate(const Directory& directory, const Target& target, const Steps& steps,
-              const Download* source);
+  // With `table_only`, nothing has looked at the index's entries, so what the checksums say of them
+  // stays.
+  IndexUpdate(const Directory& directory, const Donor& donor, const Target& target,
+              const Steps& steps, const Trust& trust, bool table_only);
 
   // `index` and `checksums` return the file's new text, or nullopt if the file on disk needs no
   // change.
@@ -22,9 +23,14 @@ class IndexUpdate {
   [[nodiscard]] std::optional<std::string> checksums(const Survey& survey) const;
 
  private:
+  [[nodiscard]] std::vector<FileChecksums> examined_files(const Survey& survey) const;
+
   const Directory& directory_;
   const Target& target_;
   const Steps& steps_;
+  const Trust& trust_;
+  bool table_only_;
+  bool is_index_as_recorded_;
   std::string old_index_;
   std::optional<std::string> new_index_;
 };

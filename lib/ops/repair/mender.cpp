@@ -1,7 +1,5 @@
 #include "ops/repair/mender.h"
 
-#include <fmt/core.h>
-
 #include <set>
 
 namespace checkpoint {
@@ -59,8 +57,8 @@ Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& 
   examine_blocks(target_, survey, needs_writing, "mending", controls, tuning,
                  [&](BlockState& state, BlockBuffers& buffers) {
                    const Block& block = state.block;
-                   const Bytes bytes =
-                       compare_block(fs_, target_.plan, files[block.file].base, buffers, state);
+                   const Bytes bytes = compare_block(fs_, target_.plan, files[block.file].base,
+                                                     buffers, state, recorded.of(block));
                    if (recorded.contradicts(state)) return;
                    // Test `needs_writing` again: a block that had not been examined may have turned
                    // out to be correct.
@@ -75,29 +73,28 @@ Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& 
   return survey;
 }
 
-void Mender::put_aside(const Path& path, std::string_view suffix) {
-  Path aside = path.string() + std::string(suffix);
-  for (int number = 2; fs_.info(aside, Links::kKeep).exists(); ++number) {
-    aside = fmt::format("{}{}{}", path.string(), suffix, number);
-  }
-  fs_.rename(path, aside);
+void Mender::put_aside(const std::string& name) {
+  const Path path = folder_ / name;
+  fs_.rename(path, folder_ / backup_.set_aside.at(name));
   fs_.sync_directory(path.parent_path());  // before the new file takes the name
 }
 
 void Mender::install() {
-  for (const std::string& name : target_.retired) put_aside(folder_ / name, ".unused");
+  const std::set<std::string> retired(target_.retired.begin(), target_.retired.end());
+  for (const std::string& name : retired) put_aside(name);
   std::set<Path> folders = {folder_};
-  for (std::size_t file = 0; file < steps_.files.size(); ++file) {
-    const FileStep& step = steps_.files[file];
+  for (const FileStep& step : steps_.files) {
     const Path path = folder_ / step.name;
     if (step.action != FileAction::kKeepEdited) folders.insert(path.parent_path());
     if (!step.is_new()) continue;
-    if (step.keep_old)
-      put_aside(path,
-                target_.plan.files[file].layout.role == FileRole::kCopy ? ".edited" : ".unused");
+    if (backup_.set_aside.contains(step.name) && !retired.contains(step.name)) put_aside(step.name);
     fs_.rename(step.working_path(folder_), path);
   }
   for (const Path& folder : folders) fs_.sync_directory(folder);
+}
+
+void Mender::retire_obsolete_shards() {
+  for (const std::string& name : target_.obsolete) put_aside(name);
 }
 
 void Mender::discard() {

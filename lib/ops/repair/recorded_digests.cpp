@@ -4,27 +4,53 @@
 
 namespace checkpoint {
 
-RecordedDigests::RecordedDigests(const Target& target, const Checksums* stored)
-    : plan_(target.plan) {
+namespace {
+
+bool has_better_grounds_than_a_seal(const Donor& donor) {
+  if (donor.download != nullptr) return true;
+  const std::optional<Checksums>& checksums = donor.directory->checksums().value;
+  return checksums && checksums->weakest_grounds() > Grounds::kSealed;
+}
+
+}  // namespace
+
+RecordedDigests::RecordedDigests(const Target& target, const Checksums* stored, const Donor& donor)
+    : plan_(target.plan), donor_has_grounds_(has_better_grounds_than_a_seal(donor)) {
   for (const OutputFile& file : plan_.files) {
-    const bool applies = stored != nullptr && file.layout.role != FileRole::kCopy;
-    files_.push_back(applies ? stored->find_shard(file.layout.name) : nullptr);
+    const FileLayout& layout = file.layout;
+    const FileChecksums* found = nullptr;
+    if (stored != nullptr)
+      found = layout.role == FileRole::kShard ? stored->find_shard(layout.name)
+                                              : stored->find(layout.name);
+    files_.push_back(found);
   }
 }
 
-std::vector<const Digest*> RecordedDigests::of(const Block& block) const {
-  const FileLayout& layout = plan_.files[block.file].layout;
+std::vector<RecordedDigest> RecordedDigests::all_of(const Block& block) const {
+  const OutputFile& planned = plan_.files[block.file];
+  const FileLayout& layout = planned.layout;
   const std::vector<Segment> segments = segments_of(layout, block.offset, block.bytes);
-  std::vector<const Digest*> digests(segments.size());
+  std::vector<RecordedDigest> digests(segments.size());
   const FileChecksums* file = files_[block.file];
   if (file == nullptr || block.number >= file->blocks.size()) return digests;
   const std::vector<Segment> recorded = segments_of(file->layout, block.offset, plan_.block_bytes);
   for (std::size_t i = 0; i < segments.size(); ++i) {
     const auto same = std::ranges::lower_bound(recorded, segments[i].offset, {}, &Segment::offset);
-    if (same != recorded.end() &&
-        file->layout.regions[same->region] == layout.regions[segments[i].region])
-      digests[i] = &file->blocks[block.number][static_cast<std::size_t>(same - recorded.begin())];
+    if (same == recorded.end() ||
+        file->layout.regions[same->region] != layout.regions[segments[i].region])
+      continue;
+    const Grounds grounds = file->grounds[same->region];
+    const bool has_rival = planned.fills[segments[i].region].content != nullptr;
+    digests[i] = {&file->blocks[block.number][static_cast<std::size_t>(same - recorded.begin())],
+                  grounds, layout.role != FileRole::kCopy && (binds(grounds) || !has_rival)};
   }
+  return digests;
+}
+
+std::vector<const Digest*> RecordedDigests::of(const Block& block) const {
+  std::vector<const Digest*> digests;
+  for (const RecordedDigest& each : all_of(block))
+    digests.push_back(each.binds ? each.digest : nullptr);
   return digests;
 }
 

@@ -1,4 +1,7 @@
 // The stored checksums, looked up by the blocks of a target.
+//
+// A digest binds if the repair must reproduce it. All do, except that one which was merely sealed
+// gives way to a donor with better grounds: the bytes may have been wrong when they were sealed.
 #pragma once
 
 #include <vector>
@@ -7,24 +10,37 @@
 
 namespace checkpoint {
 
+struct RecordedDigest {
+  const Digest* digest = nullptr;  // null if the checksums lack the segment
+  Grounds grounds = Grounds::kSealed;
+  bool binds = false;
+};
+
 class RecordedDigests {
  public:
   // `stored` is null for a directory without checksums. `target` and `stored` must outlive this
   // object.
-  RecordedDigests(const Target& target, const Checksums* stored);
+  RecordedDigests(const Target& target, const Checksums* stored, const Donor& donor);
 
-  // The stored digest of each segment of the block. An element is null if the checksums do not have
-  // the same region at the same offset. All are null for a copied file, which the user may have
-  // edited.
+  // One element for each segment of the block. The checksums have a segment if they have the same
+  // region at the same offset. The digests of a copied file never bind, since the user may edit it.
+  [[nodiscard]] std::vector<RecordedDigest> all_of(const Block& block) const;
+  // The binding digest of each segment, or null.
   [[nodiscard]] std::vector<const Digest*> of(const Block& block) const;
-  // Whether every segment of the block has a stored digest.
+  // Whether every segment of the block has a binding digest.
   [[nodiscard]] bool covers(const Block& block) const;
-  // Whether writing this block would give some tensor other bytes than the checksums record.
+  // Whether writing this block would give some tensor other bytes than a binding digest records.
   [[nodiscard]] bool contradicts(const BlockState& state) const;
+  // The checksums stored under the name of this file of the plan, or null.
+  [[nodiscard]] const FileChecksums* file(std::size_t number) const { return files_[number]; }
+  [[nodiscard]] bool binds(Grounds grounds) const {
+    return grounds > Grounds::kSealed || !donor_has_grounds_;
+  }
 
  private:
   const Plan& plan_;
-  std::vector<const FileChecksums*> files_;  // one for each file of the plan; may be null
+  std::vector<const FileChecksums*> files_;
+  bool donor_has_grounds_;
 };
 
 }  // namespace checkpoint

@@ -5,11 +5,10 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "inputs/download/hub_hashes.h"
 #include "ops/repair/identity.h"
-#include "ops/repair/index_update.h"
 #include "ops/repair/mender.h"
 #include "ops/repair/repair_inputs.h"
+#include "ops/repair/repair_plan.h"
 #include "ops/verify/structure.h"
 #include "ops/verify/tables.h"
 #include "pipeline/destination.h"
@@ -17,150 +16,159 @@
 namespace checkpoint {
 namespace {
 
-std::string_view action_name(FileAction action) {
-  switch (action) {
-    case FileAction::kPatch:
-      return "patch";
-    case FileAction::kComplete:
-      return "complete";
-    case FileAction::kWrite:
-      return "write";
-    case FileAction::kLink:
-      return "link";
-    default:
-      return "keep";
-  }
-}
-
 class Repairer {
  public:
   Repairer(FileSystem& fs, const RepairInputs& inputs, const RepairOptions& options,
            const Controls& controls, const Tuning& tuning, RepairResult& result)
       : fs_(fs),
         directory_(*inputs.directory),
-        download_(*inputs.download),
+        donor_(inputs.donor.value()),
         folder_(directory_.folder()),
         stored_(directory_.checksums().value ? &*directory_.checksums().value : nullptr),
         options_(options),
         controls_(controls),
         tuning_(tuning),
+        identity_(directory_, donor_, controls, tuning),
         result_(result),
-        report_(result.report) {}
+        report_(result.report) {
+    options_.directory = folder_;
+  }
 
   void run() {
-    const IdentityCheck identity(directory_, download_);
-    const bool restore_config = identity.compare_configs();
-    const bool shards_agree =
-        options_.table_only && identity.compare_sample_of_shards(controls_, tuning_);
-    const Target target = make_target(
-        directory_, download_,
-        {.tables = true,
-         .copies = !options_.table_only,
-         .shards = !options_.table_only,
-         .realign_flat_banks = true,
-         .restore_config = restore_config,
-         .stored = stored_,
-         .block_bytes = stored_ != nullptr ? stored_->block_bytes : tuning_.block_bytes});
-
-    const RecordedDigests recorded(target, stored_);
-    RepairLog log(fs_, folder_, target, tuning_, options_.dry_run);
+    has_wrong_config_ = identity_.compare_configs(is_reverted(std::string(kConfigName)));
+    const Target target = plan_target();
+    const RecordedDigests recorded(target, stored_, donor_);
+    RepairLog log(fs_, folder_, target, tuning_, options_.dry_run || options_.list_needs);
     const Examination examination =
         examine_directory(fs_, target, recorded, log, controls_, tuning_);
-    const Evidence evidence = identity.weigh_evidence(target, recorded, examination);
-    check_disputed(evidence.disputed);
-    if (!report_.ok()) return;
+    const Survey& survey = examination.survey;
+    Items items = list_items(target, recorded, survey);
+    if (stored_ != nullptr)
+      check_against_other_records(target, *stored_, recorded, controls_, tuning_, items);
 
-    const bool is_confirmed = shards_agree || evidence.confirms_source;
-    const Steps steps =
-        choose_steps(directory_, download_, {restore_config, options_.table_mode, !is_confirmed},
-                     target, examination.survey);
-    const IndexUpdate update(directory_, target, steps, options_.table_only ? nullptr : &download_);
+    const Shortfall shortfall(directory_, donor_, options_, target, recorded, items);
+    result_.needed_files = shortfall.needed_files();
+    if (options_.list_needs) return;
+    shortfall.require_none();
+    const std::set<FileRole> confirmed = identity_.weigh_evidence(target, items, examination);
+    const Steps steps = choose_steps(directory_, donor_, step_rules(confirmed), target, survey);
+    identity_.require_recorded_bytes(items, steps.written_copies, shortfall);
+
+    Backup backup(directory_);
+    const TrustFacts facts{steps.written_copies, is_same_model(confirmed, items),
+                           backup.trusted_earlier()};
+    const Trust trust = assess_trust(donor_, target, items, facts, controls_, report_);
+    if (!report_.ok()) return;
+    backup.plan(target, survey, steps, items, trust);
+    const IndexUpdate update(directory_, donor_, target, steps, trust, options_.table_only);
     RepairPlan& plan = result_.plan.emplace(
-        describe_steps(target, steps, update.index(), update.checksums(examination.survey)));
+        describe_repair(directory_, donor_, target, survey, steps, backup, update));
     plan.resumed_bytes = log.resumed_bytes();
     plan.free_bytes = check_space(fs_, folder_, plan.needed_bytes, report_);
-    if (!is_confirmed) warn_of_unconfirmed_source(plan);
+    report_doubts(trust, facts, backup, items);
     if (!report_.ok()) return;
     if (options_.on_plan) options_.on_plan(plan, report_);
     if (options_.dry_run) return;
 
-    Mender mender(fs_, folder_, target, steps);
-    const Survey mended = mender.write(examination.survey, recorded, log, controls_, tuning_);
-    if (const auto refusal =
-            input_fault([&] { identity.require_recorded_bytes(target, recorded, mended); })) {
+    if (backup.is_needed())
+      write_undo_file(fs_, folder_ / backup.file_name(), backup.record(), controls_);
+    Mender mender(fs_, folder_, target, steps, backup.record());
+    const Survey mended = mender.write(survey, recorded, log, controls_, tuning_);
+    if (const auto refusal = input_fault([&] {
+          identity_.require_recorded_bytes(list_items(target, recorded, mended), {}, shortfall);
+        })) {
       mender.discard();
       throw Failure(*refusal);
     }
+    publish(mender, update, mended);
+    check_result();
+  }
+
+ private:
+  [[nodiscard]] bool is_reverted(const std::string& name) const {
+    return options_.revert_all || std::ranges::count(options_.revert, name) > 0;
+  }
+
+  [[nodiscard]] std::string why_restored(const std::string& name) const {
+    const bool is_wrong = has_wrong_config_ && describes_tensors(name);
+    if ((!is_wrong && !is_reverted(name)) || directory_.is_as_converted(name)) return "";
+    return is_wrong ? "does not describe these weights" : "was edited";
+  }
+
+  Target plan_target() {
+    Target target = make_target(
+        directory_, donor_,
+        {.tables = true,
+         .copies = !options_.table_only,
+         .shards = !options_.table_only,
+         .realign_flat_banks = true,
+         .must_restore = [this](const std::string& name) { return !why_restored(name).empty(); },
+         .stored = stored_,
+         .block_bytes = stored_ != nullptr ? stored_->block_bytes : tuning_.block_bytes});
+    unchecked_ = drop_unknowable_files(stored_, target);
+    return target;
+  }
+
+  [[nodiscard]] StepRules step_rules(const std::set<FileRole>& confirmed) const {
+    return {[this](const std::string& name) { return why_restored(name); }, options_.table_mode,
+            !confirmed.contains(FileRole::kShard)};
+  }
+
+  // Fine-tunes often share a table, so only the shards or the Hub's commit can show this.
+  [[nodiscard]] bool is_same_model(const std::set<FileRole>& confirmed, const Items& items) const {
+    const std::string ours = directory_.remedies.origin().revision;
+    const std::string theirs = donor_.origin().revision;
+    const bool needs_sample =
+        options_.table_only &&
+        !std::ranges::all_of(items, [](const auto& item) { return item.second.is_proven(); });
+    const bool shards_agree =
+        needs_sample ? identity_.compare_sample_of_shards() : confirmed.contains(FileRole::kShard);
+    if (!ours.empty() && !theirs.empty()) return ours == theirs;
+    return shards_agree || (options_.table_only && confirmed.contains(FileRole::kTable));
+  }
+
+  void report_doubts(const Trust& trust, const TrustFacts& facts, const Backup& backup,
+                     const Items& items) {
+    const std::string source = donor_.folder();
+    const std::string way_back = "To put back what is replaced: " + command::undo(folder_);
+    if (!trust.trusted.empty()) {
+      add(report_, code::kRepairUnconfirmed,
+          {.message = fmt::format("{} is taken on trust for {}, which no checksum confirms", source,
+                                  abridged({trust.trusted.begin(), trust.trusted.end()}, 3)),
+           .details = {facts.is_same_model
+                           ? "Neither the Hub's hashes nor checksums of its own show it undamaged."
+                           : "Nothing shows that it is of the same model and revision.",
+                       "The checksums will say that those bytes are only sealed.", way_back}});
+    } else if (backup.is_needed()) {
+      add(report_, code::kRepairSaved,
+          {.message = "what is replaced is saved, since no checksum proves it wrong",
+           .details = {way_back}});
+    }
+    for (const auto& [name, item] : items) {
+      if (item.role != FileRole::kCopy && !item.is_offered && !item.is_proven())
+        unchecked_.push_back(name);
+    }
+    if (unchecked_.empty()) return;
+    add(report_, code::kRepairUnchecked,
+        {.message = fmt::format("not checked, for lack of checksums and of a copy in {}: {}",
+                                source, abridged(unchecked_, 3)),
+         .details = {"To check those too, repair from the whole download."}});
+  }
+
+  void publish(Mender& mender, const IndexUpdate& update, const Survey& mended) {
     mender.install();
     // Publish the index before the checksums. After a crash between the two, ft-verify then reports
     // the new files as unchecked and not as damaged.
     if (update.index()) publish_file(fs_, folder_ / kIndexName, *update.index());
     if (const auto checksums = update.checksums(mended))
       publish_file(fs_, folder_ / kChecksumsName, *checksums);
-    remove_unused_files(target);
-    check_result();
-  }
-
- private:
-  // `tensors` differ between the directory and the download, and no checksum shows which is right.
-  // Check the download against the Hub's hashes, in case it is the damaged one. Without hashes,
-  // warn.
-  void check_disputed(const std::set<std::string>& tensors) {
-    if (tensors.empty()) return;
-    check_hub_hashes(download_, controls_, report_);
-    if (report_.checks.back().status != CheckStatus::kSkipped) return;
-    add(report_, code::kRepairUnconfirmed,
-        {.message = fmt::format(
-             "the two differ in {}, and no checksum tells which is right, so {} is taken on trust",
-             counted(tensors.size(), "tensor"), download_.folder().string()),
-         .details = {abridged({tensors.begin(), tensors.end()}, 3)}});
-  }
-
-  [[nodiscard]] RepairPlan describe_steps(const Target& target, const Steps& steps,
-                                          const std::optional<std::string>& index,
-                                          const std::optional<std::string>& checksums) const {
-    RepairPlan plan{folder_, download_.folder()};
-    for (const std::string& name : target.retired) {
-      plan.steps.push_back({"retire", name, "it would mislead FreeToken; renamed to .unused"});
-    }
-    for (const FileStep& step : steps.files) {
-      if (step.action == FileAction::kNone) continue;
-      plan.steps.push_back(
-          {std::string(action_name(step.action)), step.name, step.reason, step.write_bytes});
-      plan.needed_bytes += round_up(step.new_bytes, kPageBytes);
-    }
-    for (const std::string& name : target.obsolete)
-      plan.steps.push_back({"remove", name, "nothing in it is used"});
-    const auto add_text_file = [&](std::string_view name, const std::optional<std::string>& text,
-                                   const char* reason) {
-      if (!text) return;
-      plan.steps.push_back({"write", std::string(name), reason, text->size()});
-      plan.needed_bytes += round_up(text->size(), kPageBytes);
-    };
-    add_text_file(kIndexName, index,
-                  directory_.index ? "brought up to date" : "missing or unreadable");
-    add_text_file(kChecksumsName, checksums,
-                  stored_ != nullptr ? "brought up to date" : "none yet");
-    for (const RepairStep& step : plan.steps) plan.write_bytes += step.bytes;
-    return plan;
-  }
-
-  void warn_of_unconfirmed_source(const RepairPlan& plan) {
-    if (plan.write_bytes == 0 && std::ranges::count(plan.steps, "link", &RepairStep::action) == 0)
-      return;
-    add(report_, code::kRepairUnconfirmed,
-        {.message = fmt::format("nothing is left to compare, so {} is taken on trust", plan.source),
-         .details = {"Another model or revision could pass too."}});
-  }
-
-  void remove_unused_files(const Target& target) {
-    for (const std::string& name : target.obsolete) fs_.remove(folder_ / name);
+    mender.retire_obsolete_shards();
     fs_.remove(folder_ / kJournalName);
     remove_repair_log(fs_, folder_);
     for (const ListedFile& file : directory_.listing.files) {
-      const bool is_table_part = file.name.ends_with(".safetensors.part");
+      const bool is_shard_part = file.name.ends_with(".ftw.part");
       if (file.name.ends_with(".part") && is_converter_file_name(file.name) &&
-          (is_table_part || !options_.table_only)) {
+          !(is_shard_part && options_.table_only)) {
         fs_.remove(folder_ / file.name);
       }
     }
@@ -169,21 +177,24 @@ class Repairer {
   // Runs the structure checks on the result, to report at once any fault that a repair cannot mend.
   void check_result() {
     const std::unique_ptr<Directory> mended =
-        open_directory({InputKind::kFtw, folder_, &fs_}, download_.folder());
+        open_directory({InputKind::kFtw, folder_, &fs_}, donor_.folder());
     if (options_.table_only) return check_tables(*mended, report_);
     check_structure(*mended, Depth::kContent, report_);
   }
 
   FileSystem& fs_;
   const Directory& directory_;
-  const Download& download_;
+  const Donor& donor_;
   const Path& folder_;
   const Checksums* stored_;
-  const RepairOptions& options_;
+  RepairOptions options_;
   const Controls& controls_;
   const Tuning& tuning_;
+  IdentityCheck identity_;
   RepairResult& result_;
   Report& report_;
+  bool has_wrong_config_ = false;
+  std::vector<std::string> unchecked_;  // files and tensors that nothing could be compared with
 };
 
 }  // namespace
@@ -196,7 +207,7 @@ RepairResult repair(FileSystem& fs, const RepairOptions& options, const Controls
     if (!result.report.ok()) return;
     attempt(result.report, [&] { Repairer(fs, inputs, options, controls, tuning, result).run(); });
     // A run that ends with a damage finding, such as a refused download, leaves no log behind.
-    if (result.report.status() == Status::kDamaged && !options.dry_run)
+    if (result.report.status() == Status::kDamaged && inputs.lock)
       remove_repair_log(fs, inputs.directory->folder());
   });
   return result;

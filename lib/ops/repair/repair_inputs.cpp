@@ -2,9 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "inputs/download/download_checks.h"
 #include "pipeline/destination.h"
-#include "plan/tables/diagnosis.h"
 
 namespace checkpoint {
 namespace {
@@ -19,67 +20,103 @@ void require_ftw(const Location& directory, const Location& source) {
                   : "to make one, run: " + command::convert_to_new_folder(source.path)});
 }
 
-std::unique_ptr<Download> open_whole_source(const Directory& directory, const Location& source,
-                                            Report& report) {
-  if (directory.index && directory.index->banks.is_tiled()) {
-    fail(code::kUnsupportedBackend,
-         {.message = fmt::format(
-              "{} has {} banks, which are unsupported: only GPU libraries can tile them",
-              directory.folder().string(), directory.index->banks.common),
-          .fix = "convert it again, with ft-checkpoint --force or with FreeToken's own `ft "
-                 "checkpoint`"});
+void require_repairable(const Directory& directory, bool table_only) {
+  // A damaged index or checksum file is rebuilt. One of a newer format version must not be
+  // overwritten, so refuse.
+  for (const std::optional<Failure>& fault : {directory.index_fault, directory.checksums().fault}) {
+    if (fault && fault->code().cause == Cause::kUnsupported) throw Failure(*fault);
   }
-  std::unique_ptr<Download> download =
-      open_and_check_download(source, directory.schema_options(), report);
-  std::erase_if(report.findings, leaves_weights_usable);
-  if (report.ok()) report.checks.clear();
-  return download;
-}
-
-// Opens the download for a table-only repair. It may lack any weights and any table shards, but the
-// shards that it has must have the right type and shape, and no duplicates.
-std::unique_ptr<Download> open_table_source(const Directory& directory, const Location& source,
-                                            Report& report) {
-  if (!directory.index) {
+  if (table_only && !directory.index) {
     fail(code::kFtwNoIndex,
          {.message = fmt::format("{} has no readable {}, so it lacks more than its table",
                                  directory.folder().string(), kIndexName),
           .fix = directory.remedies.repair()});
   }
-  std::unique_ptr<Download> download = open_download(source);
-  if (download->scan_fault) throw Failure(*download->scan_fault);
-  if (download->config_fault) throw Failure(*download->config_fault);
-  if (download->tables.empty()) {
-    fail(code::kUsageInvalid,
-         {.message = fmt::format("the model in {} has no PLE table", source.path.string()),
-          .fix = directory.remedies.repair()});
+  if (!table_only && directory.index && directory.index->banks.is_tiled()) {
+    fail(code::kUnsupportedBackend,
+         {.message = fmt::format(
+              "{} has {} banks, which are unsupported: only GPU libraries can tile them",
+              directory.folder().string(), directory.index->banks.common),
+          .fix = "convert it again into a new folder, with ft-checkpoint or with FreeToken's own "
+                 "`ft checkpoint`"});
   }
-  if (const Census* ple = download->ple())
-    diagnose_table(report, *ple, download->catalog, download->refetch());
-  std::erase_if(report.findings, [](const Finding& finding) {
-    return finding.code != code::kPleMismatch.name && finding.code != code::kPleDuplicate.name;
-  });
+}
+
+// Whether the finding shows that the download's files contradict its config. Files that are missing
+// or unreadable matter only if the repair needs them, which is not known yet.
+bool shows_contradiction(const Finding& finding, bool table_only) {
+  const auto is = [&](const Code& code) { return finding.code == code.name; };
+  if (is(code::kPleMismatch) || is(code::kPleDuplicate) || finding.status != Status::kDamaged)
+    return finding.severity == Severity::kError && (!table_only || finding.check != "config");
+  return !table_only && (is(code::kTensorMismatch) || is(code::kTensorUnexpected) ||
+                         is(code::kTensorDuplicate) || is(code::kQuantMismatch));
+}
+
+std::unique_ptr<Download> open_donor_download(const Directory& directory, const Location& source,
+                                              bool table_only, Report& report) {
+  std::unique_ptr<Download> download = open_download(source, directory.schema_options());
+  const std::optional<Failure>& scan_fault = download->scan_fault;
+  if (scan_fault && (download->config_fault || !scan_fault->is(code::kSourceNoWeights)))
+    throw Failure(*scan_fault);
+  if (download->config_fault) throw Failure(*download->config_fault);
+  if (scan_fault) return download;
+  check_download(*download, Depth::kQuick, report);
+  std::erase_if(report.findings,
+                [&](const Finding& finding) { return !shows_contradiction(finding, table_only); });
+  if (report.ok()) report.checks.clear();
   return download;
+}
+
+std::unique_ptr<Directory> open_donor_directory(const Location& source, const Path& folder) {
+  std::unique_ptr<Directory> donor = open_directory(source);
+  if (!donor->index || !donor->schema) {
+    fail(code::kRepairSourceLacks,
+         {.message = fmt::format("{} has no usable {}, so nothing can be taken from it",
+                                 source.path.string(), donor->index ? kConfigName : kIndexName),
+          .fix = "give another copy or the download, or mend this copy first: " +
+                 command::verify_quickly(source.path)});
+  }
+  for (const FtwShard& shard : donor->index->shards) {
+    if (!is_within(source.fs->resolve(source.path / shard.file), folder)) continue;
+    fail(code::kOutputInSource,
+         {.message = fmt::format("{} has its shard {} in {}, so it is no separate copy",
+                                 source.path.string(), shard.file, folder.string()),
+          .fix = "give another copy or the download"});
+  }
+  return donor;
 }
 
 }  // namespace
 
 RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options, Report& report) {
   const Location location = classify(fs, options.directory);
-  const Location source = classify(fs, options.source);
+  RepairInputs inputs{.source = {classify(fs, options.source)}};
+  const Location& source = inputs.source.location;
   require_ftw(location, source);
-  RepairInputs inputs;
-  if (!options.dry_run) inputs.lock = lock_output(fs, location.path);
+  if (!options.dry_run && !options.list_needs) inputs.lock = lock_output(fs, location.path);
   inputs.directory = open_directory(location, source.path);
   const Directory& directory = *inputs.directory;
-  // A damaged index or checksum file is rebuilt. One of a newer format version must not be
-  // overwritten, so refuse.
-  for (const std::optional<Failure>& fault : {directory.index_fault, directory.checksums().fault}) {
-    if (fault && fault->code().cause == Cause::kUnsupported) throw Failure(*fault);
+  require_repairable(directory, options.table_only);
+  if (source.kind == InputKind::kFtw) {
+    inputs.source.directory = open_donor_directory(source, location.path);
+    inputs.donor.emplace(donor_from(*inputs.source.directory));
+  } else {
+    inputs.source.download = open_donor_download(directory, source, options.table_only, report);
+    inputs.donor.emplace(donor_from(*inputs.source.download));
   }
-  inputs.download = options.table_only ? open_table_source(directory, source, report)
-                                       : open_whole_source(directory, source, report);
-  if (inputs.download) require_apart(fs, inputs.download->listing, location.path);
+  const ModelFolder& model = inputs.donor->model;
+  if (options.table_only && model.tables.empty()) {
+    fail(code::kUsageInvalid,
+         {.message = fmt::format("the model in {} has no PLE table", source.path.string()),
+          .fix = directory.remedies.repair()});
+  }
+  require_apart(fs, model.listing, location.path);
+  for (const std::string& name : options.revert) {
+    if (std::ranges::count(inputs.donor->copies, name, &ListedFile::name) > 0) continue;
+    fail(code::kUsageInvalid,
+         {.message = fmt::format("--revert: {} has no file {} to copy", source.path.string(), name),
+          .fix = "give the file's name within the directory, such as config.json"});
+  }
   return inputs;
 }
 

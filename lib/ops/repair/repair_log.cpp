@@ -40,8 +40,10 @@ RepairLog::RepairLog(FileSystem& fs, Path folder, const Target& target, const Tu
           Plan{.sources = target.plan.sources, .block_bytes = target.plan.block_bytes}.identity()) {
   Journal earlier = read_journal(fs, folder_ / kRepairLogName).value_or(Journal());
   if (earlier.header.plan != sources_) earlier = {};
+  const std::set<std::string> earlier_keys(earlier.header.files.begin(),
+                                           earlier.header.files.end());
   for (std::size_t file = 0; file < target.plan.files.size(); ++file)
-    files_.push_back(identify(file, earlier.header.files));
+    files_.push_back(identify(file, earlier_keys));
   apply_earlier_log(earlier);
   start_keeper(correct_blocks(logged_survey_));
 }
@@ -57,13 +59,13 @@ std::string RepairLog::key_of(std::size_t file, const Path& path, std::string_vi
 }
 
 RepairLog::LoggedFile RepairLog::identify(std::size_t file,
-                                          const std::vector<std::string>& earlier_keys) const {
+                                          const std::set<std::string>& earlier_keys) const {
   const OutputFile& planned = target_.plan.files[file];
   const auto& [path, info, in_place] = target_.existing[file];
   if (path.empty() || !is_logged(planned.layout.role, planned.layout.name)) return {};
   const bool is_link = is_linked_to_source(target_.plan, file, info);
   std::string key = key_of(file, path, is_link ? kBeingLinked : kBeingWritten);
-  if (std::ranges::count(earlier_keys, key) > 0)
+  if (earlier_keys.contains(key))
     return {.key = std::move(key), .path = path, .is_being_mended = true};
   return {key_of(file, path, fmt::format("{} {}", info.size, info.modified_ns)), path};
 }
@@ -134,6 +136,7 @@ void RepairLog::begin_mending(const Steps& steps, const Survey& survey) {
   const bool is_on_disk = fs_.info(folder_ / kRepairLogName, Links::kKeep).exists();
   if (is_on_disk) journal_->commit();
   std::vector<DoneBlock> correct = correct_blocks(survey);
+  std::set<std::size_t> recreated;
   for (std::size_t file = 0; file < steps.files.size(); ++file) {
     const FileStep& step = steps.files[file];
     const FileAction action = step.action;
@@ -150,9 +153,9 @@ void RepairLog::begin_mending(const Steps& steps, const Survey& survey) {
         .key = key_of(file, path, action == FileAction::kLink ? kBeingLinked : kBeingWritten),
         .path = path,
         .is_being_mended = true};
-    if (action == FileAction::kWrite)
-      std::erase_if(correct, [&](const DoneBlock& done) { return done.file == file; });
+    if (action == FileAction::kWrite) recreated.insert(file);
   }
+  std::erase_if(correct, [&](const DoneBlock& done) { return recreated.contains(done.file); });
   if (is_on_disk) {
     // Replace the log at once: the old one may list blocks of a file that is about to be recreated.
     start_keeper(correct);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -45,7 +46,7 @@ class RepairLog {
   [[nodiscard]] std::string key_of(std::size_t file, const Path& path,
                                    std::string_view state) const;
   [[nodiscard]] LoggedFile identify(std::size_t file,
-                                    const std::vector<std::string>& earlier_keys) const;
+                                    const std::set<std::string>& earlier_keys) const;
   void apply_earlier_log(const Journal& earlier);
   [[nodiscard]] std::vector<DoneBlock> correct_blocks(const Survey& survey) const;
   void start_keeper(const std::vector<DoneBlock>& durable);

@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "base/text.h"
+
 namespace checkpoint {
 namespace {
 
@@ -77,6 +79,48 @@ std::vector<SamplePiece> take_sample(ReadOnlyFileSystem& fs, const Target& targe
                    sample[place].is_same = same_bytes(found, buffers.gather(piece));
                  });
   return sample;
+}
+
+std::set<std::size_t> find_misplaced_shards(const Directory& directory, const Target& target,
+                                            const Controls& controls, const Tuning& tuning) {
+  constexpr std::size_t kHeadBytes = 256;
+  std::vector<Block> heads;
+  for (std::size_t i = 0; i < target.plan.files.size(); ++i) {
+    const FileLayout& layout = target.plan.files[i].layout;
+    if (layout.role == FileRole::kShard && layout.size() > 0)
+      heads.push_back({i, 0, 0, kHeadBytes});
+  }
+  std::vector<std::string> wanted(heads.size());
+  for_each_block(target.plan, {"comparing", heads, tuning.threads}, controls,
+                 [&](std::size_t place, BlockBuffers& buffers) {
+                   const Bytes head = buffers.gather(heads[place]);
+                   if (!is_zeros(head)) wanted[place] = to_hex(digest_of(head));
+                 });
+
+  std::map<std::string, std::string> found;  // the digest of each file's head, by its name
+  std::set<std::string> foreign;             // files that begin as JSON or safetensors do
+  for (const ListedFile& file : directory.listing.files) {
+    if (!file.info.is_file() || file.info.size == 0) continue;
+    const std::string head = FileReader(*directory.fs, directory.folder() / file.name)
+                                 .read_text(0, std::min<std::uint64_t>(kHeadBytes, file.info.size));
+    found[file.name] = hex_digest_of(head);
+    if (is_utf8(head.substr(std::min(head.size(), sizeof(std::uint64_t)))) &&
+        head.find('"') != std::string::npos)
+      foreign.insert(file.name);
+  }
+  std::set<std::string_view> all_found;
+  for (const auto& [name, digest] : found) all_found.insert(digest);
+  const std::set<std::string_view> all_wanted(wanted.begin(), wanted.end());
+
+  std::set<std::size_t> misplaced;
+  for (std::size_t i = 0; i < heads.size(); ++i) {
+    const std::string& name = target.plan.files[heads[i].file].layout.name;
+    const auto own = found.find(name);
+    if (own == found.end() || own->second == wanted[i]) continue;
+    if (all_found.contains(wanted[i]) || all_wanted.contains(own->second) || foreign.contains(name))
+      misplaced.insert(heads[i].file);
+  }
+  return misplaced;
 }
 
 }  // namespace checkpoint

@@ -1,6 +1,7 @@
-// A few small pieces of the weights, read from both the directory and the download.
+// A few small pieces of the weights, read from both the directory and the donor.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "ops/target/survey.h"
@@ -15,11 +16,16 @@ struct SamplePiece {
 };
 
 // Compares a piece of up to 48 tensors of the shards and 48 of the tables, evenly spread. That
-// reads at most 3 MiB of the download. Pieces come only from blocks for which `usable` returns
+// reads at most 3 MiB of the donor. Pieces come only from blocks for which `usable` returns
 // true.
 std::vector<SamplePiece> take_sample(ReadOnlyFileSystem& fs, const Target& target,
                                      const Survey& survey,
                                      const std::function<bool(const BlockState&)>& usable,
                                      const Controls& controls, const Tuning& tuning);
+
+// The target's shards whose names were exchanged with other files: the start of what one should
+// hold is found under another name, or it begins as another shard should, or as text.
+std::set<std::size_t> find_misplaced_shards(const Directory& directory, const Target& target,
+                                            const Controls& controls, const Tuning& tuning);
 
 }  // namespace checkpoint

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/limits.h"
@@ -14,12 +15,13 @@ namespace {
 
 class StepChooser {
  public:
-  StepChooser(const Directory& directory, const Download& download, const StepRules& rules,
+  StepChooser(const Directory& directory, const Donor& donor, const StepRules& rules,
               const Target& target, const Survey& survey)
       : fs_(*directory.fs),
+        directory_(directory),
         listing_(directory.listing),
         folder_(directory.folder()),
-        download_(download),
+        donor_(donor),
         rules_(rules),
         target_(target),
         wrong_bytes_(target.plan.files.size()),
@@ -27,6 +29,8 @@ class StepChooser {
     for (const BlockState& state : survey) {
       if (state.is_wrong()) wrong_bytes_[state.block.file] += state.block.bytes;
     }
+    for (std::size_t i = 0; i < target.index.shards.size(); ++i)
+      shard_places_[target.index.shards[i].file] = i;
   }
 
   Steps run() && {
@@ -39,6 +43,9 @@ class StepChooser {
       const bool replaces_old_file =
           layout.role != FileRole::kCopy && existing.path == folder_ / layout.name;
       if (replaces_old_file || step.action == FileAction::kComplete) step.base = existing;
+      if (layout.role == FileRole::kCopy && step.is_new() &&
+          (step.keep_old || !listing_.has_file(layout.name)))
+        steps_.written_copies.insert(layout.name);
       steps_.files.push_back(std::move(step));
     }
     return std::move(steps_);
@@ -56,7 +63,7 @@ class StepChooser {
     if (rules_.keep_unmatched && file.layout.role == FileRole::kShard && !existing.in_place &&
         is_in_folder(i)) {
       FileStep step =
-          write_whole(i, "matches nothing of the download; the old one is kept as .unused");
+          write_whole(i, "matches little of the source; the old one is kept as .unused");
       step.keep_old = true;
       return step;
     }
@@ -69,7 +76,7 @@ class StepChooser {
       return write_whole(i, fault + "; it is linked or lies elsewhere, so it is replaced");
     }
     if (existing.info.size >= size) return {FileAction::kPatch, fault, wrong_bytes_[i]};
-    // A table file is not renamed to .part if it has bytes that the download lacks: a rerun would
+    // A table file is not renamed to .part if it has bytes that the donor lacks: a rerun would
     // not look for them under that name.
     const bool replaceable =
         file.layout.role == FileRole::kShard ||
@@ -92,16 +99,10 @@ class StepChooser {
 
   // Gives the shard an unused name inside the directory, updates the index, and returns the name.
   std::string rename_shard_inside(const std::string& old_name) {
-    std::vector<FtwShard>& shards = steps_.index.shards;
-    const auto is_taken = [&](const std::string& name) {
-      return std::ranges::any_of(shards,
-                                 [&](const FtwShard& shard) { return shard.file == name; }) ||
-             std::ranges::count(target_.obsolete, name) > 0 ||
-             fs_.info(folder_ / name, Links::kKeep).exists();
-    };
-    std::size_t number = 0;
-    while (is_taken(shard_file_name(number))) ++number;
-    return std::ranges::find(shards, old_name, &FtwShard::file)->file = shard_file_name(number);
+    std::string name = shard_file_name(next_shard_number_++);
+    while (shard_places_.contains(name) || fs_.info(folder_ / name, Links::kKeep).exists())
+      name = shard_file_name(next_shard_number_++);
+    return steps_.index.shards[shard_places_.at(old_name)].file = name;
   }
 
   [[nodiscard]] FileStep write_whole(std::size_t i, std::string reason) const {
@@ -123,28 +124,27 @@ class StepChooser {
     return write_whole(i, "missing");
   }
 
-  // A copied file that differs from the download's is either broken or edited by the user. Returns
+  // A copied file that differs from the donor's is either broken or edited by the user. Returns
   // why it is broken, or an empty string if it looks edited.
   [[nodiscard]] std::string why_broken(const std::string& name) const {
-    if (rules_.restore_config && (name == kConfigName || name == "hf_quant_config.json")) {
-      return "does not describe these weights";
-    }
+    if (std::string reason = rules_.why_restored(name); !reason.empty()) return reason;
     const Path ours = folder_ / name;
-    const Path theirs = download_.folder() / name;
+    const Path theirs = donor_.folder() / name;
     if (name.ends_with(".json")) {
       const bool broken = input_fault([&] { read_json(fs_, ours); }) &&
-                          !input_fault([&] { read_json(*download_.fs, theirs); });
+                          !input_fault([&] { read_json(*donor_.model.fs, theirs); });
       const bool is_stub =
           name == "tokenizer.json" && input_fault([&] { require_tokenizer(fs_, listing_); });
       return broken || is_stub ? "is not valid" : "";
     }
+    if (directory_.is_as_recorded(name) == true) return "";
     // An interrupted copy is a prefix of the original that ends on a page boundary, which an edited
     // file hardly ever is.
     const std::uint64_t size = fs_.info(ours, Links::kFollow).size;
     const bool cut =
-        size % kPageBytes == 0 && size < download_.fs->info(theirs, Links::kFollow).size &&
+        size % kPageBytes == 0 && size < donor_.model.fs->info(theirs, Links::kFollow).size &&
         size <= limit::kJsonBytes &&
-        read_file(fs_, ours, size) == FileReader(*download_.fs, theirs).read_text(0, size);
+        read_file(fs_, ours, size) == FileReader(*donor_.model.fs, theirs).read_text(0, size);
     return cut ? "is cut short" : "";
   }
 
@@ -160,24 +160,29 @@ class StepChooser {
     }
     if (name.ends_with(".json") && has_byte_order_mark(fs_, folder_ / name))
       return write_whole(i, "rewritten without its byte-order mark");
-    return {FileAction::kKeepEdited, "differs from the download's, so it may have been edited"};
+    if (directory_.is_as_recorded(name) == true)
+      return {FileAction::kKeepEdited, "matches its checksum, though the source's differs"};
+    return {FileAction::kKeepEdited, "differs from the source's, so it may have been edited"};
   }
 
   ReadOnlyFileSystem& fs_;
+  const Directory& directory_;
   const Listing& listing_;
   const Path& folder_;
-  const Download& download_;
+  const Donor& donor_;
   const StepRules& rules_;
   const Target& target_;
   std::vector<std::uint64_t> wrong_bytes_;
+  std::map<std::string, std::size_t> shard_places_;  // in the target's index, by name
+  std::size_t next_shard_number_ = 0;
   Steps steps_;
 };
 
 }  // namespace
 
-Steps choose_steps(const Directory& directory, const Download& download, const StepRules& rules,
+Steps choose_steps(const Directory& directory, const Donor& donor, const StepRules& rules,
                    const Target& target, const Survey& survey) {
-  return StepChooser(directory, download, rules, target, survey).run();
+  return StepChooser(directory, donor, rules, target, survey).run();
 }
 
 }  // namespace checkpoint

@@ -1,6 +1,7 @@
 // What to do with each file of a target, given what the survey found.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "checkpoint/repair.h"
@@ -14,7 +15,7 @@ enum class FileAction {
   kPatch,       // the wrong blocks are overwritten in place
   kComplete,    // a short file is renamed to .part, completed, and renamed back
   kWrite,       // the whole file is written as .part; the old file, if any, is only read
-  kLink,        // like kWrite, but the .part is a hard link to the download's file
+  kLink,        // like kWrite, but the .part is a hard link to the donor's file
 };
 
 struct FileStep {
@@ -22,11 +23,11 @@ struct FileStep {
   std::string reason;
   std::uint64_t write_bytes = 0;
   std::uint64_t new_bytes = 0;  // the additional disk space that the step needs
-  bool keep_old = false;        // the old file may hold the user's work, so it is put aside
+  bool keep_old = false;        // the old file may be worth having, so it is put aside
   // The file's final name. It is the name in the target, except that a shard outside the directory
   // that must be rewritten gets a new name inside it.
   std::string name;
-  ExistingFile base;  // supplies the bytes that the download does not have
+  ExistingFile base;  // supplies the bytes that the donor does not have
 
   // Whether the file is written under its temporary name and then renamed.
   [[nodiscard]] bool is_new() const {
@@ -40,19 +41,21 @@ struct FileStep {
 };
 
 struct Steps {
-  std::vector<FileStep> files;  // one for each file of the target
-  FtwIndex index;               // the target's index, with the shards' new names
+  std::vector<FileStep> files;           // one for each file of the target
+  FtwIndex index;                        // the target's index, with the shards' new names
+  std::set<std::string> written_copies;  // the copied files that are taken from the donor
 };
 
 struct StepRules {
-  bool restore_config = false;
+  // Why this copied file is to be replaced even if the user has edited it; empty if it is not.
+  std::function<std::string(const std::string& name)> why_restored;
   TableMode table_mode = TableMode::kCopy;
-  // Set if nothing confirms that the download is the right one. A shard whose layout is unknown is
-  // then kept as .unused, and not overwritten.
+  // Set if the shards do not confirm that the donor is the right one. A shard whose layout is
+  // unknown is then kept as .unused, and not overwritten.
   bool keep_unmatched = false;
 };
 
-Steps choose_steps(const Directory& directory, const Download& download, const StepRules& rules,
+Steps choose_steps(const Directory& directory, const Donor& donor, const StepRules& rules,
                    const Target& target, const Survey& survey);
 
 }  // namespace checkpoint

@@ -8,9 +8,9 @@ namespace checkpoint {
 // Appends one planned file, and finds the file on disk to compare it with. For `in_place`, see
 // ExistingFile.
 void add_target_file(const Directory& directory, OutputFile file, bool in_place, Target& target);
-void add_target_tables(const Directory& directory, const Download& download,
-                       const Checksums* stored, Target& target);
-void add_target_shards(const Directory& directory, const Download& download,
-                       const TargetOptions& options, Target& target);
+void add_target_tables(const Directory& directory, const Donor& donor, const Checksums* stored,
+                       Target& target);
+void add_target_shards(const Directory& directory, const Donor& donor, const TargetOptions& options,
+                       Target& target);
 
 }  // namespace checkpoint

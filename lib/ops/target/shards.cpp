@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "checkpoint/convert.h"
-#include "formats/ftw/placement.h"
+#include "inputs/directory/entry_check.h"
 #include "inputs/directory/older_forms.h"
+#include "ops/target/known_layout.h"
 #include "ops/target/parts.h"
 #include "plan/files.h"
 
@@ -14,15 +16,6 @@ namespace {
 FtwTensor entry_for(const BoundTensor& bound) {
   const PlannedTensor& tensor = bound.tensor;
   return {tensor.name, bound.spec->kind, tensor.dtype, tensor.shape, 0, tensor.content->size()};
-}
-
-std::vector<FtwTensor> readable_entries(const FtwIndex& index, std::uint64_t bank_layers) {
-  const Placement placement = check_placement(index);
-  std::vector<FtwTensor> entries;
-  for (std::size_t i = 0; i < index.tensors.size() && placement.shard_faults.empty(); ++i) {
-    if (!placement.tensor_faults.contains(i)) entries.push_back(index.tensors[i]);
-  }
-  return split_flat_banks(entries, bank_layers);
 }
 
 // Guesses the shard size limit of a directory that has lost its index. If there are several shards,
@@ -52,13 +45,6 @@ std::uint64_t shard_limit_of(const Directory& directory, const Checksums* stored
   return limit < kFtwAlignment ? ConvertOptions().shard_bytes : round_down(limit, kFtwAlignment);
 }
 
-void restore_types(const Checksums& stored, FtwIndex& index) {
-  for (FtwTensor& tensor : index.tensors) {
-    const auto written = stored.tensor_types.find(tensor.name);
-    if (written != stored.tensor_types.end()) tensor.dtype = written->second;
-  }
-}
-
 void drop_unused_shards(Target& target) {
   std::set<std::size_t> used;
   for (const FtwTensor& tensor : target.index.tensors) {
@@ -76,13 +62,9 @@ void drop_unused_shards(Target& target) {
   target.index.shards = std::move(kept);
 }
 
-// Appends the shards and tensors of `addition` to `index`. The new shards avoid the names in the
-// old index, which must stay valid until the repair ends.
-void append_in_new_shards(FtwIndex addition, const Directory& directory, FtwIndex& index) {
-  std::set<std::string_view> taken;
-  if (directory.index) {
-    for (const FtwShard& shard : directory.index->shards) taken.insert(base_name(shard.file));
-  }
+// Appends the shards and tensors of `addition` to `index`. The new shards avoid the `taken` names,
+// since the old layout must stay valid until the repair ends.
+void append_in_new_shards(FtwIndex addition, const std::set<std::string>& taken, FtwIndex& index) {
   const std::uint64_t start = index.total_bytes();
   std::size_t number = 0;
   for (FtwShard& shard : addition.shards) {
@@ -95,44 +77,68 @@ void append_in_new_shards(FtwIndex addition, const Directory& directory, FtwInde
   }
 }
 
-}  // namespace
+// Keeps the entries that need no new place, and returns the donor's tensors that do need one.
+std::set<std::string> keep_usable_entries(const Donor& donor, bool realign, Target& target) {
+  const Schema& schema = *donor.model.schema;
+  std::map<std::string, FtwTensor> offered;
+  for (const BoundTensor& bound : donor.tensors) offered[bound.tensor.name] = entry_for(bound);
+  std::map<std::string_view, const TensorSpec*> unplaced;
+  for (const TensorSpec& spec : schema.tensors) unplaced[spec.name] = &spec;
 
-void add_target_shards(const Directory& directory, const Download& download,
-                       const TargetOptions& options, Target& target) {
-  const Checksums* stored = options.stored;
-  FtwIndex& index = target.index;
-  if (stored != nullptr) restore_types(*stored, index);
-  std::map<std::string, FtwTensor> wanted;
-  for (const BoundTensor& bound : download.binding.tensors)
-    wanted[bound.tensor.name] = entry_for(bound);
-
-  const std::vector<FtwTensor> entries =
-      readable_entries(index, download.schema->bank_formats.size());
-  index.tensors.clear();
-  for (const FtwTensor& entry : entries) {
-    const auto match = wanted.find(entry.name);
-    if (match != wanted.end()) match->second.offset = entry.offset;
-    if (match == wanted.end() || match->second != entry) {
+  const auto is_as_wanted = [&](const FtwTensor& entry) {
+    const auto spec = unplaced.find(entry.name);
+    if (spec == unplaced.end()) return false;
+    if (donor.unavailable.contains(entry.name)) return is_usable_as(entry, *spec->second);
+    const auto offer = offered.find(entry.name);
+    if (offer != offered.end()) offer->second.offset = entry.offset;
+    return offer != offered.end() && offer->second == entry;
+  };
+  for (const FtwTensor& entry :
+       split_flat_banks(std::exchange(target.index.tensors, {}), schema.bank_formats.size())) {
+    if (!is_as_wanted(entry)) {
       target.mismatched.push_back(entry.name);
-    } else if (!options.realign_flat_banks || entry.offset % kFtwAlignment == 0) {
-      index.tensors.push_back(entry);
-      wanted.erase(match);
+    } else if (!realign || entry.offset % kFtwAlignment == 0) {
+      target.index.tensors.push_back(entry);
+      unplaced.erase(entry.name);
     }
   }
+  std::set<std::string> to_place;
+  for (const auto& [name, spec] : unplaced) {
+    const auto files = donor.unavailable.find(spec->name);
+    if (files == donor.unavailable.end()) {
+      to_place.insert(spec->name);
+    } else if (!spec->optional) {
+      target.lacking.insert(*files);
+    }
+  }
+  return to_place;
+}
+
+}  // namespace
+
+void add_target_shards(const Directory& directory, const Donor& donor, const TargetOptions& options,
+                       Target& target) {
+  FtwIndex& index = target.index;
+  recover_layout(directory, donor, options.stored, index);
+  std::set<std::string> taken;
+  for (const FtwShard& shard : index.shards) taken.emplace(base_name(shard.file));
+  const std::set<std::string> to_place =
+      keep_usable_entries(donor, options.realign_flat_banks, target);
+  target.kept_entries = index.tensors.size();
   drop_unused_shards(target);
   const std::size_t old_shards = index.shards.size();
 
-  FtwIndex addition{.shard_limit = shard_limit_of(directory, stored)};
-  for (const BoundTensor& bound : download.binding.tensors) {
-    if (!wanted.contains(bound.tensor.name)) continue;
+  FtwIndex addition{.shard_limit = shard_limit_of(directory, options.stored)};
+  for (const BoundTensor& bound : donor.tensors) {
+    if (!to_place.contains(bound.tensor.name)) continue;
     addition.append(entry_for(bound));
     if (!bound.spec->optional) target.absent.push_back(bound.tensor.name);
   }
   index.shard_limit = addition.shard_limit;
-  index.banks = download.schema->banks();
-  append_in_new_shards(std::move(addition), directory, index);
+  index.banks = donor.model.schema->banks();
+  append_in_new_shards(std::move(addition), taken, index);
 
-  std::vector<OutputFile> files = plan_shards(index, download.binding.tensors);
+  std::vector<OutputFile> files = plan_shards(index, donor.tensors);
   for (std::size_t i = 0; i < files.size(); ++i)
     add_target_file(directory, std::move(files[i]), /*in_place=*/i < old_shards, target);
 }

@@ -7,7 +7,7 @@ namespace checkpoint {
 namespace {
 
 // Reads the block from the existing file, padded with zeros past the file's end. Returns an empty
-// span if the file has none of the block, or if it is unreadable and the download can replace it.
+// span if the file has none of the block, or if it is unreadable and the donor can replace it.
 MutableBytes read_existing(ReadOnlyFileSystem& fs, const ExistingFile& existing, const Block& block,
                            bool source_has_all, BlockBuffers& buffers) {
   if (existing.info.size <= block.offset) return {};
@@ -21,19 +21,28 @@ MutableBytes read_existing(ReadOnlyFileSystem& fs, const ExistingFile& existing,
   }
 }
 
-SegmentState compare_segment(Bytes found, Bytes wanted, bool is_from_source) {
-  if (!is_from_source) return SegmentState::kNotInSource;
+SegmentState compare_segment(Bytes found, Bytes wanted, const Digest* recorded) {
+  // Two unrelated tensors differ in most bytes, and even a light fine-tune changes more than this.
+  constexpr std::size_t kBytesPerSpot = 64;
   if (same_bytes(found, wanted)) return SegmentState::kSame;
-  return is_zeros(found) ? SegmentState::kBlank : SegmentState::kDiffers;
+  if (recorded != nullptr && digest_of(found) == *recorded) return SegmentState::kKept;
+  if (is_zeros(found)) return SegmentState::kBlank;
+  const std::size_t most = divide_up(found.size(), kBytesPerSpot);
+  std::size_t spots = 0;
+  for (std::size_t i = 0; i < found.size() && spots <= most; ++i)
+    spots += found[i] != wanted[i] ? 1U : 0U;
+  return spots <= most ? SegmentState::kSpotted : SegmentState::kDiffers;
 }
 
 }  // namespace
 
+bool needs_mending(SegmentState state) {
+  return state == SegmentState::kDamaged || state == SegmentState::kSpotted ||
+         state == SegmentState::kDiffers || state == SegmentState::kBlank;
+}
+
 bool BlockState::is_wrong() const {
-  return segments.empty() || std::ranges::any_of(segments, [](SegmentState state) {
-           return state == SegmentState::kDamaged || state == SegmentState::kDiffers ||
-                  state == SegmentState::kBlank;
-         });
+  return segments.empty() || std::ranges::any_of(segments, needs_mending);
 }
 
 bool BlockState::is_intact() const {
@@ -66,7 +75,7 @@ void for_each_segment(
   }
 }
 
-// Padding shorter than the alignment must be zeros, so it counts as supplied by the download. A
+// Padding shorter than the alignment must be zeros, so it counts as supplied by the donor. A
 // longer gap holds data of an earlier index and is left alone.
 bool comes_from_source(const OutputFile& file, std::size_t region) {
   const Region& place = file.layout.regions[region];
@@ -75,7 +84,8 @@ bool comes_from_source(const OutputFile& file, std::size_t region) {
 }
 
 Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile& existing,
-                    BlockBuffers& buffers, BlockState& state) {
+                    BlockBuffers& buffers, BlockState& state,
+                    const std::vector<const Digest*>& recorded) {
   const Block& block = state.block;
   const OutputFile& file = plan.files[block.file];
   const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
@@ -91,9 +101,13 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile
     const Segment& segment = segments[i];
     const MutableBytes found = merged.subspan(segment.offset - block.offset, segment.bytes);
     const Bytes wanted = expected.subspan(segment.offset - block.offset, segment.bytes);
-    if (segment.offset + segment.bytes <= existing.info.size)
-      state.segments[i] = compare_segment(found, wanted, is_from_source(segment));
-    if (is_from_source(segment) && state.segments[i] != SegmentState::kSame)
+    if (segment.offset + segment.bytes <= existing.info.size) {
+      state.segments[i] =
+          is_from_source(segment)
+              ? compare_segment(found, wanted, recorded.empty() ? nullptr : recorded[i])
+              : SegmentState::kNotInSource;
+    }
+    if (is_from_source(segment) && needs_mending(state.segments[i]))
       std::ranges::copy(wanted, found.begin());
   }
   const Bytes result = merged.empty() ? expected : merged;

@@ -12,20 +12,25 @@
 namespace checkpoint {
 
 enum class SegmentState {
-  // Known from stored checksums, without reading the download:
+  // Known from stored checksums, without reading the donor:
   kIntact,
   kDamaged,
-  // Known from a comparison with the download:
+  // Known from a comparison with the donor:
   kSame,
-  kDiffers,
+  kKept,         // matches its checksum, and it is the donor that has other bytes
+  kSpotted,      // differs in a few bytes, as after damage
+  kDiffers,      // differs throughout, as another tensor would
   kBlank,        // beyond the file's end, or zeros where there should be something
-  kNotInSource,  // unused bytes, or a tensor that the download lacks
+  kNotInSource,  // unused bytes, or a tensor that the donor lacks
 };
+
+// Whether a repair writes a segment that is in this state.
+bool needs_mending(SegmentState state);
 
 struct BlockState {
   Block block;
   std::vector<SegmentState> segments;  // empty until the block has been examined
-  // The digests that the block should have, from the checksums or the download; zeros until known.
+  // The digests that the block should have, from the checksums or the donor; zeros until known.
   BlockDigests digests;
 
   // A block that has not been examined counts as wrong, so that a repair writes it.
@@ -44,14 +49,15 @@ void for_each_segment(
     const Target& target, const Survey& survey,
     const std::function<void(const BlockState&, std::size_t number, const Segment&)>& visit);
 
-// Whether the download determines what this region holds.
+// Whether the donor determines what this region holds.
 bool comes_from_source(const OutputFile& file, std::size_t region);
 
-// Reads the block from `existing` and from the download, and records the comparison in `state`.
-// Returns the block's correct content: the download's bytes, and the existing bytes for any region
-// that the download does not supply.
+// Reads the block from `existing` and from the donor, and records the comparison in `state`.
+// Returns the block's correct content. That is the donor's, except in segments that it does not
+// supply, or that match their digest in `recorded`, which is empty or has one element for each.
 Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile& existing,
-                    BlockBuffers& buffers, BlockState& state);
+                    BlockBuffers& buffers, BlockState& state,
+                    const std::vector<const Digest*>& recorded = {});
 
 // Calls `examine` for the blocks that are `chosen`, from several threads at once.
 void examine_blocks(const Target& target, Survey& survey,

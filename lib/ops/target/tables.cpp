@@ -1,10 +1,7 @@
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "base/text.h"
 #include "formats/safetensors/weight_map.h"
 #include "ops/target/parts.h"
 #include "plan/tables/table_files.h"
@@ -15,8 +12,8 @@ namespace {
 // A table tensor that the directory must hold after the repair.
 struct RequiredTensor {
   Input expected;
-  const TableTensor* offered = nullptr;  // the download's copy, if it has one
-  std::string source_file;               // the download's file that holds it, or should hold it
+  const TableTensor* offered = nullptr;  // the donor's copy, if it has one
+  std::string source_file;               // the donor's file that holds it, or should hold it
   bool optional = false;
   // Whether a file that stays in the directory already holds the tensor.
   bool covered = false;
@@ -24,14 +21,16 @@ struct RequiredTensor {
 
 class TableTarget {
  public:
-  TableTarget(const Directory& directory, const Download& download, const Checksums* stored,
+  TableTarget(const Directory& directory, const Donor& donor, const Checksums* stored,
               Target& target)
       : directory_(directory),
-        download_(download),
+        donor_(donor),
         stored_(stored),
         target_(target),
-        offered_(table_tensors(download.tables)),
-        converted_files_(plan_table_files(download.catalog, offered_)) {
+        offered_(table_tensors(donor.model.tables)) {
+    for (const OutputFile& file : plan_table_files(donor.model.catalog, offered_))
+      converted_files_.emplace(file.layout.name, file);
+    sort_tensors_by_file();
     list_needs();
   }
 
@@ -48,13 +47,14 @@ class TableTarget {
     // Sort the names, so that the index does not depend on which files an interrupted run had
     // restored. Keep the index's list if it has the same names.
     std::ranges::sort(names);
-    if (!std::ranges::is_permutation(names, target_.index.side_files))
-      target_.index.side_files = names;
+    std::vector<std::string> listed = target_.index.side_files;
+    std::ranges::sort(listed);
+    if (names != listed) target_.index.side_files = names;
   }
 
  private:
   void list_needs_of(const Census& census) {
-    // If the download has none of the PLE table's shards, it may not show their form. Use the
+    // If the donor has none of the PLE table's shards, it may not show their form. Use the
     // directory's form then.
     std::optional<TableForm> form = census.form;
     if (!form && directory_.ple() != nullptr) form = directory_.ple()->form;
@@ -73,7 +73,7 @@ class TableTarget {
   }
 
   void list_needs() {
-    for (const Census& census : download_.tables) list_needs_of(census);
+    for (const Census& census : donor_.model.tables) list_needs_of(census);
     for (const TableTensor& tensor : offered_) {
       if (const auto need = needs_.find(lookup_key(tensor.tensor.name)); need != needs_.end()) {
         need->second.offered = &tensor;
@@ -91,32 +91,43 @@ class TableTarget {
       if (directory_.listing.find(files[id].name) != nullptr && is_in_root(files[id].name))
         ids.push_back(id);
     }
-    std::stable_partition(ids.begin(), ids.end(), [&](FileId id) {
-      return std::ranges::count(target_.index.side_files, files[id].name) > 0;
-    });
+    const std::set<std::string_view> listed(target_.index.side_files.begin(),
+                                            target_.index.side_files.end());
+    std::stable_partition(ids.begin(), ids.end(),
+                          [&](FileId id) { return listed.contains(files[id].name); });
     return ids;
   }
 
-  [[nodiscard]] std::vector<const StoredTensor*> tensors_in(FileId id) const {
-    std::vector<const StoredTensor*> held;
+  void sort_tensors_by_file() {
+    held_.resize(directory_.catalog.files().size());
     const auto take = [&](const StoredTensor& tensor) {
-      if (tensor.file == id && tensor.shape != nullptr) held.push_back(&tensor);
+      if (tensor.shape != nullptr) held_[tensor.file].push_back(&tensor);
     };
     std::ranges::for_each(directory_.catalog.tensors(), take);
     std::ranges::for_each(directory_.catalog.copies(), take);
-    std::ranges::sort(held, {}, &StoredTensor::offset);
-    return held;
+    for (std::vector<const StoredTensor*>& tensors : held_)
+      std::ranges::sort(tensors, {}, &StoredTensor::offset);
+  }
+
+  // False if the checksums show that the header has changed, and so may mislabel the tensors.
+  [[nodiscard]] bool may_trust_header(const CatalogFile& file) const {
+    const FileChecksums* recorded = stored_ != nullptr ? stored_->find(file.name) : nullptr;
+    if (recorded == nullptr || recorded->blocks.empty()) return true;
+    const std::uint64_t bytes = std::min(file.data_start, stored_->block_bytes);
+    const std::string header =
+        FileReader(*directory_.fs, directory_.folder() / file.name).read_text(0, bytes);
+    return digest_of(bytes_of(header)) == recorded->blocks.front().front();
   }
 
   // Plans the file with the layout that its own header describes. Returns nullopt if the file
   // cannot stay: its header is unreadable, it has a table tensor of the wrong type or shape, or it
-  // has a tensor that may be damaged and that the download lacks.
+  // has a tensor that may be damaged and that the donor lacks.
   [[nodiscard]] std::optional<OutputFile> plan_from_own_header(FileId id) const {
     const CatalogFile& source = directory_.catalog.files()[id];
-    if (source.data_start == 0) return std::nullopt;
+    if (source.data_start == 0 || !may_trust_header(source)) return std::nullopt;
     OutputFile file{{source.name, FileRole::kTable}, {Fill()}};
     file.layout.append(RegionKind::kHeader, "", source.data_start);
-    for (const StoredTensor* tensor : tensors_in(id)) {
+    for (const StoredTensor* tensor : held_[id]) {
       const auto found = needs_.find(lookup_key(tensor->name));
       const RequiredTensor* need = found == needs_.end() ? nullptr : &found->second;
       const bool fits_need = need != nullptr && fits(need->expected, tensor->dtype, *tensor->shape);
@@ -136,10 +147,11 @@ class TableTarget {
   // every byte of it is known, and even its header can be mended.
   [[nodiscard]] std::optional<OutputFile> plan_as_converted(const std::string& name) const {
     const FileChecksums* recorded = stored_ != nullptr ? stored_->find(name) : nullptr;
-    const auto same = std::ranges::find_if(converted_files_, [&](const OutputFile& file) {
-      return recorded != nullptr && file.layout == recorded->layout;
-    });
-    return same == converted_files_.end() ? std::nullopt : std::optional(*same);
+    if (recorded == nullptr) return std::nullopt;
+    const auto same = converted_files_.find(name);
+    if (same == converted_files_.end() || same->second.layout != recorded->layout)
+      return std::nullopt;
+    return same->second;
   }
 
   [[nodiscard]] std::vector<RequiredTensor*> needs_met_by(const OutputFile& file) {
@@ -166,29 +178,30 @@ class TableTarget {
     add_target_file(directory_, std::move(*file), /*in_place=*/true, target_);
   }
 
-  void refuse_if_not_offered() const {
-    std::vector<std::string> names;
-    std::set<std::string> files;
+  void note_lacking_tensors() {
     for (const auto& [key, need] : needs_) {
       if (need.covered || need.optional || need.offered != nullptr) continue;
-      names.push_back(need.expected.name);
-      if (!need.source_file.empty()) files.insert(need.source_file);
+      std::vector<std::string>& files = target_.lacking[need.expected.name];
+      if (!need.source_file.empty()) files.push_back(need.source_file);
     }
-    if (names.empty()) return;
-    const std::vector<std::string> listed(files.begin(), files.end());
-    Wording wording{
-        fmt::format("{} lacks {} of the table, and so does {}", directory_.folder().string(),
-                    counted(names.size(), "tensor"), download_.folder().string()),
-        {abridged(names, 3)},
-        listed,
-        download_.hub.refetch_command(listed)};
-    if (!listed.empty())
-      wording.details.push_back("missing or damaged in the download: " + joined(listed));
-    fail(code::kRepairSourceLacks, std::move(wording));
+  }
+
+  // The files of the download that a new table file's tensors came from.
+  [[nodiscard]] std::vector<std::string> download_files_of(const OutputFile& file) const {
+    std::vector<std::string> names = source_names(file, donor_.model.catalog);
+    if (donor_.directory == nullptr) return names;
+    const auto& theirs = donor_.directory->index->provenance.table_sources;
+    std::set<std::string> originals;
+    for (const std::string& name : names) {
+      const auto known = theirs.find(name);
+      if (known == theirs.end()) return {};
+      originals.insert(known->second.begin(), known->second.end());
+    }
+    return {originals.begin(), originals.end()};
   }
 
   void add_missing_tensors() {
-    refuse_if_not_offered();
+    note_lacking_tensors();
     std::vector<TableTensor> lacking;
     for (const TableTensor& tensor : offered_) {
       const auto need = needs_.find(lookup_key(tensor.tensor.name));
@@ -201,29 +214,31 @@ class TableTarget {
     std::set<std::string> taken;
     for (const ListedFile& file : directory_.listing.files) taken.insert(file.name);
     for (const std::string& name : target_.retired) taken.erase(name);
-    for (OutputFile& file : plan_table_files(download_.catalog, lacking, taken)) {
-      const bool reuses_name = std::ranges::count(target_.retired, file.layout.name) > 0;
-      target_.index.provenance.table_sources[file.layout.name] =
-          source_names(file, download_.catalog);
+    for (OutputFile& file : plan_table_files(donor_.model.catalog, lacking, taken)) {
+      const bool reuses_name = directory_.listing.find(file.layout.name) != nullptr;
+      if (std::vector<std::string> files = download_files_of(file); !files.empty())
+        target_.index.provenance.table_sources[file.layout.name] = std::move(files);
       add_target_file(directory_, std::move(file), /*in_place=*/false, target_);
       if (reuses_name) target_.existing.back() = {};
     }
   }
 
   const Directory& directory_;
-  const Download& download_;
+  const Donor& donor_;
   const Checksums* stored_;
   Target& target_;
   std::vector<TableTensor> offered_;
-  std::vector<OutputFile> converted_files_;  // the table files that a new conversion would write
+  // The table files that a new conversion would write.
+  std::map<std::string, OutputFile> converted_files_;
+  std::vector<std::vector<const StoredTensor*>> held_;  // by file of the directory, and by offset
   std::map<std::string, RequiredTensor> needs_;
 };
 
 }  // namespace
 
-void add_target_tables(const Directory& directory, const Download& download,
-                       const Checksums* stored, Target& target) {
-  TableTarget(directory, download, stored, target).run();
+void add_target_tables(const Directory& directory, const Donor& donor, const Checksums* stored,
+                       Target& target) {
+  TableTarget(directory, donor, stored, target).run();
 }
 
 }  // namespace checkpoint

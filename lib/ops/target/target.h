@@ -1,14 +1,14 @@
-// A target is what an FTW directory should hold, given its download. It is the plan of a conversion
+// A target is what an FTW directory should hold, given a donor. It is the plan of a conversion
 // that keeps as much of the existing layout as it can. `ft-verify --source` and repair both work
 // from it.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "inputs/directory/directory.h"
-#include "inputs/download/download.h"
-#include "plan/plan.h"
+#include "ops/target/donor.h"
 
 namespace checkpoint {
 
@@ -18,7 +18,7 @@ struct ExistingFile {
   Path path;  // empty if there is neither
   FileInfo info;
   // Whether the file's tensors are known to be at the planned offsets. If not, bytes that differ do
-  // not suggest that the download is the wrong one.
+  // not suggest that the donor is the wrong one.
   bool in_place = false;
 };
 
@@ -27,14 +27,17 @@ struct Target {
   std::vector<ExistingFile> existing;  // one for each file of the plan
   FtwIndex index;
   std::vector<std::string> absent;  // tensors without a usable entry or file, which get a new place
-  // Index entries that the download lacks, or has with another type or shape.
+  // Index entries for which the donor's model has no place, or another type or shape.
   std::vector<std::string> mismatched;
+  std::size_t kept_entries = 0;
+  // Tensors that the directory lacks and the donor cannot supply, each with the files that would.
+  std::map<std::string, std::vector<std::string>> lacking;
   std::vector<std::string> obsolete;  // shards that hold no tensor of the new index
   std::vector<std::string> retired;   // files in the root that would mislead the engine
 };
 
 struct TargetOptions {
-  // Include the side tables. Valid table files stay, whoever wrote them, so the download need not
+  // Include the side tables. Valid table files stay, whoever wrote them, so the donor need not
   // have the tensors that they hold.
   bool tables = false;
   // Include the files that are copied from the download, such as the config and the tokenizer.
@@ -44,13 +47,13 @@ struct TargetOptions {
   // Also move a layer of a flat bank (see older_forms.h) to a new shard if its offset is not
   // aligned. An entry for that layer alone would need an aligned offset.
   bool realign_flat_banks = false;
-  bool restore_config = false;  // the directory's config.json does not describe its weights
+  // Whether this copied file is to be the donor's, though the user may have edited it.
+  std::function<bool(const std::string&)> must_restore = [](const std::string&) { return false; };
   const Checksums* stored = nullptr;
   std::uint64_t block_bytes = kDefaultBlockBytes;
 };
 
-// Reads no weights. Throws repair.source_lacks if neither folder has some tensor of a table.
-Target make_target(const Directory& directory, const Download& download,
-                   const TargetOptions& options);
+// Reads no weights. A region whose tensor the donor cannot supply is left without content.
+Target make_target(const Directory& directory, const Donor& donor, const TargetOptions& options);
 
 }  // namespace checkpoint

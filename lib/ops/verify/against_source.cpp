@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "inputs/download/download_checks.h"
+#include "inputs/serving_files.h"
 #include "ops/target/survey.h"
 #include "ops/verify/copied_files.h"
 
@@ -15,7 +16,8 @@ namespace checkpoint {
 namespace {
 
 void report_differences(const Directory& directory, const Path& source, const Target& target,
-                        const Survey& survey, Report& report) {
+                        const Survey& survey, const std::set<std::string, std::less<>>& sealed,
+                        Report& report) {
   std::vector<std::pair<std::size_t, Segment>> ranges;
   std::set<std::string> tensors(target.absent.begin(), target.absent.end());
   for_each_segment(
@@ -38,15 +40,19 @@ void report_differences(const Directory& directory, const Path& source, const Ta
                                          counted(tensors.size(), "tensor")),
                   .details = {"A few differences are damage. If most tensors differ, it is another "
                               "model or revision."},
-                  .fix = directory.remedies.repair_bytes(directory.listing)};
+                  .fix = directory.remedies.repair_from_whole()};
   // If the directory passes its checksums, a repair is not the fix: it restores what the checksums
   // record, which the directory already holds.
-  if (has_passed(report, "checksums") && target.absent.empty()) {
+  const auto is_sealed = [&](const std::string& name) { return sealed.contains(name); };
+  if (has_passed(report, "checksums") && target.absent.empty() &&
+      std::ranges::none_of(tensors, is_sealed)) {
     wording.details = {
         "The directory matches its checksums. So this download is another revision, or is damaged, "
         "or was damaged when it was converted."};
-    wording.fix = "check the download, and convert it again if it is the right one: " +
-                  command::verify_bytes(source);
+    wording.fix =
+        "give the download that the directory was converted from. If this is it, check it, and "
+        "convert it again if it is sound: " +
+        command::verify_bytes(source);
   }
   for (const auto& [file, segment] : ranges) {
     const FileLayout& layout = target.plan.files[file].layout;
@@ -76,23 +82,33 @@ void report_edited_copies(const Directory& directory, const Download& download, 
     if (without_byte_order_mark(ours) != without_byte_order_mark(theirs))
       edited.push_back(file.name);
   }
+  const std::set<std::string> reported = files_with_findings(report, directory);
+  std::vector<std::string> added;
   for (const ListedFile& file : directory.listing.files) {
     if (is_read_when_serving(file.name) && !download.listing.has_file(file.name) &&
-        !has_passed(report, "checksums") && !has_finding_about(report, directory, file.name))
-      edited.push_back(file.name);
+        !has_passed(report, "checksums") && !reported.contains(file.name))
+      added.push_back(file.name);
   }
+  report_added_files(directory, added, report);
   if (edited.empty()) return;
+  const auto is_as_converted = [&](const std::string& name) {
+    return directory.is_as_converted(name);
+  };
   add(report, code::kFileEdited,
       {.message = fmt::format("not as in the download, under {}: {}", directory.folder().string(),
-                              joined(edited)),
+                              abridged(edited)),
        .files = edited,
-       .fix = directory.remedies.revert(edited)});
+       .fix = std::ranges::all_of(edited, is_as_converted)
+                  ? "give the download that the directory was converted from: this one has changed "
+                    "since"
+                  : directory.remedies.revert(edited)});
 }
 
 }  // namespace
 
 void check_against_source(const Directory& directory, const Location& source,
-                          const Controls& controls, Report& report) {
+                          const ChecksumResult& checksums, const Controls& controls,
+                          Report& report) {
   Report source_report;
   const std::unique_ptr<Download> download =
       open_and_check_download(source, directory.schema_options(), source_report);
@@ -102,7 +118,8 @@ void check_against_source(const Directory& directory, const Location& source,
     for (Finding& finding : source_report.findings)
       report.findings.emplace_back(std::move(finding)).check.clear();
     if (!source_report.findings.empty()) return;
-    const Target target = make_target(directory, *download, {.tables = true, .shards = true});
+    const Target target =
+        make_target(directory, donor_from(*download), {.tables = true, .shards = true});
     Survey survey = blank_survey(target);
     examine_blocks(
         target, survey,
@@ -112,7 +129,7 @@ void check_against_source(const Directory& directory, const Location& source,
           compare_block(*directory.fs, target.plan, target.existing[state.block.file], buffers,
                         state);
         });
-    report_differences(directory, source.path, target, survey, report);
+    report_differences(directory, source.path, target, survey, checksums.sealed_tensors, report);
     report_edited_copies(directory, *download, report);
     compared = target.plan.total_bytes();
   });

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "checkpoint/controls.h"
-#include "inputs/directory/directory.h"
+#include "ops/verify/checksum_check.h"
 
 namespace checkpoint {
 
 // Adds the check "source". The directory's structure must have passed its checks.
 void check_against_source(const Directory& directory, const Location& source,
-                          const Controls& controls, Report& report);
+                          const ChecksumResult& checksums, const Controls& controls,
+                          Report& report);
 
 }  // namespace checkpoint

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "base/limits.h"
 #include "base/text.h"
 #include "formats/ftw/placement.h"
 #include "io/files.h"
@@ -31,12 +30,18 @@ class ChecksumCheck {
     report_changed_entries();
     choose_table_files();
     choose_copies();
-    check_index_text();
+    if (!directory_.has_recorded_index()) edited_.emplace(kIndexName);
     const std::vector<Damage> damage =
         find_damage(fs_, directory_.folder(), chosen_, checksums_.block_bytes, observer, controls);
-    ChecksumResult result;
-    for (const CheckedFile& file : chosen_) result.checked_files.insert(file.name);
-    Wording wording{.fix = directory_.remedies.repair_bytes(directory_.listing)};
+    ChecksumResult result{.grounds = checksums_.weakest_grounds()};
+    for (const CheckedFile& file : chosen_) {
+      result.checked_files.insert(file.name);
+      for (std::size_t i = 0; i < file.stored->grounds.size(); ++i) {
+        if (file.stored->grounds[i] == Grounds::kSealed)
+          result.sealed_tensors.insert(file.stored->layout.regions[i].name);
+      }
+    }
+    Wording wording{.fix = directory_.remedies.repair_bytes()};
     for (const Damage& each : damage) {
       const FileLayout& layout = chosen_[each.file].stored->layout;
       if (layout.role == FileRole::kCopy) {
@@ -155,29 +160,14 @@ class ChecksumCheck {
     report_lost_copies(directory_, lost, report_);
   }
 
-  // The index also passes if it matches after being serialized again, so that reformatting it in an
-  // editor is not reported as a change.
-  void check_index_text() {
-    const FileChecksums* stored = checksums_.find(kIndexName);
-    if (stored == nullptr) return;
-    for (const std::string& text :
-         {read_file(fs_, directory_.folder() / kIndexName, limit::kJsonBytes),
-          serialize_index(index_)}) {
-      if (matches(*stored, checksums_.block_bytes, text)) return;
-    }
-    edited_.emplace(kIndexName);
-  }
-
   void report_edits() {
-    std::erase_if(edited_, [&](const std::string& name) {
-      return has_finding_about(report_, directory_, name);
-    });
+    for (const std::string& name : files_with_findings(report_, directory_)) edited_.erase(name);
     if (edited_.empty()) return;
     const std::vector<std::string> files(edited_.begin(), edited_.end());
     edited_.erase(std::string(kIndexName));
     add(report_, code::kFileEdited,
         {.message = fmt::format("changed since the conversion, under {}: {}",
-                                directory_.folder().string(), joined(files)),
+                                directory_.folder().string(), abridged(files)),
          .details = {"That is fine if you edited it. Otherwise the fix brings back the original."},
          .files = files,
          .fix = directory_.remedies.revert({edited_.begin(), edited_.end()})});
@@ -194,14 +184,21 @@ class ChecksumCheck {
   std::set<std::string> edited_;
 };
 
+std::string_view describe_grounds(std::optional<Grounds> grounds) {
+  if (grounds == Grounds::kHub) return ", from a download that met the Hub's hashes";
+  return grounds == Grounds::kSealed ? ", some only sealed as found" : "";
+}
+
 void report_lost_checksums(const Directory& directory, Report& report) {
   if (!directory.index->provenance.converter.starts_with(kConverterName)) return;
   add(report, code::kChecksumsMissing,
       {.message = fmt::format("{} wrote {} under {}, and it is gone", kConverterName,
                               kChecksumsName, directory.folder().string()),
-       .details = {"Without it, nothing shows that the weights are as they were converted."},
+       .details = {"Without it, nothing shows that the weights are as they were converted.",
+                   "To record them as they are, with no download: " +
+                       command::seal(directory.folder())},
        .files = {std::string(kChecksumsName)},
-       .fix = directory.remedies.repair()});
+       .fix = directory.remedies.repair_from_whole()});
 }
 
 }  // namespace
@@ -221,16 +218,17 @@ ChecksumResult check_checksums(const Directory& directory, const BlockObserver& 
     if (!directory.index) return;
     const auto& [checksums, fault] = directory.checksums();
     if (fault && fault->is(code::kChecksumsDamaged))
-      throw fault->with_fix(directory.remedies.repair());
+      throw fault->with_fix(directory.remedies.repair_from_whole());
     if (fault) throw Failure(*fault);
     unchecked = "not checked: the directory has no checksums" + advice;
     if (!checksums) return report_lost_checksums(directory, report);
     ChecksumCheck check(directory, *directory.index, *checksums, report);
+    result.is_complete = false;
     result = check.run(observer, controls);
     unchecked = check.unchecked().empty()
                     ? ""
                     : "not checked for " + abridged(check.unchecked(), 3) + advice;
-    covered = byte_size(check.checked_bytes());
+    covered = byte_size(check.checked_bytes()) + std::string(describe_grounds(result.grounds));
   });
   if (passed && !unchecked.empty()) {
     skip_check(report, "checksums", unchecked);

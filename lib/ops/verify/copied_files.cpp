@@ -7,32 +7,34 @@
 #include <set>
 
 #include "base/text.h"
+#include "inputs/serving_files.h"
 #include "io/files.h"
 
 namespace checkpoint {
 namespace {
 
-constexpr auto kServingFiles = std::to_array<std::string_view>(
-    {"added_tokens.json", "chat_template.jinja", "config.json", "encoding/encoding.py",
-     "encoding/encoding_dsv4.py", "generation_config.json", "hf_quant_config.json",
-     "inference/config.json", "preprocessor_config.json", "processor_config.json",
-     "special_tokens_map.json", "tokenizer.json", "tokenizer_config.json"});
-
 constexpr auto kTemplateFiles =
     std::to_array<std::string_view>({"chat_template.jinja", "tokenizer_config.json",
                                      "encoding/encoding.py", "encoding/encoding_dsv4.py"});
 
-void report_added_files(const Directory& directory, const std::vector<std::string>& copied,
-                        Report& report) {
+std::vector<std::string> unlisted_serving_files(const Directory& directory,
+                                                const std::vector<std::string>& copied) {
   const std::set<std::string_view> known(copied.begin(), copied.end());
-  std::vector<std::string> added;
-  std::vector<std::string> moves;
+  std::vector<std::string> names;
   for (const ListedFile& file : directory.listing.files) {
-    if (!is_read_when_serving(file.name) || known.contains(file.name)) continue;
-    added.push_back(file.name);
-    moves.push_back(command::set_aside(directory.folder() / file.name, ".unused"));
+    if (is_read_when_serving(file.name) && !known.contains(file.name)) names.push_back(file.name);
   }
+  return names;
+}
+
+}  // namespace
+
+void report_added_files(const Directory& directory, const std::vector<std::string>& added,
+                        Report& report) {
   if (added.empty()) return;
+  std::vector<std::string> moves;
+  for (const std::string& name : added)
+    moves.push_back(command::set_aside(directory.folder() / name, ".unused"));
   add(report, code::kFileAdded,
       {.message = fmt::format("added since the conversion, under {}: {}",
                               directory.folder().string(), joined(added)),
@@ -43,33 +45,31 @@ void report_added_files(const Directory& directory, const std::vector<std::strin
        .fix = joined(moves, " && ")});
 }
 
-}  // namespace
-
-bool is_read_when_serving(std::string_view name) {
-  return std::ranges::count(kServingFiles, name) > 0 ||
-         (name.starts_with("additional_chat_templates/") && name.ends_with(".jinja"));
-}
-
-bool has_finding_about(const Report& report, const Directory& directory, const std::string& name) {
-  const std::string path = directory.folder() / name;
-  return std::ranges::any_of(report.findings, [&](const Finding& finding) {
-    return std::ranges::count(finding.files, name) + std::ranges::count(finding.files, path) > 0;
-  });
+std::set<std::string> files_with_findings(const Report& report, const Directory& directory) {
+  std::set<std::string> names;
+  for (const Finding& finding : report.findings) {
+    for (const Path file : finding.files)
+      names.insert(file.is_absolute() ? file.lexically_relative(directory.folder()) : file);
+  }
+  return names;
 }
 
 void report_lost_copies(const Directory& directory, const std::vector<std::string>& names,
                         Report& report) {
+  const std::set<std::string> reported = files_with_findings(report, directory);
   for (const bool is_needed : {true, false}) {
     std::vector<FaultyFile> lost;
     for (const std::string& name : names) {
-      if (is_read_when_serving(name) != is_needed || has_finding_about(report, directory, name))
-        continue;
+      if (is_read_when_serving(name) != is_needed || reported.contains(name)) continue;
       lost.push_back({name,
                       {code::kFileMissing, "was copied from the download, and is gone"},
                       is_needed ? "FreeToken reads it when serving" : ""});
     }
     if (lost.empty()) continue;
-    report_file_faults(report, directory.folder(), lost, directory.remedies.repair_fix_maker());
+    report_file_faults(report, directory.folder(), lost,
+                       [&](const std::vector<std::string>& files) {
+                         return directory.remedies.restore_copies(files);
+                       });
     if (!is_needed) report.findings.back().severity = Severity::kWarning;
   }
 }
@@ -95,7 +95,7 @@ void check_copied_files(const Directory& directory, Report& report) {
   const std::size_t known = report.findings.size();
   const bool passed = attempt(report, [&] {
     report_lost_copies(directory, lost, report);
-    report_added_files(directory, copied, report);
+    report_added_files(directory, unlisted_serving_files(directory, copied), report);
   });
   for (Finding& finding : std::span(report.findings).subspan(known)) finding.check = "files";
   if (!passed)

@@ -7,13 +7,14 @@
 
 #include "base/allowances.h"
 #include "base/text.h"
+#include "ops/verify/content_id.h"
 
 namespace checkpoint {
 namespace {
 
 constexpr auto kCheckNames = std::to_array<std::string_view>(
     {"index", "files", "config", "tensors", "ple", "tables", "tokenizer", "checksums", "hashes",
-     "source", "values", "smoke", "chat"});
+     "source", "values", "id", "smoke", "chat", "against"});
 
 void require_smoke(const VerifyOptions& options, VerifyResult& result) {
   // --expect, --logits and --device cuda need the inference, so they must not pass without it.
@@ -44,7 +45,7 @@ void require_checks(const std::vector<std::string>& names, Report& report) {
   }
   if (reasons.empty() || !report.ok()) return;
   add(report, code::kRequireUnmet,
-      {.message = "a check that --require names was not made",
+      {.message = "a check that was asked for was not made",
        .details = std::move(reasons),
        .fix = "see to each of these, or leave out its --require"});
 }
@@ -70,8 +71,17 @@ void require_strict(Report& report) {
 
 }  // namespace
 
+bool wants_id(const VerifyOptions& options) {
+  return options.id || !options.expect_id.empty() || !options.against.empty();
+}
+
 void check_demands(const VerifyOptions& options) {
   require_allowable(options.allow);
+  if (!options.expect_id.empty()) parse_content_id(options.expect_id);
+  if (wants_id(options) && options.depth == Depth::kQuick) {
+    fail(code::kUsageInvalid, {.message = "the content id needs every byte to be read",
+                               .fix = "use --no-smoke in place of --quick"});
+  }
   for (const std::string& name : options.require) {
     if (std::ranges::count(kCheckNames, name) > 0) continue;
     fail(code::kUsageInvalid,
@@ -82,7 +92,9 @@ void check_demands(const VerifyOptions& options) {
 
 void enforce_demands(const VerifyOptions& options, VerifyResult& result) {
   require_smoke(options, result);
-  require_checks(options.require, result.report);
+  std::vector<std::string> required = options.require;
+  if (wants_id(options)) required.emplace_back("id");
+  require_checks(required, result.report);
   if (options.strict) require_strict(result.report);
 }
 

@@ -6,6 +6,8 @@
 
 namespace checkpoint {
 
+bool wants_id(const VerifyOptions& options);
+
 // Throws usage.invalid for an unknown check or code, before any work is done.
 void check_demands(const VerifyOptions& options);
 

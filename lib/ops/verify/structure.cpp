@@ -14,6 +14,7 @@
 #include "model/families/registry.h"
 #include "model/start/start_check.h"
 #include "ops/verify/copied_files.h"
+#include "ops/verify/edited_files.h"
 #include "ops/verify/tables.h"
 
 namespace checkpoint {
@@ -48,13 +49,18 @@ class StructureCheck {
     check_tables(directory_, report_);
     run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
     check_copied_files(directory_, report_);
+    if (depth != Depth::kQuick) fit_fixes_to_edits(directory_, report_);
   }
 
  private:
-  // Adds the fault, with the repair command as its fix if it is damage. An unsupported input keeps
-  // its own fix, since a repair would not help.
-  void add_with_repair_fix(const Failure& fault) {
-    add(report_, fault.code().status == Status::kDamaged ? fault.with_fix(repair_) : fault);
+  // Adds the fault, with `repair` as its fix if it is damage. An unsupported input keeps its own
+  // fix, since a repair would not help.
+  void add_with_fix(const Failure& fault, const std::string& repair) {
+    add(report_, fault.code().status == Status::kDamaged ? fault.with_fix(repair) : fault);
+  }
+
+  [[nodiscard]] std::string restore(std::string_view name) const {
+    return directory_.remedies.restore_copies({std::string(name)});
   }
 
   void check_byte_order_marks(std::initializer_list<std::string_view> names) {
@@ -72,7 +78,7 @@ class StructureCheck {
 
   void check_tokenizer_files(Depth depth) {
     const auto fault = input_fault([&] { require_tokenizer(fs_, directory_.listing); });
-    if (fault) add_with_repair_fix(*fault);
+    if (fault) add_with_fix(*fault, restore("tokenizer.json"));
     check_byte_order_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
     // A quick check reads no more than that: a bundle records all that it reads, and must not hold
     // the text of these files.
@@ -80,7 +86,7 @@ class StructureCheck {
     check_byte_order_marks({"generation_config.json"});
     if (!fault)
       check_chat_files(
-          directory_, [&](const std::string& /*name*/) { return repair_; }, report_);
+          directory_, [&](const std::string& name) { return restore(name); }, report_);
   }
 
   void report_unfinished(const JournalHeader& header) {
@@ -89,11 +95,11 @@ class StructureCheck {
              "{} is unfinished: its conversion was interrupted, or is still running", folder_),
          .details = {fmt::format("{} is written last. What is written so far is kept.",
                                  kIndexName)},
-         .fix = command::is_conversion(header.command) ? command::line(header.command) : repair_});
+         .fix = directory_.remedies.resume(header.command)});
   }
 
   void check_index() {
-    if (directory_.index_fault) return add_with_repair_fix(*directory_.index_fault);
+    if (directory_.index_fault) return add_with_fix(*directory_.index_fault, repair_);
     if (directory_.journal) return report_unfinished(directory_.journal->header);
     if (!directory_.index) {
       fail(code::kFtwNoIndex,
@@ -131,17 +137,19 @@ class StructureCheck {
     return FileFault{code::kFileLong, sizes + "; a resumed copy may have shifted its contents"};
   }
 
-  [[nodiscard]] FaultyFile describe_faulty(const FtwIndex& index, const FtwShard& shard,
-                                           FileFault fault) const {
+  [[nodiscard]] FaultyFile describe_faulty(const std::vector<FtwTensor>& by_offset,
+                                           const FtwShard& shard, FileFault fault) const {
     const bool is_short = fault.code == code::kFileShort;
     const std::uint64_t good =
         is_short ? fs_.info(directory_.folder() / shard.file, Links::kFollow).size : 0;
+    // The engine reads the padding too.
+    const auto padded_end = [](const FtwTensor& tensor) {
+      return round_up(tensor.offset + tensor.bytes, kFtwAlignment);
+    };
     std::vector<std::string_view> hit;
-    for (const FtwTensor& tensor : index.tensors) {
-      // The engine reads the padding too.
-      const std::uint64_t end = round_up(tensor.offset + tensor.bytes, kFtwAlignment);
-      if (tensor.offset < shard.end() && end > shard.offset + good) hit.emplace_back(tensor.name);
-    }
+    for (auto next = std::ranges::upper_bound(by_offset, shard.offset + good, {}, padded_end);
+         next != by_offset.end() && next->offset < shard.end(); ++next)
+      hit.emplace_back(next->name);
     if (hit.empty())
       return {shard.file, std::move(fault), "nothing that is needed is lost", /*matters=*/false};
     return {shard.file, std::move(fault), describe_loss(hit.size(), hit.front())};
@@ -151,10 +159,12 @@ class StructureCheck {
     std::vector<FaultyFile> faulty;
     std::vector<std::string> remarks;
     std::set<std::string_view> named;
+    std::vector<FtwTensor> by_offset = index.tensors;
+    std::ranges::stable_sort(by_offset, {}, &FtwTensor::offset);
     for (const FtwShard& shard : index.shards) {
       named.insert(shard.file);
       if (auto fault = fault_of(shard))
-        faulty.push_back(describe_faulty(index, shard, std::move(*fault)));
+        faulty.push_back(describe_faulty(by_offset, shard, std::move(*fault)));
       if (!stays_inside(shard.file))
         remarks.push_back(shard.file + ": a shard outside the directory, which a copy would lose");
     }
@@ -188,11 +198,15 @@ class StructureCheck {
         directory_.index &&
         std::ranges::any_of(directory_.index->tensors, is_tower_tensor, &FtwTensor::name);
     // A repair copies from the download, so it helps only if the file is there.
-    const auto restore = [this](const std::string& name) {
+    const auto restore_if_copied = [this](const std::string& name) {
       const Path source = directory_.remedies.source();
-      return !source.empty() && fs_.info(source / name, Links::kFollow).is_file() ? repair_ : "";
+      const bool was_copied = directory_.index && directory_.index->copied_files &&
+                              std::ranges::count(*directory_.index->copied_files, name) > 0;
+      return was_copied || (!source.empty() && fs_.info(source / name, Links::kFollow).is_file())
+                 ? restore(name)
+                 : "";
     };
-    return {directory_.listing, has_tower, restore};
+    return {directory_.listing, has_tower, restore_if_copied};
   }
 
   void check_config() {
@@ -200,7 +214,7 @@ class StructureCheck {
     const bool unknown_family = fault && fault->is(code::kUnsupportedModel) && directory_.config &&
                                 input_fault([&] { family_of(*directory_.config); });
     const bool passed = attempt(report_, [&] {
-      if (fault && !unknown_family) add_with_repair_fix(*fault);
+      if (fault && !unknown_family) add_with_fix(*fault, restore(kConfigName));
       if (directory_.schema) check_start(*directory_.config, start_folder(), report_);
       check_byte_order_marks({kConfigName, "hf_quant_config.json"});
     });

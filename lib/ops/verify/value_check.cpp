@@ -15,15 +15,17 @@ namespace {
 ValueOrigin origin_in_directory(const Directory& directory, const ChecksumResult& checksums,
                                 const Report& report, const ValueFault& fault,
                                 const std::string& file) {
-  const std::string repair = directory.remedies.repair_bytes(directory.listing);
+  const std::string repair = directory.remedies.repair_bytes();
   if (checksums.damaged_tensors.contains(fault.tensor->name))
     return {false, "The checksums show that these tensors changed after the conversion.", repair};
-  if (checksums.checked_files.contains(file) || has_passed(report, "source")) {
+  const bool is_sealed = checksums.sealed_tensors.contains(fault.tensor->name);
+  if ((checksums.checked_files.contains(file) && !is_sealed) || has_passed(report, "source")) {
     return {true, "The download had the same values, so a repair from it would not change them.",
             "check the download with ft-verify, and convert a sound one; or accept this with "
             "--allow"};
   }
-  return {false, "A copy was damaged or left unfinished, or the download was like this.", repair};
+  return {false, "A copy was damaged or left unfinished, or the download was like this.",
+          checksums.grounds ? directory.remedies.repair_from_whole() : repair};
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "ops/verify/verify.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/allowances.h"
@@ -8,27 +10,37 @@
 #include "inputs/download/download_checks.h"
 #include "inputs/download/download_values.h"
 #include "inputs/table/gguf_table.h"
+#include "ops/verify/against_other.h"
 #include "ops/verify/against_source.h"
 #include "ops/verify/checksum_check.h"
 #include "ops/verify/demands.h"
 #include "ops/verify/structure.h"
 #include "ops/verify/value_check.h"
-#include "pipeline/workers.h"
+#include "ops/verify/whole_files.h"
 
 namespace checkpoint {
 namespace {
 
 constexpr std::string_view kMendFirst = "not checked: mend the errors first";
 
+// What a directory is compared with, and who else wants its bytes.
+struct Counterparts {
+  std::optional<Location> source;
+  std::optional<Location> other;
+  BlockObserver observer;
+};
+
 class Verifier {
  public:
   // `fs` is the file system for the inference and its --logits file, and may be null for a quick
-  // check. `source` is the download to compare with, if any.
-  Verifier(FileSystem* fs, const OpenedInput& input, const std::optional<Location>& source,
+  // check.
+  Verifier(FileSystem* fs, const OpenedInput& input, Counterparts counterparts,
            const VerifyOptions& options, const Controls& controls, VerifyResult& result)
       : fs_(fs),
         input_(input),
-        source_(source),
+        source_(std::move(counterparts.source)),
+        other_(std::move(counterparts.other)),
+        observer_(std::move(counterparts.observer)),
         options_(options),
         controls_(controls),
         result_(result),
@@ -61,8 +73,10 @@ class Verifier {
     if (wants(Depth::kContent)) names.emplace_back(input_.directory ? "checksums" : "hashes");
     if (source_) names.emplace_back("source");
     if (wants(Depth::kContent)) names.emplace_back("values");
+    if (wants_id(options_)) names.emplace_back("id");
     if (wants(Depth::kSmoke) && input_.directory) names.emplace_back("smoke");
     if (wants(Depth::kSmoke) && options_.chat) names.emplace_back("chat");
+    if (other_) names.emplace_back("against");
     return names;
   }
 
@@ -102,9 +116,20 @@ class Verifier {
     const bool is_sound = has_sound_weights();
     if (!can_go_on()) return;
     check_content(directory, is_sound);
-    if (!wants(Depth::kSmoke) || !can_go_on()) return;
+    if (wants(Depth::kSmoke) && can_go_on()) check_inference(directory, is_sound);
+    if (!other_ || !can_go_on()) return;
+    if (!contents_) return skip_check(report_, "against", std::string(kMendFirst));
+    check_against_other(directory, *contents_, *other_,
+                        wants(Depth::kSmoke) ? &options_.smoke : nullptr, controls_, result_);
+  }
+
+  void check_inference(const Directory& directory, bool is_sound) {
     apply_allowances(report_, options_.allow);
-    if (!is_sound || !report_.ok()) return skip_checks(deep_checks(), why_no_smoke());
+    if (!is_sound || !report_.ok()) {
+      skip_checks({"smoke"}, why_no_smoke());
+      if (options_.chat) skip_checks({"chat"}, why_no_smoke());
+      return;
+    }
     result_.smoke = run_smoke(*fs_, directory, options_.smoke, controls_, report_);
     apply_allowances(report_, options_.allow);
     check_chat(directory, &directory);
@@ -112,18 +137,34 @@ class Verifier {
 
   void check_content(const Directory& directory, bool is_sound) {
     std::optional<ValueCheck> values;
+    std::optional<ContentHasher> hasher;
     ChecksumResult checksums;
-    if (wants(Depth::kContent))
-      checksums =
-          check_checksums(directory, values.emplace(directory).observer(), controls_, report_);
+    if (wants(Depth::kContent)) {
+      if (wants_id(options_)) hasher.emplace(directory);
+      // Whatever is wanted of the bytes, they are read once.
+      const BlockObserver observer = [&, scan = values.emplace(directory).observer()](
+                                         const std::string& file, std::uint64_t offset,
+                                         Bytes block) {
+        scan(file, offset, block);
+        if (hasher) hasher->add(file, offset, block);
+        if (observer_) observer_(file, offset, block);
+      };
+      checksums = check_checksums(directory, observer, controls_, report_);
+      result_.grounds = checksums.grounds;
+      if ((hasher || observer_) && checksums.is_complete && can_go_on())
+        read_weight_files(directory, checksums.checked_files, observer, controls_);
+    }
     if (!can_go_on()) return;
-    if (source_ && is_sound) check_against_source(directory, *source_, controls_, report_);
+    if (source_ && is_sound)
+      check_against_source(directory, *source_, checksums, controls_, report_);
     if (source_ && !is_sound) skip_check(report_, "source", std::string(kMendFirst));
     for (Finding& finding : report_.findings) {
       if (finding.code == code::kChecksumsMissing.name && has_passed(report_, "source"))
         finding.severity = Severity::kNote;
     }
     if (values && can_go_on()) values->finish(checksums, controls_, report_);
+    if (hasher && can_go_on())
+      contents_ = check_id(directory, *hasher, options_.expect_id, result_);
   }
 
   [[nodiscard]] std::string why_no_smoke() const {
@@ -163,13 +204,14 @@ class Verifier {
                  finding.code != code::kFileMissing.name;
         });
     if (!was_compared || has_allowed_damage) return VerifiedBytes::kNone;
+    const bool is_sealed = result_.grounds == Grounds::kSealed && !has_passed(report_, "source");
     const auto lacks_hash = [&](const ListedFile& file) {
       return !input_.download->hub.files.contains(file.name);
     };
     if (has_any({code::kFileEdited, code::kFileAdded, code::kFileMissing}) ||
         (input_.download && std::ranges::any_of(input_.download->companions.copied, lacks_hash)))
-      return VerifiedBytes::kWeights;
-    return VerifiedBytes::kAll;
+      return is_sealed ? VerifiedBytes::kNone : VerifiedBytes::kWeights;
+    return is_sealed ? VerifiedBytes::kSealed : VerifiedBytes::kAll;
   }
 
   void verify_file(const Catalog& catalog) {
@@ -188,12 +230,39 @@ class Verifier {
 
   FileSystem* fs_;
   const OpenedInput& input_;
-  const std::optional<Location>& source_;
+  std::optional<Location> source_;
+  std::optional<Location> other_;
+  BlockObserver observer_;
   const VerifyOptions& options_;
   const Controls& controls_;
   VerifyResult& result_;
   Report& report_;
+  std::optional<Contents> contents_;
 };
+
+void require_directory(const Location& location, std::string_view flags) {
+  if (location.kind == InputKind::kFtw) return;
+  fail(code::kUsageInvalid, {.message = fmt::format("{} needs an FTW directory, and {} is none",
+                                                    flags, location.path.string()),
+                             .fix = "give the converted directory, or leave that out"});
+}
+
+Counterparts find_counterparts(FileSystem& fs, const Location& location,
+                               const VerifyOptions& options) {
+  Counterparts counterparts;
+  if (!options.source.empty()) {
+    require_directory(location, "--source");
+    counterparts.source = classify(fs, options.source);
+    require_outside(fs, options.smoke.logits_path, counterparts.source->path);
+  }
+  if (wants_id(options)) require_directory(location, "--id, --expect-id or --against");
+  if (!options.against.empty()) {
+    counterparts.other = classify(fs, options.against);
+    require_directory(*counterparts.other, "--against");
+    require_outside(fs, options.smoke.logits_path, counterparts.other->path);
+  }
+  return counterparts;
+}
 
 void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls,
                      VerifyResult& result) {
@@ -203,20 +272,19 @@ void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Control
   };
   const Location location = classify(fs, options.path);
   note_subject(location);
-  std::optional<Location> source;
-  if (!options.source.empty()) {
-    if (location.kind != InputKind::kFtw) {
-      fail(code::kUsageInvalid, {.message = "--source compares an FTW directory with its download, "
-                                            "but the path to verify is not an FTW directory",
-                                 .fix = "leave out --source"});
-    }
-    source = classify(fs, options.source);
-    require_outside(fs, options.smoke.logits_path, source->path);
-  }
+  const Counterparts counterparts = find_counterparts(fs, location, options);
   require_outside(fs, options.smoke.logits_path, location.path);
-  const OpenedInput input = open_input(location, source ? source->path : Path());
+  const auto is_busy = [&] { return location.is_folder() && fs.is_locked(location.path); };
+  const bool was_busy = is_busy();
+  const OpenedInput input =
+      open_input(location, counterparts.source ? counterparts.source->path : Path());
   note_subject(input.location);  // a bundle's subject is known only after opening it
-  Verifier(&fs, input, source, options, controls, result).run();
+  Verifier(&fs, input, counterparts, options, controls, result).run();
+  if (!was_busy && !is_busy()) return;
+  add(result.report, code::kFtwBusy,
+      {.message = fmt::format("another run was writing to {}, so these findings may be out of date",
+                              location.path.string()),
+       .fix = "wait for it to end, then verify again"});
 }
 
 }  // namespace
@@ -235,15 +303,26 @@ VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls
   return result;
 }
 
+VerifyResult verify_opened(FileSystem& fs, const OpenedInput& input, const VerifyOptions& options,
+                           const BlockObserver& observer, const Controls& controls) {
+  VerifyResult result{.path = input.location.path,
+                      .kind = std::string(name_of(input.location.kind))};
+  attempt(result.report, [&] {
+    check_demands(options);
+    Verifier(&fs, input, {.observer = observer}, options, controls, result).run();
+  });
+  apply_allowances(result.report, options.allow);
+  return result;
+}
+
 VerifyResult verify(const VerifyOptions& options, const Controls& controls) {
   return verify(real_file_system(), options, controls);
 }
 
 Report verify_quickly(const OpenedInput& input) {
   VerifyResult result;
-  attempt(result.report, [&] {
-    Verifier(nullptr, input, std::nullopt, {.depth = Depth::kQuick}, {}, result).run();
-  });
+  attempt(result.report,
+          [&] { Verifier(nullptr, input, {}, {.depth = Depth::kQuick}, {}, result).run(); });
   return result.report;
 }
 

@@ -2,11 +2,17 @@
 
 #include "checkpoint/verify.h"
 #include "inputs/input.h"
+#include "pipeline/block_loop.h"
 
 namespace checkpoint {
 
 // The public `verify`, with the file system as a parameter for tests.
 VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls = {});
+
+// For a caller that holds the directory's lock. `observer` sees each block of each whole shard and
+// table file once.
+VerifyResult verify_opened(FileSystem& fs, const OpenedInput& input, const VerifyOptions& options,
+                           const BlockObserver& observer, const Controls& controls);
 
 // The checks of Depth::kQuick.
 Report verify_quickly(const OpenedInput& input);

@@ -123,14 +123,7 @@ std::vector<OutputFile> plan_table_files(const Catalog& catalog,
 std::vector<std::string> source_names(const OutputFile& file, const Catalog& catalog) {
   std::set<std::string> names;
   for (const Fill& fill : file.fills) {
-    for (const Extent& extent : fill.content->extents) {
-      if (const auto* copied = std::get_if<Copied>(&extent.origin)) {
-        names.insert(catalog.files()[copied->file].name);
-      } else if (const auto* derived = std::get_if<Derived>(&extent.origin)) {
-        for (const OperandRange& operand : derived->operands)
-          names.insert(catalog.files()[operand.file].name);
-      }
-    }
+    for (const FileId id : fill.content->sources()) names.insert(catalog.files()[id].name);
   }
   return {names.begin(), names.end()};
 }

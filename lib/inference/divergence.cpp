@@ -1,0 +1,62 @@
+#include "inference/divergence.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "inference/devices.h"
+#include "inference/loaded_model.h"
+#include "inference/plain_text.h"
+
+namespace checkpoint {
+namespace {
+
+double log_sum_exp(std::span<const float> logits) {
+  const double best = std::ranges::max(logits);
+  double total = 0;
+  for (const float logit : logits) total += std::exp(logit - best);
+  return best + std::log(total);
+}
+
+}  // namespace
+
+Divergence divergence_of(std::span<const float> first, std::span<const float> second,
+                         std::size_t vocabulary) {
+  Divergence sum;
+  const std::size_t tokens = first.size() / vocabulary;
+  for (std::size_t token = 0; token < tokens; ++token) {
+    const std::span<const float> p = first.subspan(token * vocabulary, vocabulary);
+    const std::span<const float> q = second.subspan(token * vocabulary, vocabulary);
+    const double p_total = log_sum_exp(p);
+    const double q_total = log_sum_exp(q);
+    for (std::size_t i = 0; i < vocabulary; ++i)
+      sum.kullback_leibler += std::exp(p[i] - p_total) * ((p[i] - p_total) - (q[i] - q_total));
+    if (std::ranges::max_element(p) - p.begin() == std::ranges::max_element(q) - q.begin())
+      ++sum.same_top_token;
+  }
+  const auto count = static_cast<double>(tokens);
+  return {std::max(0.0, sum.kullback_leibler / count), sum.same_top_token / count};
+}
+
+Divergence measure_divergence(const Directory& first, const Directory& second,
+                              const SmokeOptions& options, const Controls& controls) {
+  inference::LoadedModel one(first);
+  inference::LoadedModel other(second);
+  std::vector<std::uint32_t> tokens = options.tokens;
+  if (tokens.empty()) {
+    tokens = Tokenizer::load(*first.fs, first.folder()).encode(inference::kPlainEnglish);
+    tokens.resize(std::min(tokens.size(), inference::kMostTextTokens));
+  }
+  if (one.vocabulary() != other.vocabulary() || tokens.empty() ||
+      std::ranges::max(tokens) >= one.vocabulary())
+    fail(code::kUnsupportedModel, {.message = "the vocabularies do not agree"});
+  const auto logits_of = [&](inference::LoadedModel& model) {
+    inference::RunRequest request = model.request();
+    request.prompt = tokens;
+    request.keep_logits = true;
+    return inference::run_on_device(request, options, controls).logits;
+  };
+  const std::vector<float> reference = logits_of(one);
+  return divergence_of(reference, logits_of(other), one.vocabulary());
+}
+
+}  // namespace checkpoint

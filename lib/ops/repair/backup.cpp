@@ -1,0 +1,110 @@
+#include "ops/repair/backup.h"
+
+#include <algorithm>
+
+namespace checkpoint {
+namespace {
+
+void append_range(std::vector<SavedRange>& ranges, const SavedRange& next) {
+  if (!ranges.empty() && ranges.back().is_zeros == next.is_zeros &&
+      ranges.back().offset + ranges.back().bytes == next.offset) {
+    ranges.back().bytes += next.bytes;
+  } else {
+    ranges.push_back(next);
+  }
+}
+
+bool is_all_proven(const FileLayout& layout, const Items& items) {
+  return std::ranges::all_of(layout.regions, [&](const Region& region) {
+    const std::string* name = item_name(layout, region);
+    return name == nullptr || items.at(*name).is_proven();
+  });
+}
+
+}  // namespace
+
+Backup::Backup(const Directory& directory) : directory_(directory) {
+  const std::optional<Checksums>& stored = directory.checksums().value;
+  record_.repair = hex_digest_of(stored ? serialize_checksums(*stored) : "");
+  if (directory.index) record_.fingerprint = directory.index->provenance.fingerprint;
+  const std::vector<std::size_t> numbers = undo_file_numbers(directory.listing);
+  file_name_ = undo_file_name(numbers.empty() ? 0 : numbers.back() + 1);
+  for (const std::size_t number : numbers) {
+    // A damaged undo file must not stand in the way of a repair.
+    input_fault([&] {
+      UndoRecord earlier =
+          read_undo_record(*directory.fs, directory.folder() / undo_file_name(number));
+      if (earlier.repair == record_.repair) trusted_earlier_.merge(earlier.trusted);
+    });
+  }
+}
+
+void Backup::set_aside(const std::string& name, std::string_view suffix) {
+  record_.set_aside[name] = unused_name(*directory_.fs, directory_.folder(), name, suffix);
+}
+
+void Backup::save_whole(std::string_view name) {
+  const ListedFile* file = directory_.listing.find(name);
+  if (file == nullptr || !file->info.is_file()) {
+    record_.created.emplace(name);
+    return;
+  }
+  record_.saved.push_back({file->name, file->info.size, {{0, file->info.size}}, /*is_whole=*/true});
+}
+
+void Backup::plan_file(const FileLayout& layout, const ExistingFile& existing, const FileStep& step,
+                       std::vector<SavedRange> unproven, bool is_proven) {
+  const std::uint64_t size = existing.info.size;
+  if (!is_proven && size > layout.size())
+    append_range(unproven, {layout.size(), size - layout.size()});
+  const bool has_final_name = existing.path == directory_.folder() / step.name;
+  switch (step.action) {
+    case FileAction::kPatch:
+    case FileAction::kComplete:
+      // What a .part file held at first was saved by the run that gave it that name.
+      if (has_final_name && !is_proven)
+        record_.saved.push_back({step.name, size, std::move(unproven)});
+      break;
+    case FileAction::kWrite:
+    case FileAction::kLink:
+      if (has_final_name && (step.keep_old || (!is_proven && layout.role != FileRole::kCopy))) {
+        set_aside(step.name, layout.role == FileRole::kCopy ? ".edited" : ".unused");
+      } else if (!has_final_name && !is_proven && !record_.set_aside.contains(step.name)) {
+        record_.created.insert(step.name);
+      }
+      break;
+    default:
+      break;
+  }
+}
+
+void Backup::plan(const Target& target, const Survey& survey, const Steps& steps,
+                  const Items& items, const Trust& trust) {
+  std::vector<std::vector<SavedRange>> unproven(steps.files.size());
+  for_each_segment(
+      target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
+        const FileLayout& layout = target.plan.files[state.block.file].layout;
+        const ExistingFile& existing = target.existing[state.block.file];
+        const std::string* name = item_name(layout, layout.regions[segment.region]);
+        const SegmentState found = state.segments[number];
+        if (!needs_mending(found) || segment.offset >= existing.info.size ||
+            (name != nullptr && items.at(*name).is_proven()))
+          return;
+        const std::uint64_t bytes = std::min(segment.bytes, existing.info.size - segment.offset);
+        const bool is_zeros = found == SegmentState::kBlank && bytes == segment.bytes;
+        append_range(unproven[state.block.file], {segment.offset, bytes, is_zeros});
+      });
+  for (const std::string& name : target.retired) set_aside(name, ".unused");
+  for (const std::string& name : target.obsolete) set_aside(name, ".unused");
+  for (std::size_t i = 0; i < steps.files.size(); ++i) {
+    const FileLayout& layout = target.plan.files[i].layout;
+    plan_file(layout, target.existing[i], steps.files[i], std::move(unproven[i]),
+              is_all_proven(layout, items));
+  }
+  record_.trusted = trust.trusted;
+  is_needed_ = !record_.saved.empty() || !record_.set_aside.empty() || !trust.trusted.empty();
+  save_whole(kIndexName);
+  save_whole(kChecksumsName);
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,141 @@
+#include "ops/repair/shortfall.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "formats/safetensors/weight_map.h"
+#include "inputs/serving_files.h"
+
+namespace checkpoint {
+
+std::vector<std::string> drop_unknowable_files(const Checksums* stored, Target& target) {
+  std::vector<std::string> dropped;
+  std::vector<OutputFile> files;
+  std::vector<ExistingFile> existing;
+  for (std::size_t i = 0; i < target.plan.files.size(); ++i) {
+    OutputFile& file = target.plan.files[i];
+    const ExistingFile& found = target.existing[i];
+    const bool looks_whole = found.in_place && found.info.size == file.layout.size();
+    if (looks_whole && (stored == nullptr || stored->find_shard(file.layout.name) == nullptr) &&
+        std::ranges::none_of(file.fills,
+                             [](const Fill& fill) { return fill.content != nullptr; })) {
+      dropped.push_back(file.layout.name);
+    } else {
+      files.push_back(std::move(file));
+      existing.push_back(found);
+    }
+  }
+  target.plan.files = std::move(files);
+  target.existing = std::move(existing);
+  return dropped;
+}
+
+Shortfall::Shortfall(const Directory& directory, const Donor& donor, const RepairOptions& options,
+                     const Target& target, const RecordedDigests& recorded, const Items& items)
+    : directory_(directory), donor_(donor), options_(options), target_(target), items_(items) {
+  for (const auto& [tensor, files] : target.lacking) {
+    tensors_.insert(tensor);
+    files_.insert(files.begin(), files.end());
+    knows_files_ &= !files.empty();
+  }
+  for (std::size_t i = 0; i < target.plan.files.size(); ++i) {
+    // Bytes without a digest may stay only if nothing suggests that they have moved or changed.
+    const bool is_suspect = !target.existing[i].in_place || recorded.file(i) != nullptr;
+    for (const Region& region : target.plan.files[i].layout.regions) {
+      if (region.kind != RegionKind::kTensor) continue;
+      const Item& item = items.at(region.name);
+      const bool is_damaged = item.is_bound && item.matches_record == false;
+      if (item.is_offered ? item.is_shared && is_damaged
+                          : item.is_wrong || is_damaged || (is_suspect && !item.is_proven()))
+        note_lacking(region.name, item);
+    }
+  }
+}
+
+void Shortfall::note_lacking(const std::string& tensor, const Item& item) {
+  if (!tensors_.insert(tensor).second) return;
+  std::vector<std::string> files;
+  for (const FileId source : item.sources)
+    files.push_back(donor_.name_of(target_.plan.sources[source]));
+  shares_damage_ |= !files.empty();
+  if (const auto known = donor_.unavailable.find(tensor); known != donor_.unavailable.end())
+    files = known->second;
+  const Catalog& catalog = donor_.model.catalog;
+  if (const StoredTensor* stored = catalog.find(tensor); stored != nullptr && files.empty())
+    files.push_back(catalog.file_of(*stored).name);
+  knows_files_ &= !files.empty();
+  files_.insert(files.begin(), files.end());
+}
+
+std::vector<std::string> Shortfall::lost_copies() const {
+  std::vector<std::string> names;
+  if (options_.table_only || !target_.index.copied_files) return names;
+  for (const std::string& name : *target_.index.copied_files) {
+    if (stays_inside(name) && !name.starts_with('.') && !directory_.listing.has_file(name))
+      names.push_back(name);
+  }
+  return names;
+}
+
+std::vector<std::string> Shortfall::needed_files() const {
+  std::set<std::string> files = files_;
+  for (const std::string& name : lost_copies()) {
+    if (!donor_.model.listing.has_file(name)) files.insert(name);
+  }
+  return {files.begin(), files.end()};
+}
+
+std::string Shortfall::fetch_afresh() const {
+  std::vector<std::string> files = lost_copies();
+  files.insert(files.end(), files_.begin(), files_.end());
+  files.insert(files.end(), options_.revert.begin(), options_.revert.end());
+  if (donor_.model.catalog.has_index()) files.emplace_back(kWeightMapName);
+  for (const auto& [name, item] : items_) {
+    if (!item.is_wrong && !item.is_shared) continue;
+    for (const FileId source : item.sources) {
+      if (item.role != FileRole::kCopy || is_read_when_serving(name))
+        files.push_back(donor_.name_of(target_.plan.sources[source]));
+    }
+  }
+  command::Source source = directory_.remedies.fetch_beside(std::move(files));
+  if (command::Download& fetch = source.fetch.value(); fetch.origin.repository.empty())
+    fetch.origin = donor_.origin();
+  source.fetch->overwrite = source.path == donor_.folder();
+  if (!knows_files_) source.fetch->files.clear();
+  return command::repair(options_, source);
+}
+
+std::string Shortfall::fix() const {
+  if (donor_.download == nullptr) return "give another copy of the directory, or its download";
+  const HubMetadata& hub = donor_.download->hub;
+  // A file that the Hub's records do not show to be a download's may be the only copy.
+  const auto may_be_fetched = [&](const std::string& name) {
+    return !donor_.model.listing.has_file(name) || hub.files.contains(name) || shares_damage_;
+  };
+  const std::vector<std::string> files = needed_files();
+  if (!knows_files_ || !std::ranges::all_of(files, may_be_fetched)) return fetch_afresh();
+  command::Download fetch = hub.refetch(files);
+  if (fetch.origin.repository.empty()) fetch.origin = directory_.remedies.origin();
+  return command::repair(options_, {donor_.folder(), std::move(fetch)});
+}
+
+void Shortfall::require_none() const {
+  if (tensors_.empty()) return;
+  Wording wording{
+      .message = fmt::format("{} has lost or damaged {}, of which {} has no good copy",
+                             directory_.folder().string(), counted(tensors_.size(), "tensor"),
+                             donor_.folder().string()),
+      .details = {abridged({tensors_.begin(), tensors_.end()}, 3)},
+      .files = {files_.begin(), files_.end()},
+      .fix = fix()};
+  for (const CatalogFile& file : donor_.model.catalog.files()) {
+    if (!files_.contains(file.name)) continue;
+    wording.details.push_back(fmt::format(
+        "{}: {}", file.name, file.fault ? file.fault->cause : "is the same file, through a link"));
+  }
+  fail(code::kRepairSourceLacks, std::move(wording));
+}
+
+}  // namespace checkpoint

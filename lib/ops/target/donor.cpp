@@ -1,0 +1,94 @@
+#include "ops/target/donor.h"
+
+#include <algorithm>
+#include <set>
+
+#include "formats/ftw/placement.h"
+#include "inputs/directory/entry_check.h"
+#include "inputs/directory/older_forms.h"
+
+namespace checkpoint {
+namespace {
+
+// The faulty files of a download without an index. Any of them may hold a given tensor.
+std::vector<std::string> possible_holders(const Download& download) {
+  const Catalog& catalog = download.catalog;
+  if (catalog.files().empty()) return {"model.safetensors"};
+  std::vector<std::string> names;
+  for (const CatalogFile& file : catalog.files()) {
+    if (file.fault && !catalog.has_index()) names.push_back(file.name);
+  }
+  return names;
+}
+
+// Null if a shard that holds part of the tensor is missing or has the wrong size.
+ContentPtr content_in_shards(const FtwIndex& index, const FtwTensor& entry,
+                             const std::vector<SourceFile>& sources) {
+  const std::size_t first_shard = sources.size() - index.shards.size();
+  auto content = std::make_shared<Content>();
+  for (const ShardRange& range : shard_ranges(index, entry.offset, entry.bytes)) {
+    const auto file = static_cast<FileId>(first_shard + range.shard);
+    const FileInfo& info = sources[file].info();
+    if (!info.is_file() || info.size != index.shards[range.shard].bytes) return nullptr;
+    content->append(range.bytes, Copied{file, range.offset});
+  }
+  return content;
+}
+
+}  // namespace
+
+Origin Donor::origin() const {
+  return download != nullptr ? download->hub.origin : directory->remedies.origin();
+}
+
+std::string Donor::name_of(const SourceFile& source) const {
+  return source.path().lexically_relative(folder());
+}
+
+Donor donor_from(const Download& download) {
+  Donor donor{.model = download,
+              .download = &download,
+              .sources = start_plan(download.catalog, kDefaultBlockBytes).sources,
+              .tensors = download.binding.tensors,
+              .copies = download.companions.copied};
+  const std::vector<std::string> unknown = possible_holders(download);
+  for (const auto& [tensor, files] : download.binding.blocked_by) {
+    std::vector<std::string>& names = donor.unavailable[tensor];
+    for (const FileId file : files) names.push_back(download.catalog.files()[file].name);
+    if (names.empty()) names = unknown;
+  }
+  for (const TensorSpec& spec : download.schema->tensors) {
+    if (spec.optional && !unknown.empty()) donor.unavailable.emplace(spec.name, unknown);
+  }
+  for (const BoundTensor& bound : donor.tensors) donor.unavailable.erase(bound.tensor.name);
+  return donor;
+}
+
+Donor donor_from(const Directory& directory) {
+  const FtwIndex& index = *directory.index;
+  Donor donor{.model = directory,
+              .directory = &directory,
+              .sources = start_plan(directory.catalog, kDefaultBlockBytes).sources,
+              .copies = directory.copied_files()};
+  for (const FtwShard& shard : index.shards) {
+    const Path path = directory.folder() / shard.file;
+    donor.sources.emplace_back(*directory.fs, path, directory.fs->info(path, Links::kFollow));
+  }
+  std::map<std::string_view, const TensorSpec*> specs;
+  for (const TensorSpec& spec : directory.schema->tensors) specs[spec.name] = &spec;
+  for (const FtwTensor& entry :
+       split_flat_banks(readable_entries(index), directory.schema->bank_formats.size())) {
+    const auto spec = specs.find(entry.name);
+    const bool is_tiled = entry.kind == TensorKind::kBank && index.banks.is_tiled();
+    if (spec == specs.end() || is_tiled || !is_usable_as(entry, *spec->second)) continue;
+    ContentPtr content = content_in_shards(index, entry, donor.sources);
+    if (!content) continue;
+    donor.tensors.push_back(
+        {{entry.name, entry.dtype, entry.shape, std::move(content)}, spec->second});
+    specs.erase(spec);
+  }
+  for (const auto& [name, spec] : specs) donor.unavailable[spec->name] = {};
+  return donor;
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,37 @@
+// A donor is what a directory is compared with or mended from: its download, a part of that, or
+// another FTW directory. It offers each tensor in the form that an FTW directory holds it in.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "inputs/directory/directory.h"
+#include "inputs/download/download.h"
+#include "plan/plan.h"
+
+namespace checkpoint {
+
+// Points into the folder that it was made from, which must have a schema.
+struct Donor {
+  const ModelFolder& model;
+  const Download* download = nullptr;  // exactly one of these two is set
+  const Directory* directory = nullptr;
+
+  std::vector<SourceFile> sources;   // the catalog's files, and then a directory's shards
+  std::vector<BoundTensor> tensors;  // in the order that a conversion would write them
+  // The schema's tensors that the donor cannot supply, each with the files that it would take.
+  std::map<std::string, std::vector<std::string>> unavailable;
+  std::vector<ListedFile> copies;  // its config, tokenizer and other small files
+
+  [[nodiscard]] const Path& folder() const { return model.folder(); }
+  [[nodiscard]] Origin origin() const;
+  // The name of a source of a plan within the donor's folder.
+  [[nodiscard]] std::string name_of(const SourceFile& source) const;
+};
+
+Donor donor_from(const Download& download);
+// The directory must have an index.
+Donor donor_from(const Directory& directory);
+
+}  // namespace checkpoint

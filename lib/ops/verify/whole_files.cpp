@@ -1,0 +1,61 @@
+#include "ops/verify/whole_files.h"
+
+#include <algorithm>
+
+#include "formats/ftw/placement.h"
+
+namespace checkpoint {
+
+std::vector<FileLayout> whole_weight_files(const Directory& directory) {
+  std::vector<FileLayout> layouts;
+  if (directory.index && check_placement(*directory.index).is_sound())
+    layouts = shard_layouts(*directory.index);
+
+  const Catalog& catalog = directory.catalog;
+  std::vector<StoredTensor> tensors = catalog.copies();
+  tensors.insert(tensors.end(), catalog.tensors().begin(), catalog.tensors().end());
+  std::ranges::sort(tensors, {}, &StoredTensor::offset);
+  std::vector<FileLayout> tables;
+  for (const CatalogFile& file : catalog.files())
+    tables.emplace_back(FileLayout{file.name, FileRole::kTable})
+        .append(RegionKind::kHeader, "", file.data_start);
+  for (const StoredTensor& tensor : tensors) {
+    if (catalog.is_readable(tensor))
+      tables[tensor.file].append(RegionKind::kTensor, std::string(tensor.name), tensor.bytes);
+  }
+  // The engine does not read such files for a model without side tables.
+  if (!directory.schema || !directory.tables.empty())
+    std::ranges::move(tables, std::back_inserter(layouts));
+
+  std::erase_if(layouts, [&](const FileLayout& layout) {
+    const FileInfo info = directory.fs->info(directory.folder() / layout.name, Links::kFollow);
+    return !info.is_file() || info.size != layout.size();
+  });
+  return layouts;
+}
+
+std::uint64_t block_bytes_of(const Directory& directory) {
+  const std::optional<Checksums>& stored = directory.checksums().value;
+  return stored ? stored->block_bytes : kDefaultBlockBytes;
+}
+
+void read_weight_files(const Directory& directory, const std::set<std::string>& done,
+                       const BlockObserver& observer, const Controls& controls) {
+  const std::vector<FileLayout> files = whole_weight_files(directory);
+  const std::uint64_t block_bytes = block_bytes_of(directory);
+  std::vector<Block> blocks;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (!done.contains(files[i].name)) append_blocks(blocks, i, files[i].size(), block_bytes);
+  }
+  if (blocks.empty()) return;
+  for_each_block({.block_bytes = block_bytes}, {"hashing", blocks}, controls,
+                 [&](std::size_t place, BlockBuffers& buffers) {
+                   const Block& block = blocks[place];
+                   const std::string& name = files[block.file].name;
+                   observer(
+                       name, block.offset,
+                       buffers.read(*directory.fs, directory.folder() / name, block, block.bytes));
+                 });
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,22 @@
+// The shards and table files of a directory that have their full size, for passes that need every
+// byte of them.
+#pragma once
+
+#include <set>
+
+#include "inputs/directory/directory.h"
+#include "pipeline/block_loop.h"
+
+namespace checkpoint {
+
+// Shards come first, in stream order. There are none unless the index is sound.
+std::vector<FileLayout> whole_weight_files(const Directory& directory);
+
+// Shows `observer` each block of those files, except the ones in `done`. Blocks have the size that
+// the directory's checksums use, or the default.
+void read_weight_files(const Directory& directory, const std::set<std::string>& done,
+                       const BlockObserver& observer, const Controls& controls);
+
+std::uint64_t block_bytes_of(const Directory& directory);
+
+}  // namespace checkpoint
