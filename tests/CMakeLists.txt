@@ -21,7 +21,7 @@ set_source_files_properties(${busy_sources} PROPERTIES COMPILE_OPTIONS "$<$<CONF
 set_source_files_properties(support/tool.cpp PROPERTIES
   COMPILE_DEFINITIONS "TOOLS_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")
 
-add_dependencies(checkpoint-tests tools)
+add_dependencies(checkpoint-tests tools make-fixture)
 
 # One CTest test for each file name, so that they run side by side. Its folder is its label.
 list(FILTER sources INCLUDE REGEX "_test\\.cpp$")

@@ -65,12 +65,15 @@ class ChatFileCheck {
                         ? fmt::format("{} is empty.", kTemplateName)
                         : fmt::format("It reads {}, or chat_template in {}.", kTemplateName,
                                       kSettingsName)},
-        .files = {kTemplateName},
-        .fix = fmt::format("copy the model's {} here; for a base model, which only completes text, "
-                           "use --allow {}",
-                           kTemplateName, code::kChatNoTemplate.name)};
+        .files = {kTemplateName}};
     if (listing.has_file("chat_template.json"))
       wording.details.emplace_back("It does not read chat_template.json from a folder.");
+    // This is advice and no fix: a base model is whole as it is, and a script should not try to
+    // mend it.
+    wording.details.push_back(
+        fmt::format("For a chat model, copy its {} here. For a base model, which only completes "
+                    "text, use --allow {}.",
+                    kTemplateName, code::kChatNoTemplate.name));
     add(report_, code::kChatNoTemplate, std::move(wording));
   }
 

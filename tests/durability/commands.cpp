@@ -7,6 +7,8 @@
 #include "ops/convert/convert.h"
 #include "ops/pack/pack.h"
 #include "ops/repair/repair.h"
+#include "ops/repair/undo.h"
+#include "ops/seal/seal.h"
 
 namespace checkpoint::test {
 
@@ -20,6 +22,8 @@ Report run_command(FileSystem& fs, const std::string& command, const Controls& c
   const auto after = [&](std::string_view word) {
     return std::string(*std::next(std::ranges::find(words, word)));
   };
+  if (has("--undo")) return undo_repair(fs, after("--undo"), controls).report;
+  if (has("--seal")) return seal(fs, {after("--seal")}, controls).verification.report;
   const TableMode mode = has("link") ? TableMode::kLink : TableMode::kCopy;
   const std::string source = after(has("--model") ? "--model" : words.front());
   if (has("--repair") || has("--into")) {

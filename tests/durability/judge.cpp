@@ -15,9 +15,10 @@ using PathTest = bool (*)(std::string_view path);
 
 // Temporary files that a run removes at its end without a sync. They may reappear after a power
 // cut, and are harmless beside a complete output.
+// So is an undo file, of which each interrupted run of a repair leaves one more.
 bool is_leftover(std::string_view path) {
-  return path.ends_with(".lock") || path.ends_with("resume.log") || path.ends_with(".resume") ||
-         path.ends_with(".part");
+  return path.ends_with(".undo") || path.ends_with(".lock") || path.ends_with("resume.log") ||
+         path.ends_with(".resume") || path.ends_with(".part");
 }
 
 bool holds_data(std::string_view path) {
@@ -58,7 +59,7 @@ Judge::Judge(Scenario scenario)
     total_work_ += work_of(call);
   });
   const std::string source(scenario_.task == Task::kPack ? "" : kSourceFolder);
-  if (report.ok()) {
+  if (report.ok() && scenario_.task != Task::kUndo) {
     report = verify(end_, {scenario_.output, Depth::kContent, source}).report;
   }
   if (!report.ok()) throw Violation("undisturbed: " + text_of(report));
@@ -66,6 +67,7 @@ Judge::Judge(Scenario scenario)
 }
 
 std::uint64_t Judge::work_of(const Call& call) const {
+  if (scenario_.task == Task::kUndo || scenario_.task == Task::kSeal) return 0;  // they start over
   const bool reads_block = call.operation == Operation::kRead && call.caching == Caching::kDirect;
   return (scenario_.task == Task::kRepair ? writes_data(call) : reads_block) ? call.bytes : 0;
 }
@@ -94,10 +96,10 @@ std::string Judge::check_conversion(MemoryFileSystem& fs) const {
   return codes_of(report) == "ftw.unfinished" ? finding_of(report, "ftw.unfinished").fix : "";
 }
 
-void Judge::check_pack(const MemoryFileSystem& fs) const {
+void Judge::check_old_or_new(const MemoryFileSystem& fs) const {
   const Snapshot now = fs.snapshot();
   if (first_difference(now, before_, is_leftover).empty()) return;
-  require_same(now, after_, is_leftover, "from both the old table and the new");
+  require_same(now, after_, is_leftover, "from both the old output and the new");
 }
 
 // Checks that no byte that was correct before the repair has been lost. A file that is being
@@ -134,13 +136,32 @@ void Judge::check_repair(MemoryFileSystem& fs) const {
   require_same(now, after_, is_no_weight, "in a directory that looks whole");
 }
 
+// A directory without checksums gives no proof, so an undo must bring back every byte, wherever the
+// repair and its reruns stopped.
+void Judge::check_undo_restores(const MemoryDisk& disk) const {
+  if (before_.contains(scenario_.output / "freetoken_checksums.json")) return;
+  MemoryFileSystem fs(disk);
+  const Report report = run_command(fs, "ft-checkpoint --undo " + scenario_.output.string());
+  if (!report.ok()) throw Violation("the undo fails: " + text_of(report));
+  require_same(fs.snapshot(), before_, is_leftover, "after an undo");
+}
+
+void Judge::check_half_undone(MemoryFileSystem& fs) const {
+  const Snapshot now = fs.snapshot();
+  const bool is_untouched = first_difference(now, before_, is_leftover).empty();
+  if (!is_untouched && verify(fs, {scenario_.output, Depth::kContent}).report.ok())
+    throw Violation("a half-undone directory passes");
+}
+
 void Judge::check_stopped(const MemoryDisk& disk) {
   const std::string fingerprint = disk.fingerprint();
   if (passed_.contains(fingerprint)) return;
   MemoryFileSystem fs(disk);
   const auto is_output = [](std::string_view path) { return path.starts_with(kWorkFolder); };
   require_same(fs.snapshot(), before_, is_output, "outside the output");
-  if (scenario_.task == Task::kPack) check_pack(fs);
+  if (scenario_.task == Task::kPack || scenario_.task == Task::kSeal) check_old_or_new(fs);
+  if (scenario_.task == Task::kUndo) check_half_undone(fs);
+  if (scenario_.task == Task::kRepair) check_undo_restores(disk);
   if (scenario_.task == Task::kRepair) check_repair(fs);
   if (scenario_.task == Task::kConvert) {
     if (const std::string fix = check_conversion(fs); !fix.empty()) check_completes(disk, fix);
@@ -162,8 +183,9 @@ std::uint64_t Judge::check_completes(const MemoryDisk& disk, const std::string& 
   });
   const Report report = run_command(watched, command, {}, scenario_.commits);
   if (!report.ok()) throw Violation(fmt::format("`{}` then fails: {}", command, text_of(report)));
-  const auto nothing = [](std::string_view /*path*/) { return false; };
-  require_same(fs.snapshot(), after_, nothing, "after a rerun");
+  const auto is_undo_file = [](std::string_view path) { return path.ends_with(".undo"); };
+  require_same(fs.snapshot(), after_, is_undo_file, "after a rerun");
+  if (scenario_.task == Task::kRepair) check_undo_restores(fs.disk());
   check_finished(fs.disk());
   return completed_[key] = wrote ? work : 0;
 }

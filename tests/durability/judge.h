@@ -49,8 +49,11 @@ class Judge {
  private:
   // Returns the fix that ft-verify gives, if any.
   std::string check_conversion(MemoryFileSystem& fs) const;
-  void check_pack(const MemoryFileSystem& fs) const;
+  // Checks that the disk holds either the old files or the new.
+  void check_old_or_new(const MemoryFileSystem& fs) const;
   void check_repair(MemoryFileSystem& fs) const;
+  void check_undo_restores(const MemoryDisk& disk) const;
+  void check_half_undone(MemoryFileSystem& fs) const;
   void check_right_bytes_kept(const MemoryFileSystem& fs, const std::string& path) const;
 
   Scenario scenario_;

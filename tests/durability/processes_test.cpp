@@ -52,7 +52,7 @@ struct Commands {
 
 }  // namespace
 
-TEST_CASE_METHOD(Commands, "Ctrl-C and SIGTERM end a run with 130, and say how to go on") {
+TEST_CASE_METHOD(Commands, "Ctrl-C, SIGTERM and SIGHUP end a run with 130, and say how to go on") {
   // The tool blocks on a full pipe while printing its plan, until the signal has been sent. So the
   // test does not depend on timing.
   const Outcome outcome = run_shell(fmt::format(R"sh(
@@ -65,7 +65,7 @@ TEST_CASE_METHOD(Commands, "Ctrl-C and SIGTERM end a run with 130, and say how t
       kill -{} $!
       head -c 4096 <&3 >/dev/null
       wait $!)sh",
-                                                command, GENERATE("INT", "TERM")));
+                                                command, GENERATE("INT", "TERM", "HUP")));
   CAPTURE(command, outcome.err);
   CHECK(outcome.exit_code == 130);
   CHECK(contains(outcome.err, "run.interrupted"));

@@ -122,6 +122,38 @@ Scenario repair_after_losing_a_part(MemoryFileSystem& fs) {
   return {Task::kRepair, kRepair, "/out/ftw"};
 }
 
+// Nothing proves which side is right, so all that is replaced must be saved first.
+Scenario repair_on_trust(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  fs.remove("/out/ftw/freetoken_checksums.json");
+  edit(fs, "/out/ftw/freetoken-00000.ftw", [](std::string& bytes) { bytes[100] ^= 1; });
+  edit(fs, "/out/ftw/freetoken-00001.ftw", [](std::string& bytes) {
+    bytes.resize(30'000);
+    bytes[100] ^= 1;
+  });
+  edit(fs, "/out/ftw/tokenizer_config.json", [](std::string& text) { text.pop_back(); });
+  fs.remove("/out/ftw/model-plefp8-00000.safetensors");
+  return {Task::kRepair, kRepair, "/out/ftw"};
+}
+
+Scenario repair_from_another_directory(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  succeed(fs, "ft-checkpoint /source /other");
+  fs.remove("/out/ftw/freetoken-00002.ftw");
+  return {Task::kRepair, "ft-checkpoint --repair /out/ftw --model /other", "/out/ftw"};
+}
+
+Scenario undo_trust(MemoryFileSystem& fs) {
+  succeed(fs, repair_on_trust(fs).command);
+  return {Task::kUndo, "ft-checkpoint --undo /out/ftw", "/out/ftw"};
+}
+
+Scenario seal_as_found(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  fs.remove("/out/ftw/freetoken_checksums.json");
+  return {Task::kSeal, "ft-checkpoint --seal /out/ftw", "/out/ftw"};
+}
+
 // The scenario without any commit of the log, as in a short repair. A commit's syncs could
 // otherwise hide a sync that the repair itself is missing.
 template <Scenario (*kPrepare)(MemoryFileSystem&)>
@@ -148,6 +180,10 @@ constexpr Entry kScenarios[] = {
     {"repair a lost index", without_commits<repair_lost_index>},
     {"repair after a part file was removed", repair_after_losing_a_part},
     {"restore the table, linking", restore_table},
+    {"repair on trust", without_commits<repair_on_trust>},
+    {"repair from another directory", repair_from_another_directory},
+    {"undo", without_commits<undo_trust>},
+    {"seal", without_commits<seal_as_found>},
 };
 
 }  // namespace

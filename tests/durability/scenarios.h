@@ -13,7 +13,7 @@ namespace checkpoint::test {
 inline constexpr std::string_view kSourceFolder = "/source";
 inline constexpr std::string_view kWorkFolder = "/out";
 
-enum class Task { kConvert, kPack, kRepair };
+enum class Task { kConvert, kPack, kRepair, kUndo, kSeal };
 
 struct Scenario {
   Task task = Task::kConvert;

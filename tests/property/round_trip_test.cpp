@@ -1,31 +1,18 @@
 // Models of random geometry, split and converted in random ways. A failure names its seed.
 #include <fmt/core.h>
 
-#include <random>
-
 #include "fixtures/generator.h"
 #include "ops/convert/convert.h"
 #include "ops/repair/repair.h"
 #include "ops/verify/verify.h"
 #include "support/catch.h"
+#include "support/dice.h"
 #include "support/edits.h"
 #include "support/manifest.h"
 #include "support/reports.h"
 
 namespace checkpoint::test {
 namespace {
-
-// Avoids the standard distributions, whose results differ between standard libraries.
-class Dice {
- public:
-  explicit Dice(std::uint64_t seed) : engine_(seed) {}
-  std::uint64_t between(std::uint64_t low, std::uint64_t high) {
-    return low + engine_() % (high - low + 1);
-  }
-
- private:
-  std::mt19937_64 engine_;
-};
 
 struct RandomModel {
   std::string fixture;

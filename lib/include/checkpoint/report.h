@@ -25,8 +25,8 @@ struct Finding {
   std::string message;
   std::vector<std::string> details;  // further lines of the message
   std::vector<std::string> files;    // paths, or names within the folder that `message` is about
-  std::string fix;
-  std::string check;  // the name of the check that produced the finding, if any
+  std::string fix;                   // may be empty in a warning or a note
+  std::string check;                 // the name of the check that produced the finding, if any
   // The caller has allowed this code, so the finding fails nothing. An error becomes a warning.
   bool allowed = false;
 };

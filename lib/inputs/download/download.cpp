@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
 #include "formats/safetensors/scan.h"
+#include "formats/safetensors/weight_map.h"
 #include "inputs/download/file_checks.h"
 
 namespace checkpoint {
@@ -79,6 +81,16 @@ void scan_weight_files(Download& download) {
 }
 
 }  // namespace
+
+bool Download::may_be_emptied_directory() const {
+  const auto is_of_download = [](const ListedFile& file) {
+    return is_safetensors_name(file.name) || file.name == kWeightMapName;
+  };
+  return scan_fault && scan_fault->is(code::kSourceNoWeights) && hub.files.empty() &&
+         hub.partial_files.empty() && !hub.in_cache && companions.litter.empty() &&
+         std::ranges::none_of(listing.files, is_of_download) &&
+         (listing.has_file(kConfigName) || listing.has_file("tokenizer.json"));
+}
 
 FixMaker Download::refetch() const {
   return [this](const std::vector<std::string>& names) { return hub.refetch_command(names); };

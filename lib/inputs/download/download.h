@@ -21,6 +21,9 @@ struct Download : ModelFolder {
   Companions companions;
   Binding binding;
 
+  // Whether this could as well be an FTW directory that has lost its index and all its weights: it
+  // has only small files, and nothing that a downloader or a trainer leaves.
+  [[nodiscard]] bool may_be_emptied_directory() const;
   // Makes the command that downloads the given files again.
   [[nodiscard]] FixMaker refetch() const;
 };

@@ -132,7 +132,7 @@ void warn_of_flags(const StartNeeds& needs, Report& report) {
   }
   wording.message = fmt::format("{}: FreeToken starts from this config only with {}",
                                 needs.config.root.file(), joined(flags, " "));
-  wording.fix = fmt::format("add {} when you serve it", joined(flags, " "));
+  wording.details.push_back(fmt::format("Add {} when you serve it.", joined(flags, " ")));
   add(report, code::kConfigNeedsFlag, std::move(wording));
 }
 
@@ -143,12 +143,16 @@ void warn_of_files(const StartNeeds& needs, const StartFolder& folder, Report& r
     const auto restorable = std::ranges::find_if(
         file.names, [&](const std::string& name) { return !folder.restore(name).empty(); });
     const std::string& name = restorable == file.names.end() ? file.names.front() : *restorable;
-    add(report, code::kFileMissing,
-        {.message = fmt::format("{} is missing under {}", name, folder.listing.folder.string()),
-         .details = {file.consequence},
-         .files = {name},
-         .fix = fix_for_missing(folder, name)})
-        .severity = Severity::kWarning;
+    Wording wording{
+        .message = fmt::format("{} is missing under {}", name, folder.listing.folder.string()),
+        .details = {file.consequence},
+        .files = {name},
+        .fix = folder.restore(name)};
+    // If the download never had the file, nothing is damaged, and there is only advice to give.
+    if (wording.fix.empty())
+      wording.details.push_back(
+          fmt::format("If you need that, {}.", fix_for_missing(folder, name)));
+    add(report, code::kFileMissing, std::move(wording)).severity = Severity::kWarning;
   }
 }
 

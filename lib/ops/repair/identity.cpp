@@ -136,9 +136,13 @@ bool IdentityCheck::compare_configs(bool is_reverted) const {
       return true;
     }
   }
+  // With no index and no shard, the config is all that is left, and it is kept as .edited.
+  const auto is_shard = [](const ListedFile& file) { return file.name.ends_with(".ftw"); };
+  if (!directory_.index && std::ranges::none_of(directory_.listing.files, is_shard)) return true;
   std::vector<std::string> differing;
   std::ranges::set_symmetric_difference(ours, theirs, std::back_inserter(differing));
-  refuse({"Their configs call for different tensors: " + abridged(differing, 3)});
+  refuse({"Their configs call for different tensors: " + abridged(differing, 3),
+          "If it is the directory's config.json that is wrong, add --revert config.json."});
 }
 
 void IdentityCheck::require_majority(std::size_t matching,

@@ -12,6 +12,9 @@ namespace {
 
 void require_ftw(const Location& directory, const Location& source) {
   if (directory.kind == InputKind::kFtw) return;
+  if (directory.kind == InputKind::kDownload &&
+      open_download(directory)->may_be_emptied_directory())
+    return;
   fail(
       code::kUsageInvalid,
       {.message = fmt::format("{} is no FTW directory", directory.path.string()),

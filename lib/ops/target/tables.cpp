@@ -137,7 +137,9 @@ class TableTarget {
       const bool untrustworthy = source.info.size < tensor->offset + tensor->bytes ||
                                  (source.fault && source.fault->code == code::kFileLong);
       if (!fill.content && untrustworthy) return std::nullopt;
-      if (file.layout.append(RegionKind::kTensor, std::string(tensor->name), tensor->bytes))
+      // FreeToken's converter may carry other tensors along in the file, which nothing reads.
+      const RegionKind kind = need != nullptr ? RegionKind::kTensor : RegionKind::kContent;
+      if (file.layout.append(kind, std::string(tensor->name), tensor->bytes))
         file.fills.push_back(fill);
     }
     return file;

@@ -19,9 +19,15 @@ std::vector<FileLayout> whole_weight_files(const Directory& directory) {
   for (const CatalogFile& file : catalog.files())
     tables.emplace_back(FileLayout{file.name, FileRole::kTable})
         .append(RegionKind::kHeader, "", file.data_start);
+  std::set<std::string_view> served;
+  for (const Census& table : directory.tables) {
+    for (const StoredTensor* tensor : table.present_tensors()) served.insert(tensor->name);
+  }
   for (const StoredTensor& tensor : tensors) {
+    const RegionKind kind =
+        served.contains(tensor.name) ? RegionKind::kTensor : RegionKind::kContent;
     if (catalog.is_readable(tensor))
-      tables[tensor.file].append(RegionKind::kTensor, std::string(tensor.name), tensor.bytes);
+      tables[tensor.file].append(kind, std::string(tensor.name), tensor.bytes);
   }
   // The engine does not read such files for a model without side tables.
   if (!directory.schema || !directory.tables.empty())

@@ -1,0 +1,111 @@
+// Repairs from another FTW directory, and from just the part of a download that a fix fetches.
+#include "support/catch.h"
+#include "support/edits.h"
+#include "support/reports.h"
+#include "support/workbench.h"
+
+namespace checkpoint::test {
+namespace {
+
+// The directory `o` knows its repository, and its download is gone.
+constexpr const char* kDeletedDownload = R"sh(
+    snapshot=cache/models--org--name/snapshots/$(printf %040d 1)
+    make-fixture -q $fixture hub; mkdir -p ${snapshot%/*}; cp -r hub $snapshot
+    ft-checkpoint -q $snapshot o --shard-gib 0.001; rm -r cache; cp -r o clean)sh";
+
+}  // namespace
+
+TEST_CASE_METHOD(Workbench, "another directory mends one, whatever its shard size or converter") {
+  must(R"sh(make-fixture -q qwen4-nvfp4 s; ft-checkpoint -q s o --shard-gib 0.001; cp -r o clean
+            ft-checkpoint -q s other --shard-gib 0.0003; rm -r s)sh");
+  if (GENERATE(false, true)) edit_ftw(at("other"));
+  const Snapshot other = snapshot_of(at("other"));
+  must(
+      "rm o/freetoken-00001.ftw o/model-plefp8-0000[34]* o/tokenizer.json; flip "
+      "o/freetoken-00002.ftw");
+  must("ft-pack-ple other --into o; test -e o/model-plefp8-00003.safetensors");
+  CHECK_FALSE(contains(must("ft-checkpoint --repair o --model other"), "warning"));
+  CHECK(snapshot_of(at("o")) == snapshot_of(at("clean")));
+  CHECK(snapshot_of(at("other")) == other);
+}
+
+TEST_CASE_METHOD(Workbench, "two copies with different damage mend each other") {
+  must("make-fixture -q llama s; ft-checkpoint -q s clean; cp -r clean a; cp -r clean b");
+  flip_bit(at("a/freetoken-00000.ftw"), 100);
+  flip_bit(at("b/freetoken-00000.ftw"), 300'000);
+  must("ft-checkpoint --repair a --model b; ft-checkpoint --repair b --model a");
+  CHECK(snapshot_of(at("a")) == snapshot_of(at("clean")));
+  CHECK(snapshot_of(at("b")) == snapshot_of(at("clean")));
+}
+
+TEST_CASE_METHOD(Workbench, "a directory that is wrong where it is needed is refused as a source") {
+  must("make-fixture -q llama s; ft-checkpoint -q s o; cp -r o other");
+  flip_bit(at("o/freetoken-00000.ftw"), 100);
+  const auto [mishap, code] = GENERATE(table<std::string, std::string>({
+      {"cp o/*.ftw other", "repair.other_model"},
+      {"cp o/*.ftw other; rm o/*checksums.json", "repair.source_lacks"},
+      {"ln -f o/*.ftw other", "repair.source_lacks"},
+      {"rm other/*.ftw", "repair.source_lacks"},
+      {"rm other/*weight.json", "repair.source_lacks"},
+      {"make-fixture -q llama t --seed 1; ft-checkpoint -q t other --force", "repair.other_model"},
+      {"ln -sf ../o/freetoken-00000.ftw other", "output.in_source"},
+  }));
+  must(mishap);
+  const Snapshot before = snapshot_of(at("o"));
+  const std::string output = run("ft-checkpoint --repair o --model other").err;
+  CAPTURE(mishap, output);
+  CHECK(contains(output, "error[" + code));
+  CHECK(snapshot_of(at("o")) == before);
+}
+
+TEST_CASE_METHOD(Workbench, "a directory has no better grounds than the one that mended it") {
+  must(R"sh(make-fixture -q llama s; ft-checkpoint -q s o; rm o/*checksums.json; cp -r o other
+            ft-checkpoint --repair o --model other)sh");
+  CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") == "sealed");
+}
+
+TEST_CASE_METHOD(Workbench, "where the download is gone, the fix fetches just the files needed") {
+  const auto [fixture, mishap, weights] = GENERATE(table<std::string, std::string, std::string>({
+      {"qwen4-nvfp4", "rm o/tokenizer_config.json", ""},
+      {"qwen4-nvfp4", "rm o/config.json", ""},
+      {"qwen4-nvfp4", "rm o/freetoken_weight.json", ""},
+      {"qwen4-nvfp4", "sed -i 's/{/{ /' o/config.json", ""},
+      {"qwen4-nvfp4", "rm o/model-plefp8-00007*", "model-plefp8-00007.safetensors\n"},
+      {"qwen4-nvfp4", "flip o/model-plefp8-00002*", "model-plefp8-00002.safetensors\n"},
+      {"qwen4-nvfp4", "printf x | dd of=o/freetoken-00000.ftw conv=notrunc status=none", "one"},
+      {"llama", "rm o/tokenizer_config.json", ""},
+      {"llama", "rm o/freetoken-00000.ftw", "model.safetensors\n"},
+  }));
+  must("fixture=" + fixture + kDeletedDownload + "\n" + mishap);
+  const std::string fix = fix_of("ft-verify -q o --no-smoke");
+  CAPTURE(mishap, fix);
+  must(fix);
+  CHECK(weights == (weights == "one" && must("grep -c 'safetensors$' fetched") == "1\n"
+                        ? "one"
+                        : run("grep 'safetensors$' fetched").out));
+  CHECK(contains(must("ft-verify o --no-smoke --strict"), "OK: every byte is verified"));
+  CHECK(diff("clean", "o").empty());
+}
+
+TEST_CASE_METHOD(Workbench,
+                 "for a directory that does not record its table's files, the fix finds them") {
+  must("fixture=qwen4-nvfp4" + std::string(kDeletedDownload) + "\nrm o/*.safetensors");
+  edit_ftw(at("o"));
+  patch_json(at("o/freetoken_weight.json"), R"({"table_sources": null, "side_files": null})");
+  must(fix_of("ft-verify -q o --quick"));
+  CHECK(must("grep 'safetensors$' fetched") == must("cd hub; ls model-plefp8-*"));
+  CHECK(diff("clean", "o").empty());
+}
+
+TEST_CASE_METHOD(Workbench,
+                 "a fix never downloads over a file that the Hub's records do not list") {
+  must(R"sh(make-fixture -q qwen4-nvfp4 hub; cp -r hub s; ft-checkpoint -q s o; cp -r o clean
+            rm o/model-plefp8-00002*)sh");
+  must(GENERATE("flip s/model-plefp8-00002*", "truncate -s -1 s/model-plefp8-00002*"));
+  const Snapshot source = snapshot_of(at("s"));
+  must("REPO=org/name; " + fix_of("ft-checkpoint --repair o --model s"));
+  CHECK(snapshot_of(at("s")) == source);
+  CHECK(snapshot_of(at("o")) == snapshot_of(at("clean")));
+}
+
+}  // namespace checkpoint::test

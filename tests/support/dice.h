@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+
+namespace checkpoint::test {
+
+// Avoids the standard distributions, whose results differ between standard libraries.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : engine_(seed) {}
+  std::uint64_t between(std::uint64_t low, std::uint64_t high) {
+    return low + engine_() % (high - low + 1);
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+}  // namespace checkpoint::test
