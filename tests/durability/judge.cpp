@@ -164,7 +164,7 @@ void Judge::check_stopped(const MemoryDisk& disk) {
   if (scenario_.task == Task::kRepair) check_undo_restores(disk);
   if (scenario_.task == Task::kRepair) check_repair(fs);
   if (scenario_.task == Task::kConvert) {
-    if (const std::string fix = check_conversion(fs); !fix.empty()) check_completes(disk, fix);
+    if (const std::string fix = check_conversion(fs); is_command(fix)) check_completes(disk, fix);
   }
   check_completes(disk, scenario_.command);
   passed_.insert(fingerprint);

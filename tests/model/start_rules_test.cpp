@@ -265,7 +265,7 @@ TEST_CASE("a config from which the engine starts only with a flag gets a warning
     const Report report = start_report(change, /*has_tower=*/false);
     CAPTURE(change.fixture, change.patch, text_of(report));
     CHECK(report.ok());
-    CHECK(contains(finding_of(report, "config.needs_flag").fix, change.words));
+    CHECK(contains(finding_of(report, "config.needs_flag").message, change.words));
   }
   check_refused("json.value", {{"qwen3.5", no_tower, "the tensors include a vision tower"}});
   check_starts({{"gemma4", no_tower},

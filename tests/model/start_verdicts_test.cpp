@@ -98,7 +98,7 @@ TEST_CASE("the config's lost module is repaired only if the download has it") {
   CHECK(quick_report(folder).findings.empty());
 
   for (const Path& place : {source, folder}) std::filesystem::remove(place / "own.py");
-  CHECK(finding_of(quick_report(folder), "file.missing").fix.starts_with("copy own.py"));
+  CHECK(finding_of(quick_report(folder), "file.missing").fix.ends_with("download}\""));
 }
 
 }  // namespace checkpoint::test

@@ -55,13 +55,19 @@ void damage_at_random(Dice& dice, const Path& folder) {
 
 // The fix of the first error, or else of the first warning; empty if there is none.
 std::string next_fix(const Path& folder, const Path& source) {
-  Report report = verify({.path = folder, .depth = Depth::kContent}).report;
-  if (report.findings.empty())
-    report = verify({.path = folder, .depth = Depth::kContent, .source = source}).report;
-  std::ranges::stable_sort(report.findings, {}, &Finding::severity);
-  const bool is_clean =
-      report.findings.empty() || report.findings.front().severity == Severity::kNote;
-  return is_clean ? "" : report.findings.front().fix;
+  VerifyOptions options{.path = folder, .depth = Depth::kContent};
+  VerifyResult result = verify(options);
+  if (result.report.ok() && result.verified_bytes != VerifiedBytes::kAll) {
+    options.source = source;
+    result = verify(options);
+  }
+  std::vector<Finding>& findings = result.report.findings;
+  std::erase_if(findings, [](const Finding& finding) {
+    return finding.severity != Severity::kError && finding.fix.empty();
+  });
+  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  return findings.empty() || findings.front().severity == Severity::kNote ? ""
+                                                                          : findings.front().fix;
 }
 
 }  // namespace

@@ -14,7 +14,9 @@
 namespace checkpoint::test {
 namespace {
 
-Path stored(const std::string& name) { return project_folder() / "tests/stored/v1" / name; }
+Path stored(const std::string& name, const std::string& version = "v1") {
+  return project_folder() / "tests/stored" / version / name;
+}
 
 // The fixture's download, with the tokenizer settings that it had when the files were stored.
 Path rebuild_stored_source(const Path& folder) {
@@ -65,6 +67,34 @@ TEST_CASE("a stored directory still passes its checksums, and they still catch d
   CHECK(verify_strictly(folder).ok());
   flip_bit(folder / "freetoken-00000.ftw", 0);
   CHECK(codes_of(verify_strictly(folder)) == "content.damaged");
+}
+
+// The repair that wrote both files mended a bit of model.norm.weight from a download that met the
+// Hub's hash, and took tokenizer_config.json on trust.
+TEST_CASE("stored grounds are still read, and a stored undo file is still applied") {
+  const TempDir work;
+  const Path folder = rebuild_stored_directory(work / "ftw");
+  std::filesystem::copy(stored("freetoken_weight.json"), folder);
+  const Path before = copy_folder(folder, work / "before");
+  flip_bit(before / "freetoken-00000.ftw", 901'120);
+  std::filesystem::remove(before / "tokenizer_config.json");
+  for (const char* name : {"freetoken_checksums.json", "freetoken-00000.undo"})
+    std::filesystem::copy(stored(name, "v2"), folder);
+
+  const VerifyResult result = verify({.path = folder, .depth = Depth::kContent});
+  CHECK(status_of(result.report, "checksums") == "passed");
+  CHECK(result.grounds == Grounds::kSealed);
+  REQUIRE(undo_repair(folder).report.ok());
+  CHECK(snapshot_of(folder) == snapshot_of(before));
+}
+
+TEST_CASE("a pinned content id still holds") {
+  const TempDir work;
+  const Path folder = rebuild_stored_directory(work / "ftw");
+  std::filesystem::copy(stored("freetoken_weight.json"), folder);
+  // Computed with Python's hashlib, by docs/formats.md.
+  CHECK(verify({.path = folder, .depth = Depth::kContent, .id = true}).content_id ==
+        "ftw1-c750440c775a002ad0d231976a59065caf6b73dc359e8e7e0d2e9ff83ba6fa3c");
 }
 
 TEST_CASE("a stored resume log is still taken up") {

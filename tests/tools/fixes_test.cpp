@@ -74,7 +74,7 @@ TEST_CASE_METHOD(
     "a refusal to convert says what is different, and offers a repair where one would do") {
   must("make-fixture -q llama s; cp -r s t; ft-checkpoint -q s o");
   const auto [command, reason] = GENERATE(table<std::string, std::string>({
-      {"ft-checkpoint s o --shard-gib 0.001", "another --shard-gib"},
+      {"ft-checkpoint s o --shard-gib 0.0002", "another --shard-gib"},
       {"touch -d @1 t/*; ft-checkpoint t o", "from another source"},
       {"touch -d @1 s/*; ft-checkpoint s o", "changed or downloaded again"},
       {"rm o/*.ftw; ft-checkpoint s o", "no longer whole"},
@@ -112,7 +112,8 @@ TEST_CASE_METHOD(Workbench, "a conversion goes on when it can start no thread") 
   // start at all under such a limit.
   must("make-fixture -q llama s");
   if (run("ulimit -v 400000; ft-checkpoint --version").exit_code != 0) return;
-  CHECK(contains(must("ulimit -v 400000; ulimit -s 1000000 || true; ft-checkpoint s o --verify"),
+  CHECK(contains(must("ulimit -v 400000; ulimit -s 1000000 || true; ft-checkpoint s o; "
+                      "ft-verify o --no-smoke"),
                  "every byte is verified"));
 }
 

@@ -87,7 +87,8 @@ void Backup::plan(const Target& target, const Survey& survey, const Steps& steps
         const ExistingFile& existing = target.existing[state.block.file];
         const std::string* name = item_name(layout, layout.regions[segment.region]);
         const SegmentState found = state.segments[number];
-        if (!needs_mending(found) || segment.offset >= existing.info.size ||
+        if (!needs_mending(found) || found == SegmentState::kDamaged ||
+            segment.offset >= existing.info.size ||
             (name != nullptr && items.at(*name).is_proven()))
           return;
         const std::uint64_t bytes = std::min(segment.bytes, existing.info.size - segment.offset);

@@ -88,9 +88,8 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
       checksums.add(earlier);
     }
   }
-  for (const FileChecksums& file : examined) {
-    if (unplaced.contains(file.layout.name)) checksums.add(file);
-  }
+  // New files go in by name, so that the order does not depend on where an earlier run stopped.
+  for (const auto& [name, place] : unplaced) checksums.add(examined[place]);
   if (checksums.files.empty()) return std::nullopt;
   if (!table_only_) checksums.sort_shards(steps_.index);
   checksums.add_index(new_index_.value_or(old_index_));

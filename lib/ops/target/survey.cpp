@@ -7,18 +7,21 @@ namespace checkpoint {
 namespace {
 
 // Reads the block from the existing file, padded with zeros past the file's end. Returns an empty
-// span if the file has none of the block, or if it is unreadable and the donor can replace it.
+// span if it is unreadable and the donor can replace it.
 MutableBytes read_existing(ReadOnlyFileSystem& fs, const ExistingFile& existing, const Block& block,
                            bool source_has_all, BlockBuffers& buffers) {
-  if (existing.info.size <= block.offset) return {};
-  try {
-    return buffers.read(fs, existing.path, block,
-                        std::min(block.bytes, existing.info.size - block.offset));
-  } catch (const IoError& error) {
-    // A sector that cannot be read is damage like any other, and writing it anew often cures it.
-    if (error.error_number() != EIO || !source_has_all) throw;
-    return {};
+  // A sector that cannot be read is damage like any other, and writing it anew often cures it. Its
+  // bytes cannot be saved, so one failure is not enough to give them up.
+  constexpr int kReadTries = 2;
+  for (int tries = 0; tries < kReadTries; ++tries) {
+    try {
+      return buffers.read(fs, existing.path, block,
+                          std::min(block.bytes, existing.info.size - block.offset));
+    } catch (const IoError& error) {
+      if (error.error_number() != EIO || !source_has_all) throw;
+    }
   }
+  return {};
 }
 
 SegmentState compare_segment(Bytes found, Bytes wanted, const Digest* recorded) {
@@ -92,11 +95,15 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile
   const auto is_from_source = [&](const Segment& segment) {
     return comes_from_source(file, segment.region);
   };
+  const bool is_there = block.offset < existing.info.size;
   const MutableBytes merged =
-      read_existing(fs, existing, block, std::ranges::all_of(segments, is_from_source), buffers);
+      is_there ? read_existing(fs, existing, block, std::ranges::all_of(segments, is_from_source),
+                               buffers)
+               : MutableBytes();
   const Bytes expected = buffers.gather(block);
 
-  state.segments.assign(segments.size(), SegmentState::kBlank);
+  state.segments.assign(segments.size(),
+                        is_there && merged.empty() ? SegmentState::kDamaged : SegmentState::kBlank);
   for (std::size_t i = 0; i < segments.size() && !merged.empty(); ++i) {
     const Segment& segment = segments[i];
     const MutableBytes found = merged.subspan(segment.offset - block.offset, segment.bytes);

@@ -14,7 +14,7 @@ namespace checkpoint {
 enum class SegmentState {
   // Known from stored checksums, without reading the donor:
   kIntact,
-  kDamaged,
+  kDamaged,  // also if the disk cannot read it
   // Known from a comparison with the donor:
   kSame,
   kKept,         // matches its checksum, and it is the donor that has other bytes

@@ -125,8 +125,8 @@ TEST_CASE("a download that was damaged after a repair stopped cannot spoil right
   const Path weights = source / "model-00001-of-00003.safetensors";
   rot(weights, std::filesystem::file_size(weights) / 2);
 
-  CHECK(codes_of(repair(options).report) == "repair.other_model");
-  CHECK((read_bytes(shard.string() + ".part") == whole));
+  CHECK(repair(options).report.ok());
+  CHECK((read_bytes(shard) == whole));
 }
 
 TEST_CASE("the fix for damage works though a repair's log lists the block as correct") {

@@ -232,7 +232,8 @@ TEST_CASE("with the index and a middle shard lost, the same shards come back") {
   directory.remove({kIndex, kShard});
   const bool has_checksums = GENERATE(true, false);
   if (!has_checksums) directory.remove({"freetoken_checksums.json"});
-  CHECK(mend(directory).report.findings.empty());
+  CHECK(codes_of(mend(directory).report, Severity::kWarning) ==
+        (has_checksums ? "" : "repair.unconfirmed"));
   CHECK(differences_from_engine("qwen2", directory.folder).empty());
   for (const auto& [name, digest] : snapshot_of(directory.folder)) {
     if (has_checksums && name.ends_with(".ftw")) CHECK(whole.at(name) == digest);

@@ -65,7 +65,7 @@ TEST_CASE_METHOD(Workbench,
       {"rm o/freetoken-00000.ftw o/model-plefp8-00003.safetensors", "tune"},
       {"dd if=/dev/zero of=o/freetoken-00000.ftw bs=64k count=9 conv=notrunc status=none", "s"},
       {"truncate -s 100 o/model-plefp8-00003.safetensors", "s"},
-      {"ln o/freetoken-00000.ftw other; flip other", "s"},
+      {"ln o/freetoken-00000.ftw other; printf x | dd of=other conv=notrunc status=none", "s"},
   }));
   CAPTURE(mishap);
   must(mishap + "; rm o/freetoken_checksums.json");

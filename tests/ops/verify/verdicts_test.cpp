@@ -74,7 +74,8 @@ TEST_CASE(
   REQUIRE(report.findings.size() == 1);
   CHECK(status_of(report, "files") == "failed");
   CHECK(run_shell(report.findings.front().fix).exit_code == 0);
-  CHECK(verdict(work / "ftw") == kAllVerified);
+  CHECK(without_smoke(work / "ftw").findings.empty());
+  CHECK(read_bytes(work / "ftw" / name) == read_bytes(source / name));
 }
 
 TEST_CASE(

@@ -174,7 +174,7 @@ TEST_CASE("files of a later version are refused as such, not called damaged") {
   const TempDir work;
   const Converted directory("qwen2", work / "ftw");
   const std::string file = GENERATE(as<std::string>(), kIndex, "freetoken_checksums.json");
-  patch_json(directory / file, R"({"version": 2})");
+  patch_json(directory / file, R"({"version": 3})");
   const Report report = check(directory.folder);
   CHECK(codes_of(report) == "unsupported.format");
   CHECK(report.status() == Status::kUnable);
