@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/limits.h"
 #include "base/text.h"
@@ -16,6 +17,7 @@ constexpr const char* kTokenizerName = "tokenizer.json";
 constexpr const char* kSettingsName = "tokenizer_config.json";
 constexpr const char* kTokenMapName = "special_tokens_map.json";
 constexpr const char* kGenerationName = "generation_config.json";
+constexpr const char* kAddedTokensName = "added_tokens.json";
 constexpr const char* kTemplateName = "chat_template.jinja";
 
 // Older files give a token as an object with its options.
@@ -33,7 +35,12 @@ class ChatFileCheck {
     check_file(kTokenMapName, [&] { token_map_ = read(kTokenMapName); });
     check_file(kGenerationName, [&] { check_stop_ids(read(kGenerationName)["eos_token_id"]); });
     if (!has_settings) return;
+    // transformers reads this older file only if the settings do not list the added tokens.
+    if (settings_["added_tokens_decoder"].is_absent())
+      check_file(kAddedTokensName, [&] { std::ignore = read(kAddedTokensName); });
+    check_tokenizer_module();
     check_template();
+    check_template_form();
     if (model_.listing.has_file(kTokenizerName))
       check_file(kTokenizerName, [&] { check_special_tokens(); });
   }
@@ -77,6 +84,53 @@ class ChatFileCheck {
     add(report_, code::kChatNoTemplate, std::move(wording));
   }
 
+  void check_tokenizer_module() {
+    const Json classes =
+        settings_["auto_map"].is_object() ? settings_["auto_map"]["AutoTokenizer"] : Json();
+    for (const Json& name : classes.is_array() ? classes.elements() : std::vector<Json>()) {
+      // "org/name--module.Class" names another repository, which cannot be looked at.
+      if (!name.is_text() || name.text().find("--") != std::string::npos) continue;
+      const std::string module = name.text().substr(0, name.text().find('.')) + ".py";
+      if (model_.listing.has_file(module)) continue;
+      add(report_, code::kFileMissing,
+          {.message = fmt::format("{} is missing under {}", module, model_.folder().string()),
+           .details = {fmt::format("auto_map in {} names it as the tokenizer's code.",
+                                   kSettingsName)},
+           .files = {module},
+           .fix = restore_(module)})
+          .severity = Severity::kWarning;
+    }
+  }
+
+  // What can be told without rendering. Also keeps the template's text.
+  void check_template_form() {
+    const auto refuse = [&](const char* file, std::string_view complaint) {
+      add(report_, code::kChatBadTemplate,
+          {.message = fmt::format("the chat template in {} {}", (model_.folder() / file).string(),
+                                  complaint),
+           .files = {file},
+           .fix = "correct it, or copy it from the model's own release"});
+    };
+    if (model_.listing.has_file(kTemplateName)) {
+      template_ = read_file(*model_.fs, model_.folder() / kTemplateName, limit::kJsonBytes);
+      if (!is_utf8(template_) || template_.find('\0') != std::string::npos) {
+        refuse(kTemplateName, "is not UTF-8 text");
+      } else if (!template_.empty() && template_.find('{') == std::string::npos) {
+        refuse(kTemplateName, "has no Jinja in it, so it ignores the messages");
+      }
+      return;
+    }
+    const Json value = settings_["chat_template"];
+    if (value.is_text()) template_ = value.text();
+    if (!value.truthy() || value.is_text()) return;
+    const auto is_default = [](const Json& entry) {
+      return entry.is_object() && entry["name"].is_text() && entry["name"].text() == "default";
+    };
+    const bool has_default = value.is_array() ? std::ranges::any_of(value.elements(), is_default)
+                                              : value.is_object() && value["default"].truthy();
+    if (!has_default) refuse(kSettingsName, "is neither text, nor a list with one named default");
+  }
+
   void check_stop_ids(const Json& ids) {
     if (!ids) return;
     for (const Json& id : ids.is_array() ? ids.elements() : std::vector{ids}) {
@@ -111,7 +165,14 @@ class ChatFileCheck {
         find_token_ids(read_file(*model_.fs, path, limit::kJsonBytes), path, texts);
     // transformers also adds the tokens that the settings list.
     for (const Json& added : settings_["added_tokens_decoder"].members()) {
-      if (const auto id = parse_number(added.key())) ids.emplace(token_text(added), *id);
+      const auto id = parse_number(added.key());
+      if (!id) continue;
+      ids.emplace(token_text(added), *id);
+      // Some releases list tokens that their model lacks, which is harmless unless a prompt has
+      // one.
+      if (*id >= model_tokens() && template_.find(token_text(added)) != std::string::npos &&
+          !texts.contains(token_text(added)))
+        named.push_back(added);
     }
     for (const Json& token : named) {
       const std::string text = token_text(token);
@@ -130,6 +191,7 @@ class ChatFileCheck {
   Report& report_;
   Json settings_;
   Json token_map_;
+  std::string template_;
 };
 
 }  // namespace

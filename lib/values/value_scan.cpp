@@ -43,6 +43,17 @@ bool ValueScan::scan_numbers(Position start, Bytes bytes) {
   return !found;
 }
 
+void ValueScan::scan_scales(Position start, Bytes bytes) {
+  const auto [number, offset] = start;
+  const std::uint64_t step = scale_bytes_per_matrix(map_.tensors()[number]);
+  if (step == 0) return;
+  for (std::uint64_t at = round_up(offset, step); at < offset + bytes.size(); at += step) {
+    if (!is_zeros(bytes.subspan(at - offset, std::min(step, offset + bytes.size() - at)))) continue;
+    const std::scoped_lock lock(mutex_);
+    zero_scales_[number].insert(at);
+  }
+}
+
 void ValueScan::scan_zeros(Position start, std::uint64_t file_offset, Bytes bytes) {
   const auto [number, offset] = start;
   std::vector<ZeroRun> runs;
@@ -79,6 +90,7 @@ bool ValueScan::scan(const std::string& file, std::uint64_t offset, Bytes block,
     const std::uint64_t back = std::min(start % value_bytes(map_.tensors()[part.tensor]),
                                         from - std::max(offset, part.file_offset));
     is_finite &= scan_numbers({part.tensor, start - back}, so_far.subspan(from - back - offset));
+    scan_scales({part.tensor, start}, so_far.subspan(from - offset));
     scan_zeros({part.tensor, start}, from, so_far.subspan(from - offset));
   }
   const std::scoped_lock lock(mutex_);
@@ -139,10 +151,16 @@ std::vector<ValueFault> ValueScan::finish(const Controls& controls) {
     scan_numbers(cut, bytes_of(map_.read(tensor, cut.second, value_bytes(tensor))));
   }
   std::vector<ValueFault> faults = non_finite();
+  for (const auto& [number, offsets] : zero_scales_) zero_runs_.try_emplace(number);
   for (auto& [number, runs] : std::exchange(zero_runs_, {})) {
     check_stop(controls);
-    std::ranges::move(judge_zero_runs(map_, map_.tensors()[number], std::move(runs)),
-                      std::back_inserter(faults));
+    const MappedTensor& tensor = map_.tensors()[number];
+    std::vector<ValueFault> found = judge_zero_runs(map_, tensor, std::move(runs));
+    if (std::ranges::count(found, ValueFault::Kind::kZeros, &ValueFault::kind) == 0) {
+      if (auto fault = judge_scales(map_, tensor, zero_scales_[number]))
+        found.push_back(std::move(*fault));
+    }
+    std::ranges::move(found, std::back_inserter(faults));
   }
   return faults;
 }

@@ -44,6 +44,7 @@ class ValueScan {
   using Position = std::pair<std::size_t, std::uint64_t>;  // a tensor, and an offset in it
 
   bool scan_numbers(Position start, Bytes bytes);
+  void scan_scales(Position start, Bytes bytes);
   void scan_zeros(Position start, std::uint64_t file_offset, Bytes bytes);
 
   const TensorMap& map_;
@@ -53,6 +54,8 @@ class ValueScan {
   std::map<Position, bool> non_finite_;  // true for an infinity
   std::vector<Position> cut_values_;
   std::map<std::size_t, std::vector<ZeroRun>> zero_runs_;  // by tensor
+  // By tensor, the offsets of matrices whose scales begin with zeros.
+  std::map<std::size_t, std::set<std::uint64_t>> zero_scales_;
 };
 
 }  // namespace checkpoint

@@ -61,6 +61,9 @@ class RunInContext {
     };
     run_.begin -= skip_zeros(before_);
     run_.end += skip_zeros(after_);
+    // Rows of padding say nothing about the columns of the rows before them.
+    if (!tensor.joined.empty() && run_.end < tensor.joined.back().end)
+      after_.resize(std::min(after_.size(), tensor.joined.back().end - run_.end));
   }
 
   [[nodiscard]] const ZeroRun& run() const { return run_; }
@@ -118,6 +121,30 @@ std::optional<ValueFault> judge_run(const TensorMap& map, const MappedTensor& te
 }
 
 }  // namespace
+
+std::uint64_t scale_bytes_per_matrix(const MappedTensor& tensor) {
+  const bool is_bank_scale = name_has(tensor, "_scale#") || name_has(tensor, "_global#");
+  if (tensor.bytes == 0 || (!is_bank_scale && !name_has(tensor, "weight_scale"))) return 0;
+  return tensor.stacks_experts && !tensor.shape->empty() ? tensor.bytes / tensor.shape->front()
+                                                         : tensor.bytes;
+}
+
+std::optional<ValueFault> judge_scales(const TensorMap& map, const MappedTensor& tensor,
+                                       const std::set<std::uint64_t>& offsets) {
+  const std::uint64_t bytes = scale_bytes_per_matrix(tensor);
+  for (const std::uint64_t offset : offsets) {
+    bool is_zero = true;
+    for (std::uint64_t done = 0; is_zero && done < bytes; done += kMaxContextBytes)
+      is_zero = is_zeros(
+          bytes_of(map.read(tensor, offset + done, std::min(bytes - done, kMaxContextBytes))));
+    if (!is_zero) continue;
+    return ValueFault{ValueFault::Kind::kZeros, &tensor, offset,
+                      bytes == tensor.bytes
+                          ? "all zeros"
+                          : fmt::format("expert {} is all zeros", offset / bytes)};
+  }
+  return std::nullopt;
+}
 
 std::vector<ValueFault> judge_zero_runs(const TensorMap& map, const MappedTensor& tensor,
                                         std::vector<ZeroRun> runs) {

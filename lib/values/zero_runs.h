@@ -6,6 +6,8 @@
 // a whole matrix of zeros, or a long run that starts or stops in the middle of a dense row.
 #pragma once
 
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "values/value_fault.h"
@@ -19,6 +21,14 @@ struct ZeroRun {
 
   [[nodiscard]] std::uint64_t size() const { return end - begin; }
 };
+
+// For a tensor of weight scales, the bytes that scale one matrix: all of them, or one expert's. If
+// those are zero, so is the matrix, however few they are. 0 for any other tensor.
+std::uint64_t scale_bytes_per_matrix(const MappedTensor& tensor);
+// Reads the scales of the matrices that begin at `offsets`, and reports the first that are all
+// zero.
+std::optional<ValueFault> judge_scales(const TensorMap& map, const MappedTensor& tensor,
+                                       const std::set<std::uint64_t>& offsets);
 
 // `runs` may be in any order, and may touch each other. Reads a few rows around the longest ones.
 std::vector<ValueFault> judge_zero_runs(const TensorMap& map, const MappedTensor& tensor,

@@ -72,6 +72,20 @@ TEST_CASE("the halves of two finite values are not read as a NaN") {
   CHECK(matrix.faults(/*header=*/1).empty());
 }
 
+TEST_CASE("scales of zero are a matrix of zeros, however few they are") {
+  Sample global({8, 100}, "mlp.experts.gate_up.weight_scale_2", DType::kF32);
+  global.zero(20 * 4, 150 * 4);
+  CHECK(global.faults().empty());
+  global.zero(3 * global.row(), global.row());
+  CHECK(global.faults(/*header=*/2800) == "expert 3 is all zeros");
+
+  Sample single({}, "table.weight_scale");
+  single.zero(0, 2);
+  CHECK(single.faults() == "all zeros");
+  single.name = "proj.input_scale";  // of an expert that calibration never reached
+  CHECK(single.faults().empty());
+}
+
 TEST_CASE("one-byte scales are read as E8M0, and packed codes as no numbers") {
   Sample bytes({8, 16}, "q.weight", DType::kU8);
   bytes.data[35] = '\xFF';

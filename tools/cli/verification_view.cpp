@@ -71,7 +71,11 @@ std::string_view describe_bytes(const VerifyResult& result) {
                      : "the weights are verified, but not all other files";
 }
 
-std::string_view describe_run(const Report& report) {
+// Without a tokenizer there is no perplexity, and so nothing tells sense from nonsense.
+bool is_unjudged(const VerifyResult& result) { return result.smoke && !result.smoke->perplexity; }
+
+std::string_view describe_run(const VerifyResult& result) {
+  const Report& report = result.report;
   if (has_finding(report, code::kSmokePerplexity))
     return "; the model runs, but talks nonsense, as random weights do";
   // An allowed error leaves its check passed.
@@ -79,7 +83,11 @@ std::string_view describe_run(const Report& report) {
     return has_passed(report, check) &&
            std::ranges::count(report.findings, check, &Finding::check) == 0;
   };
+  const auto smoke = std::ranges::find(report.checks, "smoke", &Check::name);
+  if (smoke != report.checks.end() && smoke->status == CheckStatus::kSkipped)
+    return "; the model was not run";
   if (!is_clean("smoke")) return "";
+  if (is_unjudged(result)) return "; the model runs, but its answer was not judged";
   return is_clean("chat") ? "; the model runs and chats" : "; the model runs";
 }
 
@@ -93,11 +101,12 @@ std::string last_line(const VerifyResult& result) {
   if (report.status() == Status::kDamaged)
     return "FAILED: " + counted(count(Severity::kError), "error");
   if (!report.ok()) return "NOT VERIFIED: the checks could not be completed";
-  std::string verdict =
-      result.verified_bytes == VerifiedBytes::kAll ? "OK" : "OK as far as checked";
+  std::string verdict = result.verified_bytes == VerifiedBytes::kAll && !is_unjudged(result)
+                            ? "OK"
+                            : "OK as far as checked";
   if (const std::uint64_t warnings = count(Severity::kWarning); warnings > 0)
     verdict = "PASSED with " + counted(warnings, "warning");
-  return fmt::format("{}: {}{}", verdict, describe_bytes(result), describe_run(report));
+  return fmt::format("{}: {}{}", verdict, describe_bytes(result), describe_run(result));
 }
 
 std::string_view name_of(VerifiedBytes bytes) {

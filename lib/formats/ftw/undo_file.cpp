@@ -24,8 +24,11 @@ std::string undo_header(const UndoRecord& record) {
     for (const SavedRange& range : file.ranges)
       ranges.push_back(
           {{"offset", range.offset}, {"bytes", range.bytes}, {"zeros", range.is_zeros}});
-    saved.push_back(
-        {{"name", file.name}, {"size", file.size}, {"whole", file.is_whole}, {"ranges", ranges}});
+    saved.push_back({{"name", file.name},
+                     {"size", file.size},
+                     {"whole", file.is_whole},
+                     {"part", file.is_part},
+                     {"ranges", ranges}});
   }
   return checked_line(to_text({{"format", kUndoFormat},
                                {"version", kUndoVersion},
@@ -34,6 +37,8 @@ std::string undo_header(const UndoRecord& record) {
                                {"trusted", record.trusted},
                                {"set_aside", record.set_aside},
                                {"created", record.created},
+                               {"copies", record.copies},
+                               {"layouts", record.layouts},
                                {"saved", saved}}));
 }
 
@@ -78,6 +83,20 @@ std::uint64_t UndoRecord::file_bytes() const {
   return bytes;
 }
 
+std::string layout_digest(const FtwIndex& index) {
+  std::set<std::string> lines;
+  for (const FtwShard& shard : index.shards)
+    lines.insert(fmt::format("{} {} {}", shard.offset, shard.bytes, shard.file));
+  for (const FtwTensor& tensor : index.tensors)
+    lines.insert(fmt::format("{} {} {}", tensor.offset, tensor.bytes, tensor.name));
+  return hex_digest_of(joined({lines.begin(), lines.end()}, "\n"));
+}
+
+std::string copy_digest(ReadOnlyFileSystem& fs, const Path& path) {
+  if (fs.info(path, Links::kFollow).size > limit::kJsonBytes) return "";
+  return hex_digest_of(without_byte_order_mark(read_file(fs, path, limit::kJsonBytes)));
+}
+
 std::vector<std::size_t> undo_file_numbers(const Listing& listing) {
   std::vector<std::size_t> numbers;
   for (const ListedFile& file : listing.files) {
@@ -101,8 +120,9 @@ void write_undo_file(FileSystem& fs, const Path& path, const UndoRecord& record,
       for_each_saved_piece(file, [&](const SavedRange& piece) {
         if (piece.is_zeros) return;
         check_stop(controls);
-        const std::string bytes =
-            FileReader(fs, path.parent_path() / file.name).read_text(piece.offset, piece.bytes);
+        const Path from = path.parent_path() / file.name;
+        const std::string bytes = FileReader(fs, file.is_part ? temporary_name(from) : from)
+                                      .read_text(piece.offset, piece.bytes);
         const Digest digest = digest_of(bytes_of(bytes));
         append(bytes_of(bytes));
         append(std::as_bytes(std::span(digest)));
@@ -125,9 +145,15 @@ UndoRecord read_undo_record(ReadOnlyFileSystem& fs, const Path& path) {
   for (const Json& name : header["set_aside"].members())
     record.set_aside.emplace(name.key(), name.text());
   for (const Json& name : header["created"].elements()) record.created.insert(name.text());
+  for (const Json& digest : header["copies"].members())
+    record.copies.emplace(digest.key(), digest.text());
+  for (const Json& digest : header["layouts"].elements()) record.layouts.insert(digest.text());
   for (const Json& entry : header["saved"].elements()) {
-    SavedFile file{
-        entry["name"].text(), entry["size"].integer(), {}, entry["whole"].flag_or(false)};
+    SavedFile file{entry["name"].text(),
+                   entry["size"].integer(),
+                   {},
+                   entry["whole"].flag_or(false),
+                   entry["part"].flag_or(false)};
     for (const Json& json : entry["ranges"].elements()) {
       const SavedRange range{json["offset"].integer(), json["bytes"].integer(),
                              json["zeros"].flag_or(false)};

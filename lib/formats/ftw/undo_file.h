@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "checkpoint/controls.h"
+#include "formats/ftw/index.h"
 #include "io/listing.h"
 
 namespace checkpoint {
@@ -24,6 +25,7 @@ struct SavedFile {
   std::uint64_t size = 0;
   std::vector<SavedRange> ranges;
   bool is_whole = false;  // the ranges cover the file, which is replaced and not patched
+  bool is_part = false;   // an earlier run had renamed it to NAME.part, and recorded its old size
 };
 
 struct UndoRecord {
@@ -33,11 +35,20 @@ struct UndoRecord {
   std::set<std::string> trusted;  // the tensors and copied files that are written on trust
   std::map<std::string, std::string> set_aside;  // the new name of each file that is renamed
   std::set<std::string> created;
+  // A digest of each copied file that the repair writes, by which an undo notices a later edit.
+  std::map<std::string, std::string> copies;
+  // `layout_digest` before and after the repair. The saved index fits no other layout.
+  std::set<std::string> layouts;
   std::vector<SavedFile> saved;
 
   // The size of the file that `write_undo_file` makes of this.
   [[nodiscard]] std::uint64_t file_bytes() const;
 };
+
+// Identifies the shards and the places of the tensors in them.
+std::string layout_digest(const FtwIndex& index);
+// For UndoRecord::copies. Empty for a file that is too large to be one that people edit.
+std::string copy_digest(ReadOnlyFileSystem& fs, const Path& path);
 
 // The numbers of the undo files in the listing, ascending.
 std::vector<std::size_t> undo_file_numbers(const Listing& listing);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "inputs/serving_files.h"
 
 namespace checkpoint {
 namespace {
@@ -19,14 +20,6 @@ std::optional<std::string> hub_partial_file(const HubMetadata& hub, const std::s
     }
   }
   return std::nullopt;
-}
-
-// Whether the engine may read a file of this name. Losing any other file, such as a README, does
-// not stop it from serving.
-bool is_read_by_engine(std::string_view name) {
-  const Path extension = Path(name).extension();
-  return extension == ".json" || extension == ".jinja" || extension == ".model" ||
-         extension == ".py" || name == "merges.txt";
 }
 
 void add_weight_faults(const Download& download, std::vector<FaultyFile>& faulty) {
@@ -59,7 +52,7 @@ void add_companion_faults(ReadOnlyFileSystem& fs, const Download& download,
                           std::vector<FaultyFile>& faulty) {
   for (const ListedFile& file : download.companions.unreadable) {
     if (const auto fault = absence_of(fs, download.folder() / file.name, file.info)) {
-      faulty.push_back({file.name, *fault, "", is_read_by_engine(file.name)});
+      faulty.push_back({file.name, *fault, "", may_matter_when_serving(file.name)});
     }
   }
   for (const ListedFile& file : download.companions.copied) {
@@ -67,7 +60,7 @@ void add_companion_faults(ReadOnlyFileSystem& fs, const Download& download,
       faulty.push_back({file.name,
                         {code::kFileUnfinished, *control + " lies beside it"},
                         "",
-                        is_read_by_engine(file.name)});
+                        may_matter_when_serving(file.name)});
     }
   }
   for (const std::string& name :
@@ -77,11 +70,24 @@ void add_companion_faults(ReadOnlyFileSystem& fs, const Download& download,
   }
   // People often fetch only part of a repository, so this is no error by itself.
   for (const auto& [name, file] : download.hub.files) {
-    if (is_read_by_engine(name) && is_in_root(name) && download.listing.find(name) == nullptr) {
+    if (may_matter_when_serving(name) && is_in_root(name) &&
+        download.listing.find(name) == nullptr) {
       faulty.push_back(
           {name, {code::kFileMissing, "on the Hub, but not here"}, "", /*matters=*/false});
     }
   }
+}
+
+void warn_of_deleted_files(const Download& download, Report& report) {
+  std::vector<FaultyFile> deleted;
+  for (const std::string& name : download.hub.deleted_files) {
+    if (is_read_when_serving(name))
+      deleted.push_back(
+          {name, {code::kFileMissing, "was downloaded, and is gone"}, "FreeToken would read it"});
+  }
+  if (deleted.empty()) return;
+  report_file_faults(report, download.folder(), deleted, download.refetch());
+  report.findings.back().severity = Severity::kWarning;
 }
 
 void note_index_mismatches(const Download& download, Report& report) {
@@ -147,6 +153,7 @@ void check_files(ReadOnlyFileSystem& fs, const Download& download, Report& repor
   add_weight_faults(download, faulty);
   add_companion_faults(fs, download, faulty);
   report_file_faults(report, download.folder(), faulty, download.refetch());
+  warn_of_deleted_files(download, report);
   note_index_mismatches(download, report);
   note_ignored_files(download, report);
 }

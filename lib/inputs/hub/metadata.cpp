@@ -30,6 +30,10 @@ void read_cache_links(ReadOnlyFileSystem& fs, const Listing& listing, HubMetadat
 
 void read_metadata_files(ReadOnlyFileSystem& fs, const Listing& listing, const Path& folder,
                          HubMetadata& hub) {
+  for (const Path record : list_if_present(fs, folder)) {
+    if (record.extension() == ".metadata" && listing.find(record.stem().native()) == nullptr)
+      hub.deleted_files.push_back(record.stem());
+  }
   for (const ListedFile& file : listing.files) {
     const Path path = folder / (file.name + ".metadata");
     const FileInfo info = fs.info(path, Links::kFollow);

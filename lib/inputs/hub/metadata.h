@@ -21,6 +21,7 @@ struct HubMetadata {
   Origin origin;
   bool in_cache = false;
   std::map<std::string, HubFile, std::less<>> files;
+  std::vector<std::string> deleted_files;  // in the root: they were downloaded, and are gone
   std::vector<std::string> partial_files;  // what an interrupted download left behind
 
   [[nodiscard]] std::optional<std::uint64_t> size_of(std::string_view name) const;

@@ -67,7 +67,7 @@ class Converter {
       return;
     }
     if (!existed) claim_new_folder(conversion);
-    write(conversion, state, writer, guard);
+    write(*download, conversion, state, writer, guard);
   }
 
  private:
@@ -203,8 +203,8 @@ class Converter {
                       : "lift the limit, or choose a file system that allows large files";
   }
 
-  void write(const Conversion& conversion, const OutputState& state, Writer& writer,
-             ValueGuard& guard) {
+  void write(const Download& download, const Conversion& conversion, const OutputState& state,
+             Writer& writer, ValueGuard& guard) {
     // While the old index exists, a rerun needs --force. Once it is gone, a rerun must leave
     // --force out, or it would start over.
     std::string resume_command =
@@ -215,12 +215,21 @@ class Converter {
       resume_command = command::line(command_);
       Checksums checksums = writer.write(controls_);
       if (!guard.finish(writer, controls_, report_)) return;
+      // Zeros may be the release's own, or a hole in the download. The Hub's hashes can tell.
+      if (has_finding(report_, code::kValuesZeros) && !options_.check_source &&
+          has_all_hub_hashes(download))
+        check_hub_hashes(download, controls_, report_);
+      if (!report_.ok()) return;
       publish_index(fs_, output_, conversion, std::move(checksums));
       fs_.remove(output_ / kJournalName);
     });
     if (!written && report_.status() == Status::kDamaged &&
         has_finding(report_, code::kValuesNotFinite)) {
       explain_bad_values();
+    } else if (has_finding(report_, code::kFileHashMismatch)) {
+      report_.findings.back().details.push_back(
+          fmt::format("{} is unfinished. With a sound download, start over: {}", output_.string(),
+                      command::forced(command_)));
     } else if (!written &&
                report_.findings.back().message.ends_with(std::generic_category().message(EFBIG))) {
       explain_file_size_limit(conversion, resume_command);

@@ -34,7 +34,7 @@ Backup::Backup(const Directory& directory) : directory_(directory) {
     input_fault([&] {
       UndoRecord earlier =
           read_undo_record(*directory.fs, directory.folder() / undo_file_name(number));
-      if (earlier.repair == record_.repair) trusted_earlier_.merge(earlier.trusted);
+      trusted_earlier_.merge(earlier.trusted);
     });
   }
 }
@@ -61,9 +61,15 @@ void Backup::plan_file(const FileLayout& layout, const ExistingFile& existing, c
   switch (step.action) {
     case FileAction::kPatch:
     case FileAction::kComplete:
-      // What a .part file held at first was saved by the run that gave it that name.
-      if (has_final_name && !is_proven)
-        record_.saved.push_back({step.name, size, std::move(unproven)});
+      // Zeros in a .part file are what an earlier run had not written yet.
+      if (!has_final_name)
+        std::erase_if(unproven, [](const SavedRange& range) { return range.is_zeros; });
+      if (has_final_name ? !is_proven : !unproven.empty()) {
+        record_.saved.push_back({.name = step.name,
+                                 .size = size,
+                                 .ranges = std::move(unproven),
+                                 .is_part = !has_final_name});
+      }
       break;
     case FileAction::kWrite:
     case FileAction::kLink:
@@ -78,8 +84,8 @@ void Backup::plan_file(const FileLayout& layout, const ExistingFile& existing, c
   }
 }
 
-void Backup::plan(const Target& target, const Survey& survey, const Steps& steps,
-                  const Items& items, const Trust& trust) {
+void Backup::plan(const Donor& donor, const Target& target, const Survey& survey,
+                  const Steps& steps, const Items& items, const Trust& trust) {
   std::vector<std::vector<SavedRange>> unproven(steps.files.size());
   for_each_segment(
       target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
@@ -102,8 +108,16 @@ void Backup::plan(const Target& target, const Survey& survey, const Steps& steps
     plan_file(layout, target.existing[i], steps.files[i], std::move(unproven[i]),
               is_all_proven(layout, items));
   }
+  for (const std::string& name : steps.written_copies)
+    record_.copies[name] = copy_digest(*donor.model.fs, donor.folder() / name);
+  record_.layouts.insert(layout_digest(steps.index));
+  if (directory_.index) record_.layouts.insert(layout_digest(*directory_.index));
   record_.trusted = trust.trusted;
-  is_needed_ = !record_.saved.empty() || !record_.set_aside.empty() || !trust.trusted.empty();
+  // Part of a damaged record may still be readable, and be all that is left of it.
+  const bool replaces_record =
+      directory_.checksums().fault || (directory_.index_fault && !directory_.checksums().value);
+  is_needed_ = !record_.saved.empty() || !record_.set_aside.empty() || !trust.trusted.empty() ||
+               replaces_record;
   save_whole(kIndexName);
   save_whole(kChecksumsName);
 }

@@ -13,11 +13,11 @@ class Backup {
   // Reads the headers of the directory's undo files.
   explicit Backup(const Directory& directory);
 
-  // What earlier runs of this repair, which were interrupted, took on trust.
+  // What earlier repairs, or interrupted runs of this one, took on trust.
   [[nodiscard]] const std::set<std::string>& trusted_earlier() const { return trusted_earlier_; }
 
-  void plan(const Target& target, const Survey& survey, const Steps& steps, const Items& items,
-            const Trust& trust);
+  void plan(const Donor& donor, const Target& target, const Survey& survey, const Steps& steps,
+            const Items& items, const Trust& trust);
 
   // After `plan`:
   [[nodiscard]] bool is_needed() const { return is_needed_; }

@@ -63,13 +63,13 @@ std::map<FileRole, Votes> collect_votes(const Target& target, const Items& items
         if (region.kind != RegionKind::kTensor) return;
         const SegmentState found = state.segments[number];
         const Item& item = items.at(region.name);
-        if (found == SegmentState::kSame || found == SegmentState::kSpotted) {
-          if (!item.is_shared) votes[layout.role].emplace(region.name, false);
-        } else if (found == SegmentState::kKept) {
-          votes[layout.role][region.name] = true;
-        } else if (needs_mending(found) && found != SegmentState::kDamaged && item.is_proven()) {
+        const bool agrees = found == SegmentState::kSame || found == SegmentState::kSpotted;
+        const bool is_mended_with_proof =
+            needs_mending(found) && found != SegmentState::kDamaged && item.is_proven();
+        if (agrees ? !item.is_shared : is_mended_with_proof) {
           votes[layout.role].emplace(region.name, false);
-        } else if (found == SegmentState::kDiffers && is_evidence(state.block.file)) {
+        } else if (found == SegmentState::kKept ||
+                   (found == SegmentState::kDiffers && is_evidence(state.block.file))) {
           votes[layout.role][region.name] = true;
         }
       });
@@ -212,6 +212,7 @@ std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Ite
 
 void IdentityCheck::require_recorded_bytes(const Items& items,
                                            const std::set<std::string>& written_copies,
+                                           const RecordedDigests& recorded,
                                            const Shortfall& shortfall) const {
   std::vector<std::string> differing;
   for (const auto& [name, item] : items) {
@@ -225,9 +226,8 @@ void IdentityCheck::require_recorded_bytes(const Items& items,
   for (const std::string& name : written_copies) {
     const Item& item = items.at(name);
     // A file that was broken when it was converted is not worth insisting on.
-    if (item.matches_record == false && item.recorded > Grounds::kSealed &&
-        (is_read_when_serving(name) || describes_tensors(name)) &&
-        directory_.is_as_recorded(name) == false)
+    if (item.matches_record == false && item.recorded && recorded.binds(*item.recorded) &&
+        may_matter_when_serving(name) && directory_.is_as_recorded(name) == false)
       differing.push_back(name);
   }
   if (!differing.empty())

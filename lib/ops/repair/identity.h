@@ -31,7 +31,7 @@ class IdentityCheck {
   // Requires the donor to have the recorded bytes of all that is to be written. `written_copies`
   // are the copied files among that.
   void require_recorded_bytes(const Items& items, const std::set<std::string>& written_copies,
-                              const Shortfall& shortfall) const;
+                              const RecordedDigests& recorded, const Shortfall& shortfall) const;
 
  private:
   [[noreturn]] void refuse(std::vector<std::string> evidence, std::string fix = {}) const;

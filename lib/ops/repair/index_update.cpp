@@ -20,7 +20,7 @@ void update_origin(const Donor& donor, Provenance& provenance) {
   if (provenance.source_path.empty() && donor.directory != nullptr)
     provenance.source_path = donor.directory->index->provenance.source_path;
   const Origin origin = donor.origin();
-  if (!origin.repository.empty() && (is_whole_download || provenance.repository.empty())) {
+  if (!origin.repository.empty() && provenance.repository.empty()) {
     provenance.repository = origin.repository;
     provenance.revision = origin.revision;
   }
@@ -35,6 +35,7 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
       steps_(steps),
       trust_(trust),
       table_only_(table_only),
+      is_donor_a_download_(donor.download != nullptr),
       is_index_as_recorded_(directory.has_recorded_index()) {
   FtwIndex index = steps.index;
   if (directory.index) {
@@ -47,7 +48,8 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
     index.provenance.table_sources = steps.index.provenance.table_sources;
     index.provenance.converter = fmt::format("{} {}", kConverterName, version());
   }
-  if (!table_only) update_origin(donor, index.provenance);
+  if (!table_only && compare_revisions(directory, donor) != false)
+    update_origin(donor, index.provenance);
   if (std::string text = serialize_index(index, old_index_); text != old_index_)
     new_index_ = std::move(text);
 }
@@ -89,7 +91,11 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
     }
   }
   // New files go in by name, so that the order does not depend on where an earlier run stopped.
-  for (const auto& [name, place] : unplaced) checksums.add(examined[place]);
+  for (const auto& [name, place] : unplaced) {
+    // Where two directories differ in a copied file, nothing says which has the original.
+    if (is_donor_a_download_ || steps_.files[place].action != FileAction::kKeepEdited)
+      checksums.add(examined[place]);
+  }
   if (checksums.files.empty()) return std::nullopt;
   if (!table_only_) checksums.sort_shards(steps_.index);
   checksums.add_index(new_index_.value_or(old_index_));

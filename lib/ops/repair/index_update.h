@@ -30,6 +30,7 @@ class IndexUpdate {
   const Steps& steps_;
   const Trust& trust_;
   bool table_only_;
+  bool is_donor_a_download_;
   bool is_index_as_recorded_;
   std::string old_index_;
   std::optional<std::string> new_index_;

@@ -92,6 +92,7 @@ Items list_items(const Target& target, const RecordedDigests& recorded, const Su
       const RecordedDigest& record = digests[i];
       const bool is_examined = !state.segments.empty();
       item.is_wrong |= !is_examined || needs_mending(state.segments[i]);
+      item.differs_throughout |= is_examined && state.segments[i] == SegmentState::kDiffers;
       if (record.digest == nullptr || (!is_examined && !record.binds)) {
         undecided.insert(*name);
         continue;

@@ -12,9 +12,10 @@ namespace checkpoint {
 
 struct Item {
   FileRole role = FileRole::kShard;
-  std::set<FileId> sources;  // the plan's sources that it is made from
-  bool is_offered = false;   // the donor supplies it
-  bool is_wrong = false;     // some of it is missing, damaged, or differs from the donor's
+  std::set<FileId> sources;         // the plan's sources that it is made from
+  bool is_offered = false;          // the donor supplies it
+  bool is_wrong = false;            // some of it is missing, damaged, or differs from the donor's
+  bool differs_throughout = false;  // as a fine-tuned tensor would, and a damaged one seldom does
   bool is_shared =
       false;  // its file is the donor's own, through a link, so comparing shows nothing
   // Its digests, wherever the checksums have them. They say whether the bytes that the repair

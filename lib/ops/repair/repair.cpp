@@ -52,20 +52,23 @@ class Repairer {
     shortfall.require_none();
     const std::set<FileRole> confirmed = identity_.weigh_evidence(target, items, examination);
     const Steps steps = choose_steps(directory_, donor_, step_rules(confirmed), target, survey);
-    identity_.require_recorded_bytes(items, steps.written_copies, shortfall);
+    identity_.require_recorded_bytes(items, steps.written_copies, recorded, shortfall);
 
     Backup backup(directory_);
-    const TrustFacts facts{steps.written_copies, is_same_model(confirmed, items),
-                           backup.trusted_earlier()};
+    const TrustFacts facts{.written_copies = steps.written_copies,
+                           .added_copies = target.added_copies,
+                           .is_same_model = is_same_model(confirmed, items),
+                           .is_same_revision = compare_revisions(directory_, donor_) == true,
+                           .trusted_earlier = backup.trusted_earlier()};
     const Trust trust = assess_trust(donor_, target, items, facts, controls_, report_);
     if (!report_.ok()) return;
-    backup.plan(target, survey, steps, items, trust);
+    backup.plan(donor_, target, survey, steps, items, trust);
     const IndexUpdate update(directory_, donor_, target, steps, trust, options_.table_only);
     RepairPlan& plan = result_.plan.emplace(
         describe_repair(directory_, donor_, target, survey, steps, backup, update));
     plan.resumed_bytes = log.resumed_bytes();
     plan.free_bytes = check_space(fs_, folder_, plan.needed_bytes, report_);
-    report_doubts(trust, facts, backup, items);
+    report_doubts(trust, backup, items);
     if (!report_.ok()) return;
     if (options_.on_plan) options_.on_plan(plan, report_);
     if (options_.dry_run) return;
@@ -75,7 +78,8 @@ class Repairer {
     Mender mender(fs_, folder_, target, steps, backup.record());
     const Survey mended = mender.write(survey, recorded, log, controls_, tuning_);
     if (const auto refusal = input_fault([&] {
-          identity_.require_recorded_bytes(list_items(target, recorded, mended), {}, shortfall);
+          identity_.require_recorded_bytes(list_items(target, recorded, mended), {}, recorded,
+                                           shortfall);
         })) {
       mender.discard();
       throw Failure(*refusal);
@@ -116,28 +120,24 @@ class Repairer {
 
   // Fine-tunes often share a table, so only the shards or the Hub's commit can show this.
   [[nodiscard]] bool is_same_model(const std::set<FileRole>& confirmed, const Items& items) const {
-    const std::string ours = directory_.remedies.origin().revision;
-    const std::string theirs = donor_.origin().revision;
     const bool needs_sample =
         options_.table_only &&
         !std::ranges::all_of(items, [](const auto& item) { return item.second.is_proven(); });
     const bool shards_agree =
         needs_sample ? identity_.compare_sample_of_shards() : confirmed.contains(FileRole::kShard);
-    if (!ours.empty() && !theirs.empty()) return ours == theirs;
+    if (const std::optional<bool> is_same = compare_revisions(directory_, donor_)) return *is_same;
     return shards_agree || (options_.table_only && confirmed.contains(FileRole::kTable));
   }
 
-  void report_doubts(const Trust& trust, const TrustFacts& facts, const Backup& backup,
-                     const Items& items) {
+  void report_doubts(const Trust& trust, const Backup& backup, const Items& items) {
     const std::string source = donor_.folder();
     const std::string way_back = "To put back what is replaced: " + command::undo(folder_);
     if (!trust.trusted.empty()) {
       add(report_, code::kRepairUnconfirmed,
           {.message = fmt::format("{} is taken on trust for {}, which no checksum confirms", source,
                                   abridged({trust.trusted.begin(), trust.trusted.end()}, 3)),
-           .details = {facts.is_same_model
-                           ? "Neither the Hub's hashes nor checksums of its own show it undamaged."
-                           : "Nothing shows that it is of the same model and revision.",
+           .details = {"Nothing shows both that it is undamaged there, and that it is of the same "
+                       "revision.",
                        "The checksums will say that those bytes are only sealed.", way_back}});
     } else if (backup.is_needed()) {
       add(report_, code::kRepairSaved,

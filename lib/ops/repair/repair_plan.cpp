@@ -48,8 +48,10 @@ RepairPlan describe_repair(const Directory& directory, const Donor& donor, const
   };
   add_text_file(kIndexName, update.index(),
                 directory.index ? "brought up to date" : "missing or unreadable");
+  const StoredChecksums& stored = directory.checksums();
+  const char* lack = stored.fault ? "damaged" : "none yet";
   add_text_file(kChecksumsName, update.checksums(survey),
-                directory.checksums().value ? "brought up to date" : "none yet");
+                stored.value ? "brought up to date" : lack);
   return plan;
 }
 

@@ -88,8 +88,7 @@ bool relies_on_donor(const std::string& name, const Item& item, const TrustFacts
   if (!item.is_offered) return false;
   if (item.role == FileRole::kCopy && item.recorded && !facts.written_copies.contains(name))
     return false;
-  // A sealed digest is checked against the donor's records all the same, which may raise it.
-  return !item.is_proven() || (item.recorded == Grounds::kSealed && !item.is_bound);
+  return !item.is_proven();
 }
 
 }  // namespace
@@ -107,7 +106,7 @@ Trust assess_trust(const Donor& donor, const Target& target, const Items& items,
           ? vouch_by_hub(*donor.download, files, controls, report)
           : vouch_by_checksums(*donor.directory, files, items, controls, report);
   const auto vouched_for = [&](const Item& item) {
-    std::optional<Grounds> weakest = item.sources.empty() ? Grounds::kDownload : Grounds::kHub;
+    std::optional<Grounds> weakest = Grounds::kHub;
     for (const FileId source : item.sources) {
       const auto found = vouched.find(name_of_source(source));
       weakest =
@@ -123,12 +122,15 @@ Trust assess_trust(const Donor& donor, const Target& target, const Items& items,
     const std::optional<Grounds> donors = vouched_for(item);
     const bool is_written =
         item.role == FileRole::kCopy ? facts.written_copies.contains(name) : item.is_wrong;
-    if (item.is_proven()) {
-      grounds = facts.is_same_model ? donors.value_or(grounds) : grounds;
-    } else if (item.sources.empty()) {
+    // The donor's records show that it is undamaged, but not that it is this very revision.
+    const bool may_be_other_revision =
+        !facts.is_same_model || facts.added_copies.contains(name) ||
+        (item.role == FileRole::kCopy ? item.recorded.has_value()
+                                      : item.differs_throughout && !facts.is_same_revision);
+    if (item.sources.empty()) {
       grounds = Grounds::kDownload;  // zeros that follow from the config
     } else if (facts.trusted_earlier.contains(name) ||
-               (is_written ? !donors || !facts.is_same_model : item.is_shared && !donors)) {
+               (is_written ? !donors || may_be_other_revision : item.is_shared && !donors)) {
       grounds = Grounds::kSealed;
       trust.trusted.insert(name);
     } else {

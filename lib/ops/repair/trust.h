@@ -1,7 +1,8 @@
 // Decides on what grounds each item stands after the repair, and so which are taken on trust.
 //
-// An item that matches its digests keeps their grounds. Any other rests on the donor, whose own
-// records are then read: the Hub's hashes of a download, or the checksums of a directory.
+// An item that matches its digests keeps their grounds, which never rise. Any other rests on the
+// donor, whose own records are then read: the Hub's hashes of a download, or the checksums of a
+// directory.
 #pragma once
 
 #include "ops/repair/items.h"
@@ -16,8 +17,11 @@ struct Trust {
 
 struct TrustFacts {
   std::set<std::string> written_copies;
-  bool is_same_model = false;  // the surviving bytes or the recorded revision confirm the donor
-  // What an interrupted run of this repair took on trust. It now agrees with the donor, which
+  std::set<std::string>
+      added_copies;               // those of them that the directory is known never to have had
+  bool is_same_model = false;     // the surviving bytes or the recorded revision confirm the donor
+  bool is_same_revision = false;  // both record the same commit of the Hub
+  // What an earlier run took on trust. It now agrees with the donor, which
   // proves nothing.
   std::set<std::string> trusted_earlier;
 };

@@ -22,6 +22,7 @@ class Undoer {
     const std::vector<Run> runs = runs_of_last_repair();
     std::uint64_t needed = 0;
     for (const Run& run : runs) needed = std::max(needed, check(run));
+    if (!runs.empty()) require_same_directory(runs.front());
     if (runs.empty() || !attempt(report, [&] { check_space(fs_, folder_, needed, report); }))
       return {};
     remove_repair_log(fs_, folder_);
@@ -60,12 +61,21 @@ class Undoer {
     return fs_.info(folder_ / name, Links::kKeep).exists();
   }
 
+  void require_same_directory(const Run& newest) const {
+    if (!directory_.index) return;
+    const UndoRecord& record = newest.record;
+    const std::string& now = directory_.index->provenance.fingerprint;
+    const bool is_reconverted =
+        !now.empty() && !record.fingerprint.empty() && now != record.fingerprint;
+    if (is_reconverted || !record.layouts.contains(layout_digest(*directory_.index))) {
+      refuse_undo(newest, "the directory has been converted anew or rearranged since",
+                  command::remove(newest.path));
+    }
+  }
+
   // Finds any obstacle before a byte is changed. Returns the disk space that the run needs.
   [[nodiscard]] std::uint64_t check(const Run& run) const {
     const UndoRecord& record = run.record;
-    const std::string now = directory_.index ? directory_.index->provenance.fingerprint : "";
-    if (!now.empty() && !record.fingerprint.empty() && now != record.fingerprint)
-      refuse_undo(run, "the directory has been converted anew since", command::remove(run.path));
     std::set<std::string> names = record.created;
     for (const auto& [name, aside] : record.set_aside) names.insert({name, aside});
     std::uint64_t needed = 0;
@@ -87,11 +97,10 @@ class Undoer {
   }
 
   // The repair's own copy of a small file may have been edited since. That edit is kept.
-  void keep_later_edit(const std::string& name) {
-    const std::optional<Checksums>& stored = directory_.checksums().value;
-    const FileChecksums* file = stored ? stored->find(name) : nullptr;
-    if (file == nullptr || file->layout.role != FileRole::kCopy || !exists(name) ||
-        directory_.is_as_recorded(name) == true)
+  void keep_later_edit(const UndoRecord& record, const std::string& name) {
+    const auto written = record.copies.find(name);
+    if (written == record.copies.end() || !fs_.info(folder_ / name, Links::kFollow).is_file() ||
+        copy_digest(fs_, folder_ / name) == written->second)
       return;
     fs_.rename(folder_ / name, folder_ / unused_name(fs_, folder_, name, ".edited"));
     fs_.sync_directory((folder_ / name).parent_path());
@@ -110,7 +119,7 @@ class Undoer {
       const auto aside = record.set_aside.find(name);
       const bool is_created = aside == record.set_aside.end();
       if (!exists(is_created ? name : aside->second)) continue;
-      keep_later_edit(name);
+      keep_later_edit(record, name);
       changed_.insert(name);
       if (is_created) {
         fs_.remove(path);
@@ -125,7 +134,7 @@ class Undoer {
   // a short one that an interrupted repair was completing. Empty if the file has been deleted
   // since.
   Path prepare(const SavedFile& file) {
-    const Path path = folder_ / file.name;
+    Path path = folder_ / file.name;
     const Path part = temporary_name(path);
     if (file.is_whole) {
       fs_.remove(part);
@@ -133,7 +142,9 @@ class Undoer {
     } else if (exists(file.name)) {
       return path;
     }
-    return fs_.info(part, Links::kKeep).is_file() ? part : Path();
+    // A .part with another name is a later repair's link to its source.
+    const FileInfo info = fs_.info(part, Links::kKeep);
+    return info.is_file() && info.links == 1 ? part : Path();
   }
 
   void restore_bytes(const Run& run) {
@@ -150,9 +161,9 @@ class Undoer {
       const Path& path = paths.at(&file);
       if (path.empty()) continue;
       const OpenFile opened(fs_, path, Access::kUpdate);
-      opened->resize(file.size);
+      if (!file.is_part) opened->resize(file.size);
       opened->sync();
-      if (path != folder_ / file.name) fs_.rename(path, folder_ / file.name);
+      if (!file.is_part && path != folder_ / file.name) fs_.rename(path, folder_ / file.name);
       fs_.sync_directory((folder_ / file.name).parent_path());
       changed_.insert(file.name);
     }

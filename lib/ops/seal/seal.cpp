@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "inputs/serving_files.h"
 #include "ops/verify/verify.h"
 #include "ops/verify/whole_files.h"
 #include "pipeline/destination.h"
@@ -45,6 +46,7 @@ class Sealer {
     for (const FileChecksums& file : added_.files) names.push_back(checksums.add(file).layout.name);
     checksums.sort_shards(directory_.index.value());
     checksums.add_index(read_file(fs, directory_.folder() / kIndexName, limit::kJsonBytes));
+    if (!directory_.has_recorded_index()) checksums.files.back() = *stored_.find(kIndexName);
     const std::string text = serialize_checksums(checksums);
     if (!attempt(report, [&] { check_space(fs, directory_.folder(), text.size(), report); }))
       return {};
@@ -54,7 +56,12 @@ class Sealer {
 
  private:
   void add_copies() {
-    for (const ListedFile& file : directory_.copied_files()) {
+    std::vector<ListedFile> files = directory_.copied_files();
+    std::ranges::copy_if(directory_.listing.files, std::back_inserter(files),
+                         [](const ListedFile& file) {
+                           return file.info.is_file() && is_read_when_serving(file.name);
+                         });
+    for (const ListedFile& file : files) {
       if (stored_.find(file.name) != nullptr || added_.find(file.name) != nullptr) continue;
       FileLayout layout{file.name, FileRole::kCopy};
       layout.append(RegionKind::kContent, "", file.info.size);

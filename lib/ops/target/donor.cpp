@@ -45,6 +45,12 @@ std::string Donor::name_of(const SourceFile& source) const {
   return source.path().lexically_relative(folder());
 }
 
+std::optional<bool> compare_revisions(const Directory& directory, const Donor& donor) {
+  const std::string ours = directory.remedies.origin().revision;
+  const std::string theirs = donor.origin().revision;
+  return ours.empty() || theirs.empty() ? std::nullopt : std::optional(ours == theirs);
+}
+
 Donor donor_from(const Download& download) {
   Donor donor{.model = download,
               .download = &download,
@@ -70,6 +76,10 @@ Donor donor_from(const Directory& directory) {
               .directory = &directory,
               .sources = start_plan(directory.catalog, kDefaultBlockBytes).sources,
               .copies = directory.copied_files()};
+  // An edit that was made for another server is no original.
+  std::erase_if(donor.copies, [&](const ListedFile& file) {
+    return directory.is_as_recorded(file.name) == false;
+  });
   for (const FtwShard& shard : index.shards) {
     const Path path = directory.folder() / shard.file;
     donor.sources.emplace_back(*directory.fs, path, directory.fs->info(path, Links::kFollow));

@@ -30,6 +30,9 @@ struct Donor {
   [[nodiscard]] std::string name_of(const SourceFile& source) const;
 };
 
+// Whether the two are of the same commit on the Hub. Nullopt unless both record one.
+std::optional<bool> compare_revisions(const Directory& directory, const Donor& donor);
+
 Donor donor_from(const Download& download);
 // The directory must have an index.
 Donor donor_from(const Directory& directory);

@@ -57,7 +57,7 @@ class TableTarget {
     // If the donor has none of the PLE table's shards, it may not show their form. Use the
     // directory's form then.
     std::optional<TableForm> form = census.form;
-    if (!form && directory_.ple() != nullptr) form = directory_.ple()->form;
+    if (!form) form = take_census(directory_.catalog, census.table).form;
     const std::vector<Input> served =
         census.table.tensors_in(served_form(form.value_or(TableForm::kBf16)));
     for (std::size_t i = 0; i < served.size(); ++i) {

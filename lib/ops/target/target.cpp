@@ -10,28 +10,18 @@
 namespace checkpoint {
 namespace {
 
-// The index's list of copied files, completed from the checksums and the donor. A name that nothing
-// else knows of can only be a slip in the index, unless it is one that serving needs.
-std::vector<std::string> list_copies(const Directory& directory, const Donor& donor,
-                                     const Checksums* stored) {
-  std::vector<std::string> known;
+// The copied files that the checksums and the index know of; nullopt if neither has a list.
+std::optional<std::vector<std::string>> recorded_copies(const Directory& directory,
+                                                        const Checksums* stored) {
+  std::optional<std::vector<std::string>> names;
+  if (directory.index) names = directory.index->copied_files;
+  std::set<std::string> listed;
+  if (names) listed.insert(names->begin(), names->end());
   for (const FileChecksums& file :
        stored != nullptr ? std::span(stored->files) : std::span<const FileChecksums>()) {
-    if (file.layout.role == FileRole::kCopy) known.push_back(file.layout.name);
-  }
-  for (const ListedFile& file : donor.copies) known.push_back(file.name);
-
-  std::set<std::string_view> unlisted(known.begin(), known.end());
-  std::vector<std::string> names;
-  if (directory.index && directory.index->copied_files) {
-    for (const std::string& name : *directory.index->copied_files) {
-      if (unlisted.erase(name) > 0 || is_read_when_serving(name) ||
-          directory.fs->info(directory.folder() / name, Links::kKeep).exists())
-        names.push_back(name);
-    }
-  }
-  for (const std::string& name : known) {
-    if (unlisted.erase(name) > 0) names.push_back(name);
+    if (file.layout.role != FileRole::kCopy || listed.contains(file.layout.name)) continue;
+    if (!names) names.emplace();
+    names->push_back(file.layout.name);
   }
   return names;
 }
@@ -40,7 +30,29 @@ std::vector<std::string> list_copies(const Directory& directory, const Donor& do
 void add_target_copies(const Directory& directory, const Donor& donor, const TargetOptions& options,
                        Target& target) {
   ReadOnlyFileSystem& fs = *directory.fs;
+  const std::optional<std::vector<std::string>> recorded =
+      recorded_copies(directory, options.stored);
+  std::vector<std::string> names = recorded.value_or(std::vector<std::string>());
+  const std::set<std::string> known(names.begin(), names.end());
+  // A name that only the index knows can only be a slip in it, unless serving needs that file.
+  std::erase_if(names, [&](const std::string& name) {
+    return !is_read_when_serving(name) && !donor.model.listing.has_file(name) &&
+           (options.stored == nullptr || options.stored->find(name) == nullptr) &&
+           !fs.info(directory.folder() / name, Links::kKeep).exists();
+  });
+  const bool lacks_tokenizer =
+      input_fault([&] { require_tokenizer(fs, directory.listing); }).has_value();
+  const std::vector<std::string>& served = donor.model.schema->served_files;
   for (const ListedFile& file : donor.copies) {
+    // Another revision may have more files, such as a chat template. Those would change the model.
+    if (recorded && !known.contains(file.name) && !directory.listing.has_file(file.name)) {
+      const bool is_needed = file.name == kConfigName ||
+                             std::ranges::count(served, file.name) > 0 ||
+                             (lacks_tokenizer && may_matter_when_serving(file.name));
+      if (!is_needed && !options.must_restore(file.name)) continue;
+      target.added_copies.insert(file.name);
+    }
+    if (!known.contains(file.name)) names.push_back(file.name);
     // A file whose only fault is a byte-order mark is copied from itself, to keep the user's edits.
     const ListedFile* own = directory.listing.find(file.name);
     const Path path = directory.folder() / file.name;
@@ -52,7 +64,7 @@ void add_target_copies(const Directory& directory, const Donor& donor, const Tar
                                 : plan_copy(*donor.model.fs, target.plan, donor.folder(), file),
                     /*in_place=*/false, target);
   }
-  target.index.copied_files = list_copies(directory, donor, options.stored);
+  target.index.copied_files = std::move(names);
 }
 
 }  // namespace

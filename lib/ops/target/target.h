@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,7 @@ struct Target {
   // Index entries for which the donor's model has no place, or another type or shape.
   std::vector<std::string> mismatched;
   std::size_t kept_entries = 0;
+  std::set<std::string> added_copies;  // copied files that the directory is known never to have had
   // Tensors that the directory lacks and the donor cannot supply, each with the files that would.
   std::map<std::string, std::vector<std::string>> lacking;
   std::vector<std::string> obsolete;  // shards that hold no tensor of the new index

@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "inputs/download/download_checks.h"
+#include "inputs/download/hub_hashes.h"
 #include "inputs/serving_files.h"
 #include "ops/target/survey.h"
 #include "ops/verify/copied_files.h"
@@ -67,11 +68,16 @@ void report_differences(const Directory& directory, const Path& source, const Ta
 }
 
 void report_edited_copies(const Directory& directory, const Download& download, Report& report) {
-  // The "checksums" check may have reported the edited files already.
-  if (has_finding(report, code::kFileEdited)) return;
+  std::set<std::string> already;  // what the check "checksums" has reported
+  for (const Finding& finding : report.findings) {
+    if (finding.code == code::kFileEdited.name || finding.code == code::kFileMissing.name)
+      already.insert(finding.files.begin(), finding.files.end());
+  }
   std::vector<std::string> edited;
   for (const ListedFile& file : download.companions.copied) {
+    if (already.contains(file.name)) continue;
     const ListedFile* copy = directory.listing.find(file.name);
+    if (copy == nullptr && is_read_when_serving(file.name)) edited.push_back(file.name);
     if (copy == nullptr || !copy->info.is_file() ||
         std::max(copy->info.size, file.info.size) > limit::kJsonBytes)
       continue;
@@ -104,6 +110,23 @@ void report_edited_copies(const Directory& directory, const Download& download, 
                   : directory.remedies.revert(edited)});
 }
 
+// A file that is linked to the download's equals it, whatever has happened to both. Checks such
+// files against the Hub's hashes, and returns those that have none.
+std::vector<std::string> check_linked_files(const Download& download, const Target& target,
+                                            const Controls& controls, Report& report) {
+  std::set<std::string> linked;
+  for (const CatalogFile& file : download.catalog.files()) {
+    const auto is_same = [&](const ExistingFile& ours) { return ours.info.is_same_as(file.info); };
+    if (std::ranges::any_of(target.existing, is_same)) linked.insert(file.name);
+  }
+  Report hashing;
+  for (const std::string& name : confirm_by_hub_hashes(download, linked, controls, hashing))
+    linked.erase(name);
+  for (Finding& finding : hashing.findings)
+    report.findings.emplace_back(std::move(finding)).check.clear();
+  return {linked.begin(), linked.end()};
+}
+
 }  // namespace
 
 void check_against_source(const Directory& directory, const Location& source,
@@ -113,6 +136,7 @@ void check_against_source(const Directory& directory, const Location& source,
   const std::unique_ptr<Download> download =
       open_and_check_download(source, directory.schema_options(), source_report);
   std::uint64_t compared = 0;
+  std::vector<std::string> unchecked;
   const bool passed = attempt(report, [&] {
     std::erase_if(source_report.findings, leaves_weights_usable);
     for (Finding& finding : source_report.findings)
@@ -132,7 +156,14 @@ void check_against_source(const Directory& directory, const Location& source,
     report_differences(directory, source.path, target, survey, checksums.sealed_tensors, report);
     report_edited_copies(directory, *download, report);
     compared = target.plan.total_bytes();
+    if (!has_passed(report, "checksums") || checksums.grounds == Grounds::kSealed)
+      unchecked = check_linked_files(*download, target, controls, report);
   });
+  if (passed && !unchecked.empty()) {
+    return skip_check(report, "source",
+                      "not checked for files that are the download's own, through links: " +
+                          abridged(unchecked, 3));
+  }
   record_check(report, "source", passed, passed ? byte_size(compared) : "");
 }
 

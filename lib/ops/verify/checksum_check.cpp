@@ -63,6 +63,11 @@ class ChecksumCheck {
           "They changed after conversion: a bad copy, a failing disk or faulty memory.");
       add(report_, code::kContentDamaged, std::move(wording));
     }
+    result.has_unproven_copies =
+        !edited_.empty() ||
+        std::ranges::any_of(directory_.copied_files(), [&](const ListedFile& file) {
+          return checksums_.find(file.name) == nullptr;
+        });
     report_edits();
     return result;
   }
@@ -161,7 +166,11 @@ class ChecksumCheck {
   }
 
   void report_edits() {
-    for (const std::string& name : files_with_findings(report_, directory_)) edited_.erase(name);
+    // An error about a file says more than that it has changed. A warning may be about anything.
+    Report errors = report_;
+    std::erase_if(errors.findings,
+                  [](const Finding& finding) { return finding.severity != Severity::kError; });
+    for (const std::string& name : files_with_findings(errors, directory_)) edited_.erase(name);
     if (edited_.empty()) return;
     const std::vector<std::string> files(edited_.begin(), edited_.end());
     edited_.erase(std::string(kIndexName));

@@ -14,8 +14,9 @@ struct ChecksumResult {
   std::set<std::string, std::less<>> damaged_tensors;
   // Their digests say nothing of what the download held.
   std::set<std::string, std::less<>> sealed_tensors;
-  std::optional<Grounds> grounds;  // the weakest of all
-  bool is_complete = true;         // false if reading failed, so that some blocks were not observed
+  std::optional<Grounds> grounds;    // the weakest of all
+  bool has_unproven_copies = false;  // some small file has changed, or has no checksums
+  bool is_complete = true;  // false if reading failed, so that some blocks were not observed
 };
 
 // Adds the check "checksums". If it finds no damage but could not cover every shard and table file,

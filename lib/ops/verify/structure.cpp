@@ -59,6 +59,18 @@ class StructureCheck {
     add(report_, fault.code().status == Status::kDamaged ? fault.with_fix(repair) : fault);
   }
 
+  [[nodiscard]] bool was_copied(const std::string& name) const {
+    return directory_.index && directory_.index->copied_files &&
+           std::ranges::count(*directory_.index->copied_files, name) > 0;
+  }
+
+  [[nodiscard]] std::string restore_tokenizer() const {
+    std::vector<std::string> names = {"tokenizer.json", "tokenizer.model", "tekken.json",
+                                      "tiktoken.model", "vocab.json",      "merges.txt"};
+    std::erase_if(names, [&](const std::string& name) { return !was_copied(name); });
+    return names.empty() ? restore("tokenizer.json") : directory_.remedies.restore_copies(names);
+  }
+
   [[nodiscard]] std::string restore(std::string_view name) const {
     return directory_.remedies.restore_copies({std::string(name)});
   }
@@ -78,7 +90,7 @@ class StructureCheck {
 
   void check_tokenizer_files(Depth depth) {
     const auto fault = input_fault([&] { require_tokenizer(fs_, directory_.listing); });
-    if (fault) add_with_fix(*fault, restore("tokenizer.json"));
+    if (fault) add_with_fix(*fault, restore_tokenizer());
     check_byte_order_marks({"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"});
     // A quick check reads no more than that: a bundle records all that it reads, and must not hold
     // the text of these files.
@@ -200,11 +212,10 @@ class StructureCheck {
     // A repair copies from the download, so it helps only if the file is there.
     const auto restore_if_copied = [this](const std::string& name) {
       const Path source = directory_.remedies.source();
-      const bool was_copied = directory_.index && directory_.index->copied_files &&
-                              std::ranges::count(*directory_.index->copied_files, name) > 0;
-      return was_copied || (!source.empty() && fs_.info(source / name, Links::kFollow).is_file())
-                 ? restore(name)
-                 : "";
+      if (was_copied(name)) return restore(name);
+      const bool is_in_source =
+          !source.empty() && fs_.info(source / name, Links::kFollow).is_file();
+      return is_in_source ? directory_.remedies.revert({name}) : "";
     };
     return {directory_.listing, has_tower, restore_if_copied};
   }

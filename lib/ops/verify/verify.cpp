@@ -67,12 +67,15 @@ class Verifier {
 
   [[nodiscard]] bool wants(Depth depth) const { return options_.depth >= depth; }
 
+  // A comparison with the source reads every byte, so it must not pass over a NaN either.
+  [[nodiscard]] bool wants_values() const { return wants(Depth::kContent) || source_; }
+
   // The checks that were asked for and that read weights, in their order.
   [[nodiscard]] std::vector<std::string> deep_checks() const {
     std::vector<std::string> names;
     if (wants(Depth::kContent)) names.emplace_back(input_.directory ? "checksums" : "hashes");
     if (source_) names.emplace_back("source");
-    if (wants(Depth::kContent)) names.emplace_back("values");
+    if (wants_values()) names.emplace_back("values");
     if (wants_id(options_)) names.emplace_back("id");
     if (wants(Depth::kSmoke) && input_.directory) names.emplace_back("smoke");
     if (wants(Depth::kSmoke) && options_.chat) names.emplace_back("chat");
@@ -139,18 +142,20 @@ class Verifier {
     std::optional<ValueCheck> values;
     std::optional<ContentHasher> hasher;
     ChecksumResult checksums;
-    if (wants(Depth::kContent)) {
+    if (wants_values()) values.emplace(directory);
+    if (values && wants(Depth::kContent)) {
       if (wants_id(options_)) hasher.emplace(directory);
       // Whatever is wanted of the bytes, they are read once.
-      const BlockObserver observer = [&, scan = values.emplace(directory).observer()](
-                                         const std::string& file, std::uint64_t offset,
-                                         Bytes block) {
+      const BlockObserver observer = [&, scan = values->observer()](const std::string& file,
+                                                                    std::uint64_t offset,
+                                                                    Bytes block) {
         scan(file, offset, block);
         if (hasher) hasher->add(file, offset, block);
         if (observer_) observer_(file, offset, block);
       };
       checksums = check_checksums(directory, observer, controls_, report_);
       result_.grounds = checksums.grounds;
+      has_unproven_copies_ = checksums.has_unproven_copies;
       if ((hasher || observer_) && checksums.is_complete && can_go_on())
         read_weight_files(directory, checksums.checked_files, observer, controls_);
     }
@@ -215,7 +220,8 @@ class Verifier {
     const auto lacks_hash = [&](const ListedFile& file) {
       return !input_.download->hub.files.contains(file.name);
     };
-    if (has_any({code::kFileEdited, code::kFileAdded, code::kFileMissing}) ||
+    if ((has_unproven_copies_ && !has_passed(report_, "source")) ||
+        has_any({code::kFileEdited, code::kFileAdded, code::kFileMissing}) ||
         (input_.download && std::ranges::any_of(input_.download->companions.copied, lacks_hash)))
       return is_sealed ? VerifiedBytes::kNone : VerifiedBytes::kWeights;
     return is_sealed ? VerifiedBytes::kSealed : VerifiedBytes::kAll;
@@ -233,6 +239,7 @@ class Verifier {
     });
     skip_check(report_, "tensors",
                "not checked: give the folder, which has the config and the hashes");
+    if (wants(Depth::kContent)) skip_check(report_, "values", "not checked: give the folder");
   }
 
   FileSystem* fs_;
@@ -245,6 +252,7 @@ class Verifier {
   VerifyResult& result_;
   Report& report_;
   std::optional<Contents> contents_;
+  bool has_unproven_copies_ = false;
 };
 
 void require_directory(const Location& location, std::string_view flags) {

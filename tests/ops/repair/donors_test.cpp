@@ -73,6 +73,7 @@ TEST_CASE_METHOD(Workbench, "where the download is gone, the fix fetches just th
       {"qwen4-nvfp4", "rm o/model-plefp8-00007*", "model-plefp8-00007.safetensors\n"},
       {"qwen4-nvfp4", "flip o/model-plefp8-00002*", "model-plefp8-00002.safetensors\n"},
       {"qwen4-nvfp4", "printf x | dd of=o/freetoken-00000.ftw conv=notrunc status=none", "one"},
+      {"qwen4-bf16", "rm o/config.json", ""},
       {"llama", "rm o/tokenizer_config.json", ""},
       {"llama", "rm o/freetoken-00000.ftw", "model.safetensors\n"},
   }));
@@ -106,6 +107,17 @@ TEST_CASE_METHOD(Workbench,
   must("REPO=org/name; " + fix_of("ft-checkpoint --repair o --model s"));
   CHECK(snapshot_of(at("s")) == source);
   CHECK(snapshot_of(at("o")) == snapshot_of(at("clean")));
+}
+
+TEST_CASE_METHOD(Workbench, "a neighbour's edited config is neither taken nor recorded") {
+  must(R"sh(make-fixture -q llama s; ft-checkpoint -q s o; cp -r o other; rm o/*checksums.json
+            sed -i s/10000.0/500000.0/ other/config.json)sh");
+  must(GENERATE("true", "rm other/*checksums.json; ft-checkpoint --seal other"));
+  CHECK_FALSE(contains(must("ft-checkpoint --repair o --model other; ft-verify o --no-smoke"),
+                       "file.edited"));
+  must("ft-checkpoint --seal o; rm o/config.json");
+  CHECK(run("ft-checkpoint --repair o --model other").exit_code == 1);
+  CHECK_FALSE(std::filesystem::exists(at("o/config.json")));
 }
 
 }  // namespace checkpoint::test

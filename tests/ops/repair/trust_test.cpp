@@ -83,16 +83,64 @@ TEST_CASE_METHOD(Workbench,
 }
 
 TEST_CASE_METHOD(Workbench,
-                 "a download that meets the Hub's hashes needs no trust, and raises a seal") {
+                 "a download that meets the Hub's hashes needs no trust, but raises no seal") {
   must(std::string(kHashedFlash) + R"sh(
       ft-checkpoint -q s clean; cp -r clean o
       rm o/freetoken_checksums.json; flip o/model-plefp8-00002.safetensors)sh");
-  must(GENERATE("true", "ft-checkpoint --seal o"));
+  const bool is_sealed = GENERATE(false, true);
+  if (is_sealed) must("ft-checkpoint --seal o");
   const std::string output = must("ft-checkpoint --repair o --model s");
   CHECK(contains(output, "note[repair.saved]"));
   CHECK_FALSE(contains(output, "warning"));
   CHECK(diff("clean", "o").empty());
-  CHECK(contains(read_bytes(at("o/freetoken_checksums.json")), R"("grounds":"hub")"));
+  CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") ==
+        (is_sealed ? "sealed" : "hub"));
+}
+
+TEST_CASE_METHOD(Workbench,
+                 "a fine-tune of a few tensors is taken on trust, though it meets its hashes") {
+  must("make-fixture -q llama s; ft-checkpoint -q s o; rm o/freetoken_checksums.json");
+  edit_safetensors(at("s/model.safetensors"), [](RawTensors& all) {
+    all.at("model.layers.0.self_attn.o_proj.weight") =
+        all.at("model.layers.1.self_attn.o_proj.weight");
+  });
+  CHECK(contains(must("hashes s; ft-checkpoint --repair o --model s"),
+                 "warning[repair.unconfirmed]"));
+  must("rm o/*.undo; ft-checkpoint --repair o --model s");
+  CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") == "sealed");
+}
+
+TEST_CASE_METHOD(Workbench,
+                 "what an interrupted repair left is saved before another source replaces it") {
+  must(R"sh(make-fixture -q llama s; make-fixture -q llama tune --seed 1; ft-checkpoint -q s o
+            rm o/freetoken_checksums.json; truncate -s -5000 o/freetoken-00000.ftw)sh");
+  const Snapshot before = snapshot_of(at("o"));
+  must(
+      "(ulimit -f 100; ! ft-checkpoint -q --repair o --model s); test -e "
+      "o/freetoken-00000.ftw.part");
+  must("ft-checkpoint --repair o --model tune; ft-checkpoint --undo o");
+  CHECK(snapshot_of(at("o")) == before);
+}
+
+TEST_CASE_METHOD(Workbench, "an undo does not write through a link into the source") {
+  must(std::string(kHashedFlash) + R"sh(
+      ft-checkpoint -q s o; file=model-plefp8-00002.safetensors
+      rm o/freetoken_checksums.json; flip o/$file; ft-checkpoint -q --repair o --model s
+      rm o/$file; ln s/$file o/$file.part)sh");
+  const Snapshot source = snapshot_of(at("s"));
+  must("ft-checkpoint --undo o");
+  CHECK(snapshot_of(at("s")) == source);
+}
+
+TEST_CASE_METHOD(Workbench, "a repair takes no file and no origin from another revision") {
+  must(R"sh(snapshots=models--org--name/snapshots; make-fixture -q llama $snapshots/1
+            echo 'a b' >$snapshots/1/merges.txt; ft-checkpoint -q $snapshots/1 o
+            cp -r $snapshots/1 $snapshots/2; ln -s $snapshots/2 new; rm o/freetoken_weight.json
+            echo '{{ 1 }}' >new/chat_template.jinja; echo 'c d' >new/merges.txt
+            ft-checkpoint --repair o --model new; test ! -e o/chat_template.jinja)sh");
+  CHECK(json_at(read_bytes(at("o/freetoken_weight.json")), "/source_revision") == "1");
+  CHECK(contains(run("rm o/merges.txt; ft-checkpoint --repair o --model new").err,
+                 "error[repair.other_model]"));
 }
 
 TEST_CASE_METHOD(Workbench, "a conversion records whether its download met the Hub's hashes") {
@@ -173,6 +221,7 @@ TEST_CASE_METHOD(Workbench, "an undo changes nothing if it cannot put everything
             ft-checkpoint --repair o --model s)sh");
   must(GENERATE("flip o/freetoken-00000.undo", "truncate -s 40 o/freetoken-00000.undo",
                 "ln o/freetoken-00000.ftw other",
+                "sed -i s/00000.ftw/00001.ftw/ o/freetoken_weight.json",
                 R"sh(sed -i 's/"fingerprint":"/&0/' o/freetoken_weight.json)sh"));
   const Snapshot before = snapshot_of(at("o"));
   CHECK(contains(run("ft-checkpoint --undo o").err, "error[undo.impossible]"));
@@ -182,7 +231,7 @@ TEST_CASE_METHOD(Workbench, "an undo changes nothing if it cannot put everything
 TEST_CASE_METHOD(Workbench, "an undo keeps an edit that was made after the repair") {
   must(R"sh(make-fixture -q llama s; ft-checkpoint -q s o; sed -i 's/4096/8192/' o/config.json
             ft-checkpoint --repair o --model s --revert-all
-            sed -i 's/4096/2048/' o/config.json; ft-checkpoint --undo o
+            sed -i 's/4096/2048/' o/config.json; rm o/*checksums.json; ft-checkpoint --undo o
             grep -q 8192 o/config.json)sh");
   CHECK(contains(must("cat o/config.json.edited*"), "2048"));
 }

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "checkpoint/verify.h"
+#include "io/file_system.h"
 #include "ops/convert/convert.h"
 #include "support/catch.h"
 #include "support/edits.h"
@@ -41,6 +42,21 @@ std::string nan_of(const std::string& name, const RawTensor& tensor) {
 }
 
 }  // namespace
+
+TEST_CASE("a hole that ends just before rows of padding is found") {
+  const TempDir work;
+  const Path folder = copy_folder(fixture_ftw("qwen4-bf16"), work / "ftw");
+  edit_ftw(folder, [](RawTensors& all) {
+    RawTensor& tensor =
+        all.at("model.layers.0.attn_hyper_connection.input_mix_weight_down_block_inject.weight");
+    const std::size_t row = tensor.data.size() / tensor.shape[0];
+    const std::size_t end =
+        divide_up(tensor.data.find_last_not_of('\0'), row) * row - row - row / 3;
+    REQUIRE(end > 2 * kPageBytes);
+    tensor.data.replace(row, end - row, end - row, '\0');
+  });
+  CHECK(codes_of(verify({.path = folder, .depth = Depth::kContent}).report) == "values.zeros");
+}
 
 TEST_CASE("without checksums, a NaN is found in every tensor of every family") {
   const std::string fixture = GENERATE(from_range(small_fixtures()));
