@@ -64,8 +64,9 @@ FtwIndex parse_index(const Json& json);
 // write ourselves are preserved.
 std::string serialize_index(const FtwIndex& index, std::string_view earlier = {});
 
-// The same JSON as `serialize_index` would lay it out, whatever an editor made of the text.
-std::string compact_json(std::string_view text);
+// The text as we would have written it, whatever an editor has made of its layout and its order of
+// keys. `index` is what it parses to. Values that the index does not keep stay as they are.
+std::string unformatted_index(const FtwIndex& index, std::string_view text);
 
 // The part of a range of the stream that lies in one shard.
 struct ShardRange {

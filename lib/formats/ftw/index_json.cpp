@@ -124,9 +124,12 @@ std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
   return to_text(json);
 }
 
-std::string compact_json(std::string_view text) {
+std::string unformatted_index(const FtwIndex& index, std::string_view text) {
   const JsonOut json = JsonOut::parse(text, nullptr, /*allow_exceptions=*/false);
-  return json.is_discarded() ? std::string(text) : to_text(json);
+  if (json.is_discarded()) return std::string(text);
+  std::string ours = serialize_index(index);
+  // Unlike JsonOut, this type compares objects without regard to the order of keys.
+  return nlohmann::json::parse(text) == nlohmann::json::parse(ours) ? ours : to_text(json);
 }
 
 DType parse_torch_type(const Json& json) {

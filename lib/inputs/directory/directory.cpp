@@ -89,7 +89,7 @@ bool Directory::has_recorded_index() const {
   const FileChecksums* recorded = stored ? stored->find(kIndexName) : nullptr;
   if (recorded == nullptr || is_as_recorded(std::string(kIndexName)) == true) return true;
   const std::string text = index ? read_file(*fs, folder() / kIndexName, limit::kJsonBytes) : "";
-  return index && matches(*recorded, stored->block_bytes, compact_json(text));
+  return index && matches(*recorded, stored->block_bytes, unformatted_index(*index, text));
 }
 
 std::vector<ListedFile> Directory::copied_files() const {

@@ -16,6 +16,7 @@
 #include "ops/verify/demands.h"
 #include "ops/verify/structure.h"
 #include "ops/verify/value_check.h"
+#include "ops/verify/verified_bytes.h"
 #include "ops/verify/whole_files.h"
 
 namespace checkpoint {
@@ -49,7 +50,8 @@ class Verifier {
   void run() {
     attempt(report_, [&] { run_checks(); });
     if (report_.status() == Status::kInterrupted) skip_remaining_checks();
-    result_.verified_bytes = find_verified_bytes();
+    result_.verified_bytes =
+        find_verified_bytes(result_, input_.download.get(), has_unproven_copies_);
   }
 
  private:
@@ -198,33 +200,6 @@ class Verifier {
     check_download_content(download, controls_, report_);
     apply_allowances(report_, options_.allow);
     check_chat(download, nullptr);
-  }
-
-  [[nodiscard]] VerifiedBytes find_verified_bytes() const {
-    const auto has_any = [&](std::initializer_list<Code> codes) {
-      return std::ranges::any_of(codes,
-                                 [&](const Code& code) { return has_finding(report_, code); });
-    };
-    const bool was_compared = has_passed(report_, "checksums") || has_passed(report_, "hashes") ||
-                              has_passed(report_, "source");
-    // A check can also pass because its findings are allowed.
-    const bool has_allowed_damage =
-        std::ranges::any_of(report_.findings, [](const Finding& finding) {
-          const bool compares = finding.check == "checksums" || finding.check == "hashes" ||
-                                finding.check == "source";
-          return compares && finding.status != Status::kGood &&
-                 finding.code != code::kFileMissing.name;
-        });
-    if (!was_compared || has_allowed_damage) return VerifiedBytes::kNone;
-    const bool is_sealed = result_.grounds == Grounds::kSealed && !has_passed(report_, "source");
-    const auto lacks_hash = [&](const ListedFile& file) {
-      return !input_.download->hub.files.contains(file.name);
-    };
-    if ((has_unproven_copies_ && !has_passed(report_, "source")) ||
-        has_any({code::kFileEdited, code::kFileAdded, code::kFileMissing}) ||
-        (input_.download && std::ranges::any_of(input_.download->companions.copied, lacks_hash)))
-      return is_sealed ? VerifiedBytes::kNone : VerifiedBytes::kWeights;
-    return is_sealed ? VerifiedBytes::kSealed : VerifiedBytes::kAll;
   }
 
   void verify_file(const Catalog& catalog) {

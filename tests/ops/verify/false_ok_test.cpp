@@ -1,4 +1,6 @@
 // Ways in which a verification could claim more than it has checked.
+#include <nlohmann/json.hpp>
+
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/reports.h"
@@ -12,6 +14,15 @@ TEST_CASE_METHOD(Workbench, "a warning about a file does not hide that it has ch
   const std::string output = must("ft-verify o --no-smoke");
   CHECK(contains(output, "warning[file.edited]"));
   CHECK_FALSE(contains(output, "every byte is verified"));
+}
+
+TEST_CASE_METHOD(Workbench, "an index may be reformatted, but none of its values may change") {
+  must("make-fixture -q llama s; ft-checkpoint -q s o");
+  const Path index = at("o/freetoken_weight.json");
+  write_bytes(index, nlohmann::json::parse(read_bytes(index)).dump(2));  // also sorts the keys
+  CHECK(contains(must("ft-verify o --no-smoke"), "OK: every byte is verified"));
+  patch_json(index, R"({"total_bytes": 4096})");
+  CHECK(contains(must("ft-verify o --no-smoke"), "warning[file.edited]"));
 }
 
 TEST_CASE_METHOD(Workbench, "a copied file without checksums is not called verified") {
