@@ -83,13 +83,16 @@ void scan_weight_files(Download& download) {
 }  // namespace
 
 bool Download::may_be_emptied_directory() const {
-  const auto is_of_download = [](const ListedFile& file) {
-    return is_safetensors_name(file.name) || file.name == kWeightMapName;
-  };
-  return scan_fault && scan_fault->is(code::kSourceNoWeights) && hub.files.empty() &&
-         hub.partial_files.empty() && !hub.in_cache && companions.litter.empty() &&
-         std::ranges::none_of(listing.files, is_of_download) &&
-         (listing.has_file(kConfigName) || listing.has_file("tokenizer.json"));
+  if (!hub.files.empty() || !hub.partial_files.empty() || hub.in_cache ||
+      !companions.litter.empty() || listing.find(kWeightMapName) != nullptr)
+    return false;
+  if (scan_fault) {
+    return scan_fault->is(code::kSourceNoWeights) &&
+           std::ranges::none_of(listing.files, is_safetensors_name, &ListedFile::name) &&
+           (listing.has_file(kConfigName) || listing.has_file("tokenizer.json"));
+  }
+  return !catalog.tensors().empty() &&
+         std::ranges::all_of(catalog.tensors(), is_table_tensor, &StoredTensor::name);
 }
 
 FixMaker Download::refetch() const {

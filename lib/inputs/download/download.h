@@ -21,8 +21,8 @@ struct Download : ModelFolder {
   Companions companions;
   Binding binding;
 
-  // Whether this could as well be an FTW directory that has lost its index and all its weights: it
-  // has only small files, and nothing that a downloader or a trainer leaves.
+  // Whether this could as well be an FTW directory that has lost its index and its shards: it
+  // has only small files and a PLE table, and nothing that a downloader or a trainer leaves.
   [[nodiscard]] bool may_be_emptied_directory() const;
   // Makes the command that downloads the given files again.
   [[nodiscard]] FixMaker refetch() const;

@@ -36,6 +36,16 @@ std::vector<std::string> differing_keys(const Json& ours, const Json& theirs) {
   return keys;
 }
 
+std::string config_text(const ModelFolder& model) {
+  return read_file(*model.fs, model.folder() / kConfigName, limit::kJsonBytes);
+}
+
+bool differs_in_one_byte(std::string_view one, std::string_view other) {
+  const auto at = static_cast<std::size_t>(std::ranges::mismatch(one, other).in1 - one.begin());
+  return one.size() == other.size() && at < one.size() &&
+         one.substr(at + 1) == other.substr(at + 1);
+}
+
 // For each tensor that could be compared, whether it differs.
 using Votes = std::map<std::string, bool>;
 
@@ -99,8 +109,7 @@ bool IdentityCheck::donor_has_recorded_config() const {
   const std::optional<Checksums>& stored = directory_.checksums().value;
   const FileChecksums* recorded = stored ? stored->find(kConfigName) : nullptr;
   if (recorded == nullptr) return false;
-  const std::string text =
-      read_file(*donor_.model.fs, donor_.folder() / kConfigName, limit::kJsonBytes);
+  const std::string text = config_text(donor_.model);
   return matches(*recorded, stored->block_bytes, without_byte_order_mark(text));
 }
 
@@ -136,9 +145,12 @@ bool IdentityCheck::compare_configs(bool is_reverted) const {
       return true;
     }
   }
-  // With no index and no shard, the config is all that is left, and it is kept as .edited.
+  // With no index to hold it to, the config gives way if no shard is left or if it looks damaged.
+  // It is kept as .edited.
   const auto is_shard = [](const ListedFile& file) { return file.name.ends_with(".ftw"); };
-  if (!directory_.index && std::ranges::none_of(directory_.listing.files, is_shard)) return true;
+  if (!directory_.index && (std::ranges::none_of(directory_.listing.files, is_shard) ||
+                            differs_in_one_byte(config_text(directory_), config_text(model))))
+    return true;
   std::vector<std::string> differing;
   std::ranges::set_symmetric_difference(ours, theirs, std::back_inserter(differing));
   refuse({"Their configs call for different tensors: " + abridged(differing, 3),

@@ -187,15 +187,19 @@ class Verifier {
     result_.chat = run_chat(model, directory, *options_.chat, options_.smoke, controls_, report_);
   }
 
-  void verify_download(const Download& download) {
-    check_download(download, structure_depth(), report_);
-    if (download.may_be_emptied_directory()) {
-      // Downloading into an FTW directory would spoil it, while a repair overwrites nothing.
-      Finding& finding = report_.findings.back();
+  // Downloading into an FTW directory would spoil it, while a repair overwrites nothing unsaved.
+  void suggest_refilling(const Path& folder) {
+    for (Finding& finding : report_.findings) {
+      if (finding.severity != Severity::kError || finding.status != Status::kDamaged) continue;
       finding.details.push_back("Nothing shows what it held. If it was a download: " + finding.fix);
       finding.details.emplace_back("If it was an FTW directory, the fix fills it again.");
-      finding.fix = command::repair(download.folder(), {});
+      finding.fix = command::repair(folder, {});
     }
+  }
+
+  void verify_download(const Download& download) {
+    check_download(download, structure_depth(), report_);
+    if (download.may_be_emptied_directory()) suggest_refilling(download.folder());
     if (download.scan_fault || !wants(Depth::kContent) || !can_go_on()) return;
     check_download_content(download, controls_, report_);
     apply_allowances(report_, options_.allow);

@@ -204,13 +204,15 @@ TEST_CASE_METHOD(Workbench, "the right source is not called another model") {
        std::string(GENERATE(
            "; rm *.ftw; sed -i 's/model.norm.weight/model.norn.weight/' freetoken_weight.json",
            "; swap freetoken-00000.ftw freetoken-00001.ftw",
-           "; swap freetoken-00000.ftw tokenizer.json", "; rm freetoken*")));
+           "; swap freetoken-00000.ftw tokenizer.json", "; rm freetoken*",
+           R"(; rm *weight.json; sed -i '/intermediate_size/s/: /:1/' config.json)")));
   must("SRC=s; " + fix_of("ft-verify -q o --no-smoke"));
   CHECK(diff("clean", "o").empty());
 }
 
 TEST_CASE_METHOD(Workbench, "a directory with only its table left is still known as one") {
-  must("make-fixture -q qwen4-bf16 s; ft-checkpoint -q s o; cp -r o clean; rm o/freetoken*");
+  must("make-fixture -q " + std::string(GENERATE("qwen4-bf16", "qwen4-nvfp4")) +
+       " s; ft-checkpoint -q s o; cp -r o clean; rm o/freetoken*");
   must("SRC=s; " + fix_of("ft-verify -q o"));
   CHECK(diff("clean", "o").empty());
 }
