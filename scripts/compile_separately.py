@@ -2,7 +2,9 @@
 """Parses each file of a build on its own, to find what a unity build hides: a missing include, or
 the use of another file's private name. It makes no object files, which would take twice as long.
 
-    scripts/compile_separately.py BUILD_FOLDER    configured without CMAKE_UNITY_BUILD
+    scripts/compile_separately.py BUILD_FOLDER FOLDER...
+
+BUILD_FOLDER is configured without CMAKE_UNITY_BUILD. Only the files under each FOLDER are parsed.
 """
 
 import json
@@ -23,8 +25,11 @@ def compiler_and_flags(entry: dict[str, str]) -> list[str]:
     return words[: words.index("-o")]
 
 
-def main(build: Path) -> int:
+def main(build: Path, folders: list[Path]) -> int:
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
+    entries = [
+        entry for entry in entries if any(map(Path(entry["file"]).resolve().is_relative_to, folders))
+    ]
     common = build.resolve() / "common.h"
     common.write_text("".join(f"#include <{name}>\n" for name in COMMON_HEADERS), encoding="utf-8")
     precompile = ["-x", "c++-header", str(common), "-o", f"{common}.gch"]
@@ -42,4 +47,4 @@ def main(build: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(Path(sys.argv[1]), [Path(name).resolve() for name in sys.argv[2:]]))
