@@ -10,7 +10,7 @@ endif()
 
 get_target_property(tools tools MANUALLY_ADDED_DEPENDENCIES)
 install(TARGETS ${tools} RUNTIME_DEPENDENCY_SET shared_libraries COMPONENT tools)
-install(FILES LICENSE TYPE DOC COMPONENT tools)
+install(FILES LICENSE CHANGELOG.md TYPE DOC COMPONENT tools)
 install(DIRECTORY docs/ TYPE DOC COMPONENT tools)
 
 # Each tool writes its own man page and completions.

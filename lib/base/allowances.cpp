@@ -25,6 +25,12 @@ void require_allowable(std::span<const std::string> codes) {
   }
 }
 
+bool passes_with(const Report& report, std::span<const std::string> codes) {
+  return std::ranges::all_of(report.findings, [&](const Finding& finding) {
+    return finding.severity != Severity::kError || std::ranges::count(codes, finding.code) > 0;
+  });
+}
+
 void apply_allowances(Report& report, std::span<const std::string> codes) {
   std::set<std::string> excused_checks;
   for (Finding& finding : report.findings) {
@@ -41,6 +47,12 @@ void apply_allowances(Report& report, std::span<const std::string> codes) {
     if (check.status == CheckStatus::kFailed && excused_checks.contains(check.name))
       check = {check.name, CheckStatus::kPassed, "apart from what --allow accepts", check.ended_at};
   }
+}
+
+Report with_allowances(Report report, std::span<const std::string> codes,
+                       std::span<const std::string> accepted) {
+  apply_allowances(report, passes_with(report, accepted) ? codes : accepted);
+  return report;
 }
 
 }  // namespace checkpoint

@@ -12,7 +12,17 @@ namespace checkpoint {
 // that was interrupted or could not read a file must not pass.
 void require_allowable(std::span<const std::string> codes);
 
-// Marks the findings with these codes, and passes each check that had failed only through them.
+// Whether the report has no error but those with these codes. Work that is under way asks this, and
+// leaves the findings as they are.
+bool passes_with(const Report& report, std::span<const std::string> codes);
+
+// For a finished report. Marks the findings with these codes, and passes each check that had failed
+// only through them.
 void apply_allowances(Report& report, std::span<const std::string> codes);
+
+// That, for an operation that writes, and can go on despite only the `accepted` ones of the codes.
+// An error that has stopped it stays an error.
+Report with_allowances(Report report, std::span<const std::string> codes,
+                       std::span<const std::string> accepted);
 
 }  // namespace checkpoint

@@ -42,6 +42,7 @@ constexpr Code warning(std::string_view name) { return {name, Severity::kWarning
 constexpr Code note(std::string_view name) { return {name, Severity::kNote, Status::kGood}; }
 
 inline constexpr Code kUsageInvalid = usage("usage.invalid");
+inline constexpr Code kUsageNoEffect = warning("usage.no_effect");
 inline constexpr Code kPathNotFound = usage("path.not_found");
 inline constexpr Code kPathHoldsModels = usage("path.holds_models");
 inline constexpr Code kInterrupted = interrupt("run.interrupted");
@@ -75,6 +76,7 @@ inline constexpr Code kUnsupportedTokenizer = unsupported("unsupported.tokenizer
 
 inline constexpr Code kSourceNoWeights = damage("source.no_weights");
 inline constexpr Code kSourceIsFtw = usage("source.is_ftw");
+inline constexpr Code kSourceMixedCommits = damage("source.mixed_commits");
 inline constexpr Code kSourceLitter = note("source.litter");
 inline constexpr Code kSourceUnusedFile = note("source.unused_file");
 inline constexpr Code kIndexStale = damage("index.stale");
@@ -183,6 +185,7 @@ inline constexpr Code kGgufNewerReader = note("gguf.newer_reader");
 
 // For looking a code up by its name.
 inline constexpr auto kAll = std::to_array<Code>({kUsageInvalid,
+                                                  kUsageNoEffect,
                                                   kPathNotFound,
                                                   kPathHoldsModels,
                                                   kInterrupted,
@@ -213,6 +216,7 @@ inline constexpr auto kAll = std::to_array<Code>({kUsageInvalid,
                                                   kUnsupportedTokenizer,
                                                   kSourceNoWeights,
                                                   kSourceIsFtw,
+                                                  kSourceMixedCommits,
                                                   kSourceLitter,
                                                   kSourceUnusedFile,
                                                   kIndexStale,

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 
+#include "base/convert_flags.h"
 #include "base/text.h"
 
 namespace checkpoint::command {
@@ -18,6 +17,10 @@ constexpr std::size_t kMostNamedFiles = 500;
 constexpr const char* kAskForSource = R"("${SRC:?set it to the download}")";
 constexpr const char* kAskForRepository = R"("${REPO:?set it to org/name}")";
 constexpr std::size_t kMostRevertedFiles = 20;
+
+std::string move_without_loss(const std::string& from, const std::string& to) {
+  return line({"mv", "--backup=numbered", from, to});
+}
 
 // Returns "`before` SOURCE `after`", preceded by the commands that fetch the source, if there are
 // any, and by `steps`.
@@ -36,71 +39,32 @@ std::string command_with_source(const Words& before, const Source& source, const
   return joined(steps, " && ");
 }
 
-// The shortest number of GiB that gives shards of the same size.
-std::string shard_gib_text(std::uint64_t bytes) {
-  constexpr std::uint64_t kAlignment = 4096;
-  const double exact = std::ldexp(bytes, -30);
-  for (int digits = 1; digits < std::numeric_limits<double>::digits10; ++digits) {
-    std::string text = fmt::format("{:.{}g}", exact, digits);
-    const auto parsed = static_cast<std::uint64_t>(std::ldexp(std::stod(text), 30));
-    if (parsed / kAlignment == bytes / kAlignment) return text;
-  }
-  return fmt::format("{}", exact);
-}
-
 }  // namespace
 
 Words convert(const ConvertOptions& options) {
-  Words words = {"ft-checkpoint", options.source, options.output};
-  if (options.shard_bytes != ConvertOptions().shard_bytes) {
-    words.insert(words.end(), {"--shard-gib", shard_gib_text(options.shard_bytes)});
-  }
-  if (options.table_mode == TableMode::kLink) words.insert(words.end(), {"--ple", "link"});
-  if (!options.quant_backend.empty())
-    words.insert(words.end(), {"--quant-backend", options.quant_backend});
-  if (options.widen_table) words.insert(words.end(), {"--ple-as", "bf16"});
-  for (const std::string& rule : options.renames) words.insert(words.end(), {"--rename", rule});
-  if (options.dense_fp8) words.insert(words.end(), {"--dense", "fp8"});
-  if (options.move) words.emplace_back("--move");
-  if (!options.reuse.empty()) words.insert(words.end(), {"--reuse", options.reuse});
-  for (const std::string& code : options.allow) words.insert(words.end(), {"--allow", code});
-  if (options.hide_paths) words.emplace_back("--hide-paths");
-  if (const std::optional<std::string>& answer = options.verify_expecting) {
-    words.emplace_back("--verify");
-    if (!answer->empty()) words.push_back("--expect=" + *answer);
-  }
+  Words words = flag_words(options, Kept::kInResumeLog);
+  words.insert(words.begin(), {"ft-checkpoint", options.source, options.output});
   return words;
 }
 
-Words without_verification(Words conversion) {
-  conversion.erase(std::ranges::find(conversion, "--verify"), conversion.end());
-  return conversion;
+std::optional<ConvertOptions> parse_convert(const Words& words) {
+  if (words.size() < 3 || words[0] != "ft-checkpoint" || words[1].empty()) return std::nullopt;
+  ConvertOptions options = parse_flag_words(std::span(words).subspan(3));
+  options.source = words[1];
+  options.output = words[2];
+  return options;
 }
 
-Words pack(const std::string& source, const std::string& output) {
-  return {"ft-pack-ple", source, "--out", output};
+Words pack(const PackOptions& options) {
+  Words words = {"ft-pack-ple", options.source, "--out", options.output};
+  for (const std::string& code : options.allow) words.insert(words.end(), {"--allow", code});
+  return words;
 }
 
-std::string source_of_conversion(const Words& words) {
-  return words.size() >= 3 && words.front() == "ft-checkpoint" ? words[1] : "";
-}
-
-std::vector<std::string> renames_of_conversion(const Words& words) {
-  std::vector<std::string> rules;
-  for (std::size_t i = 1; i < words.size(); ++i) {
-    if (words[i - 1] == "--rename") rules.push_back(words[i]);
-  }
-  return rules;
-}
-
-bool is_dense_fp8_conversion(const Words& words) {
-  return std::ranges::count(words, "--dense") > 0;
-}
-
-std::string resume(const Words& conversion, const Source& source, const std::string& output) {
-  Words rest(conversion.begin() + 2, conversion.end());
-  rest.front() = output;
-  return command_with_source({conversion.front()}, source, rest);
+std::string resume(const ConvertOptions& begun, const Source& source, const std::string& output) {
+  Words rest = flag_words(begun, Kept::kInResumeLog);
+  rest.insert(rest.begin(), output);
+  return command_with_source({"ft-checkpoint"}, source, rest);
 }
 
 std::string line(const Words& words) { return shell_command(words); }
@@ -151,7 +115,8 @@ std::string convert_to_new_folder(const std::string& source) {
 }
 
 std::string pack_again(const std::string& output) {
-  return R"(ft-pack-ple "$SRC" )" + forced({"--out", output});
+  return command_with_source({"ft-pack-ple"}, {}, {"--out", output},
+                             {set_aside(output, kSavedSuffix)});
 }
 
 std::string verify_quickly(const std::string& path) { return line({"ft-verify", path, "--quick"}); }
@@ -174,17 +139,24 @@ std::string download_word(const std::string& name) {
 
 std::string download(const Download& download) {
   const auto& [repository, revision] = download.origin;
+  const bool is_whole = download.files.empty() || download.files.size() > kMostNamedFiles;
   Words words;
-  if (download.files.size() <= kMostNamedFiles) {
-    for (const std::string& name : download.files) words.push_back(download_word(name));
-  }
+  for (const std::string& name : is_whole ? download.spared : download.files)
+    words.push_back(is_whole ? "--exclude=" + name : download_word(name));
   if (!revision.empty()) words.insert(words.end(), {"--revision", revision});
   if (!download.folder.empty()) words.insert(words.end(), {"--local-dir", download.folder});
   if (!download.cache.empty()) words.insert(words.end(), {"--cache-dir", download.cache});
-  if (download.overwrite) words.emplace_back("--force-download");
+  if (download.overwrite && !is_whole) words.emplace_back("--force-download");
+
   const bool is_known = !repository.empty() && !repository.starts_with('-');
-  return "hf download " + (is_known ? shell_word(repository) : kAskForRepository) +
-         (words.empty() ? "" : " " + line(words));
+  std::vector<std::string> steps;
+  // If $REPO is unset, the line stops before a file has been moved.
+  if (!is_known && !download.set_aside.empty())
+    steps.push_back(fmt::format("test -n {}", kAskForRepository));
+  for (const auto& [from, to] : download.set_aside) steps.push_back(move_without_loss(from, to));
+  steps.push_back("hf download " + (is_known ? shell_word(repository) : kAskForRepository) +
+                  (words.empty() ? "" : " " + line(words)));
+  return joined(steps, " && ");
 }
 
 std::string merge_adapter(const std::string& folder) {
@@ -205,7 +177,7 @@ std::string rename(const std::string& from, const std::string& to) {
 }
 
 std::string set_aside(const std::string& path, std::string_view suffix) {
-  return line({"mv", "--backup=numbered", path, path + std::string(suffix)});
+  return move_without_loss(path, path + std::string(suffix));
 }
 
 std::string remove(const std::string& path) { return line({"rm", "-f", path}); }
@@ -224,7 +196,7 @@ std::size_t start_in(std::string_view text) {
   // A function above that runs another program must add it here, or its line would be wrapped.
   constexpr auto kOpenings = std::to_array<std::string_view>(
       {"ft-checkpoint ", "ft-verify ", "ft-pack-ple ", "ft serve ", "hf download ", "ls -d ",
-       "mv -", "rm -f ", "touch -c ", "sed -i ", "python -c "});
+       "test -n ", "mv -", "rm -f ", "touch -c ", "sed -i ", "python -c "});
   constexpr std::string_view kLeadIn = ": ";
   for (std::size_t start = 0;; start += kLeadIn.size()) {
     const auto opens = [&](std::string_view words) {

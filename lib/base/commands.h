@@ -11,9 +11,13 @@
 
 #include "base/hub_address.h"
 #include "checkpoint/convert.h"
+#include "checkpoint/pack.h"
 #include "checkpoint/repair.h"
 
 namespace checkpoint {
+
+// For a file that a fix moves out of the way. No conversion copies such a file.
+inline constexpr std::string_view kSavedSuffix = ".saved";
 
 namespace command {
 
@@ -22,9 +26,10 @@ using Words = std::vector<std::string>;
 // `convert` and `pack` return separate words and not a line, because a resume log stores the words.
 // The paths in `options` must be resolved.
 Words convert(const ConvertOptions& options);
-// Of the words of `convert`, those that matter to what is written.
-Words without_verification(Words conversion);
-Words pack(const std::string& source, const std::string& output);
+// Nullopt unless the words are those of `convert`.
+std::optional<ConvertOptions> parse_convert(const Words& words);
+Words pack(const PackOptions& options);
+
 // Quotes and joins the words. `forced` also appends --force.
 std::string line(const Words& words);
 std::string forced(Words words);
@@ -35,6 +40,9 @@ struct Download {
   std::string folder;              // empty to download into the Hugging Face cache
   std::string cache;               // empty for the default cache folder
   bool overwrite = false;
+  // Files that the download would replace, each with the path under which it is first kept.
+  std::vector<std::pair<std::string, std::string>> set_aside;
+  std::vector<std::string> spared;  // files that a download of the whole repository must not touch
 };
 std::string download(const Download& download);
 // The argument that makes that command fetch this file. A name that began with a dash would be read
@@ -47,12 +55,8 @@ struct Source {
   std::optional<Download> fetch;  // what first puts the download at `path`
 };
 
-// Empty unless the words are those of `convert`.
-std::string source_of_conversion(const Words& words);
-std::vector<std::string> renames_of_conversion(const Words& words);
-bool is_dense_fp8_conversion(const Words& words);
 // That conversion, with its folders where they are now.
-std::string resume(const Words& conversion, const Source& source, const std::string& output);
+std::string resume(const ConvertOptions& begun, const Source& source, const std::string& output);
 
 // The commands in `first` run after the source has been fetched or found, and before the repair.
 std::string repair(const std::string& directory, const Source& source,

@@ -41,6 +41,11 @@ Failure Failure::with_fix(std::string fix) const {
 
 void fail(const Code& code, Wording wording) { throw Failure(code, std::move(wording)); }
 
+void refuse_usage_if(bool is_wrong, std::string_view message, std::string_view fix) {
+  if (is_wrong)
+    fail(code::kUsageInvalid, {.message = std::string(message), .fix = std::string(fix)});
+}
+
 void check_stop(const Controls& controls) {
   if (controls.stop == nullptr || !*controls.stop) return;
   fail(code::kInterrupted, {.message = "interrupted", .fix = "run the same command again"});

@@ -49,6 +49,9 @@ class Failure : public std::exception {
 
 Finding& add(Report& report, const Failure& failure);
 [[noreturn]] void fail(const Code& code, Wording wording);
+// Throws usage.invalid if `is_wrong`: for options that the command line would have refused.
+void refuse_usage_if(bool is_wrong, std::string_view message, std::string_view fix);
+
 // Throws run.interrupted if a stop was asked for.
 void check_stop(const Controls& controls);
 

@@ -44,6 +44,8 @@ Origin origin_of_page(std::string_view typed) {
 }
 
 Origin origin_after_scheme(std::string_view rest) {
+  if (rest.find_first_of("?#:") != std::string_view::npos)
+    refuse_address("it has a query or a password, and a token belongs in HF_TOKEN");
   while (rest.ends_with('/')) rest.remove_suffix(1);
   const std::size_t at = rest.find('@');
   std::string_view repository = rest.substr(0, at);

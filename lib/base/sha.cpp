@@ -7,6 +7,7 @@
 #include <array>
 #include <stdexcept>
 
+#include "base/sha_pair.h"
 #include "base/text.h"
 
 namespace checkpoint {
@@ -55,14 +56,33 @@ ResumableSha256::ResumableSha256() : context_(std::make_shared<SHA256_CTX>()) {
 
 ResumableSha256::ResumableSha256(const State& state, std::uint64_t hashed_bytes)
     : ResumableSha256() {
+  skip_to(state, hashed_bytes);
+}
+
+void ResumableSha256::skip_to(const State& state, std::uint64_t further_bytes) {
   std::ranges::copy(state, context_->h);
-  const std::uint64_t bits = hashed_bytes * 8;
+  const std::uint64_t bits = (std::uint64_t{context_->Nh} << 32 | context_->Nl) + further_bytes * 8;
   context_->Nl = static_cast<SHA_LONG>(bits);
   context_->Nh = static_cast<SHA_LONG>(bits >> 32);
 }
 
 void ResumableSha256::add(Bytes bytes) {
   require_hashed(SHA256_Update(context_.get(), bytes.data(), bytes.size()));
+}
+
+void ResumableSha256::add_to_both(ResumableSha256& one, Bytes ones, ResumableSha256& other,
+                                  Bytes others) {
+  const std::size_t shared =
+      can_hash_pairs() ? round_down(std::min(ones.size(), others.size()), kSha256BlockBytes) : 0;
+  if (shared > 0) {
+    std::array<ShaLane, 2> lanes = {
+        {{one.state(), ones.first(shared)}, {other.state(), others.first(shared)}}};
+    hash_pair(lanes);
+    one.skip_to(lanes[0].state, shared);
+    other.skip_to(lanes[1].state, shared);
+  }
+  one.add(ones.subspan(shared));
+  other.add(others.subspan(shared));
 }
 
 ResumableSha256::State ResumableSha256::state() const { return std::to_array(context_->h); }

@@ -42,11 +42,17 @@ class ResumableSha256 {
   ResumableSha256(const State& state, std::uint64_t hashed_bytes);
 
   void add(Bytes bytes);
+  // The same as `add` on each, and faster where `can_hash_pairs`. Both must have taken a multiple
+  // of 64 bytes so far.
+  static void add_to_both(ResumableSha256& one, Bytes ones, ResumableSha256& other, Bytes others);
   // Meaningful only after a multiple of 64 bytes.
   [[nodiscard]] State state() const;
   std::string finish();
 
  private:
+  // Takes the state that those bytes lead to.
+  void skip_to(const State& state, std::uint64_t further_bytes);
+
   std::shared_ptr<SHA256state_st> context_;
 };
 

@@ -41,6 +41,21 @@ Url Url::follow(std::string_view reference) const {
   return result;
 }
 
+std::string without_secrets(std::string_view typed) {
+  constexpr std::string_view kAfterScheme = "://";
+  const std::size_t scheme = typed.find(kAfterScheme);
+  if (scheme == std::string_view::npos) return std::string(typed);
+  const std::string_view start = typed.substr(0, scheme + kAfterScheme.size());
+  std::string_view rest = typed.substr(start.size());
+  // A password may hold a slash or a question mark. After a slash with no colon before it, an @
+  // begins a revision instead.
+  const bool has_password = rest.find(':') < rest.find_first_of("/@");
+  const std::size_t host = rest.find('/', has_password ? rest.find('@') : 0);
+  if (const std::size_t at = rest.rfind('@', host); at != std::string_view::npos)
+    rest.remove_prefix(at + 1);
+  return std::string(start).append(rest.substr(0, rest.find_first_of("?#")));
+}
+
 std::string percent_encoded(std::string_view text) {
   const CurlText encoded(curl_easy_escape(nullptr, std::string(text).c_str(), 0), curl_free);
   if (!encoded) throw std::bad_alloc();

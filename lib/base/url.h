@@ -31,6 +31,10 @@ class Url {
   std::string path_;
 };
 
+// What the user typed, fit to be printed or stored. An address of any scheme loses its user name,
+// password, query and fragment. Other text stays as it is.
+std::string without_secrets(std::string_view typed);
+
 std::string percent_encoded(std::string_view text);
 std::string percent_decoded(std::string_view text);
 

@@ -54,11 +54,13 @@ Fluency fluency_of(const ModelFolder& model) {
   return is_chat_model ? Fluency::kOnlyChats : Fluency::kAnyText;
 }
 
-void judge_inference(const SmokeResult& result, std::uint64_t parameters, std::string_view expected,
-                     const std::string& compare_fix, Report& report, Fluency fluency) {
+ModelRun judge_inference(const SmokeResult& result, std::uint64_t parameters,
+                         std::string_view expected, const std::string& compare_fix, Report& report,
+                         Fluency fluency) {
   const bool only_chats = fluency == Fluency::kOnlyChats;
   const std::string continuation = result.continuation.value_or("");
-  if (!begins_with_words(continuation, expected)) {
+  const bool is_expected = begins_with_words(continuation, expected);
+  if (!is_expected) {
     Finding& finding =
         add(report, code::kSmokeUnexpected,
             {.message = fmt::format(R"(the model continues with "{}", not with "{}")", continuation,
@@ -73,7 +75,11 @@ void judge_inference(const SmokeResult& result, std::uint64_t parameters, std::s
     }
   }
   const double most = perplexity_limit(result.vocabulary, parameters);
-  if (!result.perplexity || *result.perplexity <= most) return;
+  const auto unless_unexpected = [&](ModelRun run) {
+    return is_expected ? run : ModelRun::kFailed;
+  };
+  if (!result.perplexity) return unless_unexpected(ModelRun::kNotJudged);
+  if (*result.perplexity <= most) return unless_unexpected(ModelRun::kSensible);
   if (only_chats && parameters >= kMinTrainedParameters &&
       *result.perplexity < static_cast<double>(result.vocabulary)) {
     add(report, code::kSmokePerplexity,
@@ -83,7 +89,8 @@ void judge_inference(const SmokeResult& result, std::uint64_t parameters, std::s
          .details = {"Sound chat models of its family predict text poorly outside their chat "
                      "format. --chat tries it in that format."}})
         .severity = Severity::kNote;
-    return;
+    return unless_unexpected(trimmed(expected).empty() ? ModelRun::kNotJudged
+                                                       : ModelRun::kSensible);
   }
   Finding& finding = add(
       report, code::kSmokePerplexity,
@@ -95,10 +102,11 @@ void judge_inference(const SmokeResult& result, std::uint64_t parameters, std::s
                    "The weights are untrained or mixed up, or the config or the tokenizer is "
                    "another model's."},
        .fix = compare_fix});
-  if (parameters >= kMinTrainedParameters) return;
+  if (parameters >= kMinTrainedParameters) return ModelRun::kNonsense;
   finding.severity = Severity::kWarning;
   finding.details.push_back(fmt::format("With only {} parameters it is taken for a test model.",
                                         with_commas(parameters)));
+  return ModelRun::kNonsense;
 }
 
 }  // namespace checkpoint::inference

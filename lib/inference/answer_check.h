@@ -19,7 +19,8 @@ Fluency fluency_of(const ModelFolder& model);
 
 // Adds smoke.unexpected and smoke.perplexity where they apply. `compare_fix` is the command that
 // compares the directory with its download, which they offer as their fix.
-void judge_inference(const SmokeResult& result, std::uint64_t parameters, std::string_view expected,
-                     const std::string& compare_fix, Report& report, Fluency fluency);
+ModelRun judge_inference(const SmokeResult& result, std::uint64_t parameters,
+                         std::string_view expected, const std::string& compare_fix, Report& report,
+                         Fluency fluency);
 
 }  // namespace checkpoint::inference

@@ -19,8 +19,8 @@ const Architecture& runnable_architecture(const Directory& directory) {
   const Schema& schema = *directory.schema;
   const Json& config = directory.config->root;
   if (const auto& fault = schema.architecture->inference_fault) throw Failure(*fault);
-  if (const BankFormats& banks = directory.index.value().banks; banks.is_tiled())
-    fail_no_forward_pass(config, banks.common + " banks");
+  if (const FtwIndex& index = directory.index.value(); index.has_tiled_banks())
+    fail_no_forward_pass(config, index.banks.common + " banks");
   return *schema.architecture;
 }
 
@@ -63,7 +63,7 @@ std::optional<Tokenizer> load_tokenizer_if_usable(const Directory& directory) {
   }
 }
 
-void run_inference_check(Report& report, const std::string& name,
+bool run_inference_check(Report& report, const std::string& name,
                          const std::function<void()>& work) {
   std::string skip_reason;
   const bool is_clean = attempt(report, [&] {
@@ -76,8 +76,12 @@ void run_inference_check(Report& report, const std::string& name,
   });
   if (!is_clean && report.findings.back().status != Status::kDamaged)
     skip_reason = report.findings.back().message;
-  if (skip_reason.empty()) return record_check(report, name, is_clean);
-  skip_check(report, name, skip_reason);
+  if (skip_reason.empty()) {
+    record_check(report, name, is_clean);
+  } else {
+    skip_check(report, name, skip_reason);
+  }
+  return skip_reason.empty();
 }
 
 }  // namespace checkpoint::inference

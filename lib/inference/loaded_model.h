@@ -35,7 +35,8 @@ std::optional<Tokenizer> load_tokenizer_if_usable(const Directory& directory);
 
 // Runs `work`, which adds findings or throws, and records it as the check `name`. The check is
 // skipped if we cannot run this model, or if the machine fails us, as with a missing GPU.
-void run_inference_check(Report& report, const std::string& name,
+// Returns false if it is.
+bool run_inference_check(Report& report, const std::string& name,
                          const std::function<void()>& work);
 
 }  // namespace checkpoint::inference

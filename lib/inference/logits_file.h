@@ -7,8 +7,8 @@
 
 namespace checkpoint::inference {
 
-// Throws usage.invalid if the path exists and is no file, and path.not_found if its folder is
-// absent.
+// Throws usage.invalid if the path holds what may not be replaced, and path.not_found if its folder
+// is absent.
 void check_logits_path(FileSystem& fs, const Path& path);
 void write_logits(FileSystem& fs, const Path& path, std::span<const std::uint32_t> tokens,
                   std::span<const float> logits);

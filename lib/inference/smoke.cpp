@@ -78,7 +78,6 @@ SmokeResult infer(FileSystem& fs, const Directory& directory, LoadedModel& model
     request.text.resize(std::min(request.text.size(), kMostTextTokens));
   }
   check_input(request.prompt, options, model.vocabulary());
-  if (request.keep_logits) check_logits_path(fs, options.logits_path);
 
   const auto sequence_of = [&](const SmokeResult& result) {
     std::vector<std::uint32_t> sequence = request.prompt;
@@ -106,21 +105,20 @@ SmokeResult infer(FileSystem& fs, const Directory& directory, LoadedModel& model
 
 namespace checkpoint {
 
-std::optional<SmokeResult> run_smoke(FileSystem& fs, const Directory& directory,
-                                     const SmokeOptions& options, const Controls& controls,
-                                     Report& report) {
+SmokeOutcome run_smoke(FileSystem& fs, const Directory& directory, const SmokeOptions& options,
+                       const Controls& controls, Report& report) {
   std::optional<SmokeResult> result;
-  inference::run_inference_check(report, "smoke", [&] {
+  const bool was_tried = inference::run_inference_check(report, "smoke", [&] {
     const auto start = std::chrono::steady_clock::now();
     inference::LoadedModel model(directory);
     result = inference::infer(fs, directory, model, options, controls);
     result->seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    inference::judge_inference(*result, model.parameters(), options.expect,
-                               directory.remedies.compare(), report,
-                               inference::fluency_of(directory));
+    result->judgement = inference::judge_inference(*result, model.parameters(), options.expect,
+                                                   directory.remedies.compare(), report,
+                                                   inference::fluency_of(directory));
   });
-  return result;
+  return {std::move(result), was_tried};
 }
 
 }  // namespace checkpoint

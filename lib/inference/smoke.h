@@ -13,11 +13,14 @@ namespace checkpoint {
 
 struct Directory;
 
+struct SmokeOutcome {
+  std::optional<SmokeResult> result;  // whenever the model ran to the end, whatever it answered
+  bool was_tried = false;             // false if the check was skipped
+};
+
 // Adds the check and its findings to the report, and never throws. The directory must have passed
-// the checks of its structure. Returns a result whenever the
-// model ran to the end, even if its answer was wrong.
-std::optional<SmokeResult> run_smoke(FileSystem& fs, const Directory& directory,
-                                     const SmokeOptions& options, const Controls& controls,
-                                     Report& report);
+// the checks of its structure.
+SmokeOutcome run_smoke(FileSystem& fs, const Directory& directory, const SmokeOptions& options,
+                       const Controls& controls, Report& report);
 
 }  // namespace checkpoint

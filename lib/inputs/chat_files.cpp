@@ -6,8 +6,10 @@
 #include <tuple>
 
 #include "base/limits.h"
+#include "base/regex.h"
 #include "base/text.h"
 #include "formats/vocabulary.h"
+#include "inputs/serving_files.h"
 #include "io/files.h"
 
 namespace checkpoint {
@@ -25,12 +27,23 @@ std::string token_text(const Json& token) {
   return token.is_object() ? token["content"].text() : token.text();
 }
 
+// What the file is, if it is a server's refusal that could pass for settings or a template.
+std::string_view describe_server_answer(ReadOnlyFileSystem& fs, const Path& path,
+                                        std::uint64_t size) {
+  static const Regex kPage(R"((?i)\s*(<!doctype html|<html[\s>]))", "");
+  static const Regex kMessage(R"re(\s*\{\s*"(error|detail|message)"\s*:)re", "");
+  const std::string start = FileReader(fs, path).read_text(0, std::min(size, kPageBytes));
+  if (kPage.matches_start(start)) return "a web page";
+  return size <= kPageBytes && kMessage.matches_start(start) ? "a server's error message" : "";
+}
+
 class ChatFileCheck {
  public:
   ChatFileCheck(const ModelFolder& model, const RestoreFix& restore, Report& report)
       : model_(model), restore_(restore), report_(report) {}
 
   void run() {
+    if (!attempt(report_, [&] { report_server_answers(); })) return;
     const bool has_settings = check_file(kSettingsName, [&] { settings_ = read(kSettingsName); });
     check_file(kTokenMapName, [&] { token_map_ = read(kTokenMapName); });
     check_file(kGenerationName, [&] { check_stop_ids(read(kGenerationName)["eos_token_id"]); });
@@ -55,6 +68,20 @@ class ChatFileCheck {
     const std::optional<Failure> fault = input_fault(work);
     if (fault) add(report_, fault->with_fix(restore_(name)));
     return !fault;
+  }
+
+  void report_server_answers() {
+    for (const ListedFile& file : model_.listing.files) {
+      if (!file.info.is_file() || !is_read_when_serving(file.name)) continue;
+      const Path path = model_.folder() / file.name;
+      const std::string_view answer = describe_server_answer(*model_.fs, path, file.info.size);
+      if (answer.empty()) continue;
+      add(report_, code::kFileNotWeights,
+          {.message = fmt::format("{} is {}", path.string(), answer),
+           .details = {"A downloader saved it in place of the file. A login may have been needed."},
+           .files = {file.name},
+           .fix = restore_(file.name)});
+    }
   }
 
   // The number of tokens that the model can read and give.

@@ -24,6 +24,10 @@ struct ModelFolder {
   std::optional<std::string> rewritten_config;
 
   [[nodiscard]] const Path& folder() const { return listing.folder; }
+  // The name within the folder of a source of a plan.
+  [[nodiscard]] std::string name_of(const SourceFile& source) const {
+    return source.path().lexically_relative(folder());
+  }
   // Null for a model without a PLE table.
   [[nodiscard]] const Census* ple() const;
   // What an FTW directory made from this folder has as one of the small files.

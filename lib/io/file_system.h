@@ -110,6 +110,9 @@ class ReadOnlyFileSystem {
   virtual std::string version(const Path& /*path*/, const FileInfo& info) {
     return std::to_string(info.size) + " " + std::to_string(info.modified_ns);
   }
+  // Whether the bytes cross a network, so that a second read may give other ones.
+  [[nodiscard]] virtual bool is_remote() const { return false; }
+
   // A hint that the beginnings of these files are about to be read. Over a network, it saves
   // waiting for each in turn.
   virtual void prefetch(const std::vector<Path>& /*paths*/) {}

@@ -130,6 +130,14 @@ std::string unused_name(ReadOnlyFileSystem& fs, const Path& folder, const std::s
   return result;
 }
 
+Path unused_sibling(ReadOnlyFileSystem& fs, const Path& path, const std::string& extension) {
+  const std::string stem = path.native().substr(0, path.native().size() - extension.size());
+  for (int number = 2;; ++number) {
+    Path sibling = fmt::format("{}-{}{}", stem, number, extension);
+    if (!fs.info(sibling, Links::kKeep).exists()) return sibling;
+  }
+}
+
 Path temporary_name(const Path& path) { return path.string() + ".part"; }
 
 void publish_file(FileSystem& fs, const Path& path, std::string_view content) {
@@ -137,8 +145,12 @@ void publish_file(FileSystem& fs, const Path& path, std::string_view content) {
 }
 
 void publish_file(FileSystem& fs, const Path& path, const std::function<void(OpenFile&)>& write) {
-  const Path temporary = temporary_name(path);
-  fs.remove(temporary);
+  fs.remove(temporary_name(path));
+  publish_file(fs, path, temporary_name(path), write);
+}
+
+void publish_file(FileSystem& fs, const Path& path, const Path& temporary,
+                  const std::function<void(OpenFile&)>& write) {
   OpenFile file(fs, temporary, Access::kCreate);
   write(file);
   file->sync();  // or the name could reach the disk before the bytes

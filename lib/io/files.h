@@ -75,6 +75,9 @@ bool has_byte_order_mark(ReadOnlyFileSystem& fs, const Path& path);
 // `name` with `suffix`, and then with a number too if a file in `folder` has that name.
 std::string unused_name(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name,
                         std::string_view suffix);
+// The first of NAME-2, NAME-3 and so on that is not taken. The number goes before `extension`.
+Path unused_sibling(ReadOnlyFileSystem& fs, const Path& path, const std::string& extension = {});
+
 // Where `path` is written before it is complete.
 Path temporary_name(const Path& path);
 // Replaces the file atomically: after a crash it has either its old content or all of the new. On
@@ -82,6 +85,10 @@ Path temporary_name(const Path& path);
 void publish_file(FileSystem& fs, const Path& path, std::string_view content);
 // The same, for content that `write` puts into the new, empty file.
 void publish_file(FileSystem& fs, const Path& path, const std::function<void(OpenFile&)>& write);
+// The same, by way of `temporary`, which must not exist.
+void publish_file(FileSystem& fs, const Path& path, const Path& temporary,
+                  const std::function<void(OpenFile&)>& write);
+
 // Like `mkdir -p` for an absolute `path`, and syncs the parent of each folder.
 void make_directories(FileSystem& fs, const Path& path);
 // `path` itself or its nearest ancestor that exists.

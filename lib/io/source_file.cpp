@@ -15,4 +15,12 @@ void SourceFile::require_unchanged() const {
   if (fs_->version(path_, fs_->info(path_, Links::kFollow)) != version_) fail_changed(path_);
 }
 
+bool read_until_confirmed(bool is_remote, const std::function<bool()>& read_and_test) {
+  constexpr int kMostFetches = 5;
+  for (int left = is_remote ? kMostFetches : 1; left > 0; --left) {
+    if (read_and_test()) return true;
+  }
+  return false;
+}
+
 }  // namespace checkpoint

@@ -3,8 +3,7 @@
 
 #include <string>
 
-#include "base/hub_address.h"
-#include "base/sha.h"
+#include <functional>
 #include "io/files.h"
 
 namespace checkpoint {
@@ -17,9 +16,12 @@ class SourceFile {
   [[nodiscard]] const Path& path() const { return path_; }
   [[nodiscard]] const FileInfo& info() const { return info_; }
   [[nodiscard]] const std::string& version() const { return version_; }
-  // Whether the version is the SHA-256 that the content must have.
-  [[nodiscard]] bool has_hash() const { return is_sha256(version_); }
-  [[nodiscard]] bool is_remote() const { return is_hub_address(path_.native()); }
+  [[nodiscard]] bool is_remote() const { return fs_->is_remote(); }
+
+  // The SHA-256 that the content should have, which a writer then checks as it reads the file.
+  void expect_hash(std::string sha256) { hash_ = std::move(sha256); }
+  [[nodiscard]] const std::string& hash() const { return hash_; }
+  [[nodiscard]] bool has_hash() const { return !hash_.empty(); }
 
   // Both methods throw io.changed if the file's version has changed.
   [[nodiscard]] FileReader open(Caching caching = Caching::kDirect) const;
@@ -30,6 +32,11 @@ class SourceFile {
   Path path_;
   FileInfo info_;
   std::string version_;
+  std::string hash_;
 };
+
+// Calls `read_and_test` until it returns true, and returns whether it did. A disk gets one call. A
+// network may change bytes on the way, so a remote file gets several.
+bool read_until_confirmed(bool is_remote, const std::function<bool()>& read_and_test);
 
 }  // namespace checkpoint

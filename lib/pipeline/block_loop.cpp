@@ -43,26 +43,30 @@ void for_each_block(const Plan& plan, const BlockLoop& loop, const Controls& con
   run_job(job, controls);
 }
 
+bool holds_planned_blocks(ReadOnlyFileSystem& fs, const std::function<Path(std::size_t)>& path_of,
+                          const Plan& plan, std::span<const Block> blocks, const Controls& controls,
+                          const Tuning& tuning) {
+  const bool is_remote = plan.has_remote_source();
+  std::atomic<bool> same = true;
+  for_each_block(plan, {"comparing", blocks, tuning.threads}, controls,
+                 [&](std::size_t place, BlockBuffers& buffers) {
+                   const Block& block = blocks[place];
+                   if (!same) return;
+                   const Bytes found = buffers.read(fs, path_of(block.file), block, block.bytes);
+                   const auto is_same = [&] { return same_bytes(found, buffers.gather(block)); };
+                   if (!read_until_confirmed(is_remote, is_same)) same = false;
+                 });
+  return same;
+}
+
 bool holds_planned_bytes(ReadOnlyFileSystem& fs, const Path& path, const Plan& plan,
                          std::size_t file, const Controls& controls, const Tuning& tuning) {
   const FileInfo existing = fs.info(path, Links::kKeep);
   if (!existing.is_file() || existing.size != plan.files[file].layout.size()) return false;
   std::vector<Block> blocks;
   append_blocks(blocks, file, existing.size, plan.block_bytes);
-  // A range from the Hub has no hash, so a difference may be the transfer's.
-  const int most_fetches = !plan.sources.empty() && plan.sources.front().is_remote() ? 4 : 1;
-  std::atomic<bool> same = true;
-  for_each_block(plan, {"comparing", blocks, tuning.threads}, controls,
-                 [&](std::size_t place, BlockBuffers& buffers) {
-                   const Block& block = blocks[place];
-                   if (!same) return;
-                   const Bytes found = buffers.read(fs, path, block, block.bytes);
-                   for (int fetches = 0; fetches < most_fetches; ++fetches) {
-                     if (same_bytes(found, buffers.gather(block))) return;
-                   }
-                   same = false;
-                 });
-  return same;
+  return holds_planned_blocks(
+      fs, [&](std::size_t /*file*/) { return path; }, plan, blocks, controls, tuning);
 }
 
 }  // namespace checkpoint

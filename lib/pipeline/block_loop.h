@@ -20,6 +20,7 @@
 #include <optional>
 #include <span>
 
+#include <thread>
 #include "pipeline/gatherer.h"
 #include "pipeline/workers.h"
 
@@ -32,6 +33,7 @@ struct Tuning {
   std::size_t threads = kIoThreads;
   std::chrono::milliseconds commit_interval{2000};
   std::uint64_t spool_memory_bytes = std::uint64_t{192} << 20;
+  std::size_t processors = std::thread::hardware_concurrency();
 };
 
 // One thread's buffers. Each result is page-aligned, and valid until that method is called again.
@@ -58,10 +60,6 @@ class BlockBuffers {
   std::optional<AlignedBuffer> found_;
 };
 
-// Sees each block that a pass reads, on the thread that read it. `file` is a name in the folder.
-using BlockObserver =
-    std::function<void(const std::string& file, std::uint64_t offset, Bytes block)>;
-
 struct BlockLoop {
   std::string_view activity;  // the label for progress reports
   std::span<const Block> blocks;
@@ -73,6 +71,12 @@ struct BlockLoop {
 // never calls `gather`, the plan needs only `block_bytes` set. Throws as `run_job` does.
 void for_each_block(const Plan& plan, const BlockLoop& loop, const Controls& controls,
                     const std::function<void(std::size_t place, BlockBuffers& buffers)>& work);
+
+// Whether these blocks, or parts of blocks, are on the disk as the plan would make them. `path_of`
+// says where each file of the plan lies.
+bool holds_planned_blocks(ReadOnlyFileSystem& fs, const std::function<Path(std::size_t)>& path_of,
+                          const Plan& plan, std::span<const Block> blocks, const Controls& controls,
+                          const Tuning& tuning);
 
 // Whether the file at `path` is, byte for byte, that file of the plan.
 bool holds_planned_bytes(ReadOnlyFileSystem& fs, const Path& path, const Plan& plan,

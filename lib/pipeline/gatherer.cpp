@@ -87,18 +87,18 @@ void append_blocks(std::vector<Block>& blocks, std::size_t file, std::uint64_t f
   }
 }
 
-std::vector<SourceRange> source_ranges(const Plan& plan, const Block& block) {
-  std::vector<SourceRange> ranges;
+std::vector<NeededRange> source_ranges(const Plan& plan, const Block& block) {
+  std::vector<NeededRange> ranges;
   const auto add_ranges = [&](const Extent& extent, std::uint64_t skip, std::uint64_t bytes) {
     if (const auto* copied = std::get_if<Copied>(&extent.origin)) {
-      ranges.push_back({copied->file, copied->offset + skip, bytes});
+      ranges.push_back({{copied->file, copied->offset + skip, bytes}});
     } else if (const auto* derived = std::get_if<Derived>(&extent.origin)) {
       for (const OperandRange& range :
            units_covering(*derived, extent.bytes, skip, bytes).operands) {
         // SharedOperands reads from the start of the page.
         const std::uint64_t before = range.whole ? range.offset % kPageBytes : 0;
         if (range.bytes > 0)
-          ranges.push_back({range.file, range.offset - before, before + range.bytes});
+          ranges.push_back({{range.file, range.offset - before, before + range.bytes}, before});
       }
     }
   };

@@ -26,8 +26,13 @@ struct SourceRange {
   std::uint64_t bytes = 0;
 };
 
+struct NeededRange {
+  SourceRange range;
+  std::uint64_t lead = 0;  // its first bytes, which only SharedOperands would read along
+};
+
 // Every range that a Gatherer may request in order to make the block.
-std::vector<SourceRange> source_ranges(const Plan& plan, const Block& block);
+std::vector<NeededRange> source_ranges(const Plan& plan, const Block& block);
 
 // Is called for each slice of a block in turn, while that slice is still in the processor's cache.
 // `so_far` is the block up to the slice's end, and the slice begins at `from` in it.

@@ -8,7 +8,7 @@
 namespace checkpoint {
 namespace {
 
-constexpr int kStreamCommitsPerInterval = 4;
+constexpr int kRemoteCommitsPerInterval = 4;
 
 }  // namespace
 
@@ -20,9 +20,9 @@ Writer::Writer(FileSystem& fs, const Plan& plan, WriteOptions options, const Jou
   if (std::ranges::any_of(plan.sources, &SourceFile::has_hash)) {
     stream_.emplace(plan, options_.stream, options_.tuning, earlier);
     options_.header.stream = stream_->pieces().identity();
-    // Bytes from a network cost more to get again than the extra syncs do.
-    options_.tuning.commit_interval /= kStreamCommitsPerInterval;
   }
+  // Bytes from a network cost more to get again than the extra syncs do.
+  if (plan.has_remote_source()) options_.tuning.commit_interval /= kRemoteCommitsPerInterval;
   if (earlier.header.stream == options_.header.stream) take_over(earlier.blocks);
   if (stream_) stream_->plan_blocks(remaining_blocks());
 }
@@ -112,6 +112,8 @@ void Writer::create_files() {
     if (folders.insert(folder).second) make_directories(fs_, folder);
     if (!states_[i].kept)
       states_[i].creation = create_file(fs_, path_of(i), plan_, i, options_.table_mode, space);
+    // An empty file has no block whose commit would sync it.
+    if (states_[i].done.empty()) OpenFile(fs_, path_of(i), Access::kRead)->sync();
   }
   // Sync the folders before the journal lists any block. Otherwise a crash could bring back an old
   // file under a name whose blocks are logged as done.
@@ -136,35 +138,34 @@ std::vector<Block> Writer::remaining_blocks() const {
   return blocks;
 }
 
-bool Writer::make_block(const Block& block, BlockBuffers& buffers, const Controls& controls) {
+void Writer::make_block(const Block& block, BlockBuffers& buffers, const Controls& controls) {
   FileChecksums& file = checksums_.files[block.file];
   BlockDigester digester(file.layout, block.offset, block.bytes);
-  bool may_resume = true;
+  bool is_suspect = false;
   const Bytes bytes = buffers.gather(block, [&](Bytes so_far, std::size_t from) {
     digester.add(so_far.subspan(from));
-    if (options_.inspect && !options_.inspect(block, so_far, from)) may_resume = false;
+    is_suspect |= options_.inspect(block, so_far, from);
   });
   file.blocks[block.number] = digester.digests();
   if (states_[block.file].creation == Creation::kAllocated) {
     require_full_size(block.file);  // a write would hide that the file had been truncated
     write_block(fs_, path_of(block.file), block.offset, bytes);
   }
-  if (may_resume) journal_->add(DoneBlock{block.file, block.number, file.blocks[block.number]});
+  // Every block is logged, since it is the journal's commit that syncs its file.
+  journal_->add(DoneBlock{block.file, block.number, file.blocks[block.number], is_suspect});
   // Check for a stop before committing. The commit's sync could delay the stop for long, and would
   // save only about two seconds of work.
   check_stop(controls);
   journal_->commit_if_due();
-  return may_resume;
 }
 
 Checksums Writer::write(const Controls& controls) {
   create_files();
   if (stream_) {
-    stream_->run(fs_, options_.journal.string() + ".tmp", *journal_,
-                 {options_.activity, resumed_bytes_, plan_.total_bytes()}, controls,
-                 [&](const Block& block, BlockBuffers& buffers) {
-                   return make_block(block, buffers, controls);
-                 });
+    stream_->run(
+        fs_, options_.journal.string() + ".tmp", *journal_,
+        {options_.activity, resumed_bytes_, plan_.total_bytes()}, controls,
+        [&](const Block& block, BlockBuffers& buffers) { make_block(block, buffers, controls); });
   } else {
     const std::vector<Block> blocks = remaining_blocks();
     for_each_block(plan_, {options_.activity, blocks, options_.tuning.threads, resumed_bytes_},

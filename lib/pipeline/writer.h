@@ -20,9 +20,9 @@ struct WriteOptions {
   std::string_view activity;
   TableMode table_mode = TableMode::kCopy;
   Tuning tuning;
-  // If given, sees each block before it is written, as a SliceVisitor does, and may throw. If it
-  // returns false, the block is written but not entered in the journal, so that a resumed run shows
-  // it again.
+  // Sees each block before it is written, as a SliceVisitor does, and may throw. What it returns
+  // becomes DoneBlock::is_suspect.
+
   std::function<bool(const Block&, Bytes so_far, std::size_t from)> inspect;
   // Applies if any source has a hash. With `release`, files take space only as they are written.
   StreamOptions stream;
@@ -37,6 +37,7 @@ class Writer {
   // Null if no source has a hash.
   [[nodiscard]] const Stream* stream() const { return stream_ ? &*stream_ : nullptr; }
   [[nodiscard]] std::vector<Block> remaining_blocks() const;
+  [[nodiscard]] std::size_t threads() const { return options_.tuning.threads; }
   [[nodiscard]] std::uint64_t resumed_bytes() const { return resumed_bytes_; }
   [[nodiscard]] const std::vector<DoneBlock>& resumed_blocks() const { return resumed_; }
   // The disk space that the files still need, not counting what replacing old ones frees.
@@ -46,8 +47,7 @@ class Writer {
 
   // Publishes the journal, by which a later run recognizes the folder as an unfinished output.
   void begin();
-  // Writes the remaining blocks. On return every file is durable under its final name. The caller
-  // then publishes whatever marks the output as complete, and only after that removes the journal.
+  // Writes the remaining blocks. On return every file is durable under its final name.
   Checksums write(const Controls& controls);
   // The names of the table files that were copied and not hard-linked.
   [[nodiscard]] std::vector<std::string> unlinked_tables() const;
@@ -65,8 +65,7 @@ class Writer {
 
   void create_files();
   void require_full_size(std::size_t file) const;
-  // Returns whether the block was entered in the journal.
-  bool make_block(const Block& block, BlockBuffers& buffers, const Controls& controls);
+  void make_block(const Block& block, BlockBuffers& buffers, const Controls& controls);
 
   FileSystem& fs_;
   const Plan& plan_;

@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 namespace checkpoint {
 
@@ -38,13 +39,17 @@ FileId Plan::add_source(SourceFile source) {
   return static_cast<FileId>(sources.size() - 1);
 }
 
+bool Plan::has_remote_source() const {
+  return std::ranges::any_of(sources, &SourceFile::is_remote);
+}
+
 std::uint64_t Plan::total_bytes() const {
   std::uint64_t bytes = 0;
   for (const OutputFile& file : files) bytes += file.layout.size();
   return bytes;
 }
 
-std::set<FileId> Plan::used_sources() const {
+std::set<FileId> sources_of(const std::vector<OutputFile>& files) {
   std::set<FileId> used;
   for (const OutputFile& file : files) {
     for (const Fill& fill : file.fills) {

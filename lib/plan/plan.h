@@ -35,15 +35,18 @@ struct Plan {
   FileId add_source(SourceFile source);
   // Throws io.changed.
   void require_sources_unchanged() const;
+  [[nodiscard]] bool has_remote_source() const;
   [[nodiscard]] std::uint64_t total_bytes() const;
-  // The sources that any output byte comes from.
-  [[nodiscard]] std::set<FileId> used_sources() const;
+
   [[nodiscard]] Checksums blank_checksums() const;
   // A digest of the block size, each source's file name and version, and the names and sizes of all
   // output regions. Types and transforms are not included. A resume log is valid only for a plan
   // with the same identity.
   [[nodiscard]] std::string identity() const;
 };
+
+// The sources that any byte of these files comes from.
+std::set<FileId> sources_of(const std::vector<OutputFile>& files);
 
 // A plan without output files, whose sources are the catalog's files.
 Plan start_plan(const Catalog& catalog, std::uint64_t block_bytes);

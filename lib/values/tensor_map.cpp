@@ -47,7 +47,7 @@ void TensorMap::add_tensor(std::string_view name, DType type, const Shape& shape
 void TensorMap::add_part(const std::string& file, std::uint64_t offset, std::uint64_t bytes) {
   if (bytes == 0) return;
   auto& [name, mapped] = *files_.try_emplace(file).first;
-  mapped.parts.push_back(parts_.size());
+  mapped.parts.emplace(offset + bytes, parts_.size());
   mapped.end = std::max(mapped.end, offset + bytes);
   parts_.push_back({tensors_.size() - 1, tensors_.back().bytes, &name, offset, bytes});
   tensors_.back().bytes += bytes;
@@ -64,8 +64,9 @@ void TensorMap::add(const Catalog& catalog, const StoredTensor& tensor) {
 }
 
 void TensorMap::add(std::string_view name, DType type, const Shape& shape, const std::string& file,
-                    std::uint64_t offset) {
+                    std::uint64_t offset, std::uint64_t code_bytes) {
   add_tensor(name, type, shape, /*is_bank=*/false);
+  tensors_.back().code_bytes = code_bytes;
   add_part(file, offset, checked_byte_count(type, shape).value());
 }
 
@@ -90,6 +91,19 @@ void TensorMap::mark_joined_matrices(const Schema& schema) {
 const MappedTensor* TensorMap::find(std::string_view name) const {
   const auto found = std::ranges::find(tensors_, name, &MappedTensor::name);
   return found == tensors_.end() ? nullptr : &*found;
+}
+
+void TensorMap::for_each_part(
+    const std::string& file, std::uint64_t begin, std::uint64_t end,
+    const std::function<void(const TensorPart&, std::uint64_t, std::uint64_t)>& visit) const {
+  const auto found = files_.find(file);
+  if (found == files_.end()) return;
+  const auto& parts = found->second.parts;
+  for (auto next = parts.upper_bound(begin); next != parts.end(); ++next) {
+    const TensorPart& part = parts_[next->second];
+    if (part.file_offset >= end) break;
+    visit(part, std::max(begin, part.file_offset), std::min(end, next->first));
+  }
 }
 
 const TensorPart& TensorMap::part_at(const MappedTensor& tensor, std::uint64_t offset) const {

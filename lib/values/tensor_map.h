@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "formats/ftw/index.h"
 #include "formats/safetensors/catalog.h"
 #include "model/schema/schema.h"
@@ -29,6 +30,8 @@ struct MappedTensor {
   std::uint64_t bytes = 0;
   std::size_t first_part = 0;  // in the map's list of parts
   std::vector<JoinedMatrix> joined;
+  // For NVFP4 rows of bytes, as a table GGUF has them: each is this many of codes, then its scales.
+  std::uint64_t code_bytes = 0;
 
   // "expert 3, row 17", "row 17" or "element 5", for the byte at this offset.
   [[nodiscard]] std::string describe_position(std::uint64_t offset) const;
@@ -46,8 +49,8 @@ struct TensorPart {
 class TensorMap {
  public:
   struct MappedFile {
-    std::vector<std::size_t> parts;  // in no order
-    std::uint64_t end = 0;           // of its last tensor
+    std::map<std::uint64_t, std::size_t> parts;  // by where each ends in the file
+    std::uint64_t end = 0;                       // of its last tensor
   };
 
   TensorMap(ReadOnlyFileSystem& fs, Path folder) : fs_(&fs), folder_(std::move(folder)) {}
@@ -57,7 +60,7 @@ class TensorMap {
   void add(const FtwIndex& index, const FtwTensor& tensor);
   void add(const Catalog& catalog, const StoredTensor& tensor);
   void add(std::string_view name, DType type, const Shape& shape, const std::string& file,
-           std::uint64_t offset);
+           std::uint64_t offset, std::uint64_t code_bytes = 0);
   // For the tensors of an FTW index that have been added. `schema` must outlive the map.
   void mark_joined_matrices(const Schema& schema);
 
@@ -67,6 +70,12 @@ class TensorMap {
   [[nodiscard]] const std::vector<TensorPart>& parts() const { return parts_; }
   [[nodiscard]] const std::map<std::string, MappedFile>& files() const { return files_; }
   [[nodiscard]] const MappedTensor* find(std::string_view name) const;
+
+  // Cuts a range of a file into its tensors. Calls `visit` with each part that it overlaps, and
+  // with the offsets in the file at which that overlap begins and ends.
+  void for_each_part(
+      const std::string& file, std::uint64_t begin, std::uint64_t end,
+      const std::function<void(const TensorPart&, std::uint64_t, std::uint64_t)>& visit) const;
 
   // Offsets count from the tensor's first byte, and must lie within it.
   [[nodiscard]] const TensorPart& part_at(const MappedTensor& tensor, std::uint64_t offset) const;

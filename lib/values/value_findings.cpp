@@ -42,7 +42,7 @@ void add_group(Report& report, const Path& folder, FaultGroup group) {
     case ValueFault::Kind::kZeros:
       wording.message = subject + " zeros in place of weights";
       add(report, code::kValuesZeros, std::move(wording)).severity =
-          group.origin.is_as_downloaded ? Severity::kWarning : Severity::kError;
+          group.origin.kind == ValueOrigin::Kind::kMeant ? Severity::kWarning : Severity::kError;
       break;
     case ValueFault::Kind::kZeroRows:
       wording.message = subject + " many whole rows of zeros, which may be padding or damage";
@@ -53,6 +53,16 @@ void add_group(Report& report, const Path& folder, FaultGroup group) {
 
 }  // namespace
 
+ValueOrigin origin_in_download(bool is_published) {
+  const std::string fix = "use another save or release of the model, or accept this with --allow";
+  if (is_published) {
+    return {ValueOrigin::Kind::kMeant,
+            "The file matches the Hub's hash, so it was published like this.", fix};
+  }
+  return {ValueOrigin::Kind::kInDownload,
+          "It was saved like this, or damaged since; no hash shows which.", fix};
+}
+
 void report_value_faults(Report& report, const TensorMap& map, std::span<const ValueFault> faults,
                          const ValueOriginOf& origin_of) {
   std::vector<FaultGroup> groups;
@@ -60,7 +70,8 @@ void report_value_faults(Report& report, const TensorMap& map, std::span<const V
     const TensorPart& part = map.part_at(*fault.tensor, fault.offset);
     const std::string& file = *part.file;
     ValueOrigin origin = origin_of(fault, file);
-    if (fault.kind == ValueFault::Kind::kZeroRows && origin.is_as_downloaded) continue;
+    if (fault.kind == ValueFault::Kind::kZeroRows && origin.kind != ValueOrigin::Kind::kUnknown)
+      continue;
     auto group = std::ranges::find_if(groups, [&](const FaultGroup& known) {
       return known.kind == fault.kind && known.origin == origin;
     });

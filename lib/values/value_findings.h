@@ -11,9 +11,15 @@ namespace checkpoint {
 
 // What is known about where faulty values came from.
 struct ValueOrigin {
-  // Whether the download has the same values. Zeros are then only a warning, since its maker may
-  // have meant them; a NaN is an error either way.
-  bool is_as_downloaded = false;
+  // From the least to the most that speaks for the values. A NaN is an error in any case.
+  enum class Kind {
+    kUnknown,
+    kInDownload,  // the download has them too, which may be damage
+    kMeant,       // the release has them, or they were accepted: zeros are then only a warning
+  };
+
+  Kind kind = Kind::kUnknown;
+
   std::string explanation;
   std::string fix;
 
@@ -22,6 +28,9 @@ struct ValueOrigin {
 
 // `file` is the one that holds the fault.
 using ValueOriginOf = std::function<ValueOrigin(const ValueFault& fault, const std::string& file)>;
+
+// For values that are in a file of a download. `is_published` says that it has met the Hub's hash.
+ValueOrigin origin_in_download(bool is_published);
 
 // Adds values.not_finite, values.zeros and values.zero_rows: one finding for each kind and origin.
 void report_value_faults(Report& report, const TensorMap& map, std::span<const ValueFault> faults,

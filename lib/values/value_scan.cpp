@@ -13,7 +13,21 @@ namespace {
 // For one tensor in one call. It bounds the memory that a table full of unused rows can take.
 constexpr std::size_t kMaxInnerRuns = 2;
 
-std::uint64_t end_in_file(const TensorPart* part) { return part->file_offset + part->bytes; }
+// `bytes` begin at `offset` in a tensor that has MappedTensor::code_bytes.
+std::optional<NonFinite> find_in_row_scales(const MappedTensor& tensor, std::uint64_t offset,
+                                            Bytes bytes) {
+  const std::uint64_t row_bytes = tensor.shape->back();
+  const std::uint64_t end = offset + bytes.size();
+  for (std::uint64_t row = round_down(offset, row_bytes); row < end; row += row_bytes) {
+    const std::uint64_t from = std::clamp(row + tensor.code_bytes, offset, end) - offset;
+    const std::uint64_t to = std::min(row + row_bytes, end) - offset;
+    if (auto found = find_non_finite(DType::kE4M3, bytes.subspan(from, to - from))) {
+      found->index += from;
+      return found;
+    }
+  }
+  return std::nullopt;
+}
 
 std::uint64_t value_bytes(const MappedTensor& tensor) {
   return std::max<std::uint64_t>(1, byte_width(tensor.type));
@@ -21,41 +35,39 @@ std::uint64_t value_bytes(const MappedTensor& tensor) {
 
 }  // namespace
 
-ValueScan::ValueScan(const TensorMap& map) : map_(map) {
-  for (const auto& [name, file] : map.files()) {
-    std::vector<const TensorPart*>& parts = files_[name].parts;
-    for (const std::size_t part : file.parts) parts.push_back(&map.parts()[part]);
-    std::ranges::sort(parts, {}, &TensorPart::file_offset);
-  }
-}
-
 bool ValueScan::scan_numbers(Position start, Bytes bytes) {
   const auto [number, offset] = start;
   const MappedTensor& tensor = map_.tensors()[number];
   const std::uint64_t width = value_bytes(tensor);
   // A safetensors file need not align its tensors, so a block may start in the middle of a value.
   const std::uint64_t lead = std::min(round_up(offset, width) - offset, bytes.size());
-  const std::optional<NonFinite> found = find_non_finite(tensor.type, bytes.subspan(lead));
-  if (lead == 0 && !found) return true;
+  const std::optional<NonFinite> found = tensor.code_bytes > 0
+                                             ? find_in_row_scales(tensor, offset, bytes)
+                                             : find_non_finite(tensor.type, bytes.subspan(lead));
+  if (lead == 0 && !found) return false;
   const std::scoped_lock lock(mutex_);
   if (lead > 0) cut_values_.emplace_back(number, round_down(offset, width));
   if (found) non_finite_[{number, offset + lead + found->index * width}] = found->is_infinity;
-  return !found;
+  return found.has_value();
 }
 
-void ValueScan::scan_scales(Position start, Bytes bytes) {
+bool ValueScan::scan_scales(Position start, Bytes bytes) {
   const auto [number, offset] = start;
   const std::uint64_t step = scale_bytes_per_matrix(map_.tensors()[number]);
-  if (step == 0) return;
+  if (step == 0) return false;
+  bool has_noted = false;
   for (std::uint64_t at = round_up(offset, step); at < offset + bytes.size(); at += step) {
     if (!is_zeros(bytes.subspan(at - offset, std::min(step, offset + bytes.size() - at)))) continue;
     const std::scoped_lock lock(mutex_);
     zero_scales_[number].insert(at);
+    has_noted = true;
   }
+  return has_noted;
 }
 
-void ValueScan::scan_zeros(Position start, std::uint64_t file_offset, Bytes bytes) {
+bool ValueScan::scan_zeros(Position start, std::uint64_t file_offset, Bytes bytes) {
   const auto [number, offset] = start;
+  if (!is_matrix(map_.tensors()[number])) return false;
   std::vector<ZeroRun> runs;
   for (std::uint64_t done = 0, size = 0; done < bytes.size(); done += size) {
     size = std::min(kPageBytes - (file_offset + done) % kPageBytes, bytes.size() - done);
@@ -63,7 +75,7 @@ void ValueScan::scan_zeros(Position start, std::uint64_t file_offset, Bytes byte
     if (runs.empty() || runs.back().end != offset + done) runs.push_back({offset + done});
     runs.back().end = offset + done + size;
   }
-  if (runs.empty()) return;
+  if (runs.empty()) return false;
   // The first and the last run may go on in another block. Of the others, keep the longest.
   if (runs.size() > kMaxInnerRuns + 2) {
     std::swap(runs[1], runs.back());
@@ -72,30 +84,30 @@ void ValueScan::scan_zeros(Position start, std::uint64_t file_offset, Bytes byte
   }
   const std::scoped_lock lock(mutex_);
   std::ranges::copy(runs, std::back_inserter(zero_runs_[number]));
+  return true;
 }
 
-bool ValueScan::scan(const std::string& file, std::uint64_t offset, Bytes block, std::size_t seen) {
-  const auto found = files_.find(file);
-  if (found == files_.end()) return true;
-  FileState& state = found->second;
-  const std::uint64_t end = offset + block.size();
-  bool is_finite = true;
-  for (auto next = std::ranges::upper_bound(state.parts, offset + seen, {}, end_in_file);
-       next != state.parts.end() && (*next)->file_offset < end; ++next) {
-    const TensorPart& part = **next;
-    const std::uint64_t from = std::max(offset + seen, part.file_offset);
-    const Bytes so_far = block.first(std::min(end, end_in_file(&part)) - offset);
+ValueScan::Seen ValueScan::scan(const std::string& file, std::uint64_t offset, Bytes block,
+                                std::size_t seen) {
+  bool has_zeros = false;
+  bool has_non_finite = false;
+  const auto scan_part = [&](const TensorPart& part, std::uint64_t from, std::uint64_t to) {
+    const Bytes so_far = block.first(to - offset);
     const std::uint64_t start = part.tensor_offset + from - part.file_offset;
     // The earlier call may have ended in the middle of a value.
     const std::uint64_t back = std::min(start % value_bytes(map_.tensors()[part.tensor]),
                                         from - std::max(offset, part.file_offset));
-    is_finite &= scan_numbers({part.tensor, start - back}, so_far.subspan(from - back - offset));
-    scan_scales({part.tensor, start}, so_far.subspan(from - offset));
-    scan_zeros({part.tensor, start}, from, so_far.subspan(from - offset));
-  }
+    has_non_finite |=
+        scan_numbers({part.tensor, start - back}, so_far.subspan(from - back - offset));
+    has_zeros |= scan_scales({part.tensor, start}, so_far.subspan(from - offset));
+    has_zeros |= scan_zeros({part.tensor, start}, from, so_far.subspan(from - offset));
+  };
+  map_.for_each_part(file, offset + seen, offset + block.size(), scan_part);
+
   const std::scoped_lock lock(mutex_);
-  state.scanned_bytes += block.size() - seen;
-  return is_finite;
+  scanned_bytes_[file] += block.size() - seen;
+  if (has_non_finite) return Seen::kNotFinite;
+  return has_zeros ? Seen::kZeros : Seen::kNothing;
 }
 
 BlockObserver ValueScan::observer() {
@@ -105,31 +117,20 @@ BlockObserver ValueScan::observer() {
 }
 
 void ValueScan::skip(const std::string& file, std::uint64_t offset) {
-  const auto found = files_.find(file);
-  if (found == files_.end()) return;
-  const auto next = std::ranges::upper_bound(found->second.parts, offset, {}, end_in_file);
-  if (next == found->second.parts.end() || (*next)->file_offset >= offset) return;
-  const TensorPart& part = **next;
-  const std::uint64_t start = part.tensor_offset + offset - part.file_offset;
-  const std::uint64_t width = value_bytes(map_.tensors()[part.tensor]);
-  if (start % width != 0) cut_values_.emplace_back(part.tensor, round_down(start, width));
+  const auto note_cut = [&](const TensorPart& part, std::uint64_t from, std::uint64_t /*to*/) {
+    const std::uint64_t start = part.tensor_offset + from - part.file_offset;
+    const std::uint64_t width = value_bytes(map_.tensors()[part.tensor]);
+    if (start % width != 0) cut_values_.emplace_back(part.tensor, round_down(start, width));
+  };
+  map_.for_each_part(file, offset, offset + 1, note_cut);
 }
 
 void ValueScan::scan_remaining_files(const Controls& controls) {
-  std::vector<const std::string*> names;
-  std::vector<Block> blocks;
+  FilePass pass{.activity = "checking values", .observer = observer()};
   for (const auto& [name, file] : map_.files()) {
-    if (files_.at(name).scanned_bytes >= file.end) continue;
-    append_blocks(blocks, names.size(), file.end, kDefaultBlockBytes);
-    names.push_back(&name);
+    if (scanned_bytes_[name] < file.end) pass.files.push_back({name, file.end});
   }
-  if (blocks.empty()) return;
-  for_each_block(
-      {}, {"checking values", blocks}, controls, [&](std::size_t place, BlockBuffers& buffers) {
-        const Block& block = blocks[place];
-        const std::string& name = *names[block.file];
-        scan(name, block.offset, buffers.read(map_.fs(), map_.folder() / name, block, block.bytes));
-      });
+  read_files(map_.fs(), map_.folder(), pass, controls);
 }
 
 std::vector<ValueFault> ValueScan::non_finite() const {
@@ -155,7 +156,8 @@ std::vector<ValueFault> ValueScan::finish(const Controls& controls) {
   for (auto& [number, runs] : std::exchange(zero_runs_, {})) {
     check_stop(controls);
     const MappedTensor& tensor = map_.tensors()[number];
-    std::vector<ValueFault> found = judge_zero_runs(map_, tensor, std::move(runs));
+    std::vector<ValueFault> found;
+    if (!runs.empty()) found = judge_zero_runs(map_, tensor, std::move(runs));
     if (std::ranges::count(found, ValueFault::Kind::kZeros, &ValueFault::kind) == 0) {
       if (auto fault = judge_scales(map_, tensor, zero_scales_[number]))
         found.push_back(std::move(*fault));

@@ -9,23 +9,26 @@
 #include <mutex>
 
 #include "checkpoint/controls.h"
-#include "pipeline/block_loop.h"
+#include "pipeline/file_pass.h"
 #include "values/zero_runs.h"
 
 namespace checkpoint {
 
 class ValueScan {
  public:
-  // `map` must outlive the scan and its faults.
-  explicit ValueScan(const TensorMap& map);
+  // What a block holds. Each is worse than the one before.
+  enum class Seen { kNothing, kZeros, kNotFinite };
 
-  // `block` is the content of `file` from `offset` on. Returns whether all its values are finite.
+  // `map` must outlive the scan and its faults.
+  explicit ValueScan(const TensorMap& map) : map_(map) {}
+
+  // `block` is the content of `file` from `offset` on.
   // Files that the map lacks are ignored, and so are the first `seen` bytes, which an earlier call
   // was given. May be called from any thread.
-  bool scan(const std::string& file, std::uint64_t offset, Bytes block, std::size_t seen = 0);
+  Seen scan(const std::string& file, std::uint64_t offset, Bytes block, std::size_t seen = 0);
   // Calls `scan`. It must not outlive this object.
   [[nodiscard]] BlockObserver observer();
-  // For a block that an earlier run found finite. A value that its start cuts in two is still
+  // For a block in which an earlier run saw nothing. A value that its start cuts in two is still
   // checked, since no block holds that one whole.
   void skip(const std::string& file, std::uint64_t offset);
   // Reads and scans each file of which `scan` has not seen all tensors.
@@ -37,21 +40,18 @@ class ValueScan {
   [[nodiscard]] std::vector<ValueFault> finish(const Controls& controls);
 
  private:
-  struct FileState {
-    std::vector<const TensorPart*> parts;  // by offset
-    std::uint64_t scanned_bytes = 0;
-  };
   using Position = std::pair<std::size_t, std::uint64_t>;  // a tensor, and an offset in it
 
+  // Each returns whether it has noted anything.
   bool scan_numbers(Position start, Bytes bytes);
-  void scan_scales(Position start, Bytes bytes);
-  void scan_zeros(Position start, std::uint64_t file_offset, Bytes bytes);
+  bool scan_scales(Position start, Bytes bytes);
+  bool scan_zeros(Position start, std::uint64_t file_offset, Bytes bytes);
 
   const TensorMap& map_;
-  std::map<std::string_view, FileState> files_;
 
-  mutable std::mutex mutex_;             // guards `scanned_bytes` and the members below
-  std::map<Position, bool> non_finite_;  // true for an infinity
+  mutable std::mutex mutex_;                            // guards the members below
+  std::map<std::string, std::uint64_t> scanned_bytes_;  // by file
+  std::map<Position, bool> non_finite_;                 // true for an infinity
   std::vector<Position> cut_values_;
   std::map<std::size_t, std::vector<ZeroRun>> zero_runs_;  // by tensor
   // By tensor, the offsets of matrices whose scales begin with zeros.

@@ -18,6 +18,10 @@ bool name_has(const MappedTensor& tensor, std::string_view word) {
   return tensor.name.find(word) != std::string_view::npos;
 }
 
+std::uint64_t row_bytes_of(const MappedTensor& tensor) {
+  return tensor.shape->back() * bit_width(tensor.type) / 8;
+}
+
 std::vector<ZeroRun> join_touching(std::vector<ZeroRun> runs) {
   std::ranges::sort(runs, {}, &ZeroRun::begin);
   std::vector<ZeroRun> joined_runs;
@@ -146,13 +150,15 @@ std::optional<ValueFault> judge_scales(const TensorMap& map, const MappedTensor&
   return std::nullopt;
 }
 
+bool is_matrix(const MappedTensor& tensor) {
+  if (tensor.shape->size() < 2 || name_has(tensor, "bias")) return false;
+  const std::uint64_t row = row_bytes_of(tensor);
+  // Otherwise it is a vector with extra axes.
+  return tensor.shape->back() >= 2 && row != 0 && row != tensor.bytes;
+}
+
 std::vector<ValueFault> judge_zero_runs(const TensorMap& map, const MappedTensor& tensor,
                                         std::vector<ZeroRun> runs) {
-  if (tensor.shape->size() < 2 || name_has(tensor, "bias")) return {};
-  const std::uint64_t columns = tensor.shape->back();
-  const std::uint64_t row = columns * bit_width(tensor.type) / 8;
-  if (columns < 2 || row == 0 || row == tensor.bytes) return {};  // a vector with extra axes
-
   runs = join_touching(std::move(runs));
   std::erase_if(runs, [&](const ZeroRun& run) {
     return run.size() < std::min<std::uint64_t>(kPageBytes, tensor.bytes);
@@ -162,7 +168,8 @@ std::vector<ValueFault> judge_zero_runs(const TensorMap& map, const MappedTensor
   std::ranges::sort(runs, {}, &ZeroRun::begin);
   std::vector<ValueFault> faults;
   for (const ZeroRun& run : runs) {
-    if (auto fault = judge_run(map, tensor, run, row)) faults.push_back(std::move(*fault));
+    if (auto fault = judge_run(map, tensor, run, row_bytes_of(tensor)))
+      faults.push_back(std::move(*fault));
   }
   return faults;
 }

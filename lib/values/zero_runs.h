@@ -30,7 +30,11 @@ std::uint64_t scale_bytes_per_matrix(const MappedTensor& tensor);
 std::optional<ValueFault> judge_scales(const TensorMap& map, const MappedTensor& tensor,
                                        const std::set<std::uint64_t>& offsets);
 
-// `runs` may be in any order, and may touch each other. Reads a few rows around the longest ones.
+// Whether runs of zeros can be a fault in it. A vector or a bias may be all zeros.
+bool is_matrix(const MappedTensor& tensor);
+
+// For a matrix. `runs` may be in any order, and may touch each other. Reads a few rows around the
+// longest ones.
 std::vector<ValueFault> judge_zero_runs(const TensorMap& map, const MappedTensor& tensor,
                                         std::vector<ZeroRun> runs);
 

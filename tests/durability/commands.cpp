@@ -1,8 +1,8 @@
 #include "durability/commands.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "base/commands.h"
 #include "base/text.h"
 #include "ops/convert/convert.h"
 #include "ops/pack/pack.h"
@@ -35,19 +35,14 @@ Report run_command(FileSystem& fs, const std::string& command, const Controls& c
     return repair(fs, options, controls, tuning).report;
   }
   if (has("ft-pack-ple")) {
-    const PackOptions options{.source = source, .output = after("--out"), .force = has("--force")};
+    PackOptions options{.source = source, .output = after("--out"), .force = has("--force")};
+    for (std::size_t i = 1; i < words.size(); ++i) {
+      if (words[i - 1] == "--allow") options.allow.emplace_back(words[i]);
+    }
     return pack_table(fs, options, controls, tuning).report;
   }
-  ConvertOptions options{.source = source,
-                         .output = after(source),
-                         .table_mode = mode,
-                         .force = has("--force"),
-                         .move = has("--move")};
-  if (has("--shard-gib")) {
-    options.shard_bytes =
-        static_cast<std::uint64_t>(std::ldexp(std::stod(after("--shard-gib")), 30));
-  }
-  return convert(fs, options, controls, tuning).report;
+  return convert(fs, command::parse_convert({words.begin(), words.end()}).value(), controls, tuning)
+      .report;
 }
 
 bool is_command(const std::string& fix) { return fix.starts_with("ft-"); }

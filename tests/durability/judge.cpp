@@ -66,7 +66,11 @@ Judge::Judge(Scenario scenario)
     for (const auto& [path, digest] : before_) {
       if (scenario_.task == Task::kMove) both.put(path, start_.get(path));
     }
-    report = verify(both, {scenario_.output, Depth::kContent, source}).report;
+    report = verify(both, {.path = scenario_.output,
+                           .depth = Depth::kContent,
+                           .source = source,
+                           .allow = scenario_.allow})
+                 .report;
   }
   if (!report.ok()) throw Violation("undisturbed: " + text_of(report));
   after_ = end_.snapshot();
@@ -74,7 +78,7 @@ Judge::Judge(Scenario scenario)
 
 std::uint64_t Judge::work_of(const Call& call) const {
   if (scenario_.task == Task::kUndo || scenario_.task == Task::kSeal) return 0;  // they start over
-  if (scenario_.task == Task::kMove) return 0;  // it must hash some bytes again
+  if (scenario_.reads_again) return 0;
   const bool reads_block = call.operation == Operation::kRead && call.caching == Caching::kDirect;
   return (scenario_.task == Task::kRepair ? writes_data(call) : reads_block) ? call.bytes : 0;
 }
@@ -87,7 +91,9 @@ Report Judge::run(MemoryFileSystem& fs, const Watcher& watcher, const Controls& 
 
 std::string Judge::check_conversion(MemoryFileSystem& fs) const {
   const Snapshot now = fs.snapshot();
-  const Report report = verify(fs, {scenario_.output, Depth::kContent}).report;
+  const Report report =
+      verify(fs, {.path = scenario_.output, .depth = Depth::kContent, .allow = scenario_.allow})
+          .report;
   if (now.contains(scenario_.output / "freetoken_weight.json")) {
     if (!report.ok()) throw Violation("there is an index, but " + text_of(report));
     if (first_difference(now, before_, is_leftover).empty()) return "";

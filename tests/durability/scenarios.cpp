@@ -36,9 +36,9 @@ Scenario convert_anew(MemoryFileSystem& /*fs*/) { return {Task::kConvert, kConve
 
 // The old directory has more shards, other bytes under the same names, and one more companion.
 Scenario convert_over_another(MemoryFileSystem& fs) {
-  fs.put("/source/old/extra.txt", "gone from the next revision");
+  fs.put("/source/additional_chat_templates/old.jinja", "gone from the next revision");
   succeed(fs, kConvertFiner);
-  fs.remove("/source/old/extra.txt");
+  fs.remove("/source/additional_chat_templates/old.jinja");
   return {.task = Task::kConvert,
           .command = std::string(kConvert) + " --force",
           .output = "/out/ftw",
@@ -58,13 +58,63 @@ Scenario resume_with_links(MemoryFileSystem& fs) {
       .task = Task::kConvert, .command = command, .output = "/out/ftw", .needs_each_sync = true};
 }
 
-Scenario move_download(MemoryFileSystem& fs) {
+void add_hub_records(MemoryFileSystem& fs) {
   for (const std::string& name : fs.list(kSourceFolder)) {
     if (!name.ends_with(".safetensors")) continue;
     fs.put("/source/.cache/huggingface/download/" + name + ".metadata",
            std::string(40, '1') + '\n' + sha256_of(fs.get(Path(kSourceFolder) / name)) + '\n');
   }
-  return {Task::kMove, std::string(kConvert) + " --move", "/out/ftw"};
+}
+
+// Gives each block of the file's second half a NaN, in BF16 and in FP8 alike.
+void spread_nans(MemoryFileSystem& fs, const std::string& name) {
+  edit(fs, Path(kSourceFolder) / name, [](std::string& bytes) {
+    for (std::size_t end = bytes.size(); end > bytes.size() / 2; end -= 2048)
+      bytes.replace(end - 4, 4, "\x7F\x7F\xFF\x7F");
+  });
+}
+
+Scenario move_download(MemoryFileSystem& fs) {
+  add_hub_records(fs);
+  return {.task = Task::kMove,
+          .command = std::string(kConvert) + " --move",
+          .output = "/out/ftw",
+          .reads_again = true};
+}
+
+// One table file and one shard have no block without a NaN.
+Scenario move_with_nans(MemoryFileSystem& fs) {
+  for (const char* name : {"model-bf16-00001.safetensors", "model-bf16-00004.safetensors",
+                           "model-plefp8-00001.safetensors"})
+    spread_nans(fs, name);
+  add_hub_records(fs);
+  return {.task = Task::kMove,
+          .command =
+              "ft-checkpoint /source /out/ftw --shard-gib 1.52587890625e-05 --move --allow "
+              "values.not_finite",
+          .output = "/out/ftw",
+          .allow = {"values.not_finite"},
+          .reads_again = true};
+}
+
+Scenario convert_despite_hash(MemoryFileSystem& fs) {
+  add_hub_records(fs);
+  spread_nans(fs, "model-bf16-00004.safetensors");
+  return {
+      .task = Task::kConvert,
+      .command = std::string(kConvert) + " --allow file.hash_mismatch --allow values.not_finite",
+      .output = "/out/ftw",
+      .allow = {"values.not_finite"},
+      .reads_again = true};
+}
+
+Scenario pack_with_nans(MemoryFileSystem& fs) {
+  spread_nans(fs, "model-plefp8-00000.safetensors");
+  add_hub_records(fs);
+  return {.task = Task::kPack,
+          .command = std::string(kPack) + " --allow values.not_finite",
+          .output = "/out/table.gguf",
+          .reads_again = true};
 }
 
 Scenario pack_anew(MemoryFileSystem& /*fs*/) { return {Task::kPack, kPack, "/out/table.gguf"}; }
@@ -80,8 +130,8 @@ Scenario repair_damage(MemoryFileSystem& fs) {
   edit(fs, "/out/ftw/freetoken-00000.ftw", [](std::string& bytes) { bytes[100] ^= 1; });
   edit(fs, "/out/ftw/tokenizer_config.json", [](std::string& text) { text.pop_back(); });
   fs.remove("/out/ftw/freetoken-00002.ftw");
-  fs.remove("/out/ftw/notes/card.md");
-  fs.remove("/out/ftw/notes");
+  fs.remove("/out/ftw/licenses/card.md");
+  fs.remove("/out/ftw/licenses");
   return {Task::kRepair, kRepair, "/out/ftw"};
 }
 
@@ -184,7 +234,10 @@ constexpr Entry kScenarios[] = {
     {"resume, linking", resume_with_links},
     {"move", move_download},
     {"move, with no commit but those before a deletion", without_commits<move_download>},
+    {"move, allowing NaNs", without_commits<move_with_nans>},
+    {"convert, allowing a wrong hash and NaNs", convert_despite_hash},
     {"pack", pack_anew},
+    {"pack, allowing NaNs", pack_with_nans},
     {"pack over another table", pack_over_another},
     {"repair flipped, broken and lost files", repair_damage},
     {"repair a shifted shard", without_commits<repair_shifted_shard>},

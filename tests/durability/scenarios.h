@@ -25,6 +25,9 @@ struct Scenario {
   // scenario: some syncs matter only to a rerun, or prevent a fault that other damage would mask.
   bool needs_each_sync = false;
   Commits commits = Commits::kAfterEachBlock;
+  std::vector<std::string> allow;  // what a verification of the result must allow
+  // A rerun must read some bytes again: to go on with a hash, or to judge blocks that hold a NaN.
+  bool reads_again = false;
 };
 
 // Whether CHECKPOINT_EXHAUSTIVE is set. If not, the sweeps take a sample, to stay quick.

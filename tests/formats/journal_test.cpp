@@ -89,7 +89,7 @@ TEST_CASE_METHOD(AlmostDone, "a journal's blocks that the plan does not have are
 }
 
 TEST_CASE_METHOD(AlmostDone, "a journal of a later release is not guessed at") {
-  const std::string header = R"({"format":"freetoken_resume","version":3})";
+  const std::string header = R"({"format":"freetoken_resume","version":4})";
   fs.put(kJournalPath, hex_digest_of(header) + " " + header + "\n");
   CHECK(codes_of(run(fs).report) == "unsupported.format");
 }

@@ -25,7 +25,7 @@
 namespace checkpoint::test {
 namespace {
 
-constexpr Tuning kOneThread{.block_bytes = 1 << 15, .threads = 1};
+const Tuning kOneThread{.block_bytes = 1 << 15, .threads = 1};
 constexpr std::string_view kSidecars[] = {"hf_quant_config.json", "inference/config.json",
                                           "model_args.json"};
 

@@ -1,6 +1,7 @@
 // The verdict on models that are fluent only in their chat format.
 #include "inference/answer_check.h"
 
+#include "cli/verification_view.h"
 #include "inputs/directory/directory.h"
 #include "support/catch.h"
 #include "support/edits.h"
@@ -24,6 +25,20 @@ TEST_CASE(
   CHECK(judged(20, Fluency::kOnlyChats).findings.empty());
   CHECK(codes_of(judged(300'000, Fluency::kOnlyChats)) == "smoke.perplexity");
   CHECK(codes_of(judged(6000, Fluency::kAnyText)) == "smoke.perplexity");
+}
+
+TEST_CASE("a note about a chat model's perplexity does not end in a verdict of nonsense") {
+  const auto verdict = [](double perplexity) {
+    VerifyResult result{.verified_bytes = VerifiedBytes::kAll};
+    result.model_run = inference::judge_inference({.perplexity = perplexity, .vocabulary = 262'144},
+                                                  31'000'000'000, "", "", result.report,
+                                                  inference::Fluency::kOnlyChats);
+    return cli::verdict_line(result);
+  };
+  CHECK(verdict(6000) ==
+        "OK as far as checked: every byte is verified; the model runs, but its answer was not "
+        "judged");
+  CHECK(verdict(20) == "OK: every byte is verified; the model runs");
 }
 
 TEST_CASE("the chat models of Gemma 4 and gpt-oss know only chats") {

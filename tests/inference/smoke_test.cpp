@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "checkpoint/verify.h"
 #include "inference/answer_check.h"
 #include "inference/expected.h"
 #include "support/catch.h"
@@ -167,7 +168,7 @@ TEST_CASE("the check uses the config and the index that were opened, and reads n
   REQUIRE(std::filesystem::remove(copy.folder / "config.json"));
   REQUIRE(std::filesystem::remove(copy.folder / "freetoken_weight.json"));
   Report report;
-  CHECK(run_smoke(real_file_system(), *directory, {}, {}, report));
+  CHECK(run_smoke(real_file_system(), *directory, {}, {}, report).result);
   CHECK(status_of(report, "smoke") == "passed");
 }
 
@@ -209,12 +210,17 @@ TEST_CASE("impossible options are wrong usage") {
   const TempDir work;
   for (const SmokeOptions& options :
        {SmokeOptions{.tokens = {1, 384}}, SmokeOptions{.prompt = ""},
-        SmokeOptions{.max_tokens = UINT32_MAX}, SmokeOptions{.threads = 100'000},
-        SmokeOptions{.logits_path = work.path()}, SmokeOptions{.logits_path = work / "no/file"}}) {
+        SmokeOptions{.max_tokens = UINT32_MAX}, SmokeOptions{.threads = 100'000}}) {
     const Report report = smoke(fixture_ftw("llama"), options).report;
     CAPTURE(text_of(report));
     CHECK(report.status() == Status::kUsage);
     CHECK(status_of(report, "smoke") == "skipped");
+  }
+  for (const Path& path : {work.path(), work / "no/file"}) {
+    const Report report =
+        verify({.path = fixture_ftw("llama"), .smoke = {.logits_path = path}}).report;
+    CHECK(report.status() == Status::kUsage);
+    CHECK(report.checks.empty());
   }
 }
 

@@ -53,6 +53,14 @@ void damage_at_random(Dice& dice, const Path& folder) {
   }
 }
 
+// The engine finds a table's tensors by the end of their names, so a changed prefix is no damage.
+Manifest served_manifest(const Path& folder) {
+  Manifest manifest;
+  for (const std::string& line : manifest_of(folder))
+    manifest.insert(contains(line, " table ") ? line.substr(line.find(".ple.")) : line);
+  return manifest;
+}
+
 // The fix of the first error, or else of the first warning; empty if there is none.
 std::string next_fix(const Path& folder, const Path& source) {
   VerifyOptions options{.path = folder, .depth = Depth::kContent};
@@ -82,7 +90,7 @@ TEST_CASE(
   REQUIRE(convert({.source = source, .output = folder, .shard_bytes = dice.between(8, 80) << 12})
               .report.ok());
   if (dice.between(0, 3) == 0) edit_ftw(folder);
-  const Manifest whole = manifest_of(folder);
+  const Manifest whole = served_manifest(folder);
   for (std::uint64_t left = dice.between(1, 4); left > 0; --left) damage_at_random(dice, folder);
 
   std::string log;
@@ -102,7 +110,7 @@ TEST_CASE(
   }
   CAPTURE(seed, log);
   REQUIRE(next_fix(folder, source).empty());
-  CHECK(differences(whole, manifest_of(folder)).empty());
+  CHECK(differences(whole, served_manifest(folder)).empty());
   CHECK(read_bytes(folder / "config.json") == read_bytes(source / "config.json"));
   CHECK(snapshot_of(source) == snapshot_of(tiny_source()));
 }

@@ -140,6 +140,67 @@ TEST_CASE("a stored move is still completed") {
   CHECK(differences_from_engine("llama", folder).empty());
 }
 
+// That release copied train.log, as it did every small file.
+TEST_CASE("a stored directory with all its download's files still counts as converted") {
+  const TempDir work;
+  const Path source = rebuild_stored_source(work / "source");
+  const Path folder = rebuild_stored_directory(work / "ftw");
+  for (const Path& each : {source, folder}) write_bytes(each / "train.log", "step\n");
+  backdate(source);
+  const ConvertOptions options{.source = source, .output = folder};
+  SECTION("finished") {
+    for (const char* name : {"freetoken_weight.json", "freetoken_checksums.json"})
+      std::filesystem::copy(stored(name, "all-files"), folder);
+    CHECK(convert(options).plan.value().action == ConvertAction::kNothing);
+  }
+  SECTION("unfinished") {
+    std::filesystem::copy(stored("freetoken_resume.log", "all-files"), folder);
+    CHECK(convert(options).plan.value().resumed_bytes > 0);
+  }
+  CHECK(verify_strictly(folder).ok());
+  std::filesystem::remove(folder / "train.log");
+  REQUIRE(repair({.directory = folder, .source = source}).report.ok());
+  CHECK(read_bytes(folder / "train.log") == "step\n");
+  CHECK(verify({.path = folder, .depth = Depth::kContent, .source = source}).verified_bytes ==
+        VerifiedBytes::kAll);
+
+  REQUIRE(convert({.source = source, .output = folder, .force = true}).report.ok());
+  CHECK_FALSE(std::filesystem::exists(folder / "train.log"));
+}
+
+// That run had --include train.log, and was allowed to go on although the weights failed their
+// hash.
+TEST_CASE("stored options and a stored wrong hash are still known") {
+  const TempDir work;
+  const Path source = rebuild_stored_source(work / "source");
+  const Path folder = rebuild_stored_directory(work / "ftw");
+  for (const Path& each : {source, folder}) write_bytes(each / "train.log", "step\n");
+  backdate(source);
+  write_bytes(source / ".cache/huggingface/download/model.safetensors.metadata",
+              std::string(40, '1') + '\n' + std::string(64, '2'));
+  SECTION("unfinished") {
+    std::filesystem::copy(stored("freetoken_resume.log", "v4"), folder);
+    CHECK(finding_of(verify_strictly(folder), "ftw.unfinished")
+              .fix.ends_with(" --include train.log --allow file.hash_mismatch"));
+    ConvertOptions options{.source = source, .output = folder, .include = {"train.log"}};
+    CHECK(codes_of(convert(options).report) == "file.hash_mismatch");
+    options.allow = {"file.hash_mismatch"};
+    CHECK(convert(options).plan.value().resumed_bytes > 0);
+  }
+  SECTION("finished") {
+    for (const char* name : {"freetoken_weight.json", "freetoken_checksums.json"})
+      std::filesystem::copy(stored(name, "v4"), folder);
+  }
+  SECTION("without its index") {
+    std::filesystem::copy(stored("freetoken_checksums.json", "v4"), folder);
+    REQUIRE(repair({.directory = folder, .source = source}).report.ok());
+  }
+  CHECK(verify_strictly(folder).ok());
+  CHECK(verify({.path = folder, .depth = Depth::kQuick}).origin.changed_sources ==
+        std::vector<std::string>{"model.safetensors"});
+  CHECK(json_at(read_bytes(folder / "freetoken_weight.json"), "/options/1") == "train.log");
+}
+
 TEST_CASE("a stored repair log is still taken up") {
   const TempDir work;
   const Path source = backdate(rebuild_stored_source(work / "source"));

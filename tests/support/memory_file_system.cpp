@@ -207,6 +207,10 @@ void MemoryFileSystem::put(const Path& path, std::string content) {
   disk_.inodes[id].change(Written{0, std::make_shared<std::string>(std::move(content))});
 }
 
+void MemoryFileSystem::set_time(const Path& path, std::int64_t modified_ns) {
+  disk_.inodes[require(path)].modified_ns = modified_ns;
+}
+
 void MemoryFileSystem::put_folder(const Path& path, const Path& real_folder) {
   for (const auto& file : snapshot_of(real_folder)) {
     put(path / file.first, read_bytes(real_folder / file.first));

@@ -38,6 +38,7 @@ class MemoryFileSystem : public FileSystem {
   // Creates or replaces a file, creating its parent folders as needed.
   void put(const Path& path, std::string content);
   void put_folder(const Path& path, const Path& real_folder);
+  void set_time(const Path& path, std::int64_t modified_ns);
   // Empty if there is no such file.
   [[nodiscard]] const std::string& get(const Path& path) const;
   // Every file, by its absolute path.

@@ -8,7 +8,7 @@ namespace {
 constexpr const char* kShrunk = R"({
   "extra_tensors": null,
   "expert_input_scales": false,
-  "sidecars": {"notes/card.md": "A tiny model."},
+  "sidecars": {"licenses/card.md": "A tiny model."},
   "config": {
     "vision_config": null,
     "text_config": {

@@ -102,7 +102,7 @@ TEST_CASE_METHOD(Published, "damage is not offered a seal, and its fix is printe
   CHECK(contains(text, "error[values.not_finite]"));
   CHECK_FALSE(contains(text, "--seal"));
   CHECK(text.find("--repair") == text.rfind("--repair"));
-  CHECK(contains(text, "the same as for checksums.missing"));
+  CHECK(contains(text, "the same as for values.not_finite"));
   CHECK(contains(json_at(run("ft-verify o --no-smoke --json").out, "/findings/1/fix"), "--repair"));
 }
 

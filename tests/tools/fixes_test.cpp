@@ -11,6 +11,7 @@
 #include "ops/verify/verify.h"
 #include "support/catch.h"
 #include "support/edits.h"
+#include "support/manifest.h"
 #include "support/reports.h"
 #include "support/watched_file_system.h"
 #include "support/workbench.h"
@@ -84,7 +85,14 @@ TEST_CASE_METHOD(
   CHECK(contains(outcome.err, "cannot be served until"));
   const std::string fix = fix_of(command);
   CHECK(contains(fix, "--repair") == (reason == "no longer whole"));
-  must(fix + "; " + command.substr(command.find("ft-checkpoint")));
+  const Snapshot before = snapshot_of(at("o"));
+  must(fix);
+  if (reason == "no longer whole") {
+    must("ft-checkpoint s o");
+  } else {
+    CHECK(snapshot_of(at("o")) == before);
+    CHECK(differences_from_engine("llama", at("o-2")).empty());
+  }
 }
 
 TEST_CASE("a fix for thousands of edited files stays short") {
@@ -160,7 +168,7 @@ TEST_CASE_METHOD(Workbench, "an output that the tools could not open again is re
   const std::size_t files =
       nlohmann::json::parse(read_bytes(at("plan.json")))["plan"]["files"].size();
   must(fmt::format("cd s; seq {} | xargs touch", 100'000 - files));
-  CHECK(contains(run("ft-checkpoint s o --shard-gib 0.000004 --dry-run").err,
+  CHECK(contains(run("ft-checkpoint s o --shard-gib 0.000004 --include '*' --dry-run").err,
                  "error[limit.exceeded]"));
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/findings.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "checkpoint/version.h"
 #include "cli/suggestions.h"
 
@@ -218,7 +219,11 @@ void Arguments::on_usage_error(std::function<void(Report&)> observer) {
 
 int Arguments::usage_error(const std::string& message) const {
   Report report;
-  add(report, code::kUsageInvalid, {.message = message, .fix = help_.program + " --help"});
+  // The message may repeat any word of the command line.
+  std::vector<std::string> words;
+  for (const std::string_view word : split(message, ' ')) words.push_back(without_secrets(word));
+  add(report, code::kUsageInvalid,
+      {.message = joined(words, " "), .fix = help_.program + " --help"});
   if (on_usage_error_) on_usage_error_(report);
   return Console(output_, stderr).finish(report);
 }

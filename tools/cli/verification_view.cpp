@@ -56,37 +56,41 @@ void print_comparison(Console& console, const Comparison& comparison) {
                              *comparison.kl_divergence, 100 * *comparison.same_top_token));
 }
 
-std::string_view describe_bytes(const VerifyResult& result) {
-  if (result.verified_bytes == VerifiedBytes::kAll) return "every byte is verified";
-  if (result.verified_bytes == VerifiedBytes::kSealed)
+std::string describe_bytes(const VerifyResult& result) {
+  const VerifiedBytes bytes = result.verified_bytes;
+  if (bytes == VerifiedBytes::kSealed)
     return "nothing has changed since the checksums were made, but nothing confirms that all bytes "
            "were right then";
-  if (result.verified_bytes == VerifiedBytes::kNone) return "the weights' bytes are not verified";
-  const bool has_changed = has_finding(result.report, code::kFileEdited) ||
-                           has_finding(result.report, code::kFileAdded) ||
-                           has_finding(result.report, code::kFileMissing);
-  return has_changed ? "the weights are verified, but other files have changed"
-                     : "the weights are verified, but not all other files";
+  if (bytes == VerifiedBytes::kNone) return "the weights' bytes are not verified";
+  const std::string_view rest =
+      result.has_changed_files ? ", but other files have changed" : ", but not all other files";
+  const std::vector<std::string>& changed = result.origin.changed_sources;
+  if (changed.empty()) {
+    return bytes == VerifiedBytes::kAll ? "every byte is verified"
+                                        : fmt::format("the weights are verified{}", rest);
+  }
+  return fmt::format("{} as converted{}; the download differed from the Hub's in {}",
+                     bytes == VerifiedBytes::kAll ? "every byte is" : "the weights are",
+                     bytes == VerifiedBytes::kAll ? "" : rest, abridged(changed, 2));
 }
 
-// Without a tokenizer there is no perplexity, and so nothing tells sense from nonsense.
-bool is_unjudged(const VerifyResult& result) { return result.smoke && !result.smoke->perplexity; }
-
-std::string_view describe_run(const VerifyResult& result) {
-  const Report& report = result.report;
-  if (has_finding(report, code::kSmokePerplexity))
-    return "; the model runs, but talks nonsense, as random weights do";
-  // An allowed error leaves its check passed.
-  const auto is_clean = [&](std::string_view check) {
-    return has_passed(report, check) &&
-           std::ranges::count(report.findings, check, &Finding::check) == 0;
-  };
-  const auto smoke = std::ranges::find(report.checks, "smoke", &Check::name);
-  if (smoke != report.checks.end() && smoke->status == CheckStatus::kSkipped)
-    return "; the model was not run";
-  if (!is_clean("smoke")) return "";
-  if (is_unjudged(result)) return "; the model runs, but its answer was not judged";
-  return is_clean("chat") ? "; the model runs and chats" : "; the model runs";
+std::string_view describe_run(ModelRun run) {
+  switch (run) {
+    case ModelRun::kNotRun:
+      return "; the model was not run";
+    case ModelRun::kNonsense:
+      return "; the model runs, but talks nonsense, as random weights do";
+    case ModelRun::kNotJudged:
+      return "; the model runs, but its answer was not judged";
+    case ModelRun::kSensible:
+      return "; the model runs";
+    case ModelRun::kChats:
+      return "; the model runs and chats";
+    case ModelRun::kNotWanted:
+    case ModelRun::kFailed:
+      break;
+  }
+  return "";
 }
 
 std::string_view name_of(VerifiedBytes bytes) {
@@ -154,12 +158,13 @@ std::string verdict_line(const VerifyResult& result) {
   if (report.status() == Status::kInterrupted)
     return "NOT VERIFIED: the run was interrupted before the checks were complete";
   if (!report.ok()) return "NOT VERIFIED: the checks could not be completed";
-  std::string verdict = result.verified_bytes == VerifiedBytes::kAll && !is_unjudged(result)
-                            ? "OK"
-                            : "OK as far as checked";
+  std::string verdict =
+      result.verified_bytes == VerifiedBytes::kAll && result.model_run != ModelRun::kNotJudged
+          ? "OK"
+          : "OK as far as checked";
   if (const std::uint64_t warnings = count(Severity::kWarning); warnings > 0)
     verdict = "PASSED with " + counted(warnings, "warning");
-  return fmt::format("{}: {}{}", verdict, describe_bytes(result), describe_run(result));
+  return fmt::format("{}: {}{}", verdict, describe_bytes(result), describe_run(result.model_run));
 }
 
 bool has_id_to_pin(const VerifyResult& result) {
@@ -197,7 +202,8 @@ JsonOut verification_fields(const VerifyResult& result) {
           {"against", result.comparison ? to_json(*result.comparison) : JsonOut()},
           {"repository", text_or_null(result.origin.repository)},
           {"revision", text_or_null(result.origin.revision)},
-          {"converter", text_or_null(result.origin.converter)}};
+          {"converter", text_or_null(result.origin.converter)},
+          {"changed_sources", result.origin.changed_sources}};
 }
 
 }  // namespace checkpoint::cli

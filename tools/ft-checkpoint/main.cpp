@@ -52,9 +52,11 @@ int run(int argc, char** argv) {
   arguments.text("--expect", "TEXT", smoke.expect,
                  "With --verify: fail unless the answer begins with this");
   arguments.flag("--check-source", options.check_source,
-                 "First check SRC against the Hub's stored hashes");
+                 "Check all of SRC against the Hub's hashes first");
+  arguments.repeated_text("--include", "GLOB", options.include,
+                          "Also copy these files, which serving does not read");
   arguments.repeated_text("--allow", "CODE", options.allow,
-                          "Go on despite this values.* finding; also for --verify");
+                          "Go on despite this finding; also for --verify");
   arguments.flag("--force", options.force, "Start over, replacing what a converter wrote in OUT");
   arguments.flag("--move", options.move, "Delete each weight file of SRC once it is converted");
   arguments.text("--reuse", "DIR", options.reuse, "Take what is unchanged from this FTW directory");
@@ -89,14 +91,14 @@ int run(int argc, char** argv) {
   arguments.exclude("--verify", {"--dry-run"});
   arguments.exclude("--repair", {"--out", "--force", "--verify", "--check-source", "--shard-gib",
                                  "--quant-backend", "--ple-as", "--list-models", "--allow",
-                                 "--rename", "--move", "--reuse", "--dense"});
+                                 "--rename", "--move", "--reuse", "--dense", "--include"});
   arguments.exclude("--move", {"--reuse"});
   arguments.exclude("--hide-paths", {"--repair", "--seal", "--undo", "--list-models"});
   arguments.exclude("--list-models", {"SRC", "--model", "--out"});
   const std::vector<std::string> other_work = {
       "SRC",           "--model",        "--out",       "--repair", "--dry-run", "--force",
       "--verify",      "--check-source", "--shard-gib", "--ple",    "--ple-as",  "--quant-backend",
-      "--list-models", "--move",         "--reuse",     "--rename", "--dense"};
+      "--list-models", "--move",         "--reuse",     "--rename", "--dense",   "--include"};
   arguments.exclude("--seal", other_work);
   arguments.exclude("--undo", other_work);
   arguments.exclude("--undo", {"--seal", "--allow"});

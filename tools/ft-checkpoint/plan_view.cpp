@@ -104,6 +104,11 @@ void print_plan(Console& console, const ConvertPlan& plan, bool list_files) {
       "output", fmt::format("{}, {} ({} bytes)", counted(plan.files.size(), "file"),
                             byte_size(plan.output_bytes), with_commas(plan.output_bytes)));
   if (list_files) print_files(console, plan);
+  if (!plan.left_out.empty()) {
+    console.print_info_field("not copied",
+                             abridged(plan.left_out, list_files ? SIZE_MAX : kShortList) +
+                                 " (not needed to serve; see --include)");
+  }
   if (plan.reused_bytes > 0) console.print_info_field("reusing", byte_size(plan.reused_bytes));
   if (plan.fetch_bytes > 0) console.print_info_field("fetching", byte_size(plan.fetch_bytes));
   if (plan.moved_files > 0) {
@@ -158,7 +163,8 @@ JsonOut to_json(const ConvertPlan& plan) {
           {"reused_bytes", plan.reused_bytes},
           {"moved_files", plan.moved_files},
           {"rounded_matrices", plan.rounded_matrices},
-          {"saved_bytes", plan.saved_bytes}};
+          {"saved_bytes", plan.saved_bytes},
+          {"left_out", plan.left_out}};
 }
 
 }  // namespace checkpoint::cli

@@ -37,12 +37,14 @@ int run(int argc, char** argv) {
   arguments.flag("--needs", list_needs, "With --into: list the needed files that SRC lacks");
   arguments.flag("--dry-run", pack.dry_run, "Show the plan and the space; write nothing");
   arguments.flag("--force", pack.force, "Replace another file at TABLE.gguf");
+  arguments.repeated_text("--allow", "CODE", pack.allow, "With --out: go on despite this finding");
   arguments.texts("--compare", "REFERENCE OTHER", 2, tables,
                   "Measure OTHER's error; each is a folder or a GGUF");
   arguments.integer("--rows", 1, kMostComparedRows, compare.rows, "Rows to sample (default 20000)");
   arguments.exclude("--compare", {"SRC", "--out", "--into", "--ple", "--dry-run", "--force"});
   arguments.exclude("--into", {"--out", "--force"});
   arguments.exclude("--ple", {"--out"});
+  arguments.exclude("--allow", {"--into", "--compare"});
   arguments.exclude("--needs", {"--out", "--compare"});
   arguments.exclude("--rows", {"--out", "--into"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;

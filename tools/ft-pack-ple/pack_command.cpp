@@ -78,6 +78,10 @@ int run_pack(Console& console, PackOptions options) {
   const std::chrono::duration<double> elapsed = Clock::now() - started;
 
   if (result.plan && !plan_shown) print_plan(console, *result.plan);
+  console.show_findings(result.report);
+  for (const Check& check : result.report.checks) {
+    if (check.name == "hashes") console.print_checks({{check}});
+  }
   if (result.report.ok() && result.plan)
     console.print_info(outcome(options, *result.plan, elapsed));
   return console.finish(result.report, {{"dry_run", options.dry_run},

@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
 
 #include "base/text.h"
 #include "cli/render.h"
 #include "cli/verification_view.h"
+#include "io/files.h"
 
 namespace checkpoint::cli {
 namespace {
@@ -145,14 +144,12 @@ std::string junit_xml(std::span<const PathRun> runs) {
                      suites);
 }
 
-bool is_junit_report(const std::string& path) {
-  // Reading from a pipe or a terminal would block.
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+bool is_junit_report(ReadOnlyFileSystem& fs, const Path& path) {
+  const FileInfo info = fs.info(path, Links::kFollow);
+  if (!info.is_file()) return false;
   // Older releases name only the suite, which begins on the next line.
-  constexpr std::size_t kStartBytes = 128;
-  std::string start(kStartBytes, '\0');
-  std::ifstream(path).read(start.data(), std::ssize(start));
+  constexpr std::uint64_t kStartBytes = 128;
+  const std::string start = FileReader(fs, path).read_text(0, std::min(info.size, kStartBytes));
   return start.starts_with(kReportStart) && start.find(" name=\"ft-verify") != std::string::npos;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "ft-verify/path_run.h"
+#include "io/file_system.h"
 
 namespace checkpoint::cli {
 
@@ -13,6 +14,6 @@ namespace checkpoint::cli {
 std::string junit_xml(std::span<const PathRun> runs);
 
 // Whether `path` is a file that begins as these reports do.
-bool is_junit_report(const std::string& path);
+bool is_junit_report(ReadOnlyFileSystem& fs, const Path& path);
 
 }  // namespace checkpoint::cli

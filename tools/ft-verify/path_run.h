@@ -8,7 +8,7 @@
 namespace checkpoint::cli {
 
 struct PathRun {
-  std::string typed;  // the path as it was given
+  std::string typed;  // the path as it was given, less any password or token
   VerifyResult result;
   double started_at = 0;  // both on the clock of Check::ended_at
   double ended_at = 0;

@@ -8,14 +8,18 @@
 
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "cli/render.h"
 #include "cli/verification_view.h"
 #include "ft-verify/junit.h"
 #include "inputs/location.h"
 #include "io/files.h"
+#include "io/side_output.h"
 
 namespace checkpoint::cli {
 namespace {
+
+SideOutput junit_output(const std::string& junit) { return {"--junit", junit, is_junit_report}; }
 
 Report check_junit_path(const std::vector<std::string>& inputs, const std::string& junit) {
   Report report;
@@ -29,11 +33,13 @@ Report check_junit_path(const std::vector<std::string>& inputs, const std::strin
       attempt(ignored, [&] { input = classify(real_file_system(), typed).path; });
     attempt(report, [&] { require_outside(real_file_system(), junit, input); });
   }
+  if (report.ok())
+    attempt(report, [&] { require_replaceable(real_file_system(), junit_output(junit)); });
   return report;
 }
 
 PathRun verify_path(const std::string& path, VerifyOptions options, const Controls& controls) {
-  PathRun run{.typed = path, .started_at = steady_seconds()};
+  PathRun run{.typed = without_secrets(path), .started_at = steady_seconds()};
   options.path = path;
   // After an interruption, each remaining path is still reported, so that none looks verified.
   if (attempt(run.result.report, [&] { check_stop(controls); }))
@@ -45,15 +51,18 @@ PathRun verify_path(const std::string& path, VerifyOptions options, const Contro
 void write_junit(const std::string& junit, std::span<const PathRun> runs, Report& report) {
   if (junit.empty()) return;
   attempt(report, [&] {
+    FileSystem& fs = real_file_system();
     if (const Path folder = Path(junit).parent_path(); !folder.empty())
-      make_directories(real_file_system(), real_file_system().resolve(folder));
+      make_directories(fs, fs.resolve(folder));
+    require_replaceable(fs, junit_output(junit));
+    // In place, since FILE may be /dev/stdout, or the one file that a container has mounted.
     if (!(std::ofstream(junit) << junit_xml(runs) << std::flush))
       throw IoError(errno, "write", junit);
   });
 }
 
 void replace_earlier_junit(const std::string& junit, Report& report) {
-  if (!is_junit_report(junit)) return;
+  if (junit.empty() || !is_junit_report(real_file_system(), junit)) return;
   const PathRun run{.typed = "command", .result = {.report = report}};
   write_junit(junit, {&run, 1}, report);
 }

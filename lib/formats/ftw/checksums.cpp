@@ -46,7 +46,8 @@ std::optional<Grounds> Checksums::weakest_grounds() const {
     if (grounds && (file.layout.role != FileRole::kCopy || grounds == Grounds::kSealed))
       weakest = std::min(weakest.value_or(Grounds::kHub), *grounds);
   }
-  return weakest;
+  const bool is_overstated = weakest == Grounds::kHub && !provenance.changed_sources.empty();
+  return is_overstated ? Grounds::kDownload : weakest;
 }
 
 FileChecksums& Checksums::add(FileChecksums file) {

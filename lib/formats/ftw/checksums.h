@@ -38,8 +38,8 @@ std::string_view grounds_name(Grounds grounds);
 struct Checksums {
   std::uint64_t block_bytes = kDefaultBlockBytes;
   std::vector<FileChecksums> files;  // grow it only with `add`; shards are in stream order
-  // A copy of the index's source path, repository and revision, so that the download can still be
-  // found if the index is lost.
+  // A copy of the index's source path, repository, revision, options and changed sources, so that
+  // a lost index can be rebuilt.
   Provenance provenance;
   // Each tensor's type at the time of conversion. The digests alone would not catch an index that
   // was edited to another type of the same width.
@@ -50,7 +50,7 @@ struct Checksums {
   // Like `find`, but falls back to the base name, to find a shard that was moved to another folder.
   [[nodiscard]] const FileChecksums* find_shard(std::string_view name) const;
   // The weakest grounds of any tensor; nullopt if there is none. A copied file counts only if it is
-  // sealed, since people edit a download's config before they convert it.
+  // sealed, or is known not to have been the Hub's.
   [[nodiscard]] std::optional<Grounds> weakest_grounds() const;
 
   FileChecksums& add(FileChecksums file);

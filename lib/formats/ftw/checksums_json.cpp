@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/convert_flags.h"
 #include "base/findings.h"
 #include "base/json_writer.h"
 #include "base/limits.h"
@@ -140,7 +141,10 @@ std::string serialize_checksums(const Checksums& checksums) {
                   {"source_revision", text_or_null(checksums.provenance.revision)},
                   {"files", std::move(files)},
                   {"tensor_types", JsonOut::object_t(types.begin(), types.end())}};
-  if (checksums.provenance.is_dense_fp8) json["dense_fp8"] = true;
+  const Provenance& from = checksums.provenance;
+  if (from.options.dense_fp8) json["dense_fp8"] = true;
+  if (from.has_all_options) json["options"] = flag_words(from.options, Kept::kInDirectory);
+  if (!from.changed_sources.empty()) json["changed_sources"] = from.changed_sources;
   return to_text(json);
 }
 
@@ -166,7 +170,7 @@ Checksums parse_checksums(const Json& json) {
   checksums.provenance = {json["source_model_path"].text_or(""),
                           json["source_repository"].text_or(""),
                           json["source_revision"].text_or("")};
-  checksums.provenance.is_dense_fp8 = json["dense_fp8"].truthy();
+  parse_conversion_keys(json, checksums.provenance);
   for (const Json& type : json["tensor_types"].members())
     checksums.tensor_types.emplace(type.key(), parse_torch_type(type));
   if (json["seal"].text() != seal_of(checksums, version)) {

@@ -26,6 +26,10 @@ std::string bank_entry_name(std::string_view bank, std::uint64_t layer) {
   return fmt::format("{}#L{:05}", bank, layer);
 }
 
+bool is_global_scale_bank(std::string_view name) {
+  return name.starts_with("gate_up_global") || name.starts_with("down_global");
+}
+
 bool is_converter_file_name(std::string_view name) {
   static const Regex kNames(
       R"((freetoken-\d{5}\.(ftw|undo)|ple-table-\d{5}\.safetensors|)"

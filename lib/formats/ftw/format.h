@@ -31,8 +31,6 @@ struct BankFormats {
   std::vector<std::string> per_layer;  // empty unless the layers differ in format
   std::optional<std::uint64_t> layers;
 
-  // Whether the banks were rearranged by a GPU library, in a layout that we cannot reproduce.
-  [[nodiscard]] bool is_tiled() const { return common == "nvfp4_marlin" || common == "nvfp4_b12x"; }
   bool operator==(const BankFormats&) const = default;
 };
 
@@ -40,6 +38,7 @@ std::string shard_file_name(std::size_t number);
 std::string table_file_name(std::size_t number);
 std::string undo_file_name(std::size_t number);
 std::string bank_entry_name(std::string_view bank, std::uint64_t layer);
+bool is_global_scale_bank(std::string_view name);
 // Whether `name` is one that only a converter creates: a shard, a packed table file, the index, the
 // checksums, a log, a move's record, an undo file, or the temporary name of one of those.
 bool is_converter_file_name(std::string_view name);

@@ -3,14 +3,30 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "base/convert_flags.h"
+#include "base/hub_address.h"
 #include "base/limits.h"
 
 namespace checkpoint {
+
+void record_options(const ConvertOptions& options, Provenance& provenance) {
+  provenance.options = parse_flag_words(flag_words(options, Kept::kInDirectory));
+  provenance.has_all_options = true;
+  if (options.hide_paths && !is_hub_address(options.source)) provenance.source_path = kHiddenPath;
+}
 
 std::uint64_t FtwIndex::total_bytes() const { return shards.empty() ? 0 : shards.back().end(); }
 
 std::size_t FtwIndex::count(TensorKind kind) const {
   return static_cast<std::size_t>(std::ranges::count(tensors, kind, &FtwTensor::kind));
+}
+
+bool FtwIndex::has_tiled_banks() const {
+  // The tag alone could switch off every check of the banks, so the entries must bear it out.
+  // Tiling folds the global scales into one alpha for each expert.
+  return (banks.common == "nvfp4_marlin" || banks.common == "nvfp4_b12x") &&
+         std::ranges::count(tensors, "gate_up_alpha", &FtwTensor::name) > 0 &&
+         std::ranges::none_of(tensors, is_global_scale_bank, &FtwTensor::name);
 }
 
 void FtwIndex::append(FtwTensor tensor) {

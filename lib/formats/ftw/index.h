@@ -8,6 +8,7 @@
 
 #include "base/dtype.h"
 #include "base/json.h"
+#include "checkpoint/convert.h"
 #include "formats/ftw/format.h"
 
 namespace checkpoint {
@@ -40,13 +41,20 @@ struct Provenance {
   std::string converter;
   // For each table file, the files of the download that it came from.
   std::map<std::string, std::vector<std::string>> table_sources;
-  // Both are empty unless the download was checked against the Hub's hashes: the hash of each file
-  // that was used, and each tensor's recipe (see ops/convert/recipes.h).
+  // The Hub's hash of each file that was used and met it.
   std::map<std::string, std::string> source_hashes;
+  // The recipe of each tensor that was made from such files alone; see ops/convert/recipes.h.
   std::map<std::string, std::string> recipes;
-  std::vector<std::string> renames;  // the rules of --rename
-  bool is_dense_fp8 = false;         // converted with --dense fp8
+  // The files that were used although they are not those of the recorded revision.
+  std::vector<std::string> changed_sources;
+  ConvertOptions options;  // those of Kept::kInDirectory
+  // False for the engine's converter and for earlier releases. Of `options`, only `renames` and
+  // `dense_fp8` are then known.
+  bool has_all_options = false;
 };
+
+// Keeps those of the options that belong in a directory, and hides the path if they say so.
+void record_options(const ConvertOptions& options, Provenance& provenance);
 
 struct FtwIndex {
   std::uint64_t shard_limit = 0;
@@ -59,6 +67,8 @@ struct FtwIndex {
 
   [[nodiscard]] std::uint64_t total_bytes() const;
   [[nodiscard]] std::size_t count(TensorKind kind) const;
+  // Whether the banks were rearranged by a GPU library, in a layout that we cannot reproduce.
+  [[nodiscard]] bool has_tiled_banks() const;
   // Places `tensor` at the end of the stream, opening shards as the engine's writer would.
   void append(FtwTensor tensor);
 };
@@ -85,6 +95,10 @@ struct ShardRange {
 // part of the range lies in no shard.
 std::vector<ShardRange> shard_ranges(const FtwIndex& index, std::uint64_t offset,
                                      std::uint64_t bytes);
+
+// Reads what the index and the checksums both record of the conversion: its options and the changed
+// sources.
+void parse_conversion_keys(const Json& json, Provenance& provenance);
 
 // Throws json.value.
 DType parse_torch_type(const Json& json);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/convert_flags.h"
 #include "base/findings.h"
 #include "base/json_writer.h"
 #include "formats/ftw/index.h"
@@ -12,6 +13,12 @@ namespace {
 constexpr std::string_view kFormat = "freetoken_weight";
 constexpr std::uint64_t kVersion = 1;
 
+// Python reads 4096.0 as a float, with which the engine can neither seek nor slice.
+std::uint64_t python_int(const Json& value) {
+  if (value.python_type() == "float") value.reject("written without a decimal point or exponent");
+  return value.integer();
+}
+
 FtwTensor parse_tensor(const Json& entry) {
   const std::string kind = entry["kind"].text();
   const bool is_bank = kind == kind_name(TensorKind::kBank);
@@ -21,13 +28,13 @@ FtwTensor parse_tensor(const Json& entry) {
   const DType dtype = parse_torch_type(entry["dtype"]);
   if (!entry["shape"]) entry["shape"].reject("a list");
   Shape shape;
-  for (const Json& extent : entry["shape"].elements()) shape.push_back(extent.integer());
+  for (const Json& extent : entry["shape"].elements()) shape.push_back(python_int(extent));
   return {entry["name"].text(),
           is_bank ? TensorKind::kBank : TensorKind::kWeight,
           dtype,
           std::move(shape),
-          entry["global_off"].integer(),
-          entry["nbytes"].integer()};
+          python_int(entry["global_off"]),
+          python_int(entry["nbytes"])};
 }
 
 // Reads an informative field leniently. The engine never reads these fields, so a value of the
@@ -68,11 +75,11 @@ FtwIndex parse_index(const Json& json) {
   for (const Json& entry : json["tensors"].elements()) index.tensors.push_back(parse_tensor(entry));
   for (const Json& entry : json["shards"].elements()) {
     index.shards.push_back(
-        {entry["file"].text(), entry["global_off"].integer(), entry["nbytes"].integer()});
+        {entry["file"].text(), python_int(entry["global_off"]), python_int(entry["nbytes"])});
   }
   std::ranges::stable_sort(index.shards, {}, &FtwShard::offset);
   index.banks = {json["quant_format"].text_or(""), json["layer_quant_formats"].texts()};
-  if (const Json layers = json["expert_bank_num_layers"]) index.banks.layers = layers.integer();
+  if (const Json layers = json["expert_bank_num_layers"]) index.banks.layers = python_int(layers);
   index.provenance = {lenient_text(json["source_model_path"]),
                       lenient_text(json["source_repository"]),
                       lenient_text(json["source_revision"]), lenient_text(json["fingerprint"]),
@@ -84,8 +91,7 @@ FtwIndex parse_index(const Json& json) {
   }
   index.provenance.source_hashes = lenient_text_map(json["source_hashes"]);
   index.provenance.recipes = lenient_text_map(json["recipes"]);
-  index.provenance.renames = lenient_texts(json["source_renames"]);
-  index.provenance.is_dense_fp8 = json["dense_fp8"].truthy();
+  parse_conversion_keys(json, index.provenance);
   if (json["copied_metadata"]) index.copied_files = lenient_texts(json["copied_metadata"]);
   index.side_files = lenient_texts(json["side_files"]);
   return index;
@@ -132,8 +138,11 @@ std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
       {"converter", text_or_null(provenance.converter)},
       {"table_sources", provenance.table_sources},
   });
-  if (!provenance.renames.empty()) json["source_renames"] = provenance.renames;
-  if (provenance.is_dense_fp8) json["dense_fp8"] = true;
+  if (!provenance.options.renames.empty()) json["source_renames"] = provenance.options.renames;
+  if (provenance.options.dense_fp8) json["dense_fp8"] = true;
+  if (provenance.has_all_options)
+    json["options"] = flag_words(provenance.options, Kept::kInDirectory);
+  if (!provenance.changed_sources.empty()) json["changed_sources"] = provenance.changed_sources;
   if (!provenance.source_hashes.empty()) json["source_hashes"] = provenance.source_hashes;
   // An ordered object searches its keys one by one, so this one is built in a single step.
   if (!provenance.recipes.empty())
@@ -147,6 +156,15 @@ std::string unformatted_index(const FtwIndex& index, std::string_view text) {
   std::string ours = serialize_index(index);
   // Unlike JsonOut, this type compares objects without regard to the order of keys.
   return nlohmann::json::parse(text) == nlohmann::json::parse(ours) ? ours : to_text(json);
+}
+
+void parse_conversion_keys(const Json& json, Provenance& provenance) {
+  provenance.changed_sources = lenient_texts(json["changed_sources"]);
+  provenance.has_all_options = json["options"].is_array();
+  provenance.options = provenance.has_all_options
+                           ? parse_flag_words(lenient_texts(json["options"]))
+                           : ConvertOptions{.renames = lenient_texts(json["source_renames"]),
+                                            .dense_fp8 = json["dense_fp8"].truthy()};
 }
 
 DType parse_torch_type(const Json& json) {

@@ -12,7 +12,6 @@ namespace checkpoint {
 namespace {
 
 constexpr std::string_view kJournalFormat = "freetoken_resume";
-constexpr std::uint64_t kJournalVersion = 2;  // adds the hashing of sources
 
 std::string checksummed_line(const JsonOut& json) { return checked_line(to_text(json)); }
 
@@ -36,7 +35,8 @@ HashedPart parse_hashed_part(const Json& line) {
   HashedPart part{.source = line["source"].integer(),
                   .offset = line["offset"].integer(),
                   .bytes = line["bytes"].integer(),
-                  .pieces = parse_logged_digests(line)};
+                  .pieces = parse_logged_digests(line),
+                  .differs = line["differs"].truthy()};
   const std::vector<Json> words = line["sha256_state"].elements();
   if (words.size() != part.state.size()) line["sha256_state"].reject("eight numbers");
   for (std::size_t i = 0; i < words.size(); ++i)
@@ -57,15 +57,18 @@ Journal parse_journal(std::string_view text, const std::string& file) {
           .fix = "finish the run with that release"});
   }
   Journal journal{{header["plan"].text(), header["command"].texts(), header["files"].texts(),
-                   header["stream"].text_or(""), header["asked"].text_or("")}};
+                   header["stream"].text_or(""), header["asked"].text_or(""),
+                   header["version"].integer()}};
+  const bool marks_suspects = journal.header.version >= 3;
   for (const std::string_view line : std::span(lines).subspan(1)) {
     const Json entry = parse_checked_line(line, file);
     if (!entry) break;
     if (entry["source"]) {
       journal.parts.push_back(parse_hashed_part(entry));
     } else {
-      journal.blocks.push_back(
-          {entry["file"].integer(), entry["block"].integer(), parse_logged_digests(entry)});
+      journal.blocks.push_back({entry["file"].integer(), entry["block"].integer(),
+                                parse_logged_digests(entry),
+                                !marks_suspects || entry["suspect"].truthy()});
     }
   }
   return journal;
@@ -76,23 +79,24 @@ std::optional<Journal> read_journal(ReadOnlyFileSystem& fs, const Path& path) {
   return parse_journal(read_file(fs, path, limit::kIndexBytes), path);
 }
 
-// The first version is written where it suffices, so that older releases can finish such a run.
 std::string journal_line(const JournalHeader& header) {
-  const bool is_plain = header.stream.empty() && header.asked.empty();
   JsonOut line = {{"format", kJournalFormat},
-                  {"version", is_plain ? 1 : kJournalVersion},
+                  {"version", header.version},
                   {"plan", header.plan},
                   {"command", header.command},
                   {"files", header.files}};
-  if (!is_plain) line.update({{"stream", header.stream}, {"asked", header.asked}});
+  if (!header.stream.empty()) line["stream"] = header.stream;
+  if (!header.asked.empty()) line["asked"] = header.asked;
   return checksummed_line(line);
 }
 
 std::string journal_lines(const std::vector<DoneBlock>& blocks) {
   std::string lines;
   for (const DoneBlock& block : blocks) {
-    lines += checksummed_line(
-        {{"file", block.file}, {"block", block.number}, {"xxh128", digests_as_hex(block.digests)}});
+    JsonOut line = {
+        {"file", block.file}, {"block", block.number}, {"xxh128", digests_as_hex(block.digests)}};
+    if (block.is_suspect) line["suspect"] = true;
+    lines += checksummed_line(line);
   }
   return lines;
 }
@@ -100,11 +104,13 @@ std::string journal_lines(const std::vector<DoneBlock>& blocks) {
 std::string journal_lines(const std::vector<HashedPart>& parts) {
   std::string lines;
   for (const HashedPart& part : parts) {
-    lines += checksummed_line({{"source", part.source},
-                               {"offset", part.offset},
-                               {"bytes", part.bytes},
-                               {"sha256_state", part.state},
-                               {"xxh128", digests_as_hex(part.pieces)}});
+    JsonOut line = {{"source", part.source},
+                    {"offset", part.offset},
+                    {"bytes", part.bytes},
+                    {"sha256_state", part.state},
+                    {"xxh128", digests_as_hex(part.pieces)}};
+    if (part.differs) line["differs"] = true;
+    lines += checksummed_line(line);
   }
   return lines;
 }

@@ -14,28 +14,34 @@
 
 namespace checkpoint {
 
+// Version 2 adds the hashing of sources, and version 3 `differs` and `is_suspect`.
+inline constexpr std::uint64_t kJournalVersion = 3;
+
 struct JournalHeader {
   std::string plan;                  // Plan::identity() of the run
   std::vector<std::string> command;  // the command line that completes the run
   std::vector<std::string> files;    // every file that the run may create or remove
   std::string stream;  // PieceMap::identity(), if the sources are hashed while they are read
   std::string asked;   // the address on the Hub as the user gave it, before it was pinned
+  std::uint64_t version = kJournalVersion;
 };
 
-// The next part of a source that has been hashed. One that ends the file is logged only if the
-// file's hash is right. One without any bytes voids all earlier parts of its source.
+// The next part of a source that has been hashed. One that ends the file is logged only if the run
+// accepted the file. One without any bytes voids all earlier parts of its source.
 struct HashedPart {
   std::size_t source = 0;
   std::uint64_t offset = 0;
   std::uint64_t bytes = 0;
   ResumableSha256::State state{};  // after this part
   std::vector<Digest> pieces;
+  bool differs = false;  // it ends a file that was accepted although it failed its hash
 };
 
 struct DoneBlock {
   std::size_t file = 0;
   std::size_t number = 0;
   BlockDigests digests;
+  bool is_suspect = false;  // it may hold a NaN or part of a hole, so a rerun must look at it
 };
 
 struct Journal {

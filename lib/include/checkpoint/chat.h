@@ -20,6 +20,8 @@ struct ChatResult {
   std::vector<std::uint32_t> generated_tokens;  // empty if the model was not run
   std::optional<std::string> answer;            // absent unless the tokens could be decoded
   bool stopped = false;                         // the last generated token is a stop token
+
+  [[nodiscard]] bool has_answered() const { return stopped && generated_tokens.size() > 1; }
 };
 
 }  // namespace checkpoint

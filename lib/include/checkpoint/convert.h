@@ -63,6 +63,7 @@ struct ConvertPlan {
   // With ConvertOptions::dense_fp8: the source's matrices that are rounded, and the memory saved.
   std::uint64_t rounded_matrices = 0;
   std::uint64_t saved_bytes = 0;
+  std::vector<std::string> left_out;  // small files that serving does not read, and so not copied
 };
 
 struct ConvertOptions {
@@ -73,11 +74,14 @@ struct ConvertOptions {
   std::string quant_backend;  // the same syntax as `ft checkpoint --quant-backend`
   bool widen_table = false;   // convert an NVFP4 table, which FreeToken cannot read, to BF16
   bool dry_run = false;
+  // Check every file against the Hub's hashes before anything is written, even in a dry run, and
+  // accept no fine-tune. Otherwise the files that are used are checked as they are converted.
   bool check_source = false;
   bool force = false;
   // Called when the plan is complete and no error has been found, before the first write.
   std::function<void(const ConvertPlan&, const Report&)> on_plan;
-  // Codes of findings that are not to stop the conversion. Only those of values.* have an effect.
+  // Codes of findings that are not to stop the conversion. Those that it can go on despite are
+  // values.*, source.mixed_commits and, without `move`, file.hash_mismatch.
   std::vector<std::string> allow;
   bool move = false;  // delete each weight file of the source once all that it feeds is durable
   std::string reuse;  // if given, an FTW directory to take unchanged files and tensors from
@@ -87,6 +91,8 @@ struct ConvertOptions {
   // The caller verifies the output afterwards, and expects this answer if it is not empty. The
   // conversion only keeps that in the commands that it prints as fixes.
   std::optional<std::string> verify_expecting;
+  // Shell patterns for further files of the source to copy. A * also matches a slash.
+  std::vector<std::string> include;
 };
 
 // The root mean square of a matrix's rounding errors, over that of its values.

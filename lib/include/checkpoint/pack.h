@@ -35,6 +35,7 @@ struct PackOptions {
   bool force = false;  // replace whatever file is at `output`, once the new one is complete
   // Called when the plan is complete and no error has been found, before the first write.
   std::function<void(const PackPlan&, const Report&)> on_plan;
+  std::vector<std::string> allow;  // as in ConvertOptions
 };
 
 struct PackResult {

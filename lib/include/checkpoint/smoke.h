@@ -23,6 +23,17 @@ struct SmokeOptions {
   std::uint64_t gpu_buffer_bytes = std::uint64_t{2} << 30;
 };
 
+// What running the model has shown.
+enum class ModelRun {
+  kNotWanted,
+  kNotRun,
+  kFailed,     // it gave no answer, or not the expected one
+  kNonsense,   // it predicts plain English no better than random weights do
+  kNotJudged,  // it gave an answer, and nothing could tell sense from nonsense
+  kSensible,
+  kChats,  // it also answered a prompt from its own template, and stopped
+};
+
 struct SmokeResult {
   std::vector<std::uint32_t> prompt_tokens;
   std::vector<std::uint32_t> generated_tokens;
@@ -44,6 +55,7 @@ struct SmokeResult {
   std::optional<double> perplexity;  // measured on a built-in text; absent without a tokenizer
   // The vocabulary size, which is also the perplexity of uniform guessing.
   std::uint64_t vocabulary = 0;
+  ModelRun judgement = ModelRun::kNotJudged;
 };
 
 }  // namespace checkpoint

@@ -26,10 +26,11 @@ struct VerifyOptions {
   Depth depth = Depth::kSmoke;
   std::string source;   // if given, the download to compare an FTW directory with
   bool strict = false;  // warnings and skipped checks become errors
+  // Whatever asks something of the inference, here or in `chat`, needs at least Depth::kSmoke.
   SmokeOptions smoke;
   std::vector<std::string> allow;    // codes of findings that are to fail nothing
   std::vector<std::string> require;  // names of checks that must not be skipped
-  // If set, a chat is tried too, unless `depth` leaves out the inference.
+  // If set, a chat is tried too.
   std::optional<ChatOptions> chat;
   // The last three are for an FTW directory, and need at least Depth::kContent.
   bool id = false;        // compute the content id
@@ -63,6 +64,8 @@ struct RecordedOrigin {
   std::string repository;  // org/name on the Hub
   std::string revision;
   std::string converter;  // the name and version of the tool that wrote an FTW directory
+  // The files that were converted although they were not those of `revision`, as in a fine-tune.
+  std::vector<std::string> changed_sources;
 };
 
 struct VerifyResult {
@@ -76,6 +79,8 @@ struct VerifyResult {
   std::string content_id;          // empty unless it was asked for, and all tensors could be read
   std::optional<Comparison> comparison;
   RecordedOrigin origin;
+  bool has_changed_files = false;  // a small file is lost, added or edited
+  ModelRun model_run = ModelRun::kNotWanted;
 };
 
 VerifyResult verify(const VerifyOptions& options, const Controls& controls = {});

@@ -11,6 +11,7 @@
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
 #include "inputs/download/companions.h"
+#include "inputs/serving_files.h"
 
 namespace checkpoint {
 namespace {
@@ -94,11 +95,42 @@ bool Directory::has_recorded_index() const {
 }
 
 std::vector<ListedFile> Directory::copied_files() const {
-  std::vector<ListedFile> files = sort_companions(listing, catalog).copied;
-  if (!index || !index->copied_files) return files;
+  const std::vector<std::string> include = provenance_of(*this).options.include;
+  std::vector<ListedFile> files = sort_companions(listing, catalog, include).small_files;
+  if (!index || !index->copied_files) {
+    return choose_copies(*this, std::move(files),
+                         [&](const std::string& name) { return is_included(include, name); });
+  }
   const std::set<std::string_view> names(index->copied_files->begin(), index->copied_files->end());
   std::erase_if(files, [&](const ListedFile& file) { return !names.contains(file.name); });
   return files;
+}
+
+std::optional<std::vector<std::string>> Directory::recorded_copies() const {
+  std::optional<std::vector<std::string>> names = index ? index->copied_files : std::nullopt;
+  const std::optional<Checksums>& stored = checksums().value;
+  if (!stored) return names;
+  std::set<std::string> listed;
+  if (names) listed.insert(names->begin(), names->end());
+  for (const FileChecksums& file : stored->files) {
+    if (file.layout.role != FileRole::kCopy || listed.contains(file.layout.name)) continue;
+    if (!names) names.emplace();
+    names->push_back(file.layout.name);
+  }
+  return names;
+}
+
+std::optional<ConvertOptions> Directory::unfinished_conversion() const {
+  return journal ? command::parse_convert(journal->header.command) : std::nullopt;
+}
+
+ConvertOptions Directory::options() const {
+  if (journal) return unfinished_conversion().value_or(ConvertOptions());
+  ConvertOptions options = provenance_of(*this).options;
+  if (has_recorded_index()) return options;
+  const Provenance& recorded = checksums().value->provenance;
+  options.dense_fp8 = recorded.options.dense_fp8;
+  return recorded.has_all_options ? recorded.options : options;
 }
 
 const FtwTensor* Directory::find(std::string_view tensor) const {
@@ -131,7 +163,7 @@ SchemaOptions Directory::schema_options() const {
     });
   }
   const Provenance from = provenance_of(*this);
-  return {has_alphas ? "w4a4" : "", from.renames, from.is_dense_fp8};
+  return {has_alphas ? "w4a4" : "", from.options.renames, from.options.dense_fp8};
 }
 
 std::unique_ptr<Directory> open_directory(const Location& location, const std::string& source) {

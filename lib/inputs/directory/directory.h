@@ -40,6 +40,13 @@ class Directory : public ModelFolder {
   [[nodiscard]] bool has_recorded_index() const;
   // The files that the converter copied from the download, and that are still there.
   [[nodiscard]] std::vector<ListedFile> copied_files() const;
+  // The names of all that it copied, by the index and the checksums; nullopt if neither has a list.
+  [[nodiscard]] std::optional<std::vector<std::string>> recorded_copies() const;
+  // What the resume log says of its run; nullopt if there is none, or it is damaged.
+  [[nodiscard]] std::optional<ConvertOptions> unfinished_conversion() const;
+  // The options of its conversion, even if the index is edited, lost or not yet written.
+  [[nodiscard]] ConvertOptions options() const;
+
   [[nodiscard]] const FtwTensor* find(std::string_view tensor) const;
   // Reads a whole tensor into memory, so it is meant for small ones. Returns nullopt if a shard
   // that holds part of it is missing or has the wrong size.

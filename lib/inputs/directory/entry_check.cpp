@@ -30,7 +30,7 @@ class EntryComparison {
         entries_(split_flat_banks(index.tensors, schema.bank_formats.size())) {
     for (const FtwTensor& entry : entries_) differences_.unexpected[entry.name] = &entry;
     result_.has_flat_banks = entries_ != index.tensors;
-    result_.has_tiled_banks = index.banks.is_tiled();
+    result_.has_tiled_banks = index.has_tiled_banks();
   }
 
   EntryCheck run() && {
@@ -55,7 +55,12 @@ class EntryComparison {
 
  private:
   void compare(const TensorSpec& spec) {
-    if (result_.has_tiled_banks && spec.kind == TensorKind::kBank) return;
+    if (result_.has_tiled_banks && spec.kind == TensorKind::kBank) {
+      // Their shapes are a GPU library's, but each layer must still have its codes and scales.
+      if (!is_global_scale_bank(spec.name) && !differences_.unexpected.contains(spec.name))
+        differences_.missing.push_back(&spec);
+      return;
+    }
     const auto claimed = differences_.unexpected.extract(spec.name);
     if (claimed.empty()) {
       if (!spec.optional) differences_.missing.push_back(&spec);

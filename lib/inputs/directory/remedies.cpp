@@ -94,19 +94,17 @@ std::string Remedies::compare_with_original() const {
   return command::compare_with_source(folder(), original);
 }
 
-std::string Remedies::resume(const command::Words& conversion) const {
-  const std::string source = command::source_of_conversion(conversion);
-  if (source.empty() && listing_->files.size() <= 1) return "run the conversion again";
-  if (source.empty()) return repair();
+std::string Remedies::resume(const std::optional<ConvertOptions>& begun) const {
+  if (!begun) return listing_->files.size() <= 1 ? "run the conversion again" : repair();
+  const std::string& source = begun->source;
   const bool is_usable =
-      is_hub_address(source) || can_resume_move(conversion) || is_at_hand(*fs_, source);
-  return command::resume(conversion, {is_usable ? source : ""}, folder());
+      is_hub_address(source) || can_resume_move(begun) || is_at_hand(*fs_, source);
+  return command::resume(*begun, {is_usable ? source : ""}, folder());
 }
 
-bool Remedies::can_resume_move(const command::Words& conversion) const {
-  const Path source = command::source_of_conversion(conversion);
-  return listing_->has_file(kMoveRecordName) && !source.empty() &&
-         fs_->info(source / kConfigName, Links::kFollow).is_file();
+bool Remedies::can_resume_move(const std::optional<ConvertOptions>& begun) const {
+  return begun && listing_->has_file(kMoveRecordName) &&
+         fs_->info(Path(begun->source) / kConfigName, Links::kFollow).is_file();
 }
 
 FixMaker Remedies::restore_table_fix_maker() const {

@@ -36,10 +36,10 @@ class Remedies {
   [[nodiscard]] std::string compare() const;
   // The same with the download that was converted, when the user has named another.
   [[nodiscard]] std::string compare_with_original() const;
-  // Completes the conversion whose words a resume log holds.
-  [[nodiscard]] std::string resume(const command::Words& conversion) const;
+  // Completes the conversion that Directory::unfinished_conversion gives.
+  [[nodiscard]] std::string resume(const std::optional<ConvertOptions>& begun) const;
   // Whether that conversion is a move whose source is still there, if perhaps without weights.
-  [[nodiscard]] bool can_resume_move(const command::Words& conversion) const;
+  [[nodiscard]] bool can_resume_move(const std::optional<ConvertOptions>& begun) const;
   // The recorded repository and revision. Its path is empty if none is recorded.
   [[nodiscard]] command::Source on_hub() const;
   // A FixMaker that returns `repair()`, whichever files are at fault.

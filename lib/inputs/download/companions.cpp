@@ -11,6 +11,7 @@
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
 #include "inputs/hub/metadata.h"
+#include "inputs/serving_files.h"
 #include "io/files.h"
 
 namespace checkpoint {
@@ -59,20 +60,30 @@ std::optional<std::string_view> litter_reason(const std::string& name) {
   return std::nullopt;
 }
 
+// Whether these are weights that neither the engine nor these tools would take for part of an FTW
+// directory, if they were copied into one.
+bool are_harmless_weights(const std::string& name) {
+  if (!is_utf8(name) || name.ends_with(".ftw")) return false;
+  return name.ends_with(".safetensors") ? !is_in_root(name) : ends_with_any(name, kWeightSuffixes);
+}
+
 }  // namespace
 
-Companions sort_companions(const Listing& listing, const Catalog& catalog) {
+Companions sort_companions(const Listing& listing, const Catalog& catalog,
+                           std::span<const std::string> include) {
   std::set<std::string_view> weights = {kWeightMapName};
   for (const CatalogFile& file : catalog.files()) weights.insert(file.name);
   Companions companions;
   for (const ListedFile& file : listing.files) {
     if (weights.contains(file.name)) continue;
-    if (is_safetensors_name(file.name)) {
+    if (file.info.is_file() && are_harmless_weights(file.name) && is_included(include, file.name)) {
+      companions.small_files.push_back(file);
+    } else if (is_safetensors_name(file.name)) {
       companions.other_weights.push_back(file.name);
     } else if (const auto reason = litter_reason(file.name)) {
       companions.litter.push_back(fmt::format("{}: {}", file.name, *reason));
     } else {
-      (file.info.is_file() ? companions.copied : companions.unreadable).push_back(file);
+      (file.info.is_file() ? companions.small_files : companions.unreadable).push_back(file);
     }
   }
   return companions;

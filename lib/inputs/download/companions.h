@@ -6,19 +6,22 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "formats/safetensors/catalog.h"
 #include "io/listing.h"
 
 namespace checkpoint {
 
 struct Companions {
-  std::vector<ListedFile> copied;          // config, tokenizer, code, sidecars
+  std::vector<ListedFile> small_files;     // all that could be copied; see `choose_copies`
   std::vector<ListedFile> unreadable;      // broken links, pipes and devices
   std::vector<std::string> other_weights;  // safetensors that the catalog does not use
-  std::vector<std::string> litter;         // files that are not copied, each as "name: reason"
+  std::vector<std::string> litter;         // files that are never copied, each as "name: reason"
 };
 
-Companions sort_companions(const Listing& listing, const Catalog& catalog);
+// Weights that no tool here reads count as small files if `include`, of --include, matches them.
+Companions sort_companions(const Listing& listing, const Catalog& catalog,
+                           std::span<const std::string> include);
 
 // Returns the partial or control file that shows that `name` is still being downloaded, if any.
 // Pass `looks_whole` if `name` seems complete; then only aria2's control file counts.

@@ -12,6 +12,7 @@
 #include "inputs/download/file_checks.h"
 #include "inputs/download/saves/adapters.h"
 #include "inputs/hub/hub_file_system.h"
+#include "inputs/serving_files.h"
 #include "model/dense_fp8.h"
 
 namespace checkpoint {
@@ -79,10 +80,21 @@ void require_download(const Location& location) {
                                : download.hub.refetch_command({})});
 }
 
-void scan_weight_files(Download& download) {
+// The files that decide what the model answers, as far as names and headers show.
+std::vector<std::string> files_in_use(const Download& download) {
+  std::vector<std::string> names;
+  for (const CatalogFile& file : download.catalog.files()) names.push_back(file.name);
+  for (const ListedFile& file : download.listing.files) {
+    if (is_read_when_serving(file.name) || file.name == kWeightMapName) names.push_back(file.name);
+  }
+  return names;
+}
+
+void scan_weight_files(Download& download, std::span<const std::string> include) {
   refuse_lone_adapter(download.listing);
   download.catalog = scan_download(*download.fs, download.listing);
-  download.companions = sort_companions(download.listing, download.catalog);
+  download.companions = sort_companions(download.listing, download.catalog, include);
+  settle_revision(*download.fs, files_in_use(download), download.hub);
   if (download.catalog.tensors().empty() && !download.catalog.may_hide_tensors())
     refuse_without_weights(download);
   mark_unfinished_files(download);
@@ -97,19 +109,33 @@ void apply_dense_fp8(Download& download, const SchemaOptions& options) {
     download.config = std::move(model->config);
     download.rewritten_config = std::move(model->config_text);
     // It would contradict the new config.
-    std::erase_if(download.companions.copied,
+    std::erase_if(download.companions.small_files,
                   [](const ListedFile& file) { return file.name == kQuantSidecarName; });
   });
 }
 
-void bind_download(Download& download, const Renames& renames) {
-  download.binding = bind_tensors(*download.schema, download.catalog);
-  // A directory may be mended from a download whose names have been corrected since.
-  if (!renames.empty() && !download.binding.problems.empty()) {
-    download.renames = renames;
-    download.catalog = download.catalog.renamed(renames);
-    download.binding = bind_tensors(*download.schema, download.catalog);
+void rename_tensors(Download& download, const Renames& rules) {
+  if (rules.empty()) return;
+  std::vector<bool> has_effect(rules.size());
+  for (const StoredTensor& tensor : download.catalog.tensors()) {
+    std::string name(tensor.name);
+    for (std::size_t i = 0; i < rules.size(); ++i) {
+      const std::string before = std::exchange(name, apply_renames({rules[i]}, name));
+      if (name != before) has_effect[i] = true;
+    }
   }
+  for (std::size_t i = 0; i < rules.size(); ++i) {
+    if (!has_effect[i]) download.idle_renames.push_back(rules[i]);
+  }
+  if (download.idle_renames == rules) return;
+  download.renames = rules;
+  download.catalog = download.catalog.renamed(rules);
+}
+
+void bind_download(Download& download, const Renames& renames) {
+  rename_tensors(download, renames);
+  download.binding = bind_tensors(*download.schema, download.catalog);
+
   download.tables = take_censuses(download.catalog, *download.schema);
   for (Census& table : download.tables) cut_whole_table(download.catalog, table);
 }
@@ -139,11 +165,17 @@ std::vector<BoundTensor> Download::rounded_tensors() const {
   return rounded;
 }
 
+std::string Download::hash_of(const SourceFile& file) const {
+  const auto record = hub.files.find(name_of(file));
+  return record == hub.files.end() ? "" : record->second.etag;
+}
+
 FixMaker Download::refetch() const {
   return [this](const std::vector<std::string>& names) { return hub.refetch_command(names); };
 }
 
-std::unique_ptr<Download> open_download(const Location& location, const SchemaOptions& options) {
+std::unique_ptr<Download> open_download(const Location& location, const SchemaOptions& options,
+                                        std::span<const std::string> include) {
   require_download(location);
   ReadOnlyFileSystem& fs = *location.fs;
   auto download = std::make_unique<Download>();
@@ -152,7 +184,7 @@ std::unique_ptr<Download> open_download(const Location& location, const SchemaOp
   download->remote = location.hub;
   download->hub =
       location.hub ? location.hub->metadata() : read_hub_metadata(fs, download->listing);
-  download->scan_fault = input_fault([&] { scan_weight_files(*download); });
+  download->scan_fault = input_fault([&] { scan_weight_files(*download, include); });
   if (download->scan_fault) download->catalog = scan_root(fs, download->listing);
 
   download->read_model(options);

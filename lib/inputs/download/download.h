@@ -20,7 +20,8 @@ struct Download : ModelFolder {
   HubMetadata hub;
   std::shared_ptr<HubFileSystem> remote;  // for a model on the Hub, owns `fs`
   Companions companions;
-  Renames renames;  // those that have been applied to `catalog`
+  Renames renames;       // those that have been applied to `catalog`; none if no name changed
+  Renames idle_renames;  // those that changed no name
   Binding binding;
 
   // Whether this could as well be an FTW directory that has lost its index and its shards: it
@@ -32,12 +33,15 @@ struct Download : ModelFolder {
   }
   // The matrices of codes that --dense fp8 makes.
   [[nodiscard]] std::vector<BoundTensor> rounded_tensors() const;
+  // The Hub's hash of one of its files; empty if none is known.
+  [[nodiscard]] std::string hash_of(const SourceFile& file) const;
   // Makes the command that downloads the given files again.
   [[nodiscard]] FixMaker refetch() const;
 };
 
 // Throws I/O errors. If `location` is not a download, throws a usage error or unsupported.format.
-std::unique_ptr<Download> open_download(const Location& location,
-                                        const SchemaOptions& options = {});
+// `include` is for `sort_companions`.
+std::unique_ptr<Download> open_download(const Location& location, const SchemaOptions& options = {},
+                                        std::span<const std::string> include = {});
 
 }  // namespace checkpoint

@@ -125,7 +125,10 @@ std::unique_ptr<Download> open_and_check_download(const Location& location,
                                                   const SchemaOptions& options, Report& report,
                                                   const ConvertOptions* run) {
   std::unique_ptr<Download> download;
-  if (!attempt(report, [&] { download = open_download(location, options); })) {
+  if (!attempt(report, [&] {
+        download = open_download(location, options,
+                                 run != nullptr ? run->include : std::vector<std::string>());
+      })) {
     record_check(report, "files", /*passed=*/false);
     return nullptr;
   }

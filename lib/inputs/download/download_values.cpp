@@ -23,17 +23,39 @@ TensorMap map_used_tensors(const Download& download) {
   return map;
 }
 
-ValueOrigin origin_in_download(const Download& download, const Report& report,
-                               const std::string& file) {
-  const auto mismatch =
-      std::ranges::find(report.findings, code::kFileHashMismatch.name, &Finding::code);
-  if (mismatch != report.findings.end() && std::ranges::count(mismatch->files, file) > 0)
-    return {false, "The download was damaged: it differs from the Hub's hash.", mismatch->fix};
-  return {true,
-          download.hub.files.contains(file)
-              ? "The file matches the Hub's hash, so it was published like this."
-              : "It was saved like this, or damaged since; there is no hash to tell which.",
-          "use another save or release of the model, or accept this with --allow"};
+HashResults check_hashes(const Download& download, const BlockObserver& observer,
+                         const Controls& controls, Report& report) {
+  std::set<std::string> names = sound_weight_files(download);
+  for (const ListedFile& file : download.companions.small_files) names.insert(file.name);
+  names.emplace(kWeightMapName);
+  HashResults results;
+  if (!attempt(report, [&] { results = hash_files(download, names, controls, observer); })) {
+    record_check(report, "hashes", /*passed=*/false);
+    return {};
+  }
+  std::set<std::string> weights;
+  for (const CatalogFile& file : download.catalog.files()) weights.insert(file.name);
+  // Whoever asks whether a download is intact must not be told yes because of a file's time.
+  record_hash_check(download, results, weights, SavedOver::kIsMismatch, report);
+  return results;
+}
+
+void check_values(const Download& download, const TensorMap& map, ValueScan& scan,
+                  const HashResults& results, const Controls& controls, Report& report) {
+  std::vector<std::string> damaged;
+  for (const auto& [name, is_met] : results) {
+    if (!is_met && is_safetensors_name(name)) damaged.push_back(name);
+  }
+  const auto origin_of = [&](const ValueFault& /*fault*/, const std::string& file) -> ValueOrigin {
+    if (std::ranges::count(damaged, file) == 0) return origin_in_download(results.contains(file));
+    return {ValueOrigin::Kind::kUnknown,
+            "The download was damaged: it differs from the Hub's hash.",
+            download.hub.refetch_command(damaged)};
+  };
+  scan.scan_remaining_files(controls);
+  report_value_faults(report, map, scan.finish(controls), origin_of);
+  // Damage to either matrix would make them differ too.
+  if (damaged.empty() && scan.non_finite().empty()) check_source_head(download, controls, report);
 }
 
 }  // namespace
@@ -59,30 +81,28 @@ void check_source_head(const Download& download, const Controls& controls, Repor
   check_tied_head(map, map.tensors()[0].name, map.tensors()[1].name, fix, controls, report);
 }
 
-void check_download_content(const Download& download, const Controls& controls, Report& report) {
-  if (!download.schema) {
-    check_hub_hashes(download, controls, report);
-    return skip_check(report, "values", "not checked: config.json does not tell which are used");
-  }
-  const TensorMap map = map_used_tensors(download);
+HashResults check_download_content(const Download& download, const Controls& controls,
+                                   Report& report) {
+  const TensorMap map =
+      download.schema ? map_used_tensors(download) : TensorMap(*download.fs, download.folder());
   ValueScan scan(map);
-  check_hub_hashes(download, controls, report, scan.observer());
-  if (report.status() == Status::kInterrupted) return;
-  const bool passed = attempt(report, [&] {
-    scan.scan_remaining_files(controls);
-    report_value_faults(report, map, scan.finish(controls),
-                        [&](const ValueFault& /*fault*/, const std::string& file) {
-                          return origin_in_download(download, report, file);
-                        });
-    // Damage to either matrix would make them differ too.
-    if (!has_finding(report, code::kFileHashMismatch) &&
-        !has_finding(report, code::kValuesNotFinite))
-      check_source_head(download, controls, report);
-  });
+  HashResults results = check_hashes(download, scan.observer(), controls, report);
+  if (report.status() == Status::kInterrupted) return results;
+  if (!download.schema) {
+    skip_check(report, "values", "not checked: config.json does not tell which are used");
+    return results;
+  }
+  const bool passed =
+      attempt(report, [&] { check_values(download, map, scan, results, controls, report); });
+
   const bool is_whole =
       download.binding.complete && std::ranges::all_of(download.tables, &Census::is_complete);
-  if (passed && !is_whole) return skip_check(report, "values", "some tensors cannot be read");
-  record_check(report, "values", passed, passed ? counted(map.tensors().size(), "tensor") : "");
+  if (passed && !is_whole) {
+    skip_check(report, "values", "some tensors cannot be read");
+  } else {
+    record_check(report, "values", passed, passed ? counted(map.tensors().size(), "tensor") : "");
+  }
+  return results;
 }
 
 }  // namespace checkpoint

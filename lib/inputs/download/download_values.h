@@ -3,12 +3,14 @@
 
 #include "checkpoint/controls.h"
 #include "inputs/download/download.h"
+#include "inputs/download/hub_hashes.h"
 
 namespace checkpoint {
 
 // Adds the checks "hashes" and "values", in one pass over the files. Tensors that a conversion
-// drops may hold anything.
-void check_download_content(const Download& download, const Controls& controls, Report& report);
+// drops may hold anything. Returns what the hashing showed.
+HashResults check_download_content(const Download& download, const Controls& controls,
+                                   Report& report);
 
 // The head and the embedding, if the config ties them and the download stores both. Otherwise
 // empty.

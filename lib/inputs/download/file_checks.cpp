@@ -55,7 +55,7 @@ void add_companion_faults(ReadOnlyFileSystem& fs, const Download& download,
       faulty.push_back({file.name, *fault, "", may_matter_when_serving(file.name)});
     }
   }
-  for (const ListedFile& file : download.companions.copied) {
+  for (const ListedFile& file : download.companions.small_files) {
     if (const auto control = find_partial_file(download.listing, file.name, /*looks_whole=*/true)) {
       faulty.push_back({file.name,
                         {code::kFileUnfinished, *control + " lies beside it"},
@@ -148,12 +148,47 @@ void mark_unfinished_files(Download& download) {
   }
 }
 
+void report_mixed_commits(const Download& download, Report& report) {
+  const HubMetadata& hub = download.hub;
+  const auto& [changed, dropped, is_certain] = hub.stale;
+  std::vector<std::string> names = changed;
+  names.insert(names.end(), dropped.begin(), dropped.end());
+  if (names.empty()) return;
+
+  std::vector<std::string> steps;
+  for (const std::string& name : dropped)
+    steps.push_back(command::set_aside(download.folder() / name, kSavedSuffix));
+  if (!changed.empty()) steps.push_back(hub.refetch_command(changed));
+  Finding& finding =
+      add(report, code::kSourceMixedCommits,
+          {.message =
+               fmt::format("the files under {} are of several commits", download.folder().string()),
+           .details = {fmt::format(
+                           "The latest that was fetched is {}. {}: {}",
+                           short_revision(hub.origin.revision),
+                           is_certain ? "These are not its files" : "These are of an earlier one",
+                           abridged(names)),
+                       "An update may have stopped half-way, which leaves a model that was never "
+                       "released."},
+           .files = names,
+           .fix = joined(steps, " && ")});
+  // People fetch a corrected template or config on its own, and the weights have seldom changed.
+  std::set<std::string> commits_of_weights;
+  for (const CatalogFile& file : download.catalog.files()) {
+    if (hub.files.contains(file.name) && !hub.is_saved_over(file.name))
+      commits_of_weights.insert(hub.files.at(file.name).commit);
+  }
+  commits_of_weights.erase("");
+  if (!is_certain && commits_of_weights.size() < 2) finding.severity = Severity::kWarning;
+}
+
 void check_files(ReadOnlyFileSystem& fs, const Download& download, Report& report) {
   std::vector<FaultyFile> faulty;
   add_weight_faults(download, faulty);
   add_companion_faults(fs, download, faulty);
   report_file_faults(report, download.folder(), faulty, download.refetch());
   warn_of_deleted_files(download, report);
+  report_mixed_commits(download, report);
   note_index_mismatches(download, report);
   note_ignored_files(download, report);
 }

@@ -9,6 +9,9 @@ namespace checkpoint {
 // file for it exists.
 void mark_unfinished_files(Download& download);
 
+// Adds source.mixed_commits if the download has stale files.
+void report_mixed_commits(const Download& download, Report& report);
+
 // Reports the faulty files. A fault is an error if the model needs the file, and otherwise a note.
 void check_files(ReadOnlyFileSystem& fs, const Download& download, Report& report);
 

@@ -4,11 +4,9 @@
 
 #include <algorithm>
 
+#include <mutex>
 #include "base/sha.h"
 #include "base/text.h"
-#include "formats/ftw/checksums.h"
-#include "formats/safetensors/scan.h"
-#include "formats/safetensors/weight_map.h"
 #include "io/files.h"
 #include "pipeline/stream/stream.h"
 #include "pipeline/workers.h"
@@ -16,136 +14,133 @@
 namespace checkpoint {
 namespace {
 
-struct Hashed {
-  std::string name;
-  std::uint64_t size = 0;
-  bool is_weights = false;
-  std::string expected;
-  std::string found;
-};
-
-std::string etag_of(ReadOnlyFileSystem& fs, const Path& path, const Hashed& hashed,
-                    MutableBytes buffer, const BlockObserver& observer, Meter& meter) {
-  Sha hash = hub_hash_like(hashed.expected, hashed.size);
+bool meets_hash(ReadOnlyFileSystem& fs, const Path& path, const HashClaim& claim,
+                MutableBytes buffer, const BlockObserver& observer, Meter& meter) {
+  Sha hash = hub_hash_like(claim.hash, claim.size);
   FileReader file(fs, path, Caching::kDirect);
-  for (std::uint64_t offset = 0; offset < hashed.size; offset += buffer.size()) {
-    const std::size_t bytes = std::min(buffer.size(), hashed.size - offset);
+  for (std::uint64_t offset = 0; offset < claim.size; offset += buffer.size()) {
+    const std::size_t bytes = std::min(buffer.size(), claim.size - offset);
     file.read(offset, buffer, bytes);
     hash.add(buffer.first(bytes));
-    if (observer) observer(hashed.name, offset, buffer.first(bytes));
+    if (observer) observer(claim.name, offset, buffer.first(bytes));
     if (!meter.advance(bytes)) break;
   }
-  return hash.finish();
+  return hash.finish() == claim.hash;
 }
 
-void hash_files(ReadOnlyFileSystem& fs, const Path& folder, std::vector<Hashed>& files,
-                const BlockObserver& observer, const Controls& controls) {
-  // Hash the largest files first, so that the job does not end with one thread alone on a large
-  // file.
-  std::ranges::sort(files, std::greater(), &Hashed::size);
-  Job job{.start = {"hashing"}, .tasks = files.size()};
-  for (const Hashed& file : files) job.start.total_bytes += file.size;
-  job.make_worker = [&]() -> Worker {
-    return [&, buffer = std::make_shared<AlignedBuffer>(kDefaultBlockBytes)](std::size_t task,
-                                                                             Meter& meter) {
-      Hashed& file = files[task];
-      file.found = etag_of(fs, folder / file.name, file, buffer->bytes(), observer, meter);
-    };
-  };
-  run_job(job, controls);
-}
-
-std::set<std::string> names_as_expected(const std::vector<Hashed>& files) {
-  std::set<std::string> names;
-  for (const Hashed& file : files) {
-    if (file.found == file.expected) names.insert(file.name);
-  }
-  return names;
-}
-
-void report_differences(const Download& download, const std::vector<Hashed>& files,
-                        Report& report) {
-  std::vector<FaultyFile> faulty;
-  for (const Hashed& file : files) {
-    if (file.found == file.expected) continue;
-    // Here the file is not damaged: it was the transfer.
-    if (download.remote) throw wrong_bytes_from_hub(download.folder() / file.name);
-    faulty.push_back({file.name,
-                      {file.is_weights ? code::kFileHashMismatch : code::kFileEdited,
-                       fmt::format("its hash is {}, the Hub's {}", file.found, file.expected)}});
-  }
-  report_file_faults(report, download.folder(), faulty, download.refetch());
+void warn_of_fine_tune(const Download& download, const std::vector<std::string>& names,
+                       Report& report) {
+  if (names.empty()) return;
+  add(report, code::kFileEdited,
+      {.message = fmt::format("{} under {} {} saved over since the download, and {} taken for a "
+                              "fine-tune",
+                              counted(names.size(), "weight file"), download.folder().string(),
+                              names.size() == 1 ? "was" : "were", names.size() == 1 ? "is" : "are"),
+       .details = {"Different from the Hub's hash: " + abridged(names),
+                   "If you did not change that, it is damage: " +
+                       download.hub.refetch_command(names)},
+       .files = names});
 }
 
 }  // namespace
 
 std::set<std::string> files_meeting_hashes(ReadOnlyFileSystem& fs, const Path& folder,
-                                           const std::vector<HashClaim>& claims,
-                                           const Controls& controls) {
-  std::vector<Hashed> files;
-  for (const auto& [name, size, hash] : claims)
-    files.push_back({.name = name, .size = size, .expected = hash});
-  if (!files.empty()) hash_files(fs, folder, files, {}, controls);
-  return names_as_expected(files);
+                                           std::vector<HashClaim> claims, const Controls& controls,
+                                           const BlockObserver& observer) {
+  if (claims.empty()) return {};
+  // The largest go first, so that the job does not end with one thread alone on a large file.
+  std::ranges::stable_sort(claims, std::greater(), &HashClaim::size);
+  Job job{.start = {"hashing"}, .tasks = claims.size()};
+  for (const HashClaim& claim : claims) job.start.total_bytes += claim.size;
+  // Small files alone are done in a moment, and need no thread each.
+  if (job.start.total_bytes < kDefaultBlockBytes && !fs.is_remote()) job.threads = 1;
+
+  std::mutex mutex;
+  std::set<std::string> met;
+  job.make_worker = [&]() -> Worker {
+    return [&, buffer = std::make_shared<AlignedBuffer>(kDefaultBlockBytes)](std::size_t task,
+                                                                             Meter& meter) {
+      const HashClaim& claim = claims[task];
+      if (!meets_hash(fs, folder / claim.name, claim, buffer->bytes(), observer, meter)) return;
+      const std::scoped_lock lock(mutex);
+      met.insert(claim.name);
+    };
+  };
+  run_job(job, controls);
+  return met;
 }
 
-bool has_all_hub_hashes(const Download& download) {
-  return std::ranges::all_of(download.catalog.files(), [&](const CatalogFile& file) {
-    return download.hub.files.contains(file.name);
-  });
-}
-
-std::set<std::string> confirm_by_hub_hashes(const Download& download,
-                                            const std::set<std::string>& names,
-                                            const Controls& controls, Report& report) {
-  std::vector<Hashed> files;
+HashResults hash_files(const Download& download, const std::set<std::string>& names,
+                       const Controls& controls, const BlockObserver& observer) {
+  std::vector<HashClaim> claims;
   for (const std::string& name : names) {
     const auto known = download.hub.files.find(name);
-    const ListedFile* file = download.listing.find(name);
-    if (known != download.hub.files.end() && file != nullptr)
-      files.push_back({name, file->info.size, is_safetensors_name(name), known->second.etag});
+    if (known != download.hub.files.end() && download.listing.has_file(name))
+      claims.push_back({name, download.listing.find(name)->info.size, known->second.etag});
   }
-  if (files.empty()) return {};
-  const bool passed = attempt(report, [&] {
-    hash_files(*download.fs, download.folder(), files, {}, controls);
-    report_differences(download, files, report);
-  });
-  record_check(report, "hashes", passed, passed ? counted(files.size(), "file") : "");
-  return names_as_expected(files);
+  const std::set<std::string> met =
+      files_meeting_hashes(*download.fs, download.folder(), claims, controls, observer);
+  HashResults results;
+  for (const HashClaim& claim : claims) {
+    results[claim.name] = met.contains(claim.name);
+    if (download.remote && !met.contains(claim.name))
+      throw wrong_bytes_from_hub(download.folder() / claim.name);
+  }
+  return results;
 }
 
-void check_hub_hashes(const Download& download, const Controls& controls, Report& report,
-                      const BlockObserver& observer) {
-  std::vector<Hashed> files;
-  const auto add_if_hash_known = [&](const std::string& name, std::uint64_t size, bool is_weights) {
-    const auto known = download.hub.files.find(name);
-    if (known == download.hub.files.end()) return false;
-    files.push_back({name, size, is_weights, known->second.etag});
-    return true;
-  };
-  std::vector<std::string> unchecked;
+bool is_damage(const Download& download, const std::string& name, SavedOver saved_over) {
+  return is_safetensors_name(name) &&
+         (saved_over == SavedOver::kIsMismatch || !download.hub.is_saved_over(name));
+}
+
+void report_hash_results(const Download& download, const HashResults& results, SavedOver saved_over,
+                         Report& report) {
+  std::vector<FaultyFile> faulty;
+  std::vector<std::string> tuned;
+  for (const auto& [name, is_met] : results) {
+    if (is_met) continue;
+    const std::string cause = "the Hub's hash is " + download.hub.files.at(name).etag;
+    if (is_damage(download, name, saved_over)) {
+      faulty.push_back({name,
+                        {code::kFileHashMismatch, cause},
+                        download.hub.is_saved_over(name)
+                            ? "it was saved over since the download, as by a fine-tune"
+                            : ""});
+    } else if (is_safetensors_name(name)) {
+      tuned.push_back(name);
+    } else {
+      faulty.push_back({name, {code::kFileEdited, cause}});
+    }
+  }
+  report_file_faults(report, download.folder(), faulty, download.refetch());
+  warn_of_fine_tune(download, tuned, report);
+}
+
+void record_hash_check(const Download& download, const HashResults& results,
+                       const std::set<std::string>& weights, SavedOver saved_over, Report& report) {
+  if (!attempt(report, [&] { report_hash_results(download, results, saved_over, report); }))
+    return record_check(report, "hashes", /*passed=*/false);
+
+  std::vector<std::string> unproven;
+  bool has_records = false;
+  for (const std::string& name : weights) {
+    has_records |= download.hub.files.contains(name);
+    if (!results.contains(name) || !results.at(name)) unproven.push_back(name);
+  }
+  if (unproven.empty())
+    return record_check(report, "hashes", /*passed=*/true, counted(results.size(), "file"));
+  skip_check(report, "hashes",
+             has_records ? "not checked for " + abridged(unproven, 3)
+                         : "not checked: none of the Hub's hashes is stored beside the download");
+}
+
+std::set<std::string> sound_weight_files(const Download& download) {
+  std::set<std::string> names;
   for (const CatalogFile& file : download.catalog.files()) {
-    if (file.fault || !add_if_hash_known(file.name, file.info.size, /*is_weights=*/true))
-      unchecked.push_back(file.name);
+    if (!file.fault) names.insert(file.name);
   }
-  for (const ListedFile& file : download.companions.copied)
-    add_if_hash_known(file.name, file.info.size, /*is_weights=*/false);
-  if (const ListedFile* index = download.listing.find(kWeightMapName);
-      index != nullptr && index->info.is_file()) {
-    add_if_hash_known(index->name, index->info.size, /*is_weights=*/false);
-  }
-  const bool passed = run_check(report, "hashes", [&] {
-    hash_files(*download.fs, download.folder(), files, observer, controls);
-    report_differences(download, files, report);
-  });
-  if (!passed) return;
-  Check& check = report.checks.back();
-  check.reason = counted(files.size(), "file");
-  if (unchecked.empty()) return;
-  check.status = CheckStatus::kSkipped;
-  check.reason = files.empty()
-                     ? "not checked: none of the Hub's hashes is stored beside the download"
-                     : "not checked for " + abridged(unchecked, 3);
+  return names;
 }
 
 }  // namespace checkpoint

@@ -1,18 +1,40 @@
-// Checks a download against the hashes that the Hub's client stored beside it. Needs no network.
+// Holds a download against the hashes that the Hub's client stored beside it. Needs no network.
 #pragma once
 
+#include <map>
 #include <set>
+#include <string>
 
 #include "checkpoint/controls.h"
 #include "inputs/download/download.h"
-#include "pipeline/block_loop.h"
+#include "pipeline/file_pass.h"
 
 namespace checkpoint {
 
-// Adds the check "hashes". It is marked as skipped unless every weight file has a stored hash.
-// `observer`, if given, sees all that is read.
-void check_hub_hashes(const Download& download, const Controls& controls, Report& report,
-                      const BlockObserver& observer = {});
+// The files that were hashed, each with whether it met the Hub's hash.
+using HashResults = std::map<std::string, bool>;
+
+// Hashes those of the named files that are there and have a stored hash. `observer`, if given, sees
+// all that is read. Throws hub.wrong_bytes if one differs that was read from the Hub itself.
+HashResults hash_files(const Download& download, const std::set<std::string>& names,
+                       const Controls& controls, const BlockObserver& observer = {});
+
+// What a weight file is that differs from the Hub's, and was saved over since its download.
+enum class SavedOver { kIsFineTune, kIsMismatch };
+
+// Whether a file that has failed its hash is damaged, as opposed to somebody's edit.
+bool is_damage(const Download& download, const std::string& name, SavedOver saved_over);
+
+// Adds file.hash_mismatch for damage, and the warning file.edited for other differences.
+void report_hash_results(const Download& download, const HashResults& results, SavedOver saved_over,
+                         Report& report);
+
+// Adds those findings and the check "hashes". It passes only if each of `weights` has met its hash.
+void record_hash_check(const Download& download, const HashResults& results,
+                       const std::set<std::string>& weights, SavedOver saved_over, Report& report);
+
+// The weight files that can be read.
+std::set<std::string> sound_weight_files(const Download& download);
 
 struct HashClaim {
   std::string name;  // relative to the folder, or absolute
@@ -21,16 +43,7 @@ struct HashClaim {
 };
 
 std::set<std::string> files_meeting_hashes(ReadOnlyFileSystem& fs, const Path& folder,
-                                           const std::vector<HashClaim>& claims,
-                                           const Controls& controls);
-
-// Whether every weight file has a stored hash.
-bool has_all_hub_hashes(const Download& download);
-
-// Checks those of the named files that have a stored hash, and returns the ones that meet it. Adds
-// the check "hashes" if there were any.
-std::set<std::string> confirm_by_hub_hashes(const Download& download,
-                                            const std::set<std::string>& names,
-                                            const Controls& controls, Report& report);
+                                           std::vector<HashClaim> claims, const Controls& controls,
+                                           const BlockObserver& observer = {});
 
 }  // namespace checkpoint

@@ -7,6 +7,7 @@
 #include "base/commands.h"
 #include "base/regex.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "inputs/hub/environment.h"
 #include "io/files.h"
 
@@ -47,8 +48,9 @@ Path locate(ReadOnlyFileSystem& fs, const std::string& typed) {
     return find_snapshot(fs, path, "").value_or(path);
   }
   if (!Regex(R"(\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?\z)", "").matches_start(typed)) {
-    fail(code::kPathNotFound, {.message = fmt::format("{} does not exist", shell_word(typed)),
-                               .files = {typed},
+    const std::string shown = without_secrets(typed);
+    fail(code::kPathNotFound, {.message = fmt::format("{} does not exist", shell_word(shown)),
+                               .files = {shown},
                                .fix = "check the path, and that its drive is mounted"});
   }
   const std::vector<std::string_view> parts = split(typed, '@');

@@ -18,7 +18,6 @@ constexpr std::uint64_t kHubDevice = UINT64_MAX;  // no disk has this number
 constexpr std::uint64_t kMostKeptContentBytes = std::uint64_t{96} << 20;
 constexpr std::uint64_t kFirstHeaderRead = 100'000;  // covers most headers
 constexpr std::size_t kLargestExcerpt = 4096;
-constexpr int kMostFetches = 6;
 
 MutableBytes writable(std::string& text) { return std::as_writable_bytes(std::span(text)); }
 
@@ -134,12 +133,12 @@ std::shared_ptr<const std::string> HubFileSystem::whole_content(const std::strin
   const Path path = metadata().folder / name;
   limit::enforce(*file.size, limit::kIndexBytes, "the size in bytes", path.native());
   const auto content = std::make_shared<std::string>(*file.size, '\0');
-  for (int fetches = 1;; ++fetches) {
+  const bool is_right = read_until_confirmed(is_remote(), [&] {
     repository_.read(name, 0, writable(*content));
-    if (hub_hash_like(file.etag, content->size()).add(bytes_of(*content)).finish() == file.etag)
-      break;
-    if (fetches == kMostFetches) throw wrong_bytes_from_hub(path);
-  }
+    return hub_hash_like(file.etag, content->size()).add(bytes_of(*content)).finish() == file.etag;
+  });
+  if (!is_right) throw wrong_bytes_from_hub(path);
+
   const std::scoped_lock lock(mutex_);
   if (content_bytes_ + content->size() > kMostKeptContentBytes) {
     contents_.clear();
@@ -166,18 +165,17 @@ void HubFileSystem::remember_header(const std::string& name) {
 
 // A wrong byte in a header or a constant would be blamed on the model, so two fetches must agree.
 void HubFileSystem::remember(const std::string& name, std::uint64_t offset, std::string fetched) {
-  for (int fetches = 2; fetches <= kMostFetches; ++fetches) {
+  std::uint64_t length = fetched.size();
+  const bool is_confirmed = read_until_confirmed(is_remote(), [&] {
     // Each range is another, so that a cache on the way does not repeat its wrong answer.
-    const std::uint64_t longer = fetched.size() + static_cast<std::uint64_t>(fetches);
-    std::string again(std::min(longer, *metadata().size_of(name) - offset), '\0');
+    std::string again(std::min(++length, *metadata().size_of(name) - offset), '\0');
     repository_.read(name, offset, writable(again));
     again.resize(fetched.size());
-    if (std::exchange(fetched, again) != again) continue;
-    const std::scoped_lock lock(mutex_);
-    excerpts_[name].try_emplace(offset, std::move(again));
-    return;
-  }
-  throw wrong_bytes_from_hub(metadata().folder / name);
+    return std::exchange(fetched, again) == again;
+  });
+  if (!is_confirmed) throw wrong_bytes_from_hub(metadata().folder / name);
+  const std::scoped_lock lock(mutex_);
+  excerpts_[name].try_emplace(offset, std::move(fetched));
 }
 
 void HubFileSystem::read_range(const std::string& name, std::uint64_t offset, MutableBytes into,

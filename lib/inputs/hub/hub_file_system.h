@@ -29,6 +29,7 @@ class HubFileSystem : public ReadOnlyFileSystem {
   Path link_target(const Path& link) override;
   Path resolve(const Path& path) override { return path; }
   std::string version(const Path& path, const FileInfo& info) override;
+  [[nodiscard]] bool is_remote() const override { return true; }
   void prefetch(const std::vector<Path>& paths) override;
 
  private:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <charconv>
 #include "base/text.h"
 #include "io/files.h"
 
@@ -12,6 +13,7 @@ namespace checkpoint {
 namespace {
 
 constexpr std::string_view kCachePrefix = "models--";
+constexpr std::string_view kRecordsFolder = ".cache/huggingface";
 
 bool is_etag(std::string_view text) { return is_hex(text, 64) || is_hex(text, 40); }
 
@@ -31,12 +33,24 @@ void read_cache_links(ReadOnlyFileSystem& fs, const Listing& listing, HubMetadat
   }
 }
 
+// The time after which a write to a file cannot have been part of getting it here.
+double end_of_arrival(double downloaded_at, const FileInfo& record, std::uint64_t folder_bytes) {
+  constexpr double kSlack = 2;  // file systems round times, FAT to two seconds
+  constexpr double kSlowCopyBytesPerSecond = 10e6;
+  const double recorded_at = static_cast<double>(record.modified_ns) / 1e9;
+  if (recorded_at <= downloaded_at + kSlack) return downloaded_at + kSlack;
+  // The folder was copied without its times, so each file has the time at which its turn came.
+  return recorded_at + kSlack + static_cast<double>(folder_bytes) / kSlowCopyBytesPerSecond;
+}
+
 void read_metadata_files(ReadOnlyFileSystem& fs, const Listing& listing, const Path& folder,
                          HubMetadata& hub) {
   for (const Path record : list_if_present(fs, folder)) {
     if (record.extension() == ".metadata" && listing.find(record.stem().native()) == nullptr)
       hub.deleted_files.push_back(record.stem());
   }
+  std::uint64_t folder_bytes = 0;
+  for (const ListedFile& file : listing.files) folder_bytes += file.info.size;
   for (const ListedFile& file : listing.files) {
     const Path path = folder / (file.name + ".metadata");
     const FileInfo info = fs.info(path, Links::kFollow);
@@ -45,38 +59,63 @@ void read_metadata_files(ReadOnlyFileSystem& fs, const Listing& listing, const P
     std::erase(text, '\r');
     const std::vector<std::string_view> lines = split(text, '\n');
     if (lines.size() < 2 || !is_hex(lines[0], 40) || !is_etag(lines[1])) continue;
-    // The third line is the time of the download. The Hub's client allows a second too.
-    const std::optional<std::uint64_t> seconds =
-        parse_number(lines.size() > 2 ? split(lines[2], '.').front() : "");
-    hub.files[file.name] = {
-        .etag = std::string(lines[1]),
-        .is_rewritten =
-            seconds && std::cmp_greater(file.info.modified_ns / 1'000'000'000 - 1, *seconds)};
+    HubFile& known =
+        hub.files[file.name] = {.etag = std::string(lines[1]), .commit = std::string(lines[0])};
+    if (lines.size() > 2)
+      std::from_chars(lines[2].data(), lines[2].data() + lines[2].size(), known.downloaded_at);
+    known.is_rewritten =
+        known.downloaded_at > 0 && static_cast<double>(file.info.modified_ns) / 1e9 >
+                                       end_of_arrival(known.downloaded_at, info, folder_bytes);
+
     if (hub.origin.revision.empty() || file.name.ends_with(".safetensors")) {
       hub.origin.revision = lines[0];
     }
   }
 }
 
-// Reads sizes and hashes from the stored file list of one commit. A hash already known from a
-// file's own link or metadata wins, since a folder's files may come from different commits.
-void read_tree(ReadOnlyFileSystem& fs, const Path& trees, HubMetadata& hub) {
+// The files of a commit, if the client has stored their list.
+std::optional<HubFiles> read_tree(ReadOnlyFileSystem& fs, const Path& trees,
+                                  const std::string& commit) {
+  const Path path = trees / (commit + ".json");
+  if (!fs.info(path, Links::kFollow).is_file()) return std::nullopt;
+  HubFiles files;
+  const auto fault = input_fault([&] {
+    for (const Json& entry : read_json(fs, path)["files"].members()) {
+      const std::string etag = entry["lfs_sha256"].or_else(entry["blob_id"]).text();
+      if (is_etag(etag) && stays_inside(entry.key()))
+        files[std::string(entry.key())] = {entry["size"].integer(), etag};
+    }
+  });
+  return fault ? std::nullopt : std::optional(std::move(files));
+}
+
+// Adds the sizes and hashes of the folder's revision. A hash already known from a file's own link
+// or metadata wins, since a folder's files may come from different commits.
+void add_tree(ReadOnlyFileSystem& fs, const Path& trees, HubMetadata& hub) {
   const std::vector<std::string> names = list_if_present(fs, trees);
   if (hub.origin.revision.empty() && names.size() == 1 &&
       is_hex(Path(names[0]).stem().native(), 40)) {
     hub.origin.revision = Path(names[0]).stem();
   }
-  const Path path = trees / (hub.origin.revision + ".json");
-  if (!fs.info(path, Links::kFollow).is_file()) return;
-  input_fault([&] {
-    for (const Json& entry : read_json(fs, path)["files"].members()) {
-      const std::string etag = entry["lfs_sha256"].or_else(entry["blob_id"]).text();
-      if (!is_etag(etag) || !stays_inside(entry.key())) continue;
-      HubFile& file = hub.files[std::string(entry.key())];
-      if (file.etag.empty() || file.etag == etag)
-        file = {entry["size"].integer(), etag, file.is_rewritten};
+  for (const auto& [name, listed] :
+       read_tree(fs, trees, hub.origin.revision).value_or(HubFiles())) {
+    HubFile& file = hub.files.try_emplace(name, listed).first->second;
+    if (file.etag == listed.etag) file.size = listed.size;
+  }
+}
+
+StaleFiles files_not_of(const std::string& commit, const HubFiles& used,
+                        const std::optional<HubFiles>& tree) {
+  StaleFiles stale{.is_certain = tree.has_value()};
+  for (const auto& [name, file] : used) {
+    if (file.commit == commit) continue;
+    if (tree && !tree->contains(name)) {
+      stale.dropped.push_back(name);
+    } else if (!tree || tree->at(name).etag != file.etag) {
+      stale.changed.push_back(name);
     }
-  });
+  }
+  return stale;
 }
 
 void find_partial_files(ReadOnlyFileSystem& fs, const Path& folder, HubMetadata& hub) {
@@ -93,11 +132,25 @@ std::optional<std::uint64_t> HubMetadata::size_of(std::string_view name) const {
 }
 
 command::Download HubMetadata::refetch(const std::vector<std::string>& names) const {
-  return {.origin = origin,
-          .files = names,
-          .folder = in_cache ? Path() : folder,
-          .cache = in_cache ? folder.parent_path().parent_path().parent_path() : Path(),
-          .overwrite = !names.empty()};
+  const Path repository = folder.parent_path().parent_path();
+  command::Download download{.origin = origin,
+                             .files = names,
+                             .folder = in_cache ? Path() : folder,
+                             .cache = in_cache ? repository.parent_path() : Path(),
+                             .overwrite = !names.empty()};
+  const std::set<std::string> wanted(names.begin(), names.end());
+  for (const std::string& name : present_files) {
+    const Path path = folder / name;
+    if (wanted.contains(name)) {
+      // In the cache the name is only a link, and it is the blob that would be replaced.
+      const bool is_link = in_cache && !own_files.contains(name);
+      download.set_aside.emplace_back(is_link ? repository / "blobs" / files.at(name).etag : path,
+                                      path.string() + std::string(kSavedSuffix));
+    } else if (is_saved_over(name) && is_in_root(name)) {
+      download.spared.push_back(name);
+    }
+  }
+  return download;
 }
 
 std::string HubMetadata::refetch_command(const std::vector<std::string>& names) const {
@@ -108,18 +161,18 @@ std::string HubMetadata::refetch_command(const std::vector<std::string>& names) 
     return fmt::format("restore {} from where the model came, or save the model again",
                        names.empty() ? "its files" : abridged(names, 3));
   }
-  std::vector<std::string> steps;
-  for (const std::string& name : names) {
-    if (!may_fetch(name)) steps.push_back(command::set_aside(folder / name, kSavedSuffix));
-  }
-  steps.push_back(command::download(refetch(names)));
-  return joined(steps, " && ");
+  return command::download(refetch(names));
+}
+
+bool HubMetadata::is_saved_over(const std::string& name) const {
+  // Where links are not to be had, every file of the cache is a plain one with no record.
+  if (own_files.contains(name)) return !in_cache;
+  const auto record = files.find(name);
+  return record != files.end() && record->second.is_rewritten;
 }
 
 bool HubMetadata::may_fetch(const std::string& name) const {
-  const auto record = files.find(name);
-  return has_records() && !own_files.contains(name) &&
-         (record == files.end() || !record->second.is_rewritten);
+  return has_records() && !own_files.contains(name) && !is_saved_over(name);
 }
 
 Origin origin_of_snapshot(const Path& folder) {
@@ -136,15 +189,48 @@ HubMetadata read_hub_metadata(ReadOnlyFileSystem& fs, const Listing& listing) {
   hub.origin = origin_of_snapshot(listing.folder);
   hub.in_cache = !hub.origin.repository.empty();
   read_cache_links(fs, listing, hub);
-  const Path notes = hub.in_cache ? repository : listing.folder / ".cache/huggingface";
+  const Path notes = hub.in_cache ? repository : listing.folder / kRecordsFolder;
   if (!hub.in_cache) read_metadata_files(fs, listing, notes / "download", hub);
   // The list of the commit's files shows what the Hub has, and not what was downloaded.
   for (const ListedFile& file : listing.files) {
     if (file.info.exists() && !hub.files.contains(file.name)) hub.own_files.insert(file.name);
+    if (file.info.is_file() && file.info.size > 0) hub.present_files.insert(file.name);
   }
-  read_tree(fs, notes / "trees", hub);
+  add_tree(fs, notes / "trees", hub);
   find_partial_files(fs, notes / (hub.in_cache ? "blobs" : "download"), hub);
   return hub;
+}
+
+void settle_revision(ReadOnlyFileSystem& fs, const std::vector<std::string>& used,
+                     HubMetadata& hub) {
+  HubFiles fetched;
+  std::map<std::string, double> latest;  // by commit
+  for (const std::string& name : used) {
+    const auto record = hub.files.find(name);
+    if (record == hub.files.end() || record->second.commit.empty() || hub.is_saved_over(name))
+      continue;
+    fetched.insert(*record);
+    double& time = latest[record->second.commit];
+    time = std::max(time, record->second.downloaded_at);
+  }
+  std::vector<std::string> commits;
+  for (const auto& [commit, time] : latest) commits.push_back(commit);
+  if (commits.empty() || commits == std::vector{hub.origin.revision}) return;
+  std::ranges::stable_sort(commits, std::greater(),
+                           [&](const std::string& commit) { return latest[commit]; });
+
+  const Path trees = hub.folder / kRecordsFolder / "trees";
+  const auto stale_for = [&](const std::string& commit) {
+    return files_not_of(commit, fetched, read_tree(fs, trees, commit));
+  };
+  const auto fitting = std::ranges::find_if(commits, [&](const std::string& commit) {
+    const StaleFiles stale = stale_for(commit);
+    return stale.changed.empty() && stale.dropped.empty();
+  });
+  hub.origin.revision = fitting != commits.end() ? *fitting : commits.front();
+  hub.stale = stale_for(hub.origin.revision);
+  std::erase_if(hub.files, [](const auto& file) { return file.second.commit.empty(); });
+  add_tree(fs, trees, hub);
 }
 
 }  // namespace checkpoint

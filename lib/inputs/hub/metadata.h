@@ -12,17 +12,24 @@
 
 namespace checkpoint {
 
-// For a file that a fix moves out of the way. No conversion copies such a file.
-inline constexpr std::string_view kSavedSuffix = ".saved";
-
 struct HubFile {
   std::optional<std::uint64_t> size;
   std::string etag;  // 64 hex digits of SHA-256, or 40 of git's blob SHA-1
   // The file was written to after it was downloaded, so it may be somebody's work.
   bool is_rewritten = false;
+  // Of a file with a record of its own: the commit that it was fetched from, and when.
+  std::string commit;
+  double downloaded_at = 0;
 };
 
 using HubFiles = std::map<std::string, HubFile, std::less<>>;
+
+// Files in use that are not those of the commit that the folder was last updated to.
+struct StaleFiles {
+  std::vector<std::string> changed;  // that commit has them with other bytes, or may have
+  std::vector<std::string> dropped;  // it does not have them
+  bool is_certain = false;           // if not, they may be the same in both commits
+};
 
 struct HubMetadata {
   Path folder;
@@ -31,6 +38,8 @@ struct HubMetadata {
   HubFiles files;
   std::vector<std::string> deleted_files;  // in the root: they were downloaded, and are gone
   std::set<std::string> own_files;         // those that are there, and have no record
+  std::set<std::string> present_files;     // all that are there, and are not empty
+  StaleFiles stale;
   std::vector<std::string> partial_files;  // what an interrupted download left behind
 
   [[nodiscard]] std::optional<std::uint64_t> size_of(std::string_view name) const;
@@ -39,13 +48,16 @@ struct HubMetadata {
   [[nodiscard]] bool has_records() const {
     return in_cache || !files.empty() || !deleted_files.empty() || !partial_files.empty();
   }
+  // Whether the user has saved a file of their own under this name, so that it may well differ from
+  // the Hub's.
+  [[nodiscard]] bool is_saved_over(const std::string& name) const;
   // Whether downloading the file can lose nothing: it is as the Hub's client left it, or it is
   // absent from a folder that the client filled.
   [[nodiscard]] bool may_fetch(const std::string& name) const;
-  // The download of these files, which overwrites them. Without names, it fetches what is missing.
+  // The download of these files. Without names, it fetches what is missing. It first sets aside
+  // each file that it would replace: no record can prove that one is not somebody's only copy.
   [[nodiscard]] command::Download refetch(const std::vector<std::string>& names) const;
-  // The fix for these files. It is that download only where the records show them to be downloaded,
-  // and first moves aside any that were rewritten. A file that the user made may be the only copy.
+  // The fix for these files. It is that download only where the records show them to be downloaded.
   [[nodiscard]] std::string refetch_command(const std::vector<std::string>& names) const;
 };
 
@@ -55,5 +67,10 @@ Origin origin_of_snapshot(const Path& folder);
 
 // Unreadable metadata files are ignored, as huggingface_hub ignores them.
 HubMetadata read_hub_metadata(ReadOnlyFileSystem& fs, const Listing& listing);
+
+// Sets the revision to the commit that all the `used` files are of. If there is none, as after an
+// update that stopped half-way, it is the latest that was fetched, and `hub.stale` is filled in.
+void settle_revision(ReadOnlyFileSystem& fs, const std::vector<std::string>& used,
+                     HubMetadata& hub);
 
 }  // namespace checkpoint

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "checkpoint/version.h"
 #include "formats/safetensors/weight_map.h"
+#include "inputs/serving_files.h"
 #include "io/files.h"
 #include "plan/files.h"
 #include "plan/tables/table_files.h"
@@ -21,8 +22,10 @@ constexpr std::size_t kFingerprintDigits = 16;
 std::string with_index_text(const Conversion& conversion, Checksums checksums,
                             std::string_view index_text) {
   for (FileChecksums& file : checksums.files) {
-    if (conversion.is_hub_checked && file.layout.role != FileRole::kCopy)
-      file.set_grounds(Grounds::kHub);
+    for (std::size_t i = 0; i < file.grounds.size(); ++i) {
+      if (conversion.index.provenance.recipes.contains(file.layout.regions[i].name))
+        file.grounds[i] = Grounds::kHub;
+    }
   }
   checksums.add_index(index_text);
   return serialize_checksums(checksums);
@@ -52,25 +55,32 @@ std::uint64_t bytes_saved_by_rounding(const Download& download) {
 
 }  // namespace
 
-Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
-                           std::uint64_t block_bytes) {
+Conversion plan_conversion(const Download& download, const ConvertOptions& options,
+                           std::uint64_t block_bytes, const std::set<std::string>& also_copied) {
   Conversion conversion{start_plan(download.catalog, block_bytes),
-                        {.shard_limit = shard_bytes, .banks = download.schema->banks()}};
+                        {.shard_limit = round_down(options.shard_bytes, kFtwAlignment),
+                         .banks = download.schema->banks()},
+                        table_tensors(download.tables)};
+
   Plan& plan = conversion.plan;
   FtwIndex& index = conversion.index;
 
-  plan.files = plan_table_files(download.catalog, table_tensors(download.tables));
+  plan.files = plan_table_files(download.catalog, conversion.tables);
   for (const OutputFile& file : plan.files) {
     index.side_files.push_back(file.layout.name);
     index.provenance.table_sources[file.layout.name] = source_names(file, download.catalog);
   }
+  const std::vector<ListedFile> copies =
+      choose_copies(download, download.companions.small_files, [&](const std::string& name) {
+        return is_included(options.include, name) || also_copied.contains(name);
+      });
   std::vector<Path> json_files;  // files that `plan_copy` looks into
-  for (const ListedFile& file : download.companions.copied) {
+  for (const ListedFile& file : copies) {
     if (file.name.ends_with(".json")) json_files.push_back(download.folder() / file.name);
   }
   download.fs->prefetch(json_files);
   std::vector<std::string>& copied = index.copied_files.emplace();
-  for (const ListedFile& file : download.companions.copied) {
+  for (const ListedFile& file : copies) {
     plan.files.push_back(download.plan_copy_of(file, plan));
     copied.push_back(file.name);
   }
@@ -84,25 +94,42 @@ Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
   }
   std::ranges::move(plan_shards(index, download.binding.tensors), std::back_inserter(plan.files));
   require_listable(plan);
-  index.provenance.source_path = download.folder();
-  index.provenance.repository = download.hub.origin.repository;
-  index.provenance.revision = download.hub.origin.revision;
-  index.provenance.renames = download.renames;
-  index.provenance.is_dense_fp8 = download.rewritten_config.has_value();
-  conversion.identity = download.renames.empty()
-                            ? plan.identity()
-                            : hex_digest_of(plan.identity() + joined(download.renames, "\n"));
-  index.provenance.fingerprint = conversion.identity.substr(0, kFingerprintDigits);
-  index.provenance.converter = fmt::format("{} {}", kConverterName, version());
+  conversion.planned_files = plan.files;
+
+  Provenance& provenance = index.provenance;
+  provenance.source_path = download.folder();
+  provenance.repository = download.hub.origin.repository;
+  provenance.revision = download.hub.origin.revision;
+  record_options(options, provenance);
+  provenance.options.renames = download.renames;
+  conversion.identity = plan.identity();
+  if (!download.renames.empty())
+    conversion.identity = hex_digest_of(conversion.identity + joined(download.renames, "\n"));
+  // Otherwise a directory that shows the path would pass for the finished result of this run.
+  if (provenance.source_path == kHiddenPath)
+    conversion.identity = hex_digest_of(conversion.identity + provenance.source_path);
+  provenance.fingerprint = conversion.identity.substr(0, kFingerprintDigits);
+  provenance.converter = fmt::format("{} {}", kConverterName, version());
   return conversion;
 }
 
-void hide_source_path(Conversion& conversion) {
-  Provenance& provenance = conversion.index.provenance;
-  provenance.source_path = kHiddenPath;
-  // Otherwise a directory that shows the path would pass for the finished result of this run.
-  conversion.identity = hex_digest_of(conversion.identity + provenance.source_path);
-  provenance.fingerprint = conversion.identity.substr(0, kFingerprintDigits);
+TensorMap map_output(ReadOnlyFileSystem& fs, const Path& folder, const Download& download,
+                     const Conversion& conversion) {
+  TensorMap map(fs, folder);
+  for (const FtwTensor& tensor : conversion.index.tensors) map.add(conversion.index, tensor);
+  map.mark_joined_matrices(*download.schema);
+
+  std::map<std::string_view, const PlannedTensor*> planned;
+  for (const TableTensor& table : conversion.tables) planned[table.tensor.name] = &table.tensor;
+  for (const OutputFile& file : conversion.planned_files) {
+    if (file.layout.role != FileRole::kTable) continue;
+    for (const Region& region : file.layout.regions) {
+      if (region.kind != RegionKind::kTensor) continue;
+      const PlannedTensor& tensor = *planned.at(region.name);
+      map.add(tensor.name, tensor.dtype, tensor.shape, file.layout.name, region.offset);
+    }
+  }
+  return map;
 }
 
 ConvertPlan summarize(const Download& download, const Conversion& conversion) {
@@ -141,18 +168,28 @@ ConvertPlan summarize(const Download& download, const Conversion& conversion) {
     }
   }
 
+  const std::set<std::string> copied(index.copied_files->begin(), index.copied_files->end());
+  for (const ListedFile& file : download.companions.small_files) {
+    if (!copied.contains(file.name)) summary.left_out.push_back(file.name);
+  }
+  list_output_files(conversion, summary);
+  return summary;
+}
+
+void list_output_files(const Conversion& conversion, ConvertPlan& summary) {
+  summary.files.clear();
   for (const OutputFile& file : conversion.plan.files) {
     summary.files.push_back(
         {file.layout.name, std::string(role_name(file.layout.role)), file.layout.size()});
   }
-  const std::string index_text = serialize_index(index);
+  const std::string index_text = serialize_index(conversion.index);
   const std::string role(role_name(FileRole::kIndex));
   summary.files.push_back(
       {std::string(kChecksumsName), role,
        with_index_text(conversion, conversion.plan.blank_checksums(), index_text).size()});
   summary.files.push_back({std::string(kIndexName), role, index_text.size()});
+  summary.output_bytes = 0;
   for (const PlannedFile& file : summary.files) summary.output_bytes += file.bytes;
-  return summary;
 }
 
 void publish_index(FileSystem& fs, const Path& folder, const Conversion& conversion,

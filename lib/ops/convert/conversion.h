@@ -4,26 +4,34 @@
 #include "checkpoint/convert.h"
 #include "inputs/download/download.h"
 #include "plan/plan.h"
+#include "plan/tables/table_files.h"
+#include "values/tensor_map.h"
 
 namespace checkpoint {
 
 struct Conversion {
   Plan plan;  // table files, copies, then shards
   FtwIndex index;
+  std::vector<TableTensor> tables;
   std::string identity;  // the plan's, before --reuse changes where its bytes are read from
-  // The download is to be checked against the Hub's hashes, and has one for each weight file.
-  bool is_hub_checked = false;
+  std::vector<OutputFile> planned_files;  // the plan's, likewise
 };
 
-// `download` must have passed its checks. An NVFP4 table is widened to BF16.
-Conversion plan_conversion(const Download& download, std::uint64_t shard_bytes,
-                           std::uint64_t block_bytes);
+// `download` must have passed its checks. An NVFP4 table is widened to BF16. `also_copied` names
+// small files to copy besides those that the options call for.
+Conversion plan_conversion(const Download& download, const ConvertOptions& options,
+                           std::uint64_t block_bytes,
+                           const std::set<std::string>& also_copied = {});
 
-// Keeps the path of the source out of the index and the checksums.
-void hide_source_path(Conversion& conversion);
+// Where each tensor will lie under `folder`. It points into the other arguments.
+TensorMap map_output(ReadOnlyFileSystem& fs, const Path& folder, const Download& download,
+                     const Conversion& conversion);
 
 // Fills in every field of ConvertPlan that does not depend on the output folder.
 ConvertPlan summarize(const Download& download, const Conversion& conversion);
+
+// The part of that which sets `files` and `output_bytes`.
+void list_output_files(const Conversion& conversion, ConvertPlan& summary);
 
 // Writes the checksums, then the index that makes the directory a checkpoint.
 void publish_index(FileSystem& fs, const Path& folder, const Conversion& conversion,

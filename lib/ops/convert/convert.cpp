@@ -5,10 +5,12 @@
 #include <algorithm>
 
 #include "base/allowances.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "inputs/download/download_checks.h"
 #include "inputs/download/download_values.h"
-#include "inputs/download/hub_hashes.h"
+#include "inputs/serving_files.h"
+#include "inputs/source_check.h"
 #include "ops/convert/conversion.h"
 #include "ops/convert/disk_space.h"
 #include "ops/convert/earlier_move.h"
@@ -19,9 +21,9 @@
 #include "ops/convert/recipes.h"
 #include "ops/convert/reuse.h"
 #include "ops/convert/unfinished.h"
-#include "ops/convert/value_guard.h"
 #include "pipeline/destination.h"
 #include "pipeline/stream/reruns.h"
+#include "pipeline/transaction.h"
 #include "plan/tables/diagnosis.h"
 
 namespace checkpoint {
@@ -29,15 +31,43 @@ namespace {
 
 void require_usable_options(const ConvertOptions& options) {
   const auto refuse_if = [](bool is_wrong, const char* message) {
-    if (is_wrong)
-      fail(code::kUsageInvalid, {.message = message, .fix = "see ft-checkpoint --help"});
+    refuse_usage_if(is_wrong, message, "see ft-checkpoint --help");
   };
+  refuse_if(options.source.empty(), "no source is given");
   refuse_if(options.output.empty(), "no output folder is given");
-  refuse_if(is_hub_address(options.output), "the output must be a folder on this machine");
+  refuse_if(options.output.find("://") != std::string::npos,
+            "the output must be a folder on this machine");
   refuse_if(options.shard_bytes < kFtwAlignment, "a shard must hold at least 4096 bytes");
+  refuse_if(options.shard_bytes > limit::kBytes, "a shard can hold at most 2^50 bytes");
   refuse_if(options.move && !options.reuse.empty(), "--move and --reuse cannot be combined");
+  refuse_if(options.dry_run && options.verify_expecting, "a dry run leaves nothing to verify");
+  refuse_if(std::ranges::count(options.include, "") > 0, "--include needs a pattern");
   require_allowable(options.allow);
   require_valid_renames(options.renames);
+}
+
+// The codes of the errors that do not stop this conversion.
+std::vector<std::string> accepted_codes(const ConvertOptions& options) {
+  std::vector<std::string> codes = acceptable_codes(options.allow);
+  // A move may delete only what can be fetched again, and knows each file by its hash.
+  if (options.move) std::erase(codes, code::kFileHashMismatch.name);
+  return codes;
+}
+
+void warn_of_idle_options(const Download& download, const ConvertOptions& options, Report& report) {
+  for (const std::string& rule : download.idle_renames) {
+    add(report, code::kUsageNoEffect,
+        {.message = fmt::format("--rename {} changes no tensor's name", rule)});
+  }
+  for (const std::string& pattern : options.include) {
+    const auto matches = [&](const ListedFile& file) {
+      return is_included({&pattern, 1}, file.name);
+    };
+    if (std::ranges::any_of(download.companions.small_files, matches)) continue;
+    add(report, code::kUsageNoEffect,
+        {.message = fmt::format("--include {} matches no file that can be copied", pattern),
+         .details = {"A pattern is matched against the whole name within the source."}});
+  }
 }
 
 std::optional<RoundingLoss> worst_rounding(const Schema& schema) {
@@ -58,7 +88,8 @@ class Converter {
         controls_(controls),
         tuning_(tuning),
         result_(result),
-        report_(result.report) {}
+        report_(result.report),
+        accepted_(accepted_codes(options)) {}
 
   void run() {
     require_usable_options(options_);
@@ -70,37 +101,41 @@ class Converter {
       return;
     }
     open_source(source, schema_options);
-    if (!report_.ok()) return;
-    Conversion conversion = plan();
-    const bool existed = fs_.info(output_, Links::kKeep).is_directory();
-    if (existed && !options_.dry_run) lock_ = lock_output(fs_, output_);
-    const OutputState state = examine(conversion);
-    const bool has_work = state.action != ConvertAction::kNothing;
-    const std::uint64_t reused_bytes = reused_ && has_work ? reuse(conversion) : 0;
-    ValueGuard guard(fs_, output_, *download_, conversion, options_.allow);
-    HeadWatch head(*download_);
-    Writer writer(fs_, conversion.plan, write_options(conversion, state, guard, head),
-                  state.earlier);
-    if (mover_ && has_work) mover_->require_sources(writer.stream()->schedule());
+    if (!may_go_on()) return;
 
-    ConvertPlan& summary = result_.plan.emplace(summarize(*download_, conversion));
-    summary.output = output_;
-    summary.action = state.action;
-    summary.reused_bytes = reused_bytes;
-    summary.moved_files = mover_ ? mover_->remaining_files() : 0;
-    if (has_work)
-      plan_disk_space(fs_, {options_, *download_, conversion.plan, writer, state, tuning_}, summary,
-                      report_);
-    check_before_writing(conversion, has_work);
-    if (!report_.ok()) return;
-    if (options_.on_plan) options_.on_plan(summary, report_);
+    Transaction transaction(fs_, output_, output_ / kJournalName);
+    if (!options_.dry_run) transaction.lock();
+    plan();
+    state_ = examine();
+    const TensorMap tensors = map_output(fs_, output_, *download_, conversion_);
+    SourceCheck check(
+        {*download_, download_.get(), conversion_.planned_files, tensors, accepted_,
+         options_.check_source || options_.move ? SavedOver::kIsMismatch : SavedOver::kIsFineTune},
+        conversion_.plan, controls_);
+    check.hash_now(small_files());
+    record_hash_results(*download_, expected_results(check), conversion_);
+    const std::uint64_t reused_bytes = reused_ && has_work() ? reuse() : 0;
+
+    HeadWatch head(*download_);
+    Writer writer(fs_, conversion_.plan, write_options(check, head), state_.earlier);
+    announce(writer, reused_bytes);
+    check_before_writing(check, head);
+    if (!may_go_on()) return;
+    if (options_.on_plan)
+      options_.on_plan(*result_.plan, with_allowances(report_, options_.allow, accepted_));
     if (options_.dry_run) return;
-    if (!has_work) return remove_leftovers();
-    if (!existed) claim_new_folder(conversion);
-    write(conversion, state, writer, guard, head);
+    if (has_work()) return write(transaction, writer, check, head);
+
+    // An earlier run may have been stopped just after it had published the index.
+    if (mover_ || fs_.info(output_ / kJournalName, Links::kKeep).exists())
+      transaction.remove_leftover_journal();
+    if (mover_) mover_->finish(controls_);
   }
 
  private:
+  [[nodiscard]] bool may_go_on() const { return passes_with(report_, accepted_); }
+  [[nodiscard]] bool has_work() const { return state_.action != ConvertAction::kNothing; }
+
   // Also resolves the paths in `options_`.
   Location locate_inputs() {
     output_ = fs_.resolve(options_.output);
@@ -136,10 +171,7 @@ class Converter {
     check_stop(controls_);
   }
 
-  // Whether the files are checked against the Hub's hashes while they are converted.
-  [[nodiscard]] bool is_streamed() const { return download_->remote || mover_; }
-
-  Conversion plan() {
+  void plan() {
     if (!options_.widen_table) refuse_unreadable_table();
     if (options_.dense_fp8 && !download_->rewritten_config) {
       fail(code::kUsageInvalid,
@@ -147,16 +179,37 @@ class Converter {
                                    download_->folder().string()),
             .fix = "leave out --dense fp8"});
     }
-    if (mover_) mover_->adopt(*download_);
-    Conversion conversion = plan_conversion(
-        *download_, round_down(options_.shard_bytes, kFtwAlignment), tuning_.block_bytes);
-    if (options_.hide_paths && !download_->remote) hide_source_path(conversion);
-    conversion.is_hub_checked =
-        (options_.check_source || is_streamed()) && has_all_hub_hashes(*download_);
-    if (conversion.is_hub_checked) record_recipes(*download_, conversion);
+    if (mover_) mover_->adopt(*download_, controls_);
+    warn_of_idle_options(*download_, options_, report_);
+    conversion_ = plan_conversion(*download_, options_, tuning_.block_bytes);
+
+    // Earlier releases copied every small file. What they made or began is this conversion too.
+    const EarlierRun earlier = options_.force ? EarlierRun() : read_earlier_run(fs_, output_);
+    if (!earlier.has_includes && !conversion_.identity.starts_with(earlier.identity)) {
+      Conversion wider = plan_conversion(*download_, options_, tuning_.block_bytes, earlier.files);
+      if (wider.identity.starts_with(earlier.identity)) conversion_ = std::move(wider);
+    }
     // A link and a deletion together move a table file without copying it.
-    for (OutputFile& file : conversion.plan.files) file.prefers_link = options_.move;
-    return conversion;
+    for (OutputFile& file : conversion_.plan.files) file.prefers_link = options_.move;
+  }
+
+  // Those that the output is made from.
+  [[nodiscard]] std::set<std::string> small_files() const {
+    const std::vector<std::string>& copied = *conversion_.index.copied_files;
+    std::set<std::string> names(copied.begin(), copied.end());
+    names.emplace(kWeightMapName);
+    return names;
+  }
+
+  // What the hashing will show if the download is sound. The plan's sizes depend on it.
+  [[nodiscard]] HashResults expected_results(const SourceCheck& check) const {
+    HashResults results = check.results();
+    for (const FileId file : sources_of(conversion_.planned_files)) {
+      const std::string name = download_->name_of(conversion_.plan.sources[file]);
+      if (download_->hub.files.contains(name))
+        results.try_emplace(name, !download_->hub.is_saved_over(name));
+    }
+    return results;
   }
 
   void refuse_unreadable_table() const {
@@ -175,18 +228,18 @@ class Converter {
          .fix = command::line(command::convert(widened))});
   }
 
-  OutputState examine(const Conversion& conversion) {
+  OutputState examine() {
     try {
-      return examine_output(fs_, output_, conversion, options_.force, options_);
+      return examine_output(fs_, conversion_, options_, controls_, tuning_);
     } catch (const Failure& failure) {
       if (continues_move_ && failure.is(code::kOutputExists)) refuse_changed_move(fs_, options_);
       throw;
     }
   }
 
-  std::uint64_t reuse(Conversion& conversion) {
-    const std::uint64_t bytes = reuse_from(*reused_, *download_, conversion, controls_, tuning_);
-    if (reused_->index && reused_->index->provenance.is_dense_fp8 != options_.dense_fp8) {
+  std::uint64_t reuse() {
+    const std::uint64_t bytes = reuse_from(*reused_, *download_, conversion_, controls_, tuning_);
+    if (reused_->index && reused_->index->provenance.options.dense_fp8 != options_.dense_fp8) {
       add(report_, code::kReuseOtherOptions,
           {.message = fmt::format("the dense weights will differ from those of {}", options_.reuse),
            .details = {explain_other_flag("--dense fp8", !options_.dense_fp8),
@@ -195,69 +248,100 @@ class Converter {
     if (bytes == 0) {
       add(report_, code::kReuseNothing,
           {.message = fmt::format("nothing in {} can be reused", options_.reuse),
-           .details = {explain_nothing_reused(*reused_, *download_, conversion)}});
+           .details = {explain_nothing_reused(*reused_, *download_, conversion_)}});
     }
     return bytes;
   }
 
-  [[nodiscard]] WriteOptions write_options(const Conversion& conversion, const OutputState& state,
-                                           ValueGuard& guard, HeadWatch& head) {
-    std::set<std::string> files = state.converter_files;
-    for (const OutputFile& file : conversion.plan.files) files.insert(file.layout.name);
-    StreamOptions stream;
-    if (download_->remote) head.join(stream);
+  // The weight files that are hashed as they are converted.
+  [[nodiscard]] std::set<std::string> streamed_files(const SourceCheck& check,
+                                                     const HeadWatch& head) const {
+    if (mover_) return sound_weight_files(*download_);
+    // From the Hub, a file that no block needs is not worth fetching.
+    if (download_->remote) return head.files();
+    // A run goes on as it was begun, since its log is of use in no other way.
+    const Journal& earlier = state_.earlier;
+    if (earlier.blocks.empty() ? options_.check_source : earlier.header.stream.empty()) return {};
+    return check.used_weights();
+  }
+
+  // Whether a tied head is compared with the embedding as both stream past, and not beforehand.
+  // That spares a read, but finds a difference only at the end. So it is for files that should be
+  // as they were released, and are still there by then.
+  [[nodiscard]] bool watches_head(const HeadWatch& head) const {
+    return !mover_ && std::ranges::all_of(head.files(), [&](const std::string& name) {
+      return download_->hub.files.contains(name) && !download_->hub.is_saved_over(name);
+    });
+  }
+
+  [[nodiscard]] WriteOptions write_options(SourceCheck& check, HeadWatch& head) {
+    std::set<std::string> files = state_.converter_files;
+    for (const OutputFile& file : conversion_.plan.files) files.insert(file.layout.name);
+    WriteOptions options{
+        .folder = output_,
+        .journal = output_ / kJournalName,
+        .header = {conversion_.identity, command_, {files.begin(), files.end()}, "", asked_},
+        .activity = "converting",
+        .table_mode = options_.table_mode,
+        .tuning = tuning_};
+    check.join(options, streamed_files(check, head));
+    if (watches_head(head)) head.join(options.stream);
     if (mover_) {
-      stream.also_read = weight_files_of(*download_);
-      stream.release = [this](FileId file, bool is_hashed_now) {
+      options.stream.release = [this](FileId file, bool is_hashed_now) {
         mover_->release(file, is_hashed_now, controls_);
       };
     }
-    return {.folder = output_,
-            .journal = output_ / kJournalName,
-            .header = {conversion.identity, command_, {files.begin(), files.end()}, "", asked_},
-            .activity = "converting",
-            .table_mode = options_.table_mode,
-            .tuning = tuning_,
-            .inspect = [&guard](const Block& block, Bytes so_far,
-                                std::size_t from) { return guard.inspect(block, so_far, from); },
-            .stream = std::move(stream)};
+    return options;
   }
 
-  void check_before_writing(const Conversion& conversion, bool has_work) {
-    if (!conversion.index.side_files.empty()) {
-      // Brackets in the path are only a warning: the folder can be renamed after the conversion.
-      if (const auto fault = input_fault([&] { require_literal_path(output_); }))
-        add(report_, *fault).severity = Severity::kWarning;
+  void announce(const Writer& writer, std::uint64_t reused_bytes) {
+    if (mover_ && has_work()) mover_->require_sources(writer.stream()->schedule(), command_);
+    ConvertPlan& summary = result_.plan.emplace(summarize(*download_, conversion_));
+    summary.output = output_;
+    summary.action = state_.action;
+    summary.reused_bytes = reused_bytes;
+    summary.moved_files = mover_ ? mover_->remaining_files().size() : 0;
+    if (has_work()) {
+      plan_disk_space(fs_, {options_, *download_, conversion_.plan, writer, state_, tuning_},
+                      summary, report_);
     }
-    // A move that has deleted files has passed these checks, and cannot repeat them.
-    if (download_->remote || (mover_ && mover_->has_deleted_any())) return;
-    if (report_.ok() && options_.check_source) check_hub_hashes(*download_, controls_, report_);
-    if (report_.ok() && !options_.dry_run && has_work)
-      check_source_head(*download_, controls_, report_);
-    apply_allowances(report_, options_.allow);
+    // Brackets in the path are only a warning: the folder can be renamed after the conversion.
+    if (conversion_.index.side_files.empty()) return;
+    if (const auto fault = input_fault([&] { require_literal_path(output_); }))
+      add(report_, *fault).severity = Severity::kWarning;
   }
 
-  void claim_new_folder(const Conversion& conversion) {
-    make_directories(fs_, output_);
-    lock_ = lock_output(fs_, output_);
-    // Another run may have written here since we saw that the folder did not exist.
-    if (examine_output(fs_, output_, conversion, /*force=*/false, options_).action !=
-        ConvertAction::kConvert) {
-      fail_changed(output_);
+  // The weight files to hash before anything is written, in a pass of their own.
+  [[nodiscard]] std::set<std::string> files_to_hash_first(const SourceCheck& check) {
+    if (options_.check_source)
+      return mover_ ? mover_->remaining_files() : sound_weight_files(*download_);
+    if (has_work() || options_.dry_run) return {};
+    // A finished directory may be from a run that had no hashes, or did not look at them.
+    std::set<std::string> names = check.used_weights();
+    for (const auto& [name, hash] : state_.finished.source_hashes) names.erase(name);
+    for (const std::string& name : state_.finished.changed_sources) names.erase(name);
+    return names;
+  }
+
+  void check_before_writing(SourceCheck& check, const HeadWatch& head) {
+    if (!may_go_on()) return;
+    const std::set<std::string> first = files_to_hash_first(check);
+    check.hash_now(first);
+    const bool will_write = has_work() && !options_.dry_run;
+    // A move that has deleted files has passed this check, and cannot repeat it.
+    if (will_write && !check.is_refuted() && !watches_head(head) &&
+        !(mover_ && mover_->has_deleted_any())) {
+      Report untied;
+      check_source_head(*download_, controls_, untied);
+      // Damage to either matrix would make them differ too.
+      if (!passes_with(untied, accepted_)) check.hash_now(head.files());
+      if (!check.is_refuted())
+        std::ranges::move(untied.findings, std::back_inserter(report_.findings));
     }
-  }
-
-  // Removes what a run leaves if it is stopped just after it has published the index.
-  void remove_leftovers() {
-    if (!mover_ && !fs_.info(output_ / kJournalName, Links::kKeep).exists()) return;
-    fs_.sync_directory(output_);
-    remove_records();
-  }
-
-  void remove_records() {
-    // A move's journal goes first. Its record must outlast all that a rerun would have to remove.
-    fs_.remove(output_ / kJournalName);
-    if (mover_) mover_->finish(controls_);
+    const auto was_hashed = [&](const std::string& name) { return check.results().contains(name); };
+    if (check.is_refuted() ||
+        (!will_write && (options_.check_source || std::ranges::any_of(first, was_hashed))))
+      check.report_hashes(report_);
   }
 
   void clear_old_files(const Plan& plan, std::set<std::string> old) {
@@ -272,42 +356,45 @@ class Converter {
     remove_files(fs_, output_, old);
   }
 
-  void check_written_sources(const Writer& writer, HeadWatch& head) {
-    if (is_streamed()) {
-      const Stream* stream = writer.stream();
-      const std::size_t files = stream != nullptr ? stream->pieces().order().size() : 0;
-      if (!has_passed(report_, "hashes")) {
-        record_check(
-            report_, "hashes", /*passed=*/true,
-            files > 0 ? counted(files, "weight file") : "this run had no weight file left to read");
-      }
-      if (download_->remote && !head.has_seen_equal_bytes())
-        check_source_head(*download_, controls_, report_);
-      return apply_allowances(report_, options_.allow);
-    }
-    // Zeros may be the release's own, or a hole in the download. The Hub's hashes can tell.
-    if (has_finding(report_, code::kValuesZeros) && !options_.check_source &&
-        has_all_hub_hashes(*download_))
-      check_hub_hashes(*download_, controls_, report_);
-  }
-
-  void write(const Conversion& conversion, const OutputState& state, Writer& writer,
-             ValueGuard& guard, HeadWatch& head) {
-    StoppedRun run{options_, *download_, conversion.plan, options_.force, fs_.largest_file()};
+  void write(Transaction& transaction, Writer& writer, SourceCheck& check, HeadWatch& head) {
+    StoppedRun run{options_, accepted_, conversion_.plan, options_.force, fs_.largest_file()};
+    const Transaction::Steps steps{
+        .examine_again =
+            [&] {
+              ConvertOptions unforced = options_;
+              unforced.force = false;
+              if (examine_output(fs_, conversion_, unforced, controls_, tuning_).action !=
+                  ConvertAction::kConvert)
+                fail_changed(output_);
+            },
+        .prepare =
+            [&] {
+              clear_old_files(conversion_.plan, state_.converter_files);
+              run.needs_force = false;
+              if (mover_) mover_->save_record();
+            },
+        .judge =
+            [&](const std::function<void()>& write_blocks) {
+              if (!check.judge(writer, write_blocks, report_)) return false;
+              if (watches_head(head) && !head.has_seen_equal_bytes())
+                check_source_head(*download_, controls_, report_);
+              return may_go_on();
+            },
+        .publish =
+            [&](Checksums checksums) {
+              record_hash_results(*download_, check.results(), conversion_);
+              list_output_files(conversion_, *result_.plan);
+              publish_index(fs_, output_, conversion_, std::move(checksums));
+            }};
+    transaction.claim(steps);
     attempt(report_, [&] {
-      writer.begin();
-      clear_old_files(conversion.plan, state.converter_files);
-      run.needs_force = false;
-      if (mover_) mover_->save_record();
-      Checksums checksums = writer.write(controls_);
-      if (!guard.finish(writer, controls_, report_)) return;
-      check_written_sources(writer, head);
-      if (!report_.ok()) return;
-      publish_index(fs_, output_, conversion, std::move(checksums));
-      remove_records();
+      // A move's record must outlast all that a rerun would have to remove, so it goes last.
+      if (transaction.commit(writer, steps, controls_) && mover_) mover_->finish(controls_);
     });
-    if (!report_.ok()) return explain_unfinished_run(run, report_);
+    if (!may_go_on()) return explain_unfinished_run(run, report_);
+
     result_.worst_rounding = worst_rounding(*download_->schema);
+
     const std::vector<std::string> copies = writer.unlinked_tables();
     if (options_.table_mode != TableMode::kLink || copies.empty()) return;
     add(report_, code::kPleNotLinked,
@@ -324,6 +411,7 @@ class Converter {
   const Tuning& tuning_;
   ConvertResult& result_;
   Report& report_;
+  std::vector<std::string> accepted_;
   Path output_;
   std::string asked_;  // for JournalHeader::asked
   command::Words command_;
@@ -331,13 +419,15 @@ class Converter {
   bool continues_move_ = false;
   std::optional<Mover> mover_;
   std::unique_ptr<Download> download_;
-  std::unique_ptr<Lock> lock_;
+  Conversion conversion_;
+  OutputState state_;
 };
 
 ConvertResult convert_once(FileSystem& fs, const ConvertOptions& options, const Controls& controls,
                            const Tuning& tuning) {
   ConvertResult result;
   attempt(result.report, [&] { Converter(fs, options, controls, tuning, result).run(); });
+  result.report = with_allowances(std::move(result.report), options.allow, accepted_codes(options));
   return result;
 }
 
@@ -353,11 +443,13 @@ ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Contr
     resuming.on_plan = nullptr;
     return convert_once(fs, resuming, controls, tuning);
   };
-  // A value is inspected before its file's hash is known, so the transfer may have made the NaN.
-  if (result.plan && is_hub_address(result.plan->source) && !result.report.ok() &&
-      has_finding(result.report, code::kValuesNotFinite))
+  // A move knows a file by its hash, so it goes on hashing one that has been replaced since. That
+  // fails, and voids what the earlier run read of it. Only a second try can judge the file itself.
+  if (options.move && result.plan && result.plan->action == ConvertAction::kResume &&
+      (has_finding(result.report, code::kFileHashMismatch) ||
+       has_finding(result.report, code::kIoChanged)))
     result.report = resume().report;
-  refetch_wrong_files(result, resume);
+  refetch_wrong_files(result, is_hub_address(options.source), resume);
   return result;
 }
 

@@ -76,7 +76,9 @@ class SpacePlanner {
             line(other));
     }
     const Origin& origin = download.hub.origin;
+    const auto may_fetch = [&](const std::string& name) { return download.hub.may_fetch(name); };
     if (is_new && !origin.repository.empty() &&
+        std::ranges::all_of(download.catalog.files(), may_fetch, &CatalogFile::name) &&
         download.listing.directories.front().device == device_) {
       other = options_;
       other.source = hub_address(origin);

@@ -20,11 +20,10 @@ namespace {
 
 // The command that began the move, with the folders where they are now.
 std::string command_to_complete(ReadOnlyFileSystem& disk, const Path& source, const Path& output) {
-  command::Words begun =
-      read_journal(disk, output / kJournalName).value_or(Journal()).header.command;
-  if (command::source_of_conversion(begun).empty())
-    begun = command::convert({.source = source, .output = output, .move = true});
-  return command::resume(begun, {source}, output);
+  const JournalHeader header = read_journal(disk, output / kJournalName).value_or(Journal()).header;
+  return command::resume(
+      command::parse_convert(header.command).value_or(ConvertOptions{.move = true}), {source},
+      output);
 }
 
 [[noreturn]] void refuse_unfinished_move(const Path& output, std::vector<std::string> details,
@@ -68,9 +67,10 @@ bool has_been_moved(ReadOnlyFileSystem& disk, const ConvertOptions& options) {
   input_fault([&] { index = parse_index(read_json(disk, output / kIndexName)); });
   const Provenance& from = index.provenance;
   if (from.source_path != (options.hide_paths ? kHiddenPath : options.source) ||
-      from.source_hashes.empty() || from.renames != options.renames ||
-      from.is_dense_fp8 != options.dense_fp8 || !index.copied_files ||
-      index.shard_limit != round_down(options.shard_bytes, kFtwAlignment) ||
+      from.source_hashes.empty() ||
+      (!from.options.renames.empty() && from.options.renames != options.renames) ||
+      from.options.dense_fp8 != options.dense_fp8 || from.options.include != options.include ||
+      !index.copied_files || index.shard_limit != round_down(options.shard_bytes, kFtwAlignment) ||
       !disk.info(options.source, Links::kFollow).is_directory())
     return false;
   const Listing left = list_tree(disk, options.source);
@@ -79,10 +79,16 @@ bool has_been_moved(ReadOnlyFileSystem& disk, const ConvertOptions& options) {
            std::ranges::count(*index.copied_files, file.name) == 0 &&
            (!Path(file.name).has_parent_path() || from.source_hashes.contains(file.name));
   };
-  const std::string revision = read_hub_metadata(disk, left).origin.revision;
+  const HubMetadata hub = read_hub_metadata(disk, left);
+  const std::string& revision = hub.origin.revision;
+  const auto is_of_recorded_commit = [&](const auto& file) {
+    return file.second.commit == from.revision;
+  };
   // Without a recorded path, only the commit shows that this is the folder that was emptied.
   return std::ranges::none_of(left.files, is_weights) &&
-         (revision.empty() ? !options.hide_paths : revision == from.revision) &&
+         (revision.empty() ? !options.hide_paths
+                           : revision == from.revision ||
+                                 std::ranges::any_of(hub.files, is_of_recorded_commit)) &&
          std::ranges::all_of(index.side_files, is_there) &&
          std::ranges::all_of(*index.copied_files, is_there) &&
          std::ranges::all_of(index.shards, [&](const FtwShard& shard) {

@@ -7,11 +7,13 @@
 namespace checkpoint {
 
 HeadWatch::HeadWatch(const Download& download) {
-  for (const StoredTensor* tensor : stored_tied_pair(download)) watched_.push_back({tensor});
+  for (const StoredTensor* tensor : stored_tied_pair(download)) {
+    watched_.push_back({tensor});
+    files_.insert(download.catalog.file_of(*tensor).name);
+  }
 }
 
 void HeadWatch::join(StreamOptions& stream) {
-  for (const Watched& each : watched_) stream.also_read.insert(each.tensor->file);
   stream.observe = [this](FileId file, std::uint64_t offset, Bytes bytes) {
     for (auto& [tensor, digest, seen_bytes] : watched_) {
       const std::uint64_t from = std::max(offset, tensor->offset);

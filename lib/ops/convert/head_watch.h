@@ -1,4 +1,4 @@
-// Compares a tied head with the embedding while both stream past, so that neither is fetched twice.
+// Compares a tied head with the embedding while both stream past, so that neither is read twice.
 #pragma once
 
 #include "inputs/download/download.h"
@@ -10,7 +10,10 @@ class HeadWatch {
  public:
   explicit HeadWatch(const Download& download);
 
-  // Has the stream read both matrices, and show them to this object.
+  // The files that hold the two matrices; empty unless the download stores a tied head.
+  [[nodiscard]] const std::set<std::string>& files() const { return files_; }
+
+  // Has the stream show this object what it reads of them.
   void join(StreamOptions& stream);
   // False if they differ, and also if this run has not seen all of both.
   [[nodiscard]] bool has_seen_equal_bytes();
@@ -22,6 +25,7 @@ class HeadWatch {
     std::uint64_t seen_bytes = 0;
   };
 
+  std::set<std::string> files_;
   std::vector<Watched> watched_;  // none, or the head and the embedding
 };
 

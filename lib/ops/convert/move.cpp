@@ -36,6 +36,8 @@ std::string obstacle_to_moving(FileSystem& disk, const Download& download, const
   if (download.remote) return "it is on the Hub, and no copy of it is made in any case";
   if (disk.volume(nearest_existing(disk, output)).in_memory)
     return "the output is on tmpfs, and would be gone after a reboot";
+  if (!hub.stale.changed.empty() || !hub.stale.dropped.empty())
+    return "its files are of several commits, so one revision would not bring them back";
   const Path& folder = download.folder();
   const Path own_blobs = hub.in_cache ? disk.resolve(folder / "../../blobs") : Path();
   const std::set<Path> shared =
@@ -85,7 +87,7 @@ std::uint64_t space_for_moving(ReadOnlyFileSystem& disk, const Download& downloa
       const Block& block = schedule.blocks[next];
       if (!linked_files.contains(block.file)) written += round_up(block.bytes, kPageBytes);
     }
-    const std::uint64_t taken = written + spill_bytes_after(stage, tuning);
+    const std::uint64_t taken = written + spill_bytes_for(stage.waiting_bytes, tuning);
     most = std::max(most, taken - std::min(taken, freed));
     for (const FileId file : stage.finished) {
       const FileInfo info =
@@ -108,26 +110,42 @@ Path Mover::path_of(FileId file) const {
   return download_->folder() / download_->catalog.files()[file].name;
 }
 
-void Mover::adopt(const Download& download) {
+void Mover::refuse(std::string_view obstacle) const {
+  fail(code::kMoveRefused, {.message = fmt::format("--move does not delete from {}: {}",
+                                                   download_->folder().string(), obstacle),
+                            .fix = "leave out --move"});
+}
+
+void Mover::adopt(const Download& download, const Controls& controls) {
   download_ = &download;
   if (const std::string obstacle = obstacle_to_moving(disk_, download, record_path_.parent_path());
-      !obstacle.empty()) {
-    fail(code::kMoveRefused, {.message = fmt::format("--move does not delete from {}: {}",
-                                                     download.folder().string(), obstacle),
-                              .fix = "leave out --move"});
+      !obstacle.empty())
+    refuse(obstacle);
+  // A move that met a fine-tuned file half-way could neither go on nor be left out any more.
+  std::set<std::string> saved_over = sound_weight_files(download);
+  std::erase_if(saved_over, [&](const std::string& name) {
+    return has_record_ || !download.hub.is_saved_over(name);
+  });
+  for (const auto& [name, is_met] : hash_files(download, saved_over, controls)) {
+    if (!is_met) refuse(name + " was saved over since the download, so it may be the only copy");
   }
+
   for (const CatalogFile& file : download.catalog.files())
     view_.set_hash(download.folder() / file.name, download.hub.files.at(file.name).etag);
 }
 
-std::uint64_t Mover::remaining_files() {
-  return static_cast<std::uint64_t>(std::ranges::count_if(
-      weight_files_of(*download_), [&](FileId file) { return !view_.is_gone(path_of(file)); }));
+std::set<std::string> Mover::remaining_files() {
+  std::set<std::string> names = sound_weight_files(*download_);
+  std::erase_if(names,
+                [&](const std::string& name) { return view_.is_gone(download_->folder() / name); });
+  return names;
 }
 
-bool Mover::has_deleted_any() { return remaining_files() < download_->catalog.files().size(); }
+bool Mover::has_deleted_any() {
+  return remaining_files().size() < download_->catalog.files().size();
+}
 
-void Mover::require_sources(const Schedule& schedule) {
+void Mover::require_sources(const Schedule& schedule, const command::Words& rerun) {
   std::set<FileId> needed;
   for (const Fetch& fetch : schedule.fetches) needed.insert(fetch.range.file);
   std::vector<std::string> names;
@@ -135,13 +153,16 @@ void Mover::require_sources(const Schedule& schedule) {
     if (view_.is_gone(path_of(file))) names.push_back(download_->catalog.files()[file].name);
   }
   if (names.empty()) return;
+  command::Download fetch = download_->hub.refetch(names);
+  fetch.set_aside.clear();  // they are there only in the record
   fail(code::kFileMissing,
        {.message = fmt::format("the unfinished output lacks what {} held, and that is gone from {}",
                                abridged(names, 3), download_->folder().string()),
-        .details = {"A file of the output was changed, removed or given another hard link since. "
-                    "Remove that link, or fetch those files. Then run the same command again."},
+        .details =
+            {"Its log is lost, or one of its files was changed, removed or given another hard "
+             "link since. If it was a link, removing that is enough."},
         .files = names,
-        .fix = download_->hub.refetch_command(names)});
+        .fix = command::download(fetch) + " && " + command::line(rerun)});
 }
 
 void Mover::save_record() {
@@ -166,8 +187,12 @@ void Mover::release(FileId file, bool is_hashed_now, const Controls& controls) {
     // Someone may have put another file there since an earlier run hashed it.
     const HashClaim claim{planned.name, planned.info.size, view_.version(path, planned.info)};
     if (!is_hashed_now &&
-        files_meeting_hashes(disk_, download_->folder(), {claim}, controls).empty())
-      throw wrong_hash({view_, path, planned.info});
+        files_meeting_hashes(disk_, download_->folder(), {claim}, controls).empty()) {
+      fail(code::kFileHashMismatch,
+           {.message = fmt::format("{} is different from the Hub's hash", path.string()),
+            .files = {planned.name},
+            .fix = download_->hub.refetch_command({planned.name})});
+    }
     const FileInfo now = disk_.info(path, Links::kFollow);
     if (!now.is_same_as(planned.info) ||
         disk_.version(path, now) != disk_.version(path, planned.info))

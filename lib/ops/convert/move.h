@@ -29,13 +29,13 @@ class Mover {
   // Open the download through this.
   [[nodiscard]] ReadOnlyFileSystem& source_fs() { return view_; }
   // Call it before planning. Throws move.refused. `download` must outlive this object's use.
-  void adopt(const Download& download);
+  void adopt(const Download& download, const Controls& controls);
 
-  [[nodiscard]] std::uint64_t remaining_files();
+  [[nodiscard]] std::set<std::string> remaining_files();
   [[nodiscard]] bool has_deleted_any();
   // Throws file.missing if the run would need a file that is gone, as it would if the output has
   // lost bytes since.
-  void require_sources(const Schedule& schedule);
+  void require_sources(const Schedule& schedule, const command::Words& rerun);
 
   // Makes the record durable. Call it before any file is released.
   void save_record();
@@ -46,6 +46,7 @@ class Mover {
 
  private:
   [[nodiscard]] Path path_of(FileId file) const;
+  [[noreturn]] void refuse(std::string_view obstacle) const;
 
   FileSystem& disk_;
   Path record_path_;

@@ -13,9 +13,11 @@ Path MovedDownload::as_recorded(const Path& path) const {
 }
 
 bool MovedDownload::is_gone(const Path& path) {
-  return record_ && is_within(path, folder_) && is_safetensors_name(path.native()) &&
-         !disk_.info(path, Links::kFollow).exists() &&
-         record_->fs->info(as_recorded(path), Links::kFollow).is_file();
+  // People take the Hub's records for a cache, and clear them out when the disk is full.
+  const bool is_kept = is_within(path, folder_ / ".cache") ||
+                       (is_within(path, folder_) && is_safetensors_name(path.native()));
+  return record_ && is_kept && !disk_.info(path, Links::kFollow).exists() &&
+         record_->fs->info(as_recorded(path), Links::kFollow).exists();
 }
 
 std::unique_ptr<ReadOnlyFile> MovedDownload::open_to_read(const Path& path, Caching caching) {
@@ -29,7 +31,8 @@ FileInfo MovedDownload::info(const Path& path, Links links) {
 }
 
 std::vector<std::string> MovedDownload::list(const Path& directory) {
-  std::vector<std::string> names = disk_.list(directory);
+  std::vector<std::string> names;
+  if (!is_gone(directory)) names = disk_.list(directory);
   if (!record_ || !is_within(directory, folder_)) return names;
   for (const std::string& name : record_->fs->list(as_recorded(directory))) {
     if (is_gone(directory / name)) names.push_back(name);

@@ -1,5 +1,6 @@
 // A download that --move is emptying, as it was before. A weight file that is gone is answered for
-// by a bundle in the output, which holds its header, so that a rerun comes to the same plan.
+// by a bundle in the output, which holds its header, so that a rerun comes to the same plan. So are
+// the Hub's records, should they be lost.
 #pragma once
 
 #include <map>

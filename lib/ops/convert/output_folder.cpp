@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/convert_flags.h"
 #include "base/text.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
@@ -42,6 +43,69 @@ bool is_finished(FileSystem& fs, const Path& output, const FtwIndex& found,
          std::ranges::all_of(wanted.plan.files, is_there) &&
          fs.info(output / kChecksumsName, Links::kFollow).is_file();
 }
+
+// Every block of the weights, or if `is_sample` only the first page of each tensor.
+std::vector<Block> blocks_of_weights(const Plan& plan, bool is_sample) {
+  std::vector<Block> blocks;
+  for (std::size_t i = 0; i < plan.files.size(); ++i) {
+    const FileLayout& layout = plan.files[i].layout;
+    if (layout.role == FileRole::kCopy) continue;
+    if (!is_sample) append_blocks(blocks, i, layout.size(), plan.block_bytes);
+    for (const Region& region : layout.regions) {
+      if (is_sample && region.kind == RegionKind::kTensor) {
+        blocks.push_back({i, region.offset / plan.block_bytes, region.offset,
+                          std::min(region.bytes, kPageBytes)});
+      }
+    }
+  }
+  return blocks;
+}
+
+// A plan knows a local file by its name, size and time. Two fine-tunes can agree in all three, as
+// they do in a container image, so the bytes must show which of them the output is made from.
+class SourceComparison {
+ public:
+  SourceComparison(FileSystem& fs, const Plan& plan, const ConvertOptions& options,
+                   const Controls& controls, const Tuning& tuning)
+      : fs_(fs), plan_(plan), options_(options), controls_(controls), tuning_(tuning) {}
+
+  [[nodiscard]] bool fits_finished(const Provenance& was) const {
+    return holds(blocks_of_weights(plan_, /*is_sample=*/was.source_path == options_.source));
+  }
+
+  [[nodiscard]] bool fits_unfinished(const Journal& journal) const {
+    const std::optional<ConvertOptions> begun = command::parse_convert(journal.header.command);
+    if (begun && begun->source == options_.source) return true;
+    std::set<std::pair<std::size_t, std::size_t>> done;
+    for (const DoneBlock& block : journal.blocks) done.emplace(block.file, block.number);
+    std::vector<Block> blocks = blocks_of_weights(plan_, /*is_sample=*/false);
+    std::erase_if(blocks, [&](const Block& block) {
+      // A file of another size is written anew in any case.
+      return !done.contains({block.file, block.number}) ||
+             fs_.info(path_of(block.file), Links::kKeep).size !=
+                 plan_.files[block.file].layout.size();
+    });
+    return holds(blocks);
+  }
+
+ private:
+  [[nodiscard]] Path path_of(std::size_t file) const {
+    return Path(options_.output) / plan_.files[file].layout.name;
+  }
+
+  [[nodiscard]] bool holds(const std::vector<Block>& blocks) const {
+    // These know each weight file by its hash.
+    if (options_.move || plan_.has_remote_source()) return true;
+    return holds_planned_blocks(
+        fs_, [&](std::size_t file) { return path_of(file); }, plan_, blocks, controls_, tuning_);
+  }
+
+  FileSystem& fs_;
+  const Plan& plan_;
+  const ConvertOptions& options_;
+  const Controls& controls_;
+  const Tuning& tuning_;
+};
 
 Names find_converter_files(FileSystem& fs, const Path& output, const Plan& plan,
                            const std::optional<FtwIndex>& index,
@@ -99,13 +163,17 @@ std::string explain_other_origin(const FtwIndex& found, const FtwIndex& wanted) 
     return fmt::format("It was converted with another --shard-gib: for shards of {}, not {}.",
                        byte_size(found.shard_limit), byte_size(wanted.shard_limit));
   }
-  if (was.is_dense_fp8 != wanted.provenance.is_dense_fp8)
-    return explain_other_flag("--dense fp8", was.is_dense_fp8);
+  if (was.options.dense_fp8 != wanted.provenance.options.dense_fp8)
+    return explain_other_flag("--dense fp8", was.options.dense_fp8);
   if (const bool was_hidden = was.source_path == kHiddenPath;
       was_hidden != (wanted.provenance.source_path == kHiddenPath))
     return explain_other_flag("--hide-paths", was_hidden);
   if (was.source_path != wanted.provenance.source_path)
     return fmt::format("It was converted from another source: {}.", was.source_path);
+  if (was.options.include != wanted.provenance.options.include)
+    return "It was converted with another --include.";
+  if (was.fingerprint == wanted.provenance.fingerprint)
+    return "Its weights are not those of this source: one of the two was replaced, or is damaged.";
   if (was.fingerprint.empty())
     return "Its index was rebuilt, and does not say how it was converted.";
   if (found.tensors != wanted.tensors)
@@ -129,43 +197,52 @@ std::string convert_beside(ConvertOptions options, const std::string& revision) 
   return command::line(command::convert(options));
 }
 
-std::string explain_unfinished(const JournalHeader& header, const command::Words& rerun) {
-  if (header.command.empty()) return "It cannot be resumed: its log is damaged.";
-  if (command::without_verification(header.command) == command::without_verification(rerun))
+std::string explain_unfinished(const JournalHeader& header, const ConvertOptions& options) {
+  const std::optional<ConvertOptions> begun = command::parse_convert(header.command);
+  if (!begun) return "It cannot be resumed: its log is damaged.";
+  const auto deciding_words = [](ConvertOptions each) {
+    each.allow.clear();
+    return flag_words(each, Kept::kInDirectory);
+  };
+  if (begun->source == options.source && begun->move == options.move &&
+      deciding_words(*begun) == deciding_words(options))
     return "It cannot be resumed: files of the source have changed since.";
   return "It was begun from another source or with other options: " + command::line(header.command);
 }
 
-[[noreturn]] void refuse_existing(const Path& output, const std::optional<FtwIndex>& index,
-                                  const std::optional<Journal>& unfinished, const FtwIndex& wanted,
-                                  const ConvertOptions& options) {
-  const command::Words rerun = command::convert(options);
-  const std::string repair = command::repair(output, {command::source_of_conversion(rerun)});
-  const std::string replaces =
-      "--force replaces what a converter wrote there. The model cannot be served until that ends.";
-  Wording wording{
-      .message = fmt::format("{} already holds {}", output.string(),
-                             unfinished ? "an unfinished conversion" : "an FTW directory"),
-      .fix = command::forced(rerun)};
-  if (unfinished) {
-    wording.details = {explain_unfinished(unfinished->header, rerun),
-                       "--force discards it, and starts over."};
-  } else if (!index || index->provenance.fingerprint == wanted.provenance.fingerprint) {
+[[noreturn]] void refuse_unfinished(const JournalHeader& header, const ConvertOptions& options) {
+  fail(code::kOutputExists,
+       {.message = fmt::format("{} already holds an unfinished conversion", options.output),
+        .details = {explain_unfinished(header, options), "--force discards it, and starts over."},
+        .fix = command::forced(command::convert(options))});
+}
+
+// The directory may be the only copy of its model, so no fix replaces it.
+[[noreturn]] void refuse_existing(FileSystem& fs, const std::optional<FtwIndex>& index,
+                                  bool is_whole, const FtwIndex& wanted, ConvertOptions options) {
+  const std::string repair = command::repair(options.output, {options.source});
+  const std::string replace =
+      "To replace what a converter wrote there, which cannot be served until that ends: " +
+      command::forced(command::convert(options));
+  Wording wording{.message = fmt::format("{} already holds an FTW directory", options.output)};
+  if (!index || (index->provenance.fingerprint == wanted.provenance.fingerprint && !is_whole)) {
     wording.details = {index ? "It is of this source and these options, but is no longer whole."
                              : "It is no longer whole: its index is lost or damaged.",
-                       "A repair writes only what is lacking.", replaces};
+                       "A repair writes only what is lacking.", replace};
     wording.fix = repair;
   } else if (is_other_revision(index->provenance, wanted.provenance)) {
     wording.details = {fmt::format("It is of revision {}, and the source is {}.",
                                    short_revision(index->provenance.revision),
                                    short_revision(wanted.provenance.revision)),
                        "The fix converts into a new folder, so this one can go on serving.",
-                       replaces};
+                       replace};
     wording.fix = convert_beside(options, wanted.provenance.revision);
   } else {
     wording.details = {explain_other_origin(*index, wanted),
                        "If it is of this model and only needs checking or repair: " + repair,
-                       replaces};
+                       replace};
+    options.output = unused_sibling(fs, options.output);
+    wording.fix = command::line(command::convert(options));
   }
   fail(code::kOutputExists, std::move(wording));
 }
@@ -177,8 +254,25 @@ std::string explain_other_flag(std::string_view flag, bool was_given) {
                    : fmt::format("It was converted without {}, which this run has.", flag);
 }
 
-OutputState examine_output(FileSystem& fs, const Path& output, const Conversion& conversion,
-                           bool force, const ConvertOptions& options) {
+EarlierRun read_earlier_run(FileSystem& fs, const Path& output) {
+  if (const std::optional<FtwIndex> index = index_if_readable(fs, output)) {
+    const auto names = index->copied_files.value_or(std::vector<std::string>());
+    return {index->provenance.fingerprint,
+            {names.begin(), names.end()},
+            !index->provenance.options.include.empty()};
+  }
+  const JournalHeader header = read_journal(fs, output / kJournalName).value_or(Journal()).header;
+  return {header.plan,
+          {header.files.begin(), header.files.end()},
+          !command::parse_convert(header.command).value_or(ConvertOptions()).include.empty()};
+}
+
+OutputState examine_output(FileSystem& fs, const Conversion& conversion,
+                           const ConvertOptions& options, const Controls& controls,
+                           const Tuning& tuning) {
+  const Path output = options.output;
+  const bool force = options.force;
+
   const FileInfo info = fs.info(output, Links::kKeep);
   if (!info.exists()) return {};
   if (!info.is_directory()) refuse_foreign(output, "is not a folder", {});
@@ -194,13 +288,21 @@ OutputState examine_output(FileSystem& fs, const Path& output, const Conversion&
   const bool has_index = std::ranges::count(entries, kIndexName) > 0;
   const std::optional<FtwIndex> index = index_if_readable(fs, output);
   std::optional<Journal> journal = read_journal(fs, output / kJournalName);
-  if (!force && index && is_finished(fs, output, *index, conversion)) {
-    return {ConvertAction::kNothing};
+  const SourceComparison comparison(fs, conversion.plan, options, controls, tuning);
+  const bool is_whole = index && is_finished(fs, output, *index, conversion);
+  if (!force && is_whole && comparison.fits_finished(index->provenance))
+    return {.action = ConvertAction::kNothing, .finished = index->provenance};
+
+  // A move that has lost its log begins again, as soon as it has all its sources back.
+  const bool restarts_move = options.move && std::ranges::count(entries, kMoveRecordName) > 0 &&
+                             !has_index && (!journal || journal->header.plan.empty());
+  if (!force && !restarts_move) {
+    // A journal beside an index is only a leftover of a run that finished.
+    if (has_index || !journal) refuse_existing(fs, index, is_whole, conversion.index, options);
+    if (journal->header.plan != conversion.identity || !comparison.fits_unfinished(*journal))
+      refuse_unfinished(journal->header, options);
   }
-  // A journal beside an index is only a leftover of a run that finished.
-  const bool resumable = !has_index && journal && journal->header.plan == conversion.identity;
-  if (!force && !resumable)
-    refuse_existing(output, index, has_index ? std::nullopt : journal, conversion.index, options);
+
   OutputState state{force ? ConvertAction::kReplace : ConvertAction::kResume,
                     find_converter_files(fs, output, conversion.plan, index, journal)};
   require_no_clash(fs, output, conversion, state.converter_files);

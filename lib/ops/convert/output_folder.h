@@ -9,6 +9,7 @@
 #include "checkpoint/convert.h"
 #include "formats/ftw/journal.h"
 #include "ops/convert/conversion.h"
+#include "pipeline/block_loop.h"
 
 namespace checkpoint {
 
@@ -16,13 +17,24 @@ struct OutputState {
   ConvertAction action = ConvertAction::kConvert;
   // Existing files that a converter wrote, which may be replaced.
   std::set<std::string> converter_files;
-  Journal earlier;  // of a run that can be resumed
+  Journal earlier;      // of a run that can be resumed
+  Provenance finished;  // of a directory that needs no work
 };
 
-// Throws output.foreign, or output.exists unless `force` is set. `options` are the user's, with
-// their paths resolved, and go into the fix for output.exists.
-OutputState examine_output(FileSystem& fs, const Path& output, const Conversion& conversion,
-                           bool force, const ConvertOptions& options);
+// What an earlier run has recorded in the output, finished or not.
+struct EarlierRun {
+  std::string identity;  // that of its conversion, or the start of it; empty if there is no record
+  std::set<std::string> files;
+  bool has_includes = false;
+};
+
+EarlierRun read_earlier_run(FileSystem& fs, const Path& output);
+
+// Throws output.foreign, or output.exists unless `options.force` is set. The paths in `options` are
+// resolved. It may compare the output with the source.
+OutputState examine_output(FileSystem& fs, const Conversion& conversion,
+                           const ConvertOptions& options, const Controls& controls,
+                           const Tuning& tuning);
 
 // Removes these files, and the folders that they leave empty.
 void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string>& names);

@@ -1,6 +1,8 @@
 #include "ops/convert/recipes.h"
 
 #include <fmt/core.h>
+#include <algorithm>
+#include "inputs/serving_files.h"
 
 namespace checkpoint {
 namespace {
@@ -26,28 +28,43 @@ std::string recipe_of(const Content& content, const std::vector<std::string>& ha
 
 }  // namespace
 
-void record_recipes(const Download& download, Conversion& conversion) {
+void record_hash_results(const Download& download, const HashResults& results,
+                         Conversion& conversion) {
   Provenance& provenance = conversion.index.provenance;
-  const std::set<FileId> used = conversion.plan.used_sources();
+  const StaleFiles& stale = download.hub.stale;
+  std::set<std::string> changed(stale.changed.begin(), stale.changed.end());
+  changed.insert(stale.dropped.begin(), stale.dropped.end());
+  provenance.source_hashes.clear();
+  for (const FileId file : sources_of(conversion.planned_files)) {
+    const SourceFile& source = conversion.plan.sources[file];
+    const auto result = results.find(download.name_of(source));
+    if (result != results.end() && result->second)
+      provenance.source_hashes[result->first] = download.hash_of(source);
+  }
+  const std::set<std::string> served = files_for_serving(download);
+  for (const auto& [name, is_met] : results) {
+    if (!is_met && (is_safetensors_name(name) || served.contains(name))) changed.insert(name);
+  }
+  provenance.changed_sources.assign(changed.begin(), changed.end());
+
   std::vector<std::string> hashes;
   for (const CatalogFile& file : download.catalog.files()) {
-    const std::string& hash = download.hub.files.at(file.name).etag;
-    if (used.contains(static_cast<FileId>(hashes.size())))
-      provenance.source_hashes[file.name] = hash;
-    hashes.push_back(hash);
+    const auto met = provenance.source_hashes.find(file.name);
+    hashes.push_back(met != provenance.source_hashes.end() ? met->second : "");
   }
-  // People edit the small files of a local download, so only fetched ones are sure to be the Hub's.
-  for (const ListedFile& file : download.companions.copied) {
-    if (download.remote && !download.rewrites(file.name))
-      provenance.source_hashes[file.name] = download.hub.files.at(file.name).etag;
-  }
+  const auto is_met = [&](FileId file) { return !hashes[file].empty(); };
+  provenance.recipes.clear();
+  if (std::ranges::all_of(hashes, &std::string::empty)) return;
+
   const std::string arithmetic = fmt::format(
       "{} {} {}", provenance.converter, download.schema->family, download.schema->quantization());
-  for (const OutputFile& file : conversion.plan.files) {
+  for (const OutputFile& file : conversion.planned_files) {
     for (std::size_t i = 0; i < file.fills.size(); ++i) {
       const Region& region = file.layout.regions[i];
-      if (region.kind == RegionKind::kTensor && file.fills[i].skip == 0)
-        provenance.recipes[region.name] = recipe_of(*file.fills[i].content, hashes, arithmetic);
+      const auto& [content, skip] = file.fills[i];
+      if (region.kind == RegionKind::kTensor && skip == 0 &&
+          std::ranges::all_of(content->sources(), is_met))
+        provenance.recipes[region.name] = recipe_of(*content, hashes, arithmetic);
     }
   }
 }

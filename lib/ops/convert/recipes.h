@@ -3,12 +3,15 @@
 // for the other without a byte being fetched.
 #pragma once
 
+#include "inputs/download/hub_hashes.h"
 #include "ops/convert/conversion.h"
 
 namespace checkpoint {
 
-// Fills in the recipes and the source hashes of the conversion's index. Every weight file of
-// `download` must have a hash.
-void record_recipes(const Download& download, Conversion& conversion);
+// Sets all that the conversion's index says of the Hub's hashes: the source hashes, the changed
+// sources and the recipes. A tensor gets a recipe, and with it Grounds::kHub, only if each file
+// that it is made from has met its hash.
+void record_hash_results(const Download& download, const HashResults& results,
+                         Conversion& conversion);
 
 }  // namespace checkpoint

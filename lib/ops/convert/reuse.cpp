@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <mutex>
 
+#include "base/url.h"
 #include "formats/safetensors/scan.h"
 #include "inputs/download/hub_hashes.h"
 #include "pipeline/destination.h"
+#include "pipeline/file_pass.h"
 
 namespace checkpoint {
 namespace {
@@ -49,7 +50,7 @@ class Reuse {
         if (!is_safetensors_name(found.name) || found.info.size != file.layout.size() ||
             FileReader(*old_.fs, old_.folder() / found.name).read_text(0, header_bytes) != header)
           continue;
-        claims.push_back({found.name, found.info.size, source.version()});
+        claims.push_back({found.name, found.info.size, download.hash_of(source)});
         claimants.push_back(&file);
         break;
       }
@@ -143,9 +144,8 @@ class Reuse {
   std::set<const FileChecksums*> drop_damaged(const Checksums& stored,
                                               std::set<std::string>& wanted) const {
     std::set<const FileChecksums*> sound;
-    std::vector<Block> blocks;
-    for (std::size_t i = 0; i < stored.files.size(); ++i) {
-      const FileChecksums& file = stored.files[i];
+    FilePass pass{.block_bytes = stored.block_bytes, .threads = tuning_.threads};
+    for (const FileChecksums& file : stored.files) {
       const ListedFile* found = old_.listing.find(file.layout.name);
       const bool is_there = found != nullptr && found->info.size == file.layout.size();
       for (std::size_t r = 0; r < file.grounds.size(); ++r) {
@@ -153,27 +153,14 @@ class Reuse {
         if (region.kind != RegionKind::kTensor) continue;
         if (!is_there || file.grounds[r] != Grounds::kHub) wanted.erase(region.name);
         if (wanted.contains(region.name) && sound.insert(&file).second)
-          append_blocks(blocks, i, file.layout.size(), stored.block_bytes);
+          pass.add_checked(file.layout.name, file);
       }
     }
-    if (blocks.empty()) return sound;
-    std::mutex mutex;
-    const auto check = [&](std::size_t place, BlockBuffers& buffers) {
-      const Block& block = blocks[place];
-      const FileChecksums& file = stored.files[block.file];
-      const BlockDigests found = digest_block(
-          file.layout, block.offset,
-          buffers.read(*old_.fs, old_.folder() / file.layout.name, block, block.bytes));
-      const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
-      const std::scoped_lock lock(mutex);
-      for (std::size_t i = 0; i < found.size(); ++i) {
-        if (found[i] == file.blocks[block.number][i]) continue;
-        sound.erase(&file);
-        wanted.erase(file.layout.regions[segments[i].region].name);
-      }
-    };
-    for_each_block({.block_bytes = stored.block_bytes}, {"checking", blocks, tuning_.threads},
-                   controls_, check);
+    for (const Damage& damage : read_files(*old_.fs, old_.folder(), pass, controls_)) {
+      const FileChecksums* file = pass.files[damage.file].stored;
+      sound.erase(file);
+      wanted.erase(file->layout.regions[damage.segment.region].name);
+    }
     return sound;
   }
 
@@ -205,7 +192,8 @@ class Reuse {
 
 std::unique_ptr<Directory> open_reused_directory(FileSystem& fs, const std::string& typed,
                                                  const Path& output) {
-  const Location location = is_hub_address(typed) ? Location{.path = typed} : classify(fs, typed);
+  const Location location =
+      is_hub_address(typed) ? Location{.path = without_secrets(typed)} : classify(fs, typed);
   if (location.kind != InputKind::kFtw) {
     fail(code::kUsageInvalid,
          {.message = fmt::format("--reuse needs an FTW directory, and {} is not one",
@@ -240,8 +228,7 @@ std::string explain_nothing_reused(const Directory& old, const Download& downloa
     return "It has no checksums, or its index does not match them.";
   const std::map<std::string, std::string>& theirs = old.index->provenance.recipes;
   if (theirs.empty()) {
-    return "Its download was not checked against the Hub's hashes, as hf://, --move and "
-           "--check-source do.";
+    return "Its download was not checked against the Hub's hashes.";
   }
   const auto is_unchanged = [&](const auto& recipe) {
     const auto found = theirs.find(recipe.first);

@@ -6,17 +6,11 @@
 #include <cerrno>
 #include <system_error>
 
+#include "inputs/source_check.h"
 #include "pipeline/destination.h"
 
 namespace checkpoint {
 namespace {
-
-// The same command would stop at the same value, so it is not the fix.
-void explain_bad_values(ConvertOptions options, Finding& failure) {
-  options.allow.push_back(failure.code);
-  failure.details.push_back(fmt::format("{} is unfinished. To convert them as they are: {}",
-                                        options.output, command::line(command::convert(options))));
-}
 
 // The same command would meet the same limit, so it is not the fix.
 void explain_file_size_limit(const StoppedRun& run, const std::string& resume, Finding& failure) {
@@ -38,42 +32,26 @@ void explain_file_size_limit(const StoppedRun& run, const std::string& resume, F
                     : "lift the limit, or choose a file system that allows large files";
 }
 
-// A move has logged that the file was wrong, so it can go on. Any other run has not.
-void explain_damaged_download(const StoppedRun& run, Finding& failure) {
-  const command::Words words = command::convert(run.options);
-  if (!run.options.move) {
-    failure.details.push_back(fmt::format("{} is unfinished. With a sound download, start over: {}",
-                                          run.options.output, command::forced(words)));
-    return;
-  }
-  failure.details.push_back(
-      fmt::format("It is not deleted, and {} is unfinished.", run.options.output));
-  const Path name = Path(failure.files.front()).lexically_relative(run.download.folder());
-  failure.fix = run.download.hub.refetch_command({name}) + " && " + command::line(words);
-}
-
 }  // namespace
 
 void explain_unfinished_run(const StoppedRun& run, Report& report) {
   const command::Words words = command::convert(run.options);
   const std::string resume = run.needs_force ? command::forced(words) : command::line(words);
-  const auto error_of = [&](const Code& code) -> Finding* {
-    const auto found = std::ranges::find_if(report.findings, [&](const Finding& finding) {
-      return finding.code == code.name && finding.severity == Severity::kError;
-    });
-    return found == report.findings.end() ? nullptr : &*found;
+  const auto with_allowance = [&](const std::string& code) {
+    ConvertOptions options = run.options;
+    options.allow.push_back(code);
+    return command::line(command::convert(options));
   };
-  for (const Code& code : {code::kValuesNotFinite, code::kValuesUntiedHead}) {
-    if (Finding* failure = error_of(code)) return explain_bad_values(run.options, *failure);
-  }
-  if (Finding* failure = error_of(code::kFileHashMismatch))
-    return explain_damaged_download(run, *failure);
+  // A move knows each file by its hash, so it goes on with a sound copy. Any other run starts over.
+  const std::string restart = run.options.move ? resume : command::forced(words);
+  if (explain_refused_source(
+          {run.options.output, run.accepted, restart, with_allowance, !run.options.move}, report))
+    return;
+
   Finding& failure = report.findings.back();
   if (failure.message.ends_with(std::generic_category().message(EFBIG)))
     return explain_file_size_limit(run, resume, failure);
-  // A move cannot start over, and need not: it hashes whatever it reads.
-  explain_how_to_resume(failure, run.options.output, resume,
-                        run.options.move ? resume : command::forced(words));
+  explain_how_to_resume(failure, run.options.output, resume, restart);
 }
 
 }  // namespace checkpoint

@@ -6,8 +6,8 @@
 namespace checkpoint {
 
 struct StoppedRun {
-  const ConvertOptions& options;  // with resolved paths
-  const Download& download;
+  const ConvertOptions& options;             // with resolved paths
+  const std::vector<std::string>& accepted;  // as in CheckedWrite
   const Plan& plan;
   // While the old index exists, a rerun needs --force. Once it is gone, a rerun must leave --force
   // out, or it would start over.

@@ -5,6 +5,7 @@
 #include "inputs/bundle/bundle.h"
 #include "inputs/table/find_table.h"
 #include "inputs/table/row_reader.h"
+#include "io/side_output.h"
 #include "ops/inspect/assess_fit.h"
 #include "ops/inspect/describe.h"
 #include "ops/verify/verify.h"
@@ -13,19 +14,16 @@ namespace checkpoint {
 namespace {
 
 std::uint64_t write_bundle(FileSystem& fs, const Location& subject, const std::string& typed) {
-  const Path path = fs.resolve(typed);
+  const SideOutput output{"--bundle", typed, is_bundle};
   require_outside(fs, typed, subject.path);
-  if (fs.info(path, Links::kKeep).exists() && !is_bundle(fs, path)) {
-    fail(code::kUsageInvalid, {.message = fmt::format("{} exists, and is no bundle", path.string()),
-                               .files = {path},
-                               .fix = "choose another name, such as /tmp/report.zst"});
-  }
+  require_replaceable(fs, output);
+
   // Record exactly what the quick checks read, so that they give the same findings on the bundle.
   const std::string bytes =
       record_bundle(*subject.fs, subject.path, [&](ReadOnlyFileSystem& recorder) {
         verify_quickly(open_input(classify_resolved(recorder, subject.path)));
       });
-  publish_file(fs, path, bytes);
+  write_side_output(fs, output, bytes);
   return bytes.size();
 }
 
@@ -49,6 +47,9 @@ std::vector<float> read_row(const OpenedInput& input, std::uint64_t row, Report&
 InspectResult inspect(const InspectOptions& options) {
   InspectResult result;
   attempt(result.report, [&] {
+    refuse_usage_if(options.path.empty(), "no path is given", "give the folder or file to inspect");
+    refuse_usage_if(options.fit && (options.fit->vram_bytes == 0U || options.fit->ram_bytes == 0U),
+                    "a machine's memory cannot be 0 bytes", "give its size, or leave it unset");
     FileSystem& fs = real_file_system();
     const OpenedInput input = open_input(classify(fs, options.path));
     Inspection& inspection = result.inspection.emplace(describe_input(input, options.tensors));

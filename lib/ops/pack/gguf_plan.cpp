@@ -67,4 +67,23 @@ Plan plan_table_gguf(const StoredTable& table, std::string name, std::uint64_t b
   return {.sources = table.files, .files = {std::move(file)}, .block_bytes = block_bytes};
 }
 
+Shape shard_shape(const StoredTable& table) {
+  return {table.shard_rows,
+          table.info.format == RowFormat::kNvfp4 ? table.info.row_bytes : table.info.width};
+}
+
+TensorMap map_table_gguf(ReadOnlyFileSystem& fs, const Path& folder, const StoredTable& table,
+                         const Plan& plan, const Shape& shape) {
+  const bool has_codes = table.info.format == RowFormat::kNvfp4;
+  const DType value_type = table.info.format == RowFormat::kFp8 ? DType::kE4M3 : DType::kBF16;
+  TensorMap map(fs, folder);
+  const FileLayout& layout = plan.files.front().layout;
+  for (const Region& region : layout.regions) {
+    if (region.kind != RegionKind::kTensor) continue;
+    map.add(region.name, has_codes ? DType::kU8 : value_type, shape, layout.name, region.offset,
+            has_codes ? table.shards.front().front().bytes : 0);
+  }
+  return map;
+}
+
 }  // namespace checkpoint

@@ -4,19 +4,20 @@
 
 #include <array>
 #include <atomic>
-#include <cerrno>
-
-#include "pipeline/destination.h"
 
 namespace checkpoint {
 namespace {
 
-[[noreturn]] void refuse_existing_file(const Path& path, std::string cause,
-                                       const command::Words& rerun) {
+// The file may be somebody's only copy, so the fix is another name and not --force.
+[[noreturn]] void refuse_existing_file(FileSystem& fs, const Path& path, std::string cause,
+                                       PackOptions options) {
+  const std::string forced = command::forced(command::pack(options));
+  const Path output = options.output;
+  options.output = unused_sibling(fs, output, output.extension());
   fail(code::kOutputExists, {.message = fmt::format("{} already exists", path.string()),
-                             .details = {std::move(cause), "--force replaces it."},
+                             .details = {std::move(cause), "To replace it instead: " + forced},
                              .files = {path},
-                             .fix = command::forced(rerun)});
+                             .fix = command::line(command::pack(options))});
 }
 
 }  // namespace
@@ -27,29 +28,8 @@ PackPaths::PackPaths(const Path& resolved_output)
       journal(resolved_output.string() + ".resume"),
       lock(resolved_output.string() + ".lock") {}
 
-PackLock::PackLock(FileSystem& fs, Path path) : fs_(fs), path_(std::move(path)) {
-  try {
-    fs.open(path_, Access::kCreate, Caching::kBuffered);
-  } catch (const IoError& error) {
-    if (error.error_number() != EEXIST) throw;
-  }
-  const FileInfo found = fs.info(path_, Links::kKeep);
-  lock_ = lock_output(fs, path_);
-  // A run that just ended may have removed the lock file after we opened it. A lock on a removed
-  // file would exclude nobody.
-  if (!found.is_same_as(fs.info(path_, Links::kKeep))) fail_changed(path_);
-}
-
-PackLock::~PackLock() {
-  Report ignored;  // a leftover lock file is harmless
-  attempt(ignored, [&] {
-    // Our lock file is empty. One with content belongs to the user, so leave it.
-    if (fs_.info(path_, Links::kKeep).size == 0) fs_.remove(path_);
-  });
-}
-
-PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
-                              const command::Words& rerun) {
+PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan,
+                              const PackOptions& options) {
   const auto exists = [&](const Path& path) {
     const FileInfo info = fs.info(path, Links::kKeep);
     if (!info.exists() || info.is_file()) return info.exists();
@@ -61,17 +41,22 @@ PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan
   const bool has_output = exists(paths.output);
   const bool has_partial = exists(paths.partial);
   const bool has_journal = exists(paths.journal);
-  if (has_output && !force) {
-    refuse_existing_file(paths.output, "It differs from what this source packs to.", rerun);
-  }
+  if (has_output && !options.force)
+    refuse_existing_file(fs, paths.output, "It differs from what this source packs to.", options);
   std::optional<Journal> journal = read_journal(fs, paths.journal);
   if (journal && journal->header.plan == plan.identity()) {
     return {PackAction::kResume, std::move(*journal)};
   }
-  if ((has_partial || has_journal) && !force) {
-    refuse_existing_file(
-        has_partial ? paths.partial : paths.journal,
-        "It cannot be resumed: the source has changed since, or another program left it.", rerun);
+  if (journal && !journal->header.plan.empty() && !options.force) {
+    fail(code::kOutputExists,
+         {.message = fmt::format("{} is unfinished", paths.output.string()),
+          .details = {"It cannot be resumed: it is of another source, or the source has changed."},
+          .files = {paths.partial},
+          .fix = command::forced(command::pack(options))});
+  }
+  if ((has_partial || has_journal) && !options.force) {
+    refuse_existing_file(fs, has_partial ? paths.partial : paths.journal,
+                         "Another program left it, or its log is damaged.", options);
   }
   return {has_output || has_partial ? PackAction::kReplace : PackAction::kPack};
 }

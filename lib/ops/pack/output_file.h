@@ -18,23 +18,7 @@ struct PackPaths {
   Path output;
   Path partial;
   Path journal;
-  Path lock;
-};
-
-// Locks other runs out of one output. The lock is on a separate file, since the output, the partial
-// file and the journal are all replaced during a run.
-class PackLock {
- public:
-  // Throws output.locked.
-  PackLock(FileSystem& fs, Path path);
-  PackLock(const PackLock&) = delete;
-  PackLock& operator=(const PackLock&) = delete;
-  ~PackLock();
-
- private:
-  FileSystem& fs_;
-  Path path_;
-  std::unique_ptr<Lock> lock_;
+  Path lock;  // a file of its own, since the other three are all replaced during a run
 };
 
 struct PackState {
@@ -42,9 +26,9 @@ struct PackState {
   Journal earlier;  // of a run that can be resumed
 };
 
-// Throws output.foreign, or output.exists unless `force` is set. `rerun` is the user's command,
-// which the fix for output.exists repeats with --force.
-PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan, bool force,
-                              const command::Words& rerun);
+// Throws output.foreign, or output.exists unless `options.force` is set. The paths in `options` are
+// resolved.
+PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan,
+                              const PackOptions& options);
 
 }  // namespace checkpoint

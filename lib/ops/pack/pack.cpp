@@ -2,14 +2,18 @@
 
 #include <fmt/core.h>
 
+#include "base/allowances.h"
 #include "base/commands.h"
 #include "base/text.h"
+#include "inputs/download/file_checks.h"
+#include "inputs/source_check.h"
 #include "inputs/table/find_table.h"
 #include "inputs/table/gguf_table.h"
 #include "ops/pack/gguf_plan.h"
 #include "ops/pack/output_file.h"
 #include "pipeline/destination.h"
 #include "pipeline/stream/reruns.h"
+#include "pipeline/transaction.h"
 
 namespace checkpoint {
 namespace {
@@ -32,48 +36,78 @@ class Packer {
         location_(classify(fs, pinned_.source, controls)),
         source_(location_.path),
         folder_(paths_.output.parent_path()),
-        command_(command::pack(source_, paths_.output)) {}
+        accepted_(acceptable_codes(options.allow)),
+        transaction_(fs, folder_, paths_.journal, paths_.lock) {
+    options_.source = source_;
+    options_.output = paths_.output;
+  }
 
   void run() {
     const std::optional<StoredTable> table = examine();
     if (!table) return;
-    const Plan plan = plan_table_gguf(*table, paths_.partial.filename(), tuning_.block_bytes);
+    Plan plan = plan_table_gguf(*table, paths_.partial.filename(), tuning_.block_bytes);
     PackPlan summary{.table = table->info,
                      .output = paths_.output,
                      .shards = table->shards.size(),
                      .source_files = table->files.size(),
                      .output_bytes = plan.total_bytes()};
+    const Shape shape = shard_shape(*table);
+    const TensorMap tensors = map_table_gguf(fs_, folder_, *table, plan, shape);
+    SourceCheck check({*input_.folder(), input_.download.get(), plan.files, tensors, accepted_},
+                      plan, controls_);
+    // The file with the table's scale may hold no rows, but must be checked too.
+    std::set<std::string> files;
+    for (const SourceFile& file : table->files) files.insert(input_.folder()->name_of(file));
+
+    if (const Download* download = input_.download.get()) {
+      const auto is_used = [&](const std::string& name) { return files.contains(name); };
+      const StaleFiles& stale = download->hub.stale;
+      if (std::ranges::any_of(stale.changed, is_used) ||
+          std::ranges::any_of(stale.dropped, is_used))
+        report_mixed_commits(*download, report_);
+      if (!may_go_on()) return;
+    }
+
     // Test this before taking the lock, so that reporting "already packed" needs no write
     // permission.
     if (!options_.force && holds_planned_bytes(fs_, paths_.output, plan, 0, controls_, tuning_)) {
       summary.action = PackAction::kNothing;
+      if (!options_.dry_run) check_stored_bytes(files);
+      if (!options_.dry_run) check.hash_now(files);
+      if (!check.results().empty()) check.report_hashes(report_);
       if (announce(summary)) remove_leftovers(plan);
       return;
     }
-    const bool had_folder = fs_.info(folder_, Links::kFollow).is_directory();
-    if (had_folder && !options_.dry_run) lock_.emplace(fs_, paths_.lock);
-    const PackState state = examine_pack_output(fs_, paths_, plan, options_.force, command_);
-    Writer writer(fs_, plan, write_options(plan), state.earlier);
+
+    if (!options_.dry_run) transaction_.lock();
+    const PackState state = examine_pack_output(fs_, paths_, plan, options_);
+    WriteOptions options = write_options(plan);
+    // A run goes on as it was begun, since its log is of use in no other way.
+    const bool is_streamed = state.earlier.blocks.empty() || !state.earlier.header.stream.empty();
+    check.join(options, is_streamed ? files : std::set<std::string>());
+    Writer writer(fs_, plan, std::move(options), state.earlier);
     summary.action = state.action;
     check_free_space(summary, writer);
-    if (!announce(summary)) return;
-    if (!had_folder) claim_new_folder(plan);
-    write(writer);
+    if (may_go_on() && !options_.dry_run) check_stored_bytes(files);
+    if (announce(summary)) write(plan, writer, check);
   }
 
  private:
+  [[nodiscard]] bool may_go_on() const { return passes_with(report_, accepted_); }
+
   std::optional<StoredTable> examine() {
     if (!location_.is_folder()) {
       fail(code::kUsageInvalid, {.message = fmt::format("{} is not a folder", source_.string()),
                                  .files = {source_},
                                  .fix = "give a safetensors download or an FTW directory"});
     }
-    const OpenedInput input = open_input(location_);
+    input_ = open_input(location_);
+
     for (const Path& path : {paths_.output, paths_.partial, paths_.journal}) {
-      require_apart(fs_, input.folder()->listing, path);
+      require_apart(fs_, input_.folder()->listing, path);
     }
     std::optional<StoredTable> table;
-    run_check(report_, "ple", [&] { table = find_table(input, report_); });
+    run_check(report_, "ple", [&] { table = find_table(input_, report_); });
     if (table && table->info.width != kStrataWidth) {
       add(report_, code::kPackWidth,
           {.message =
@@ -84,16 +118,38 @@ class Packer {
     return table;
   }
 
+  // What the Hub's hashes are to a download, its checksums are to an FTW directory.
+  void check_stored_bytes(const std::set<std::string>& files) {
+    const Directory* directory = input_.directory.get();
+    if (directory == nullptr || !directory->checksums().value) return;
+    const Checksums& stored = *directory->checksums().value;
+    FilePass pass{.block_bytes = stored.block_bytes, .threads = tuning_.threads};
+    for (const std::string& name : files) {
+      const FileChecksums* file = stored.find(name);
+      if (file != nullptr && file->layout.size() == directory->listing.find(name)->info.size)
+        pass.add_checked(name, *file);
+    }
+    Wording wording{.message = fmt::format("the table under {} no longer matches its checksums",
+                                           source_.string()),
+                    .fix = directory->remedies.restore_table()};
+    for (const Damage& damage : read_files(fs_, source_, pass, controls_)) {
+      const FileLayout& layout = pass.files[damage.file].stored->layout;
+      wording.details.push_back(describe(layout, damage.segment));
+      wording.places.push_back(place_of(layout, damage.segment));
+    }
+    if (!wording.places.empty()) add(report_, code::kContentDamaged, std::move(wording));
+  }
+
   [[nodiscard]] WriteOptions write_options(const Plan& plan) const {
-    // The file with the table's scale may hold no rows, but must be checked too.
-    StreamOptions stream;
-    for (FileId file = 0; file < plan.sources.size(); ++file) stream.also_read.insert(file);
     return {.folder = folder_,
             .journal = paths_.journal,
-            .header = {plan.identity(), command_, {paths_.partial.filename()}, "", pinned_.asked},
+            .header = {plan.identity(),
+                       command::pack(options_),
+                       {paths_.partial.filename()},
+                       "",
+                       pinned_.asked},
             .activity = "packing",
-            .tuning = tuning_,
-            .stream = std::move(stream)};
+            .tuning = tuning_};
   }
 
   // An old output does not count as free space, since it stays until the new one is complete.
@@ -113,45 +169,54 @@ class Packer {
   // Shows the plan to the caller, and returns whether to go on and write.
   bool announce(const PackPlan& summary) {
     result_.plan = summary;
-    if (report_.ok() && options_.on_plan) options_.on_plan(summary, report_);
-    return report_.ok() && !options_.dry_run;
-  }
-
-  void claim_new_folder(const Plan& plan) {
-    make_directories(fs_, folder_);
-    lock_.emplace(fs_, paths_.lock);
-    // Another run may have written here since we saw that the folder did not exist.
-    examine_pack_output(fs_, paths_, plan, options_.force, command_);
+    if (may_go_on() && options_.on_plan)
+      options_.on_plan(summary, with_allowances(report_, options_.allow, accepted_));
+    return may_go_on() && !options_.dry_run;
   }
 
   // Cleans up after a run that published the output but died before removing its journal or lock.
   void remove_leftovers(const Plan& plan) {
     const auto exists = [&](const Path& path) { return fs_.info(path, Links::kKeep).exists(); };
     if (!exists(paths_.journal) && !exists(paths_.lock)) return;
-    lock_.emplace(fs_, paths_.lock);
+    transaction_.lock();
     const std::optional<Journal> journal = read_journal(fs_, paths_.journal);
     if (!journal || journal->header.plan != plan.identity()) return;
     fs_.remove(paths_.partial);
-    fs_.sync_directory(folder_);
-    fs_.remove(paths_.journal);
+    transaction_.remove_leftover_journal();
   }
 
-  void write(Writer& writer) {
-    const bool written = attempt(report_, [&] {
-      writer.begin();
-      writer.write(controls_);
-      fs_.rename(paths_.partial, paths_.output);
-      fs_.sync_directory(folder_);  // or a crash could leave the partial file without its journal
-      fs_.remove(paths_.journal);
-    });
-    if (written) return;
-    explain_how_to_resume(report_.findings.back(), paths_.output,
-                          options_.force ? command::forced(command_) : command::line(command_),
-                          command::forced(command_));
+  void write(const Plan& plan, Writer& writer, SourceCheck& check) {
+    const Transaction::Steps steps{
+        .examine_again = [&] { examine_pack_output(fs_, paths_, plan, options_); },
+        .judge =
+            [&](const std::function<void()>& write_blocks) {
+              return check.judge(writer, write_blocks, report_);
+            },
+        .publish =
+            [&](const Checksums& /*checksums*/) {
+              fs_.rename(paths_.partial, paths_.output);
+              fs_.sync_directory(folder_);
+            }};
+    transaction_.claim(steps);
+    attempt(report_, [&] { transaction_.commit(writer, steps, controls_); });
+    if (may_go_on()) return;
+
+    const auto line_for = [&](const PackOptions& options) {
+      return options.force ? command::forced(command::pack(options))
+                           : command::line(command::pack(options));
+    };
+    const auto with_allowance = [&](const std::string& code) {
+      PackOptions options = options_;
+      options.allow.push_back(code);
+      return line_for(options);
+    };
+    const std::string restart = command::forced(command::pack(options_));
+    if (!explain_refused_source({paths_.output, accepted_, restart, with_allowance}, report_))
+      explain_how_to_resume(report_.findings.back(), paths_.output, line_for(options_), restart);
   }
 
   FileSystem& fs_;
-  const PackOptions& options_;
+  PackOptions options_;  // with resolved paths
   const Controls& controls_;
   const Tuning& tuning_;
   PackResult& result_;
@@ -161,20 +226,25 @@ class Packer {
   Location location_;
   Path source_;
   Path folder_;
-  command::Words command_;
-  std::optional<PackLock> lock_;
+  std::vector<std::string> accepted_;
+  OpenedInput input_;
+  Transaction transaction_;
 };
 
 PackResult pack_once(FileSystem& fs, const PackOptions& options, const Controls& controls,
                      const Tuning& tuning) {
   PackResult result;
   attempt(result.report, [&] {
-    if (!Path(options.output).has_filename()) {
-      fail(code::kUsageInvalid,
-           {.message = "no output file is given", .fix = "name one, such as table.gguf"});
-    }
+    refuse_usage_if(options.source.empty(), "no source is given", "name a download or a directory");
+    refuse_usage_if(
+        !Path(options.output).has_filename() || options.output.find("://") != std::string::npos,
+        "no output file on this machine is given", "name one, such as table.gguf");
+    require_allowable(options.allow);
     Packer(fs, options, controls, tuning, result).run();
   });
+  result.report =
+      with_allowances(std::move(result.report), options.allow, acceptable_codes(options.allow));
+
   return result;
 }
 
@@ -183,11 +253,13 @@ PackResult pack_once(FileSystem& fs, const PackOptions& options, const Controls&
 PackResult pack_table(FileSystem& fs, const PackOptions& options, const Controls& controls,
                       const Tuning& tuning) {
   PackResult result = pack_once(fs, options, controls, tuning);
-  refetch_wrong_files(result, [&] {
-    return pack_once(
-        fs, {.source = result.plan->table.path, .output = options.output, .force = options.force},
-        controls, tuning);
+  refetch_wrong_files(result, is_hub_address(options.source), [&] {
+    PackOptions resuming = options;
+    resuming.source = result.plan->table.path;
+    resuming.on_plan = nullptr;
+    return pack_once(fs, resuming, controls, tuning);
   });
+
   return result;
 }
 

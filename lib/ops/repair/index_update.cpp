@@ -32,10 +32,10 @@ void update_origin(const Donor& donor, Provenance& provenance) {
 // Records how the donor's tensors were made, where the directory has lost that.
 void update_options(const Donor& donor, Provenance& provenance) {
   if (donor.download != nullptr) {
-    provenance.is_dense_fp8 = donor.download->rewritten_config.has_value();
-    if (provenance.renames.empty()) provenance.renames = donor.download->renames;
+    provenance.options.dense_fp8 = donor.download->rewritten_config.has_value();
+    if (provenance.options.renames.empty()) provenance.options.renames = donor.download->renames;
   } else {
-    provenance.is_dense_fp8 |= donor.directory->index->provenance.is_dense_fp8;
+    provenance.options.dense_fp8 |= donor.directory->index->provenance.options.dense_fp8;
   }
 }
 
@@ -58,6 +58,8 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
       return;
   } else {
     if (directory.checksums().value) index.provenance = directory.checksums().value->provenance;
+    if (const std::optional<ConvertOptions> begun = directory.unfinished_conversion())
+      record_options(*begun, index.provenance);
     index.provenance.table_sources = steps.index.provenance.table_sources;
     index.provenance.converter = fmt::format("{} {}", kConverterName, version());
   }

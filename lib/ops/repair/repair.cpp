@@ -169,7 +169,7 @@ class Repairer {
     std::vector<HashClaim> claims;
     for (const std::size_t file : trust.files_to_hash) {
       claims.push_back({steps.files[file].working_path(folder_), source_of(file).info().size,
-                        source_of(file).version()});
+                        donor_.download->hash_of(source_of(file))});
     }
     const std::set<std::string> met = files_meeting_hashes(fs_, folder_, claims, controls_);
     for (std::size_t i = 0; i < claims.size(); ++i) {
@@ -177,7 +177,7 @@ class Repairer {
       // The log lists the wrong block as correct. Without it a rerun compares them all again.
       remove_repair_log(fs_, folder_);
       mender.discard();
-      throw wrong_hash(source_of(trust.files_to_hash[i]));
+      throw wrong_bytes_from_hub(source_of(trust.files_to_hash[i]).path());
     }
   }
 

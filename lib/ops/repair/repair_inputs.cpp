@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "inputs/directory/source_options.h"
+#include "inputs/directory/own_source.h"
 #include "inputs/download/download_checks.h"
 #include "pipeline/destination.h"
 
@@ -36,7 +36,7 @@ void require_repairable(const Directory& directory, bool table_only) {
                                  directory.folder().string(), kIndexName),
           .fix = directory.remedies.repair()});
   }
-  if (!table_only && directory.index && directory.index->banks.is_tiled()) {
+  if (!table_only && directory.index && directory.index->has_tiled_banks()) {
     fail(code::kUnsupportedBackend,
          {.message = fmt::format(
               "{} has {} banks, which are unsupported: only GPU libraries can tile them",
@@ -60,7 +60,7 @@ bool shows_contradiction(const Finding& finding, bool table_only) {
 
 std::unique_ptr<Download> open_donor_download(const Directory& directory, const Location& source,
                                               bool table_only, Report& report) {
-  std::unique_ptr<Download> download = open_download(source, options_for_source(directory, source));
+  std::unique_ptr<Download> download = open_source_of(directory, source);
   const std::optional<Failure>& scan_fault = download->scan_fault;
   if (scan_fault && (download->config_fault || !scan_fault->is(code::kSourceNoWeights)))
     throw Failure(*scan_fault);
@@ -96,6 +96,10 @@ std::unique_ptr<Directory> open_donor_directory(const Location& source, const Pa
 
 RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options,
                                 const Controls& controls, Report& report) {
+  refuse_usage_if(options.directory.empty() || options.source.empty(),
+                  "a repair needs a directory and a source", "give both");
+  refuse_usage_if(options.table_only && (options.revert_all || !options.revert.empty()),
+                  "a repair of the side tables reverts no file", "repair the whole directory");
   const Location location = classify(fs, options.directory, controls);
   RepairInputs inputs{.source = {classify_source_of(fs, location, options.source, controls)}};
   const Location& source = inputs.source.location;
@@ -106,10 +110,10 @@ RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options,
   require_repairable(directory, options.table_only);
   if (source.kind == InputKind::kFtw) {
     inputs.source.directory = open_donor_directory(source, location.path);
-    inputs.donor.emplace(donor_from(*inputs.source.directory));
+    inputs.donor.emplace(donor_from(*inputs.source.directory, directory));
   } else {
     inputs.source.download = open_donor_download(directory, source, options.table_only, report);
-    inputs.donor.emplace(donor_from(*inputs.source.download));
+    inputs.donor.emplace(donor_from(*inputs.source.download, directory));
   }
   const ModelFolder& model = inputs.donor->model;
   if (options.table_only && model.tables.empty()) {

@@ -110,7 +110,7 @@ std::vector<DoneBlock> RepairLog::correct_blocks(const Survey& survey) const {
 }
 
 void RepairLog::start_keeper(const std::vector<DoneBlock>& durable) {
-  JournalHeader header{sources_};
+  JournalHeader header{.plan = sources_, .version = 1};
   std::vector<Path> paths;
   for (const LoggedFile& file : files_) {
     header.files.push_back(file.key);

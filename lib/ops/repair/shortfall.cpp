@@ -59,7 +59,7 @@ void Shortfall::note_lacking(const std::string& tensor, const Item& item) {
   if (!tensors_.insert(tensor).second) return;
   std::vector<std::string> files;
   for (const FileId source : item.sources)
-    files.push_back(donor_.name_of(target_.plan.sources[source]));
+    files.push_back(donor_.model.name_of(target_.plan.sources[source]));
   if (const auto known = donor_.unavailable.find(tensor); known != donor_.unavailable.end())
     files = known->second;
   const Catalog& catalog = donor_.model.catalog;
@@ -104,7 +104,7 @@ std::string Shortfall::fetch_afresh() const {
     if (!item.is_wrong && !item.is_shared) continue;
     for (const FileId source : item.sources) {
       if (item.role != FileRole::kCopy || is_read_when_serving(name))
-        files.push_back(donor_.name_of(target_.plan.sources[source]));
+        files.push_back(donor_.model.name_of(target_.plan.sources[source]));
     }
   }
   const std::set<std::string> distinct(files.begin(), files.end());
@@ -119,8 +119,9 @@ std::string Shortfall::fetch_afresh() const {
 
 std::string Shortfall::fix() const {
   // What a move has deleted from its source is in the directory, and only the move knows where.
-  if (directory_.journal && directory_.remedies.can_resume_move(directory_.journal->header.command))
-    return directory_.remedies.resume(directory_.journal->header.command);
+  if (const auto begun = directory_.unfinished_conversion();
+      directory_.remedies.can_resume_move(begun))
+    return directory_.remedies.resume(begun);
   if (donor_.download == nullptr) return "give another copy of the directory, or its download";
   const HubMetadata& hub = donor_.download->hub;
   // A file that the Hub's records do not show to be a download's may be the only copy.

@@ -8,7 +8,7 @@
 #include "formats/ftw/placement.h"
 #include "inputs/download/hub_hashes.h"
 #include "inputs/hub/hub_file_system.h"
-#include "ops/verify/damage.h"
+#include "pipeline/file_pass.h"
 
 namespace checkpoint {
 namespace {
@@ -19,8 +19,13 @@ using Vouched = std::map<std::string, Grounds>;
 Vouched vouch_by_hub(const Download& download, const std::set<std::string>& files,
                      const Controls& controls, Report& report) {
   Vouched vouched;
-  for (const std::string& name : confirm_by_hub_hashes(download, files, controls, report))
-    vouched[name] = Grounds::kHub;
+  const HashResults results = hash_files(download, files, controls);
+  if (results.empty()) return vouched;
+  record_hash_check(download, results, {}, SavedOver::kIsMismatch, report);
+  for (const auto& [name, is_met] : results) {
+    if (is_met) vouched[name] = Grounds::kHub;
+  }
+
   return vouched;
 }
 
@@ -34,7 +39,7 @@ Vouched vouch_on_arrival(const Donor& donor, const Target& target,
   }
   for (std::size_t i = 0; i < target.plan.files.size(); ++i) {
     const std::optional<FileId>& source = target.plan.files[i].identical_source;
-    const std::string name = source ? donor.name_of(target.plan.sources[*source]) : "";
+    const std::string name = source ? donor.model.name_of(target.plan.sources[*source]) : "";
     if (!files.contains(name)) continue;
     vouched[name] = Grounds::kHub;
     trust.files_to_hash.push_back(i);
@@ -69,7 +74,7 @@ Vouched vouch_by_checksums(const Directory& donor, const std::set<std::string>& 
   if (!stored) return {};
   const std::set<std::string> mislabelled = mislabelled_shards(*donor.index, *stored);
   Vouched vouched;
-  std::vector<CheckedFile> checked;
+  FilePass pass{.block_bytes = stored->block_bytes};
   Wording wording{.message = fmt::format("{} is itself damaged where the repair needs it",
                                          donor.folder().string()),
                   .fix = "give another copy of the directory, or its download"};
@@ -85,13 +90,12 @@ Vouched vouch_by_checksums(const Directory& donor, const std::set<std::string>& 
       wording.details.push_back(name + ": its size or its entries are not the recorded ones");
     } else {
       vouched[name] = file->weakest_grounds().value_or(Grounds::kSealed);
-      checked.push_back({name, file});
+      pass.add_checked(name, *file);
     }
   }
-  for (const Damage& damage : find_damage(
-           *donor.fs, donor.folder(), checked, stored->block_bytes,
-           [](const std::string&, std::uint64_t, Bytes) {}, controls)) {
-    const FileLayout& layout = checked[damage.file].stored->layout;
+  for (const Damage& damage : read_files(*donor.fs, donor.folder(), pass, controls)) {
+    const FileLayout& layout = pass.files[damage.file].stored->layout;
+
     const Region& region = layout.regions[damage.segment.region];
     const auto item = items.find(region.name);
     if (region.kind == RegionKind::kHeader ||
@@ -114,7 +118,9 @@ bool relies_on_donor(const std::string& name, const Item& item, const TrustFacts
 
 Trust assess_trust(const Donor& donor, const Target& target, const Items& items,
                    const TrustFacts& facts, const Controls& controls, Report& report) {
-  const auto name_of_source = [&](FileId id) { return donor.name_of(target.plan.sources[id]); };
+  const auto name_of_source = [&](FileId id) {
+    return donor.model.name_of(target.plan.sources[id]);
+  };
   std::set<std::string> files;
   for (const auto& [name, item] : items) {
     if (!relies_on_donor(name, item, facts)) continue;

@@ -92,6 +92,7 @@ bool has_all_weights(const Directory& directory) {
 
 void seal_directory(FileSystem& fs, const SealOptions& options, const Controls& controls,
                     SealResult& result) {
+  refuse_usage_if(options.directory.empty(), "no directory is given", "name the one to seal");
   const Location location = classify(fs, options.directory);
   if (location.kind != InputKind::kFtw) {
     fail(code::kUsageInvalid,
@@ -114,7 +115,7 @@ void seal_directory(FileSystem& fs, const SealOptions& options, const Controls& 
     fail(code::kUsageInvalid,
          {.message = fmt::format("{} cannot be sealed, even with --allow", location.path.string()),
           .details = {"Sealing needs a sound index, all the weights, and no damaged checksums."},
-          .fix = directory.journal ? directory.remedies.resume(directory.journal->header.command)
+          .fix = directory.journal ? directory.remedies.resume(directory.unfinished_conversion())
                                    : directory.remedies.repair()});
   }
   result.files = sealer.publish(fs, report);

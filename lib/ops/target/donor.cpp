@@ -6,6 +6,7 @@
 #include "formats/ftw/placement.h"
 #include "inputs/directory/entry_check.h"
 #include "inputs/directory/older_forms.h"
+#include "inputs/directory/own_source.h"
 
 namespace checkpoint {
 namespace {
@@ -41,22 +42,18 @@ Origin Donor::origin() const {
   return download != nullptr ? download->hub.origin : directory->remedies.origin();
 }
 
-std::string Donor::name_of(const SourceFile& source) const {
-  return source.path().lexically_relative(folder());
-}
-
 std::optional<bool> compare_revisions(const Directory& directory, const Donor& donor) {
   const std::string ours = directory.remedies.origin().revision;
   const std::string theirs = donor.origin().revision;
   return ours.empty() || theirs.empty() ? std::nullopt : std::optional(ours == theirs);
 }
 
-Donor donor_from(const Download& download) {
+Donor donor_from(const Download& download, const Directory& recipient) {
   Donor donor{.model = download,
               .download = &download,
               .sources = start_plan(download.catalog, kDefaultBlockBytes).sources,
               .tensors = download.binding.tensors,
-              .copies = download.companions.copied};
+              .copies = copies_for(recipient, download, download.companions.small_files)};
   const std::vector<std::string> unknown = possible_holders(download);
   for (const auto& [tensor, files] : download.binding.blocked_by) {
     std::vector<std::string>& names = donor.unavailable[tensor];
@@ -70,12 +67,12 @@ Donor donor_from(const Download& download) {
   return donor;
 }
 
-Donor donor_from(const Directory& directory) {
+Donor donor_from(const Directory& directory, const Directory& recipient) {
   const FtwIndex& index = *directory.index;
   Donor donor{.model = directory,
               .directory = &directory,
               .sources = start_plan(directory.catalog, kDefaultBlockBytes).sources,
-              .copies = directory.copied_files()};
+              .copies = copies_for(recipient, directory, directory.copied_files())};
   // An edit that was made for another server is no original.
   std::erase_if(donor.copies, [&](const ListedFile& file) {
     return directory.is_as_recorded(file.name) == false;
@@ -84,12 +81,13 @@ Donor donor_from(const Directory& directory) {
     const Path path = directory.folder() / shard.file;
     donor.sources.emplace_back(*directory.fs, path, directory.fs->info(path, Links::kFollow));
   }
+  const bool has_tiled_banks = index.has_tiled_banks();
   std::map<std::string_view, const TensorSpec*> specs;
   for (const TensorSpec& spec : directory.schema->tensors) specs[spec.name] = &spec;
   for (const FtwTensor& entry :
        split_flat_banks(readable_entries(index), directory.schema->bank_formats.size())) {
     const auto spec = specs.find(entry.name);
-    const bool is_tiled = entry.kind == TensorKind::kBank && index.banks.is_tiled();
+    const bool is_tiled = entry.kind == TensorKind::kBank && has_tiled_banks;
     if (spec == specs.end() || is_tiled || !is_usable_as(entry, *spec->second)) continue;
     ContentPtr content = content_in_shards(index, entry, donor.sources);
     if (!content) continue;

@@ -22,19 +22,17 @@ struct Donor {
   std::vector<BoundTensor> tensors;  // in the order that a conversion would write them
   // The schema's tensors that the donor cannot supply, each with the files that it would take.
   std::map<std::string, std::vector<std::string>> unavailable;
-  std::vector<ListedFile> copies;  // its config, tokenizer and other small files
+  std::vector<ListedFile> copies;  // those of its small files that the recipient should have
 
   [[nodiscard]] const Path& folder() const { return model.folder(); }
   [[nodiscard]] Origin origin() const;
-  // The name of a source of a plan within the donor's folder.
-  [[nodiscard]] std::string name_of(const SourceFile& source) const;
 };
 
 // Whether the two are of the same commit on the Hub. Nullopt unless both record one.
 std::optional<bool> compare_revisions(const Directory& directory, const Donor& donor);
 
-Donor donor_from(const Download& download);
-// The directory must have an index.
-Donor donor_from(const Directory& directory);
+Donor donor_from(const Download& download, const Directory& recipient);
+// `directory` must have an index.
+Donor donor_from(const Directory& directory, const Directory& recipient);
 
 }  // namespace checkpoint

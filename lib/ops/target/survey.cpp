@@ -54,7 +54,6 @@ struct Fetched {
 // again. Returns the block with the best of each segment.
 Bytes refetch_doubtful(const Plan& plan, const Block& block, const Fetched& fetched,
                        BlockBuffers& buffers) {
-  constexpr int kMostRefetches = 4;
   const OutputFile& file = plan.files[block.file];
   const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
   const MutableBytes best = buffers.keep(fetched.block);
@@ -73,13 +72,17 @@ Bytes refetch_doubtful(const Plan& plan, const Block& block, const Fetched& fetc
       return state == SegmentState::kSpotted ||
              (state == SegmentState::kDiffers && is_derived(*file.fills[segment.region].content));
     };
-    for (int refetches = 0; refetches < kMostRefetches && is_doubtful(); ++refetches) {
+    if (!is_doubtful()) continue;
+    bool is_first = true;
+    read_until_confirmed(/*is_remote=*/true, [&] {
       const Bytes again = buffers.gather({block.file, block.number, segment.offset, segment.bytes});
       // Without a checksum, the fetch to keep is the one that another confirms.
-      if (recorded == nullptr && refetches > 0 && same_bytes(again, bytes)) break;
+      const bool agrees = !std::exchange(is_first, false) && same_bytes(again, bytes);
       std::ranges::copy(again, bytes.begin());
-    }
+      return (recorded == nullptr && agrees) || !is_doubtful();
+    });
   }
+
   return best;
 }
 
@@ -147,7 +150,7 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile
                                buffers)
                : MutableBytes();
   Bytes expected = buffers.gather(block);
-  if (!plan.sources.empty() && plan.sources.front().is_remote())
+  if (plan.has_remote_source())
     expected = refetch_doubtful(plan, block, {expected, merged, recorded}, buffers);
 
   state.segments.assign(segments.size(),

@@ -10,28 +10,11 @@
 namespace checkpoint {
 namespace {
 
-// The copied files that the checksums and the index know of; nullopt if neither has a list.
-std::optional<std::vector<std::string>> recorded_copies(const Directory& directory,
-                                                        const Checksums* stored) {
-  std::optional<std::vector<std::string>> names;
-  if (directory.index) names = directory.index->copied_files;
-  std::set<std::string> listed;
-  if (names) listed.insert(names->begin(), names->end());
-  for (const FileChecksums& file :
-       stored != nullptr ? std::span(stored->files) : std::span<const FileChecksums>()) {
-    if (file.layout.role != FileRole::kCopy || listed.contains(file.layout.name)) continue;
-    if (!names) names.emplace();
-    names->push_back(file.layout.name);
-  }
-  return names;
-}
-
 // Adds the files that are copied from the download: its config, tokenizer and other companions.
 void add_target_copies(const Directory& directory, const Donor& donor, const TargetOptions& options,
                        Target& target) {
   ReadOnlyFileSystem& fs = *directory.fs;
-  const std::optional<std::vector<std::string>> recorded =
-      recorded_copies(directory, options.stored);
+  const std::optional<std::vector<std::string>> recorded = directory.recorded_copies();
   std::vector<std::string> names = recorded.value_or(std::vector<std::string>());
   const std::set<std::string> known(names.begin(), names.end());
   // A name that only the index knows can only be a slip in it, unless serving needs that file.

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "checkpoint/controls.h"
-#include "ops/verify/checksum_check.h"
+#include "inputs/download/download.h"
+#include "ops/verify/small_files.h"
 
 namespace checkpoint {
 
-// Adds the check "source". The directory's structure must have passed its checks.
-void check_against_source(const Directory& directory, const Location& source,
-                          const ChecksumResult& checksums, const Controls& controls,
-                          Report& report);
+// Adds the check "source". The directory's structure must have passed its checks. Returns the
+// download, or null if it could not be opened.
+std::unique_ptr<Download> check_against_source(const Directory& directory, const Location& source,
+                                               const Controls& controls,
+                                               SmallFileSurvey& small_files, Evidence& evidence,
+                                               Report& report);
 
 }  // namespace checkpoint

@@ -13,7 +13,7 @@ PredictionLoss measure_loss(const std::string& path, const std::string& source,
   FileSystem& fs = real_file_system();
   const Location location = classify(fs, path, controls);
   const std::unique_ptr<Directory> directory = open_directory(location);
-  if (!directory->index || !directory->index->provenance.is_dense_fp8) {
+  if (!directory->index || !directory->index->provenance.options.dense_fp8) {
     fail(code::kUsageInvalid,
          {.message = fmt::format("{} was not converted with --dense fp8", path),
           .fix = "give an FTW directory that was"});

@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "formats/ftw/placement.h"
 #include "io/files.h"
-#include "ops/verify/copied_files.h"
-#include "ops/verify/damage.h"
+#include "ops/verify/small_files.h"
+#include "pipeline/file_pass.h"
 
 namespace checkpoint {
 namespace {
@@ -17,67 +17,36 @@ namespace {
 class ChecksumCheck {
  public:
   ChecksumCheck(const Directory& directory, const FtwIndex& index, const Checksums& checksums,
-                Report& report)
+                SmallFileSurvey& small_files, Report& report)
       : fs_(*directory.fs),
         directory_(directory),
         index_(index),
         checksums_(checksums),
-        report_(report) {}
+        small_files_(small_files),
+        report_(report),
+        pass_{.block_bytes = checksums.block_bytes} {}
 
-  ChecksumResult run(const BlockObserver& observer, const Controls& controls) {
+  void run(const BlockObserver& observer, const Controls& controls, Evidence& evidence) {
     choose_shards();
     check_types();
     report_changed_entries();
     choose_table_files();
     choose_copies();
-    if (!directory_.has_recorded_index()) edited_.emplace(kIndexName);
-    const std::vector<Damage> damage =
-        find_damage(fs_, directory_.folder(), chosen_, checksums_.block_bytes, observer, controls);
-    ChecksumResult result{.grounds = checksums_.weakest_grounds()};
-    for (const CheckedFile& file : chosen_) {
-      result.checked_files.insert(file.name);
-      for (std::size_t i = 0; i < file.stored->grounds.size(); ++i) {
-        if (file.stored->grounds[i] == Grounds::kSealed)
-          result.sealed_tensors.insert(file.stored->layout.regions[i].name);
-      }
-    }
-    Wording wording{.fix = directory_.remedies.repair_bytes()};
-    for (const Damage& each : damage) {
-      const FileLayout& layout = chosen_[each.file].stored->layout;
-      if (layout.role == FileRole::kCopy) {
-        edited_.insert(layout.name);
-        continue;
-      }
-      if (wording.files.empty() || wording.files.back() != layout.name)
-        wording.files.push_back(layout.name);
-      wording.details.push_back(describe(layout, each.segment));
-      wording.places.push_back(place_of(layout, each.segment));
-      if (const Region& region = layout.regions[each.segment.region];
-          region.kind == RegionKind::kTensor)
-        result.damaged_tensors.insert(region.name);
-    }
-    if (!wording.files.empty()) {
-      wording.message =
-          fmt::format("bytes of {} under {} no longer match their checksums",
-                      counted(wording.files.size(), "file"), directory_.folder().string());
-      wording.details.emplace_back(
-          "They changed after conversion: a bad copy, a failing disk or faulty memory.");
-      add(report_, code::kContentDamaged, std::move(wording));
-    }
-    result.has_unproven_copies =
-        !edited_.empty() ||
-        std::ranges::any_of(directory_.copied_files(), [&](const ListedFile& file) {
-          return checksums_.find(file.name) == nullptr;
-        });
-    report_edits();
-    return result;
+    if (checksums_.find(kIndexName) != nullptr)
+      small_files_.note_checksums(std::string(kIndexName), directory_.has_recorded_index());
+
+    pass_.observer = observer;
+    const std::vector<Damage> damage = read_files(fs_, directory_.folder(), pass_, controls);
+    record(damage, evidence);
+    report_damage(damage);
+    small_files_.report_changes(report_);
   }
 
   [[nodiscard]] const std::vector<std::string>& unchecked() const { return unchecked_; }
 
   [[nodiscard]] std::uint64_t checked_bytes() const {
     std::uint64_t bytes = 0;
-    for (const CheckedFile& file : chosen_) bytes += file.stored->layout.size();
+    for (const PassedFile& file : pass_.files) bytes += file.bytes;
     return bytes;
   }
 
@@ -87,7 +56,7 @@ class ChecksumCheck {
   bool choose(const std::string& name, const FileChecksums* stored) {
     const FileInfo info = fs_.info(directory_.folder() / name, Links::kFollow);
     if (stored == nullptr || !info.is_file() || info.size != stored->layout.size()) return false;
-    chosen_.push_back({name, stored});
+    pass_.add_checked(name, *stored);
     return true;
   }
 
@@ -119,6 +88,13 @@ class ChecksumCheck {
   }
 
   void check_types() {
+    // Where there is a schema, the check "tensors" tells which entries may be left out.
+    std::map<std::string, DType> unlisted;
+    if (!directory_.schema) unlisted = checksums_.tensor_types;
+    for (const FtwTensor& tensor : index_.tensors) unlisted.erase(tensor.name);
+    for (const auto& [name, type] : unlisted)
+      changed_entries_.push_back(name + ": it was written, but the index lacks it");
+
     for (const FtwTensor& tensor : index_.tensors) {
       const auto written = checksums_.tensor_types.find(tensor.name);
       if (written == checksums_.tensor_types.end() || written->second == tensor.dtype) continue;
@@ -152,46 +128,68 @@ class ChecksumCheck {
   }
 
   void choose_copies() {
-    std::vector<std::string> lost;
     for (const FileChecksums& stored : checksums_.files) {
       const std::string& name = stored.layout.name;
-      if (stored.layout.role != FileRole::kCopy || !stays_inside(name) || choose(name, &stored))
-        continue;
-      if (directory_.listing.has_file(name)) {
-        edited_.insert(name);
-      } else {
-        lost.push_back(name);
-      }
+      if (stored.layout.role == FileRole::kCopy && stays_inside(name) && !choose(name, &stored))
+        small_files_.note_checksums(name, /*is_same=*/false);
     }
-    report_lost_copies(directory_, lost, report_);
   }
 
-  void report_edits() {
-    // An error about a file says more than that it has changed. A warning may be about anything.
-    Report errors = report_;
-    std::erase_if(errors.findings,
-                  [](const Finding& finding) { return finding.severity != Severity::kError; });
-    for (const std::string& name : files_with_findings(errors, directory_)) edited_.erase(name);
-    if (edited_.empty()) return;
-    const std::vector<std::string> files(edited_.begin(), edited_.end());
-    edited_.erase(std::string(kIndexName));
-    add(report_, code::kFileEdited,
-        {.message = fmt::format("changed since the conversion, under {}: {}",
-                                directory_.folder().string(), abridged(files)),
-         .details = {"That is fine if you edited it. Otherwise the fix brings back the original."},
-         .files = files,
-         .fix = directory_.remedies.revert({edited_.begin(), edited_.end()})});
+  void record(const std::vector<Damage>& damage, Evidence& evidence) {
+    std::set<std::size_t> damaged_files;
+    for (const auto& [file, segment] : damage) {
+      damaged_files.insert(file);
+      const Region& region = pass_.files[file].stored->layout.regions[segment.region];
+      if (region.kind == RegionKind::kTensor) evidence.damaged_tensors.insert(region.name);
+    }
+    bool are_weights_intact = changed_entries_.empty();
+    for (std::size_t i = 0; i < pass_.files.size(); ++i) {
+      const auto& [name, bytes, stored] = pass_.files[i];
+      evidence.read_files.insert(name);
+      if (stored->layout.role == FileRole::kCopy) {
+        small_files_.note_checksums(name, !damaged_files.contains(i));
+      } else {
+        are_weights_intact &= !damaged_files.contains(i);
+      }
+      for (std::size_t r = 0; r < stored->grounds.size(); ++r) {
+        const Region& region = stored->layout.regions[r];
+        if (region.kind == RegionKind::kTensor && !evidence.damaged_tensors.contains(region.name))
+          evidence.intact_tensors[region.name] = stored->grounds[r];
+      }
+    }
+    evidence.grounds = checksums_.weakest_grounds();
+    if (!are_weights_intact || unchecked_.empty())
+      evidence.weights.checksums = match_if(are_weights_intact);
+  }
+
+  void report_damage(const std::vector<Damage>& damage) {
+    Wording wording{.fix = directory_.remedies.repair_bytes()};
+    for (const auto& [file, segment] : damage) {
+      const FileLayout& layout = pass_.files[file].stored->layout;
+      if (layout.role == FileRole::kCopy) continue;
+      if (wording.files.empty() || wording.files.back() != layout.name)
+        wording.files.push_back(layout.name);
+      wording.details.push_back(describe(layout, segment));
+      wording.places.push_back(place_of(layout, segment));
+    }
+    if (wording.files.empty()) return;
+    wording.message =
+        fmt::format("bytes of {} under {} no longer match their checksums",
+                    counted(wording.files.size(), "file"), directory_.folder().string());
+    wording.details.emplace_back(
+        "They changed after conversion: a bad copy, a failing disk or faulty memory.");
+    add(report_, code::kContentDamaged, std::move(wording));
   }
 
   ReadOnlyFileSystem& fs_;
   const Directory& directory_;
   const FtwIndex& index_;
   const Checksums& checksums_;
+  SmallFileSurvey& small_files_;
   Report& report_;
-  std::vector<CheckedFile> chosen_;
+  FilePass pass_;
   std::vector<std::string> unchecked_;
   std::vector<std::string> changed_entries_;
-  std::set<std::string> edited_;
 };
 
 std::string_view describe_grounds(std::optional<Grounds> grounds) {
@@ -200,21 +198,31 @@ std::string_view describe_grounds(std::optional<Grounds> grounds) {
                                      : "";
 }
 
-void report_lost_checksums(const Directory& directory, Report& report) {
-  if (!directory.index->provenance.converter.starts_with(kConverterName)) return;
-  add(report, code::kChecksumsMissing,
-      {.message = fmt::format("{} wrote {} under {}, and it is gone", kConverterName,
-                              kChecksumsName, directory.folder().string()),
-       .details = {"Without it, nothing shows that the weights are as they were converted."},
-       .files = {std::string(kChecksumsName)},
-       .fix = directory.remedies.repair()});
+void report_lost_checksums(const Directory& directory, const Evidence& evidence, bool is_passing,
+                           Report& report) {
+  Wording wording{
+      .message = fmt::format("{} wrote {} under {}, and it is gone", kConverterName, kChecksumsName,
+                             directory.folder().string()),
+      .details = {"Without it, nothing shows that the weights are as they were converted."},
+      .files = {std::string(kChecksumsName)},
+      .fix = directory.remedies.repair()};
+  // Otherwise sealing would record the damage.
+  if (is_passing) {
+    wording.details.push_back("To record them as they are, with no download: " +
+                              command::seal(directory.folder()));
+  }
+  Finding& finding = add(report, code::kChecksumsMissing, std::move(wording));
+  finding.check = "checksums";
+  if (evidence.weights.source == Match::kSame) finding.severity = Severity::kNote;
 }
 
 }  // namespace
 
-ChecksumResult check_checksums(const Directory& directory, const BlockObserver& observer,
-                               const Controls& controls, Report& report) {
-  ChecksumResult result;
+bool check_checksums(const Directory& directory, const BlockObserver& observer,
+                     const Controls& controls, SmallFileSurvey& small_files, Evidence& evidence,
+                     Report& report) {
+  bool is_complete = true;
+
   const std::string& source = directory.remedies.source();
   std::string advice;
   if (directory.schema && report.ok()) {
@@ -230,32 +238,32 @@ ChecksumResult check_checksums(const Directory& directory, const BlockObserver& 
       throw fault->with_fix(directory.remedies.repair());
     if (fault) throw Failure(*fault);
     unchecked = "not checked: the directory has no checksums" + advice;
-    if (!checksums) return report_lost_checksums(directory, report);
-    ChecksumCheck check(directory, *directory.index, *checksums, report);
-    result.is_complete = false;
-    result = check.run(observer, controls);
+    if (!checksums) return;
+
+    ChecksumCheck check(directory, *directory.index, *checksums, small_files, report);
+    is_complete = false;
+    check.run(observer, controls, evidence);
+    is_complete = true;
     unchecked = check.unchecked().empty()
                     ? ""
                     : "not checked for " + abridged(check.unchecked(), 3) + advice;
-    covered = byte_size(check.checked_bytes()) + std::string(describe_grounds(result.grounds));
+    covered = byte_size(check.checked_bytes()) + std::string(describe_grounds(evidence.grounds));
   });
   if (passed && !unchecked.empty()) {
     skip_check(report, "checksums", unchecked);
   } else {
     record_check(report, "checksums", passed, passed ? covered : "");
   }
-  return result;
+  return is_complete;
 }
 
-void advise_on_checksums(const Directory& directory, bool rests_on_trust, Report& report) {
-  // Sealing would record the damage, and an error has a fix of its own.
-  if (!report.ok()) return;
-  for (Finding& finding : report.findings) {
-    if (finding.code != code::kChecksumsMissing.name) continue;
-    finding.details.push_back("To record them as they are, with no download: " +
-                              command::seal(directory.folder()));
-  }
-  if (!rests_on_trust) return;
+void advise_on_checksums(const Directory& directory, const Evidence& evidence, bool is_passing,
+                         Report& report) {
+  if (directory.index && directory.index->provenance.converter.starts_with(kConverterName) &&
+      !directory.listing.has_file(kChecksumsName))
+    report_lost_checksums(directory, evidence, is_passing, report);
+  if (!is_passing || verified_bytes(evidence) != VerifiedBytes::kSealed) return;
+
   add(report, code::kChecksumsUnconfirmed,
       {.message =
            fmt::format("some checksums of {} were made from bytes that nothing had confirmed",

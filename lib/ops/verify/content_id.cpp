@@ -52,8 +52,6 @@ std::string describe_for_id(DType type, const Shape& shape) {
   return fmt::format("{} [{}]", torch_name(type), fmt::join(shape, ","));
 }
 
-std::uint64_t part_end(const TensorPart* part) { return part->file_offset + part->bytes; }
-
 }  // namespace
 
 std::string Contents::id() const {
@@ -83,11 +81,6 @@ ContentHasher::ContentHasher(const Directory& directory)
     return;
   }
   map_tensors();
-  for (const auto& [name, file] : map_.files()) {
-    std::vector<const TensorPart*>& parts = parts_[name];
-    for (const std::size_t part : file.parts) parts.push_back(&map_.parts()[part]);
-    std::ranges::sort(parts, {}, &TensorPart::file_offset);
-  }
 }
 
 void ContentHasher::map_tensors() {
@@ -137,16 +130,12 @@ void ContentHasher::add_to_tensor(std::size_t tensor, std::uint64_t offset, Byte
 }
 
 void ContentHasher::add(const std::string& file, std::uint64_t offset, Bytes block) {
-  const auto found = parts_.find(file);
-  if (found == parts_.end() || !obstacle_.empty()) return;
-  const std::uint64_t end = offset + block.size();
-  for (auto next = std::ranges::upper_bound(found->second, offset, {}, part_end);
-       next != found->second.end() && (*next)->file_offset < end; ++next) {
-    const TensorPart& part = **next;
-    const std::uint64_t from = std::max(offset, part.file_offset);
-    add_to_tensor(part.tensor, part.tensor_offset + from - part.file_offset,
-                  block.subspan(from - offset, std::min(end, part_end(&part)) - from));
-  }
+  if (!obstacle_.empty()) return;
+  map_.for_each_part(file, offset, offset + block.size(),
+                     [&](const TensorPart& part, std::uint64_t from, std::uint64_t to) {
+                       add_to_tensor(part.tensor, part.tensor_offset + from - part.file_offset,
+                                     block.subspan(from - offset, to - from));
+                     });
 }
 
 std::optional<Contents> ContentHasher::finish() const {

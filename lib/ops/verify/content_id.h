@@ -56,8 +56,7 @@ class ContentHasher {
   std::string obstacle_;
   std::vector<FtwTensor> entries_;
   TensorMap map_;
-  std::vector<HashedTensor> tensors_;                                 // in the map's order
-  std::map<std::string_view, std::vector<const TensorPart*>> parts_;  // by file and offset
+  std::vector<HashedTensor> tensors_;  // in the map's order
 
   std::mutex mutex_;
   std::map<std::pair<std::size_t, std::uint64_t>, PartialChunk> partial_;  // by tensor and number

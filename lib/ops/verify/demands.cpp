@@ -77,6 +77,17 @@ bool wants_id(const VerifyOptions& options) {
 
 void check_demands(const VerifyOptions& options) {
   require_allowable(options.allow);
+  const SmokeOptions& smoke = options.smoke;
+  const bool asks_of_inference = options.chat || !smoke.expect.empty() ||
+                                 !smoke.logits_path.empty() || !smoke.tokens.empty() ||
+                                 smoke.prompt != SmokeOptions().prompt ||
+                                 smoke.device == Device::kCuda;
+  refuse_usage_if(asks_of_inference && options.depth < Depth::kSmoke,
+                  "a prompt, an expected answer, logits, a GPU or a chat need the inference, "
+                  "which this depth leaves out",
+                  "verify at the default depth");
+  refuse_usage_if(smoke.gpu_buffer_bytes == 0, "the GPU's buffer cannot be 0 bytes",
+                  "give it at least 1 MiB");
   if (!options.expect_id.empty()) parse_content_id(options.expect_id);
   if (wants_id(options) && options.depth == Depth::kQuick) {
     fail(code::kUsageInvalid, {.message = "the content id needs every byte to be read",

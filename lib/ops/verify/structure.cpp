@@ -14,13 +14,17 @@
 #include "io/files.h"
 #include "model/families/registry.h"
 #include "model/start/start_check.h"
-#include "ops/verify/copied_files.h"
 #include "ops/verify/edited_files.h"
+#include "ops/verify/small_files.h"
 #include "ops/verify/tables.h"
 #include "plan/binding.h"
 
 namespace checkpoint {
 namespace {
+
+constexpr auto kTemplateFiles =
+    std::to_array<std::string_view>({"chat_template.jinja", "tokenizer_config.json",
+                                     "encoding/encoding.py", "encoding/encoding_dsv4.py"});
 
 // Where FreeToken's converter keeps the config and the tokenizer of a GGUF.
 constexpr std::string_view kGgufMetadataName = "source_metadata.gguf";
@@ -35,9 +39,10 @@ constexpr std::string_view kGgufMetadataName = "source_metadata.gguf";
 
 class StructureCheck {
  public:
-  StructureCheck(const Directory& directory, Report& report)
+  StructureCheck(const Directory& directory, SmallFileSurvey& small_files, Report& report)
       : fs_(*directory.fs),
         directory_(directory),
+        small_files_(small_files),
         report_(report),
         folder_(directory.folder()),
         repair_(directory.remedies.repair()) {}
@@ -66,11 +71,29 @@ class StructureCheck {
     }
     check_tables(directory_, report_);
     run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
-    check_copied_files(directory_, report_);
+    if (directory_.index) report_small_files();
     if (depth != Depth::kQuick) fit_fixes_to_edits(directory_, report_);
   }
 
  private:
+  // They belong to the check "files", but come last: another check may have said more about one.
+  void report_small_files() {
+    // These warnings are for files that the download may never have had. A loss is the better
+    // diagnosis, and has a better fix.
+    const auto is_lost = [&](std::string_view name) { return small_files_.is_lost(name); };
+    std::erase_if(report_.findings, [&](const Finding& finding) {
+      if (finding.code == code::kChatNoTemplate.name)
+        return std::ranges::any_of(kTemplateFiles, is_lost);
+      return finding.code == code::kFileMissing.name && finding.severity == Severity::kWarning &&
+             std::ranges::any_of(finding.files, is_lost);
+    });
+    const std::size_t known = report_.findings.size();
+    const bool passed = attempt(report_, [&] { small_files_.report_changes(report_); });
+    for (Finding& finding : std::span(report_.findings).subspan(known)) finding.check = "files";
+    if (!passed)
+      std::ranges::find(report_.checks, "files", &Check::name)->status = CheckStatus::kFailed;
+  }
+
   // Adds the fault, with `repair` as its fix if it is damage. An unsupported input keeps its own
   // fix, since a repair would not help.
   void add_with_fix(const Failure& fault, const std::string& repair) {
@@ -119,18 +142,18 @@ class StructureCheck {
           directory_, [&](const std::string& name) { return restore(name); }, report_);
   }
 
-  void report_unfinished(const JournalHeader& header) {
+  void report_unfinished() {
     add(report_, code::kFtwUnfinished,
         {.message = fmt::format(
              "{} is unfinished: its conversion was interrupted, or is still running", folder_),
          .details = {fmt::format("{} is written last. What is written so far is kept.",
                                  kIndexName)},
-         .fix = directory_.remedies.resume(header.command)});
+         .fix = directory_.remedies.resume(directory_.unfinished_conversion())});
   }
 
   void check_index() {
     if (directory_.index_fault) return add_with_fix(*directory_.index_fault, repair_);
-    if (directory_.journal) return report_unfinished(directory_.journal->header);
+    if (directory_.journal) return report_unfinished();
     if (!directory_.index) {
       fail(code::kFtwNoIndex,
            {.message = fmt::format("{} is missing under {}", kIndexName, folder_),
@@ -313,6 +336,7 @@ class StructureCheck {
 
   ReadOnlyFileSystem& fs_;
   const Directory& directory_;
+  SmallFileSurvey& small_files_;
   Report& report_;
   std::string folder_;
   std::string repair_;
@@ -320,8 +344,15 @@ class StructureCheck {
 
 }  // namespace
 
+void check_structure(const Directory& directory, Depth depth, SmallFileSurvey& small_files,
+                     Report& report) {
+  StructureCheck(directory, small_files, report).run(depth);
+}
+
 void check_structure(const Directory& directory, Depth depth, Report& report) {
-  StructureCheck(directory, report).run(depth);
+  Evidence evidence;
+  SmallFileSurvey small_files(directory, evidence);
+  check_structure(directory, depth, small_files, report);
 }
 
 }  // namespace checkpoint

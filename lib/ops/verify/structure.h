@@ -3,10 +3,14 @@
 
 #include "checkpoint/verify.h"
 #include "inputs/directory/directory.h"
+#include "ops/verify/small_files.h"
 
 namespace checkpoint {
 
 // Adds "index", "files", "config", "tensors", the table's checks and "tokenizer".
+void check_structure(const Directory& directory, Depth depth, SmallFileSurvey& small_files,
+                     Report& report);
+// The same, for a caller that checks nothing further.
 void check_structure(const Directory& directory, Depth depth, Report& report);
 
 }  // namespace checkpoint

@@ -6,26 +6,50 @@
 
 #include "base/text.h"
 #include "formats/ftw/placement.h"
+#include "inputs/download/hub_hashes.h"
 #include "values/tied_head.h"
 #include "values/value_findings.h"
 
 namespace checkpoint {
 namespace {
 
-ValueOrigin origin_in_directory(const Directory& directory, const ChecksumResult& checksums,
-                                const Report& report, const ValueFault& fault,
-                                const std::string& file) {
+bool meets_all_hub_hashes(const Download& download, const Controls& controls) {
+  if (download.remote) return true;
+  const HashResults results = hash_files(download, sound_weight_files(download), controls);
+  return results.size() == download.catalog.files().size() &&
+         std::ranges::all_of(results, [](const auto& result) { return result.second; });
+}
+
+bool were_zeros_accepted(const Directory& directory) {
+  return std::ranges::count(directory.index->provenance.options.allow, code::kValuesZeros.name) > 0;
+}
+
+// `is_as_published` says that all weights equal those of a source that has met the Hub's hashes.
+ValueOrigin origin_in_directory(const Directory& directory, const Evidence& evidence,
+                                bool is_as_published, std::string_view tensor) {
+  using Kind = ValueOrigin::Kind;
   const std::string repair = directory.remedies.repair_bytes();
-  if (checksums.damaged_tensors.contains(fault.tensor->name))
-    return {false, "The checksums show that these tensors changed after the conversion.", repair};
-  const bool is_sealed = checksums.sealed_tensors.contains(fault.tensor->name);
-  if ((checksums.checked_files.contains(file) && !is_sealed) || has_passed(report, "source")) {
-    return {true, "The download had the same values, so a repair from it would not change them.",
+  if (evidence.damaged_tensors.contains(tensor)) {
+    return {Kind::kUnknown, "The checksums show that these tensors changed after the conversion.",
+            repair};
+  }
+  const auto intact = evidence.intact_tensors.find(tensor);
+  const Grounds grounds =
+      intact == evidence.intact_tensors.end() ? Grounds::kSealed : intact->second;
+  if (grounds == Grounds::kHub || is_as_published) {
+    return {Kind::kMeant,
+            "The download had the same values and matched the Hub's hashes, so it was published "
+            "like this.",
+            "use another release of the model, or accept this with --allow"};
+  }
+  if (grounds == Grounds::kDownload || evidence.weights.source == Match::kSame) {
+    return {were_zeros_accepted(directory) ? Kind::kMeant : Kind::kInDownload,
+            "The download had the same values, so a repair from it would not change them.",
             "check the download with ft-verify, and convert a sound one; or accept this with "
             "--allow"};
   }
-  return {false, "A copy was damaged or left unfinished, or the download was like this.",
-          checksums.grounds ? directory.remedies.repair() : repair};
+  return {Kind::kUnknown, "A copy was damaged or left unfinished, or the download was like this.",
+          evidence.grounds ? directory.remedies.repair() : repair};
 }
 
 }  // namespace
@@ -41,6 +65,7 @@ TensorMap ValueCheck::map_tensors() {
     return map;
   }
   const FtwIndex& index = *directory_.index;
+  const bool has_tiled_banks = index.has_tiled_banks();
   std::vector<bool> is_whole;
   for (const FtwShard& shard : index.shards) {
     const FileInfo info = directory_.fs->info(directory_.folder() / shard.file, Links::kFollow);
@@ -50,7 +75,7 @@ TensorMap ValueCheck::map_tensors() {
     const auto in_whole_shard = [&](const ShardRange& range) -> bool {
       return is_whole[range.shard];
     };
-    if (tensor.kind == TensorKind::kBank && index.banks.is_tiled()) {
+    if (tensor.kind == TensorKind::kBank && has_tiled_banks) {
       gap_ = "not checked for tiled banks, whose scales only GPU libraries can read";
     } else if (std::ranges::all_of(shard_ranges(index, tensor.offset, tensor.bytes),
                                    in_whole_shard)) {
@@ -69,30 +94,37 @@ TensorMap ValueCheck::map_tensors() {
   return map;
 }
 
-void ValueCheck::check_head(const ChecksumResult& checksums, const Controls& controls,
+void ValueCheck::check_head(const Evidence& evidence, const Controls& controls,
                             Report& report) const {
   if (!directory_.schema || !directory_.schema->tied_head) return;
-  // Damage to either matrix would make them differ too.
-  if (!checksums.damaged_tensors.empty() || has_finding(report, code::kContentDiffers) ||
-      has_finding(report, code::kValuesNotFinite) || has_finding(report, code::kValuesZeros))
-    return;
   std::string fix = fmt::format("set {} to false in {}", directory_.schema->tie_flag.path(),
                                 directory_.config->root.file());
-  if (!has_passed(report, "checksums") && !has_passed(report, "source"))
+  if (!evidence.weights.are_proven())
     fix += ", once this has ruled out damage: " + directory_.remedies.compare();
   const TiedHead& tie = *directory_.schema->tied_head;
   check_tied_head(map_, tie.head, tie.embedding, fix, controls, report);
 }
 
-void ValueCheck::finish(const ChecksumResult& checksums, const Controls& controls, Report& report) {
+void ValueCheck::finish(const Evidence& evidence, const Download* source, const Controls& controls,
+                        Report& report) {
   const bool passed = attempt(report, [&] {
     scan_.scan_remaining_files(controls);
-    report_value_faults(report, map_, scan_.finish(controls),
-                        [&](const ValueFault& fault, const std::string& file) {
-                          return origin_in_directory(directory_, checksums, report, fault, file);
-                        });
-    check_head(checksums, controls, report);
+    const std::vector<ValueFault> faults = scan_.finish(controls);
+    const bool has_faults = std::ranges::any_of(
+        faults, [](const ValueFault& fault) { return fault.kind != ValueFault::Kind::kZeroRows; });
+    // The source is hashed only now, since few models give a reason to.
+    const bool is_as_published = has_faults && evidence.grounds != Grounds::kHub &&
+                                 evidence.weights.source == Match::kSame &&
+                                 meets_all_hub_hashes(*source, controls);
+    report_value_faults(report, map_, faults, [&](const ValueFault& fault, const std::string&) {
+      return origin_in_directory(directory_, evidence, is_as_published, fault.tensor->name);
+    });
+    // Damage to either matrix would make them differ too.
+    if (!has_faults && evidence.damaged_tensors.empty() &&
+        evidence.weights.source != Match::kDiffers)
+      check_head(evidence, controls, report);
   });
+
   if (passed && !gap_.empty()) return skip_check(report, "values", gap_);
   record_check(report, "values", passed, passed ? counted(map_.tensors().size(), "tensor") : "");
 }

@@ -1,7 +1,9 @@
 // Checks the values in an FTW directory's shards and side tables, with or without checksums.
 #pragma once
 
-#include "ops/verify/checksum_check.h"
+#include "inputs/directory/directory.h"
+#include "inputs/download/download.h"
+#include "ops/verify/evidence.h"
 #include "values/value_scan.h"
 
 namespace checkpoint {
@@ -13,12 +15,13 @@ class ValueCheck {
   // For the pass that hashes, so that `finish` need not read those files again.
   [[nodiscard]] BlockObserver observer() { return scan_.observer(); }
   // Adds the check "values". Call it after "checksums" and "source", which tell whether a fault was
-  // in the download already.
-  void finish(const ChecksumResult& checksums, const Controls& controls, Report& report);
+  // in the download already. `source` is the download of the latter, or null.
+  void finish(const Evidence& evidence, const Download* source, const Controls& controls,
+              Report& report);
 
  private:
   TensorMap map_tensors();
-  void check_head(const ChecksumResult& checksums, const Controls& controls, Report& report) const;
+  void check_head(const Evidence& evidence, const Controls& controls, Report& report) const;
 
   const Directory& directory_;
   std::string gap_;  // why some tensors are left out; empty if none is

@@ -6,17 +6,19 @@
 
 #include "base/allowances.h"
 #include "inference/chat.h"
+#include "inference/logits_file.h"
 #include "inference/smoke.h"
 #include "inputs/download/download_checks.h"
 #include "inputs/download/download_values.h"
+#include "inputs/serving_files.h"
 #include "inputs/table/gguf_table.h"
 #include "ops/verify/against_other.h"
 #include "ops/verify/against_source.h"
 #include "ops/verify/checksum_check.h"
 #include "ops/verify/demands.h"
+#include "ops/verify/evidence.h"
 #include "ops/verify/structure.h"
 #include "ops/verify/value_check.h"
-#include "ops/verify/verified_bytes.h"
 #include "ops/verify/whole_files.h"
 
 namespace checkpoint {
@@ -31,14 +33,39 @@ struct Counterparts {
   BlockObserver observer;
 };
 
+Evidence evidence_of(const Download& download, const HashResults& results) {
+  const auto match_of = [&](const std::string& name) {
+    return results.contains(name) ? match_if(results.at(name)) : Match::kNotCompared;
+  };
+  std::set<Match> weights;
+  for (const CatalogFile& file : download.catalog.files()) weights.insert(match_of(file.name));
+  Evidence evidence;
+  if (weights.contains(Match::kDiffers) || weights == std::set{Match::kSame})
+    evidence.weights.hub_hashes = match_if(!weights.contains(Match::kDiffers));
+
+  const HubMetadata& hub = download.hub;
+  for (const ListedFile& file : download.companions.small_files)
+    evidence.small_files[file.name].matches.hub_hashes = match_of(file.name);
+  if (const std::string index(kWeightMapName); results.contains(index))
+    evidence.small_files[index].matches.hub_hashes = match_of(index);
+  for (const std::string& name : hub.deleted_files) {
+    if (is_read_when_serving(name))
+      evidence.small_files[name].presence = SmallFile::Presence::kLost;
+  }
+  // Each file of such a folder meets a hash, but not all meet those of one commit.
+  if (!hub.stale.changed.empty() || !hub.stale.dropped.empty()) evidence.weights = {};
+  return evidence;
+}
+
 RecordedOrigin recorded_origin(const OpenedInput& input) {
   if (input.download)
     return {input.download->hub.origin.repository, input.download->hub.origin.revision};
   if (!input.directory) return {};
   const Directory& directory = *input.directory;
   const Origin origin = directory.remedies.origin();
-  return {origin.repository, origin.revision,
-          directory.index ? directory.index->provenance.converter : ""};
+  if (!directory.index) return {origin.repository, origin.revision};
+  const Provenance& from = directory.index->provenance;
+  return {origin.repository, origin.revision, from.converter, from.changed_sources};
 }
 
 class Verifier {
@@ -61,12 +88,14 @@ class Verifier {
     result_.origin = recorded_origin(input_);
     attempt(report_, [&] { run_checks(); });
     if (report_.status() == Status::kInterrupted) skip_remaining_checks();
-    result_.verified_bytes =
-        find_verified_bytes(result_, input_.download.get(), has_unproven_copies_);
-    if (input_.directory) {
-      advise_on_checksums(*input_.directory, result_.verified_bytes == VerifiedBytes::kSealed,
-                          report_);
-    }
+    result_.verified_bytes = verified_bytes(evidence_);
+    result_.grounds = evidence_.grounds;
+    result_.has_changed_files = evidence_.has_changed_files();
+    if (!input_.directory) return;
+    if (wants(Depth::kSmoke))
+      result_.model_run = model_run(result_.smoke, result_.chat, was_model_tried_);
+    if (wants(Depth::kContent) && !input_.bundle)
+      advise_on_checksums(*input_.directory, evidence_, is_passing(), report_);
   }
 
  private:
@@ -82,6 +111,7 @@ class Verifier {
       skip_checks({"chat"}, "not checked: it needs a model's folder, and the inference");
   }
 
+  [[nodiscard]] bool is_passing() const { return passes_with(report_, options_.allow); }
   [[nodiscard]] bool wants(Depth depth) const { return options_.depth >= depth; }
 
   // A comparison with the source reads every byte, so it must not pass over a NaN either.
@@ -132,10 +162,11 @@ class Verifier {
   }
 
   void verify_directory(const Directory& directory) {
-    check_structure(directory, structure_depth(), report_);
+    SmallFileSurvey small_files(directory, evidence_);
+    check_structure(directory, structure_depth(), small_files, report_);
     const bool is_sound = has_sound_weights();
     if (!can_go_on()) return;
-    check_content(directory, is_sound);
+    check_content(directory, small_files, is_sound);
     if (wants(Depth::kSmoke) && can_go_on()) check_inference(directory, is_sound);
     if (!other_ || !can_go_on()) return;
     if (!contents_) return skip_check(report_, "against", std::string(kMendFirst));
@@ -144,21 +175,21 @@ class Verifier {
   }
 
   void check_inference(const Directory& directory, bool is_sound) {
-    apply_allowances(report_, options_.allow);
-    if (!is_sound || !report_.ok()) {
+    if (!is_sound || !is_passing()) {
       skip_checks({"smoke"}, why_no_smoke());
       if (options_.chat) skip_checks({"chat"}, why_no_smoke());
       return;
     }
-    result_.smoke = run_smoke(*fs_, directory, options_.smoke, controls_, report_);
-    apply_allowances(report_, options_.allow);
+    SmokeOutcome outcome = run_smoke(*fs_, directory, options_.smoke, controls_, report_);
+    result_.smoke = std::move(outcome.result);
+    was_model_tried_ = outcome.was_tried;
     check_chat(directory, &directory);
   }
 
-  void check_content(const Directory& directory, bool is_sound) {
+  void check_content(const Directory& directory, SmallFileSurvey& small_files, bool is_sound) {
     std::optional<ValueCheck> values;
     std::optional<ContentHasher> hasher;
-    ChecksumResult checksums;
+
     if (wants_values()) values.emplace(directory);
     if (values && wants(Depth::kContent)) {
       if (wants_id(options_)) hasher.emplace(directory);
@@ -170,21 +201,19 @@ class Verifier {
         if (hasher) hasher->add(file, offset, block);
         if (observer_) observer_(file, offset, block);
       };
-      checksums = check_checksums(directory, observer, controls_, report_);
-      result_.grounds = checksums.grounds;
-      has_unproven_copies_ = checksums.has_unproven_copies;
-      if ((hasher || observer_) && checksums.is_complete && can_go_on())
-        read_weight_files(directory, checksums.checked_files, observer, controls_);
+      const bool is_complete =
+          check_checksums(directory, observer, controls_, small_files, evidence_, report_);
+      if ((hasher || observer_) && is_complete && can_go_on())
+        read_weight_files(directory, evidence_.read_files, observer, controls_);
     }
     if (!can_go_on()) return;
+    std::unique_ptr<Download> source;
     if (source_ && is_sound)
-      check_against_source(directory, *source_, checksums, controls_, report_);
+      source =
+          check_against_source(directory, *source_, controls_, small_files, evidence_, report_);
     if (source_ && !is_sound) skip_check(report_, "source", std::string(kMendFirst));
-    for (Finding& finding : report_.findings) {
-      if (finding.code == code::kChecksumsMissing.name && has_passed(report_, "source"))
-        finding.severity = Severity::kNote;
-    }
-    if (values && can_go_on()) values->finish(checksums, controls_, report_);
+    if (values && can_go_on()) values->finish(evidence_, source.get(), controls_, report_);
+
     if (hasher && can_go_on())
       contents_ = check_id(directory, *hasher, options_.expect_id, result_);
   }
@@ -198,7 +227,7 @@ class Verifier {
   // `directory` is null for a download, whose template is rendered but whose model is not run.
   void check_chat(const ModelFolder& model, const Directory* directory) {
     if (!options_.chat || !wants(Depth::kSmoke) || !can_go_on()) return;
-    if (!report_.ok()) return skip_check(report_, "chat", std::string(kMendFirst));
+    if (!is_passing()) return skip_check(report_, "chat", std::string(kMendFirst));
     result_.chat = run_chat(model, directory, *options_.chat, options_.smoke, controls_, report_);
   }
 
@@ -218,8 +247,7 @@ class Verifier {
     check_download(download, structure_depth(), report_);
     if (download.may_be_emptied_directory()) suggest_refilling(download.folder());
     if (download.scan_fault || !wants(Depth::kContent) || !can_go_on()) return;
-    check_download_content(download, controls_, report_);
-    apply_allowances(report_, options_.allow);
+    evidence_ = evidence_of(download, check_download_content(download, controls_, report_));
     check_chat(download, nullptr);
   }
 
@@ -247,7 +275,8 @@ class Verifier {
   VerifyResult& result_;
   Report& report_;
   std::optional<Contents> contents_;
-  bool has_unproven_copies_ = false;
+  Evidence evidence_;
+  bool was_model_tried_ = false;
 };
 
 void require_directory(const Location& location, std::string_view flags) {
@@ -280,10 +309,13 @@ void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Control
     result.kind = name_of(location.kind);
     if (!result.kind.empty()) result.path = location.path;
   };
+  refuse_usage_if(options.path.empty(), "no path is given", "give the folder or file to verify");
   const Location location = classify(fs, options.path, controls);
   note_subject(location);
   const Counterparts counterparts = find_counterparts(fs, location, options, controls);
   require_outside(fs, options.smoke.logits_path, location.path);
+  if (!options.smoke.logits_path.empty())
+    inference::check_logits_path(fs, options.smoke.logits_path);
   const auto is_busy = [&] {
     return location.is_folder() && !location.hub && fs.is_locked(location.path);
   };

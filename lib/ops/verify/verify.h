@@ -2,7 +2,7 @@
 
 #include "checkpoint/verify.h"
 #include "inputs/input.h"
-#include "pipeline/block_loop.h"
+#include "pipeline/file_pass.h"
 
 namespace checkpoint {
 

@@ -47,21 +47,12 @@ std::uint64_t block_bytes_of(const Directory& directory) {
 
 void read_weight_files(const Directory& directory, const std::set<std::string>& done,
                        const BlockObserver& observer, const Controls& controls) {
-  const std::vector<FileLayout> files = whole_weight_files(directory);
-  const std::uint64_t block_bytes = block_bytes_of(directory);
-  std::vector<Block> blocks;
-  for (std::size_t i = 0; i < files.size(); ++i) {
-    if (!done.contains(files[i].name)) append_blocks(blocks, i, files[i].size(), block_bytes);
+  FilePass pass{
+      .activity = "hashing", .block_bytes = block_bytes_of(directory), .observer = observer};
+  for (const FileLayout& file : whole_weight_files(directory)) {
+    if (!done.contains(file.name)) pass.files.push_back({file.name, file.size()});
   }
-  if (blocks.empty()) return;
-  for_each_block({.block_bytes = block_bytes}, {"hashing", blocks}, controls,
-                 [&](std::size_t place, BlockBuffers& buffers) {
-                   const Block& block = blocks[place];
-                   const std::string& name = files[block.file].name;
-                   observer(
-                       name, block.offset,
-                       buffers.read(*directory.fs, directory.folder() / name, block, block.bytes));
-                 });
+  read_files(*directory.fs, directory.folder(), pass, controls);
 }
 
 }  // namespace checkpoint

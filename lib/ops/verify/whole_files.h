@@ -5,7 +5,7 @@
 #include <set>
 
 #include "inputs/directory/directory.h"
-#include "pipeline/block_loop.h"
+#include "pipeline/file_pass.h"
 
 namespace checkpoint {
 

@@ -1,4 +1,4 @@
-// Cuts the streamed sources into small pieces, numbered in the order that they are read, and knows
+// Cuts the streamed sources into small pieces, numbered file by file, and knows
 // which pieces each block of the output needs.
 #pragma once
 
@@ -6,11 +6,16 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "pipeline/gatherer.h"
 
 namespace checkpoint {
 
 inline constexpr std::uint64_t kPiecesPerBlock = 16;
+
+// A range this short is kept on its own, and not with its piece. One block may take a single scale
+// from each expert of a layer, and would otherwise keep a piece of each waiting.
+inline constexpr std::uint64_t kMostScrapBytes = 64;
 
 class PieceMap {
  public:
@@ -37,6 +42,13 @@ class PieceMap {
   [[nodiscard]] const std::vector<std::size_t>& needs(const Block& block) const {
     return needs_[block.file][block.number];
   }
+  // Those of its needs from which the block takes more than scraps.
+  [[nodiscard]] const std::vector<std::size_t>& holds(const Block& block) const {
+    return holds_[block.file][block.number];
+  }
+  // The places in the piece that some block takes as scraps.
+  [[nodiscard]] std::vector<SourceRange> scraps_in(std::size_t piece) const;
+
   // A digest of every range that a block reads. Unlike the plan's identity, it changes if a header
   // was once fetched with a wrong byte.
   [[nodiscard]] const std::string& identity() const { return identity_; }
@@ -51,6 +63,8 @@ class PieceMap {
   std::vector<std::size_t> first_;  // each source's first piece
   std::vector<FileId> files_;       // each piece's source
   std::vector<std::vector<std::vector<std::size_t>>> needs_;
+  std::vector<std::vector<std::vector<std::size_t>>> holds_;
+  std::multimap<std::size_t, SourceRange> scraps_;  // by piece
   std::string identity_;
 };
 

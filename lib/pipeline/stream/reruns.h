@@ -26,7 +26,11 @@ void note_refetched(Report& report, const std::set<std::string>& files);
 // Gives each file that failed its hash one more fetch. `rerun` must resume the run that gave
 // `result`.
 template <typename Result, typename Rerun>
-void refetch_wrong_files(Result& result, const Rerun& rerun) {
+void refetch_wrong_files(Result& result, bool is_from_hub, const Rerun& rerun) {
+  // A value is inspected before its file's hash is known, so the transfer may have made the NaN.
+  if (result.plan && is_from_hub && !result.report.ok() &&
+      has_finding(result.report, code::kValuesNotFinite))
+    result.report = rerun().report;
   std::set<std::string> refetched;
   while (const std::optional<std::string> file = wrongly_fetched_file(result.report)) {
     if (!result.plan || !refetched.insert(*file).second) return;

@@ -6,11 +6,6 @@
 namespace checkpoint {
 namespace {
 
-// How many pieces must have arrived before the block can be made.
-std::size_t pieces_awaited(const std::vector<std::size_t>& needs) {
-  return needs.empty() ? 0 : needs.back() + 1;
-}
-
 void add_fetches(const Plan& plan, const PieceMap& pieces, FileId file, std::uint64_t hashed,
                  Schedule& schedule) {
   const std::uint64_t size = plan.sources[file].info().size;
@@ -29,29 +24,71 @@ void add_fetches(const Plan& plan, const PieceMap& pieces, FileId file, std::uin
   }
 }
 
-// Plays the run through, to find when each block is ready and how much waits.
+void interleave(std::vector<Fetch>& fetches, std::uint64_t total_bytes, std::size_t lanes) {
+  std::map<FileId, std::uint64_t> file_bytes;
+  for (const Fetch& fetch : fetches) file_bytes[fetch.range.file] += fetch.range.bytes;
+  // A file goes to the lane in which its middle lies.
+  std::map<FileId, std::size_t> lane_of;
+  std::vector<std::uint64_t> lane_bytes(lanes);
+  std::uint64_t before = 0;
+  for (const Fetch& fetch : fetches) {
+    const FileId file = fetch.range.file;
+    lane_of.try_emplace(file, (before + file_bytes[file] / 2) * lanes / total_bytes);
+    lane_bytes[lane_of[file]] += fetch.range.bytes;
+    before += fetch.range.bytes;
+  }
+
+  std::multimap<double, Fetch> by_progress;
+  std::vector<std::uint64_t> done_bytes(lanes);
+  for (const Fetch& fetch : fetches) {
+    const std::size_t lane = lane_of[fetch.range.file];
+    by_progress.emplace(
+        static_cast<double>(done_bytes[lane]) / static_cast<double>(lane_bytes[lane]), fetch);
+    done_bytes[lane] += fetch.range.bytes;
+  }
+  fetches.clear();
+  for (const auto& [progress, fetch] : by_progress) fetches.push_back(fetch);
+}
+
+// The numbers of the fetch's first piece, and of the one after its last.
+std::pair<std::size_t, std::size_t> pieces_of(const PieceMap& pieces, const Fetch& fetch) {
+  const auto& [file, offset, bytes] = fetch.range;
+  return {pieces.piece_at(file, offset), pieces.piece_at(file, offset + bytes - 1) + 1};
+}
+
+// Sorts the blocks by when they are ready, and plays the run through to find how much waits.
 void time_blocks(const PieceMap& pieces, Schedule& schedule) {
-  std::vector<std::uint32_t> uses = schedule.uses;
+  std::vector<std::size_t> fetches_until(pieces.count());  // by piece, up to and with its own
+  for (std::size_t i = 0; i < schedule.fetches.size(); ++i) {
+    for (auto [piece, end] = pieces_of(pieces, schedule.fetches[i]); piece < end; ++piece)
+      fetches_until[piece] = i + 1;
+  }
+  const auto fetches_awaited = [&](const Block& block) {
+    std::size_t most = 0;
+    for (const std::size_t piece : pieces.needs(block)) most = std::max(most, fetches_until[piece]);
+    return most;
+  };
+  std::ranges::stable_sort(schedule.blocks, {}, fetches_awaited);
+
+  std::vector<std::uint32_t> holds = schedule.holds;
   std::size_t made = 0;
   std::uint64_t waiting = 0;
-  std::uint64_t most_waiting = 0;
   const auto make_blocks = [&](std::size_t arrived) {
     for (; made < schedule.blocks.size(); ++made) {
-      const std::vector<std::size_t>& needs = pieces.needs(schedule.blocks[made]);
-      if (pieces_awaited(needs) > arrived) break;
-      for (const std::size_t piece : needs) waiting -= --uses[piece] == 0 ? 1U : 0U;
+      const Block& block = schedule.blocks[made];
+      if (fetches_awaited(block) > arrived) break;
+      for (const std::size_t piece : pieces.holds(block)) waiting -= --holds[piece] == 0 ? 1U : 0U;
     }
     return made;
   };
   schedule.ready_at_start = make_blocks(0);
-  for (Fetch& fetch : schedule.fetches) {
-    const auto& [file, offset, bytes] = fetch.range;
-    const std::size_t end = pieces.piece_at(file, offset + bytes - 1) + 1;
-    for (std::size_t piece = pieces.piece_at(file, offset); piece < end; ++piece)
-      waiting += uses[piece] > 0 ? 1U : 0U;
-    most_waiting = std::max(most_waiting, waiting);
-    fetch.waiting_bytes = most_waiting * pieces.piece_bytes();
-    fetch.blocks_end = make_blocks(end);
+  for (std::size_t i = 0; i < schedule.fetches.size(); ++i) {
+    Fetch& fetch = schedule.fetches[i];
+    for (auto [piece, end] = pieces_of(pieces, fetch); piece < end; ++piece)
+      waiting += holds[piece] > 0 ? 1U : 0U;
+    schedule.waiting_bytes = std::max(schedule.waiting_bytes, waiting * pieces.piece_bytes());
+    fetch.waiting_bytes = schedule.waiting_bytes;
+    fetch.blocks_end = make_blocks(i + 1);
   }
 }
 
@@ -73,18 +110,21 @@ void find_finished_sources(const PieceMap& pieces, std::vector<Stage>& stages) {
 }  // namespace
 
 Schedule schedule_stream(const Plan& plan, const PieceMap& pieces, std::vector<Block> blocks,
-                         const std::vector<std::uint64_t>& hashed_bytes) {
+                         const std::vector<std::uint64_t>& hashed_bytes, std::size_t lanes) {
   Schedule schedule{.blocks = std::move(blocks),
-                    .uses = std::vector<std::uint32_t>(pieces.count())};
-  std::ranges::stable_sort(schedule.blocks, {},
-                           [&](const Block& block) { return pieces_awaited(pieces.needs(block)); });
+                    .uses = std::vector<std::uint32_t>(pieces.count()),
+                    .holds = std::vector<std::uint32_t>(pieces.count()),
+                    .lanes = lanes};
+
   for (const Block& block : schedule.blocks) {
     for (const std::size_t piece : pieces.needs(block)) ++schedule.uses[piece];
+    for (const std::size_t piece : pieces.holds(block)) ++schedule.holds[piece];
   }
   for (const FileId file : pieces.order()) {
     add_fetches(plan, pieces, file, hashed_bytes[file], schedule);
-    schedule.stages.push_back({schedule.fetches.size()});
+    if (lanes == 1) schedule.stages.push_back({schedule.fetches.size()});
   }
+  if (lanes > 1) interleave(schedule.fetches, schedule.fetch_bytes, lanes);
   time_blocks(pieces, schedule);
   for (Stage& stage : schedule.stages) {
     const Fetch last = stage.fetches_end == 0 ? Fetch{.blocks_end = schedule.ready_at_start}
@@ -92,7 +132,7 @@ Schedule schedule_stream(const Plan& plan, const PieceMap& pieces, std::vector<B
     stage.blocks_end = last.blocks_end;
     stage.waiting_bytes = last.waiting_bytes;
   }
-  find_finished_sources(pieces, schedule.stages);
+  if (lanes == 1) find_finished_sources(pieces, schedule.stages);
   return schedule;
 }
 

@@ -8,7 +8,7 @@ namespace checkpoint {
 struct Fetch {
   SourceRange range;   // whole pieces, of at most one block's size
   bool is_new = true;  // if not, an earlier run has hashed it, and an unfinished block needs it
-  std::size_t blocks_end = 0;       // once it has arrived, the blocks before this one can be made
+  std::size_t blocks_end = 0;  // once it and all before it have arrived, so many blocks can be made
   std::uint64_t waiting_bytes = 0;  // the most so far that had arrived and still waited for a block
 };
 
@@ -26,13 +26,17 @@ struct Schedule {
   std::vector<Block> blocks;       // in the order that they can be made
   std::size_t ready_at_start = 0;  // how many of them need no piece
   std::vector<Fetch> fetches;
-  std::vector<Stage> stages;
-  std::vector<std::uint32_t> uses;  // for each piece, how many of the blocks need it
+  std::vector<Stage> stages;         // none if there are several lanes
+  std::vector<std::uint32_t> uses;   // for each piece, how many of the blocks need it
+  std::vector<std::uint32_t> holds;  // and how many of those need more than scraps of it
+  std::size_t lanes = 1;
   std::uint64_t fetch_bytes = 0;
+  std::uint64_t waiting_bytes = 0;  // the most at any time
 };
 
-// `hashed_bytes` says for each source how far an earlier run has hashed it.
+// `hashed_bytes` says for each source how far an earlier run has hashed it. The sources are split
+// into `lanes` runs of neighbours, whose fetches take turns so that all lanes end together.
 Schedule schedule_stream(const Plan& plan, const PieceMap& pieces, std::vector<Block> blocks,
-                         const std::vector<std::uint64_t>& hashed_bytes);
+                         const std::vector<std::uint64_t>& hashed_bytes, std::size_t lanes = 1);
 
 }  // namespace checkpoint

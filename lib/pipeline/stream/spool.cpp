@@ -1,16 +1,18 @@
 #include "pipeline/stream/spool.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace checkpoint {
 
 Spool::Spool(FileSystem& fs, Path spill_path, std::uint64_t memory_bytes, const PieceMap& pieces,
-             std::vector<std::uint32_t> uses)
+             const Schedule& schedule)
     : fs_(fs),
       spill_path_(std::move(spill_path)),
       pieces_(pieces),
       memory_(memory_bytes / pieces.piece_bytes()),
-      uses_(std::move(uses)) {
+      uses_(schedule.uses),
+      holds_(schedule.holds) {
   fs_.remove(spill_path_);  // a killed run may have left one
 }
 
@@ -32,6 +34,14 @@ std::uint64_t Spool::spill_offset(std::size_t slot) const {
 void Spool::put(std::size_t piece, Bytes bytes) {
   std::unique_lock lock(mutex_);
   if (uses_[piece] == 0) return;
+  for (const SourceRange& range : pieces_.scraps_in(piece)) {
+    const std::uint64_t offset = range.offset % pieces_.piece_bytes();
+    const Bytes scrap = bytes.subspan(offset, range.bytes);
+    std::vector<std::byte>& kept = scraps_[piece][offset + range.bytes];
+    if (kept.size() < scrap.size()) kept.assign(scrap.begin(), scrap.end());
+  }
+
+  if (holds_[piece] == 0) return;
   const std::size_t slot = take_slot();
   slots_[piece] = slot;
   lock.unlock();
@@ -39,21 +49,42 @@ void Spool::put(std::size_t piece, Bytes bytes) {
   memory_[slot].assign(bytes.begin(), bytes.end());
 }
 
+bool Spool::serve_from_scraps(std::size_t piece, std::uint64_t offset, MutableBytes into) const {
+  const auto scraps = scraps_.find(piece);
+  if (scraps == scraps_.end()) return false;
+  // Neighbouring scraps may be asked for together, and scraps may overlap.
+  for (auto next = scraps->second.upper_bound(offset); !into.empty(); ++next) {
+    if (next == scraps->second.end() || next->first > offset + kMostScrapBytes) return false;
+    const auto& [end, bytes] = *next;
+    if (end - offset > bytes.size()) continue;
+    const Bytes part = Bytes(bytes).last(end - offset).first(std::min(end - offset, into.size()));
+    std::ranges::copy(part, into.begin());
+    offset += part.size();
+    into = into.subspan(part.size());
+  }
+  return true;
+}
+
 bool Spool::serve(const Request& request) {
   if (!pieces_.is_streamed(request.file)) return false;
   for (std::uint64_t offset = request.offset; offset < request.end();) {
-    std::unique_lock lock(mutex_);
-    const std::size_t slot = slots_.at(pieces_.piece_at(request.file, offset));
-    lock.unlock();
+    const std::size_t piece = pieces_.piece_at(request.file, offset);
     const std::uint64_t skip = offset % pieces_.piece_bytes();
     const MutableBytes part = request.into.subspan(
         offset - request.offset, std::min(request.end() - offset, pieces_.piece_bytes() - skip));
+    offset += part.size();
+
+    std::unique_lock lock(mutex_);
+    if (serve_from_scraps(piece, skip, part)) continue;
+    const std::size_t slot = slots_.at(piece);
+    lock.unlock();
+
     if (slot < memory_.size()) {
-      std::ranges::copy(Bytes(memory_[slot]).subspan(skip, part.size()), part.begin());
+      // GCC 12 makes a loop over single bytes of std::ranges::copy here.
+      std::memcpy(part.data(), &memory_[slot][skip], part.size());
     } else {
       FileReader(fs_, spill_path_).read(spill_offset(slot) + skip, part, part.size());
     }
-    offset += part.size();
   }
   return true;
 }
@@ -61,7 +92,10 @@ bool Spool::serve(const Request& request) {
 void Spool::release(const Block& block) {
   const std::scoped_lock lock(mutex_);
   for (const std::size_t piece : pieces_.needs(block)) {
-    if (--uses_[piece] == 0) free_slots_.insert(slots_.extract(piece).mapped());
+    if (--uses_[piece] == 0) scraps_.erase(piece);
+  }
+  for (const std::size_t piece : pieces_.holds(block)) {
+    if (--holds_[piece] == 0) free_slots_.insert(slots_.extract(piece).mapped());
   }
 }
 

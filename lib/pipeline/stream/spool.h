@@ -5,16 +5,17 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "pipeline/stream/piece_map.h"
+#include <map>
+#include "pipeline/stream/schedule.h"
 
 namespace checkpoint {
 
 // Safe to share between threads.
 class Spool : public ReadAhead {
  public:
-  // `uses` is Schedule::uses. The file at `spill_path` is made only if it is needed.
+  // The file at `spill_path` is made only if it is needed.
   Spool(FileSystem& fs, Path spill_path, std::uint64_t memory_bytes, const PieceMap& pieces,
-        std::vector<std::uint32_t> uses);
+        const Schedule& schedule);
   Spool(const Spool&) = delete;
   Spool& operator=(const Spool&) = delete;
   ~Spool() override;
@@ -26,6 +27,11 @@ class Spool : public ReadAhead {
   void release(const Block& block);
 
  private:
+  using Scraps =
+      std::map<std::uint64_t, std::vector<std::byte>>;  // by where each ends in its piece
+
+  // Returns false unless scraps cover all of it. The caller holds the lock.
+  bool serve_from_scraps(std::size_t piece, std::uint64_t offset, MutableBytes into) const;
   // Slots are numbered. The low ones are in memory, and the lowest free one is used first.
   std::size_t take_slot();
   [[nodiscard]] std::uint64_t spill_offset(std::size_t slot) const;
@@ -35,8 +41,10 @@ class Spool : public ReadAhead {
   const PieceMap& pieces_;
   std::vector<std::vector<std::byte>> memory_;  // each slot is allocated at its first use
 
-  std::mutex mutex_;  // guards the members below
-  std::vector<std::uint32_t> uses_;
+  std::mutex mutex_;                 // guards the members below
+  std::vector<std::uint32_t> uses_;  // both as in Schedule, less the blocks that are made
+  std::vector<std::uint32_t> holds_;
+  std::unordered_map<std::size_t, Scraps> scraps_;      // by piece
   std::unordered_map<std::size_t, std::size_t> slots_;  // by piece
   std::set<std::size_t> free_slots_;
   std::optional<OpenFile> spill_;

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <condition_variable>
 
+#include "base/sha_pair.h"
 #include "pipeline/stream/spool.h"
 
 namespace checkpoint {
 namespace {
 
-constexpr int kMostRefetches = 3;
 constexpr std::uint64_t kJournalBytesPerPiece = 64;
 // How often a waiting thread looks whether the job has been abandoned.
 constexpr std::chrono::milliseconds kWaitTick{50};
@@ -28,19 +28,18 @@ std::size_t connections_for(const Tuning& tuning) {
   return tuning.threads == 1 ? 1 : tuning.threads * kConnectionsPerThread;
 }
 
-}  // namespace
-
-std::uint64_t spill_bytes_after(const Stage& stage, const Tuning& tuning) {
-  // Beyond what the schedule shows, each thread may hold the pieces of a block that it is making.
-  const std::uint64_t most = stage.waiting_bytes + connections_for(tuning) * tuning.block_bytes;
-  return most - std::min(most, tuning.spool_memory_bytes);
+std::uint64_t spill_bytes_of(const Schedule& schedule, const Tuning& tuning) {
+  // One lane's fetches can overtake another's.
+  const std::uint64_t early = schedule.lanes > 1 ? connections_for(tuning) * tuning.block_bytes : 0;
+  return spill_bytes_for(schedule.waiting_bytes + early, tuning);
 }
 
-Failure wrong_hash(const SourceFile& source) {
-  if (source.is_remote()) return wrong_bytes_from_hub(source.path());
-  return {code::kFileHashMismatch,
-          {.message = fmt::format("{} is different from the Hub's hash", source.path().string()),
-           .files = {source.path()}}};
+}  // namespace
+
+std::uint64_t spill_bytes_for(std::uint64_t waiting_bytes, const Tuning& tuning) {
+  // Beyond what the schedule shows, each thread may hold the pieces of a block that it is making.
+  const std::uint64_t most = waiting_bytes + connections_for(tuning) * tuning.block_bytes;
+  return most - std::min(most, tuning.spool_memory_bytes);
 }
 
 Failure wrong_bytes_from_hub(const Path& path) {
@@ -64,44 +63,57 @@ class Stream::Run {
         journal_(journal),
         make_(make),
         controls_(controls),
+        threads_(plan_.has_remote_source() ? connections_for(stream.tuning_)
+                                           : stream.tuning_.threads),
+        // With a processor for each lane, two hashes on one of them would only be slower.
+        hashes_pairs_(can_hash_pairs() && schedule_.lanes > stream.tuning_.processors),
         shared_(plan_.block_bytes),
+        hashes_(plan_.sources.size()),
+        hashed_bytes_(stream.hashed_bytes_),
+        has_arrived_(schedule_.fetches.size()),
         ready_(schedule_.ready_at_start) {}
 
   // Does the fetches before `fetches_end`, and makes all blocks that they allow.
   void advance_to(std::size_t fetches_end, Progress progress) {
     for (const Block& block : std::span(schedule_.blocks).first(next_block_))
       progress.done_bytes += block.bytes;
-    const std::size_t threads = connections_for(stream_.tuning_);
     const auto worker = [&](std::size_t /*task*/, Meter& meter) { work(fetches_end, meter); };
     try {
-      run_job({progress, threads, [&]() -> Worker { return worker; }, threads}, controls_);
-    } catch (const Failure&) {
-      if (is_any_voided_) journal_.commit();
+      run_job({progress, threads_, [&]() -> Worker { return worker; }, threads_}, controls_);
+    } catch (...) {
+      // After an outage, what has arrived is worth a sync. A stop must not wait for one.
+      const bool is_stopped = controls_.stop != nullptr && *controls_.stop;
+      if (is_any_voided_ || (plan_.has_remote_source() && !is_stopped)) journal_.commit();
       throw;
     }
   }
 
-  // Whether the source feeds a block that was made but not logged.
-  [[nodiscard]] bool is_held(FileId file) const { return held_.contains(file); }
-
  private:
   using Lock = std::unique_lock<std::mutex>;
 
+  // A fetch that has been read, and is hashed and put into the spool piece by piece.
+  struct Arrival {
+    const Fetch* fetch = nullptr;
+    Bytes rest;
+    HashedPart part;
+  };
+
   void work(std::size_t fetches_end, Meter& meter) {
     BlockBuffers buffers(plan_, shared_, &spool_);
-    const AlignedBuffer fetched(plan_.block_bytes + 2 * kPageBytes);
+    const AlignedBuffer fetched((hashes_pairs_ ? 2 : 1) * fetch_buffer_bytes());
     while (meter.advance(0)) {
       check_stop(controls_);
       Lock lock(mutex_);
       if (next_block_ < ready_) {
         const Block& block = schedule_.blocks[next_block_++];
         lock.unlock();
-        make_block(block, buffers);
+        make_(block, buffers);
+        spool_.release(block);
         meter.advance(block.bytes);
-      } else if (next_fetch_ < fetches_end) {
-        const std::size_t number = next_fetch_++;
+      } else if (next_fetch_ < std::min(fetches_end, arrived_ + connections_for(stream_.tuning_))) {
+        const std::span<const Fetch> fetches = take_fetches(fetches_end);
         lock.unlock();
-        fetch(number, fetched.bytes(), meter);
+        fetch(fetches, fetched.bytes(), meter);
       } else if (arrived_ < fetches_end) {
         changed_.wait_for(lock, kWaitTick);
       } else {
@@ -110,12 +122,17 @@ class Stream::Run {
     }
   }
 
-  void make_block(const Block& block, BlockBuffers& buffers) {
-    const bool is_logged = make_(block, buffers);
-    spool_.release(block);
-    if (is_logged) return;
-    const Lock lock(mutex_);
-    for (const std::size_t piece : pieces_.needs(block)) held_.insert(pieces_.file_of(piece));
+  [[nodiscard]] std::size_t fetch_buffer_bytes() const {
+    return plan_.block_bytes + 2 * kPageBytes;
+  }
+
+  // The next fetch, and the one after it if the two can be hashed together.
+  std::span<const Fetch> take_fetches(std::size_t fetches_end) {
+    const auto rest = std::span(schedule_.fetches).first(fetches_end).subspan(next_fetch_);
+    const bool is_pair = hashes_pairs_ && rest.size() > 1 && rest[0].is_new && rest[1].is_new &&
+                         rest[0].range.file != rest[1].range.file;
+    next_fetch_ += is_pair ? 2 : 1;
+    return rest.first(is_pair ? 2 : 1);
   }
 
   [[nodiscard]] Bytes read(const SourceRange& range, MutableBytes buffer) const {
@@ -133,18 +150,28 @@ class Stream::Run {
     return pieces;
   }
 
+  // Returns the range as an earlier run hashed it.
   [[nodiscard]] Bytes read_again(const SourceRange& range, MutableBytes buffer) {
+    const SourceFile& source = plan_.sources[range.file];
     const auto logged =
         std::span(stream_.digests_).subspan(pieces_.piece_at(range.file, range.offset));
-    for (int tries = 0; tries < kMostRefetches; ++tries) {
-      const Bytes bytes = read(range, buffer);
+    Bytes bytes;
+    const auto is_as_logged = [&] {
+      bytes = read(range, buffer);
       const std::vector<Bytes> pieces = cut_into_pieces(bytes);
-      if (std::ranges::equal(pieces, logged.first(pieces.size()), {}, digest_of)) return bytes;
-    }
+      return std::ranges::equal(pieces, logged.first(pieces.size()), {}, digest_of);
+    };
+    if (read_until_confirmed(source.is_remote(), is_as_logged)) return bytes;
+
     // Unless the file has met its hash, it may be the earlier run that got the wrong bytes.
-    const SourceFile& source = plan_.sources[range.file];
-    if (stream_.hashed_bytes_[range.file] < source.info().size) void_source(range.file);
-    throw wrong_hash(source);
+    const std::map<FileId, bool> results = stream_.earlier_results();
+    if (results.contains(range.file) && results.at(range.file)) {
+      stream_.options_.judge(range.file, /*is_met=*/false);
+    } else {
+      void_source(range.file);
+    }
+    if (source.is_remote()) throw wrong_bytes_from_hub(source.path());
+    fail_changed(source.path());
   }
 
   void void_source(FileId file) {
@@ -152,37 +179,89 @@ class Stream::Run {
     is_any_voided_ = true;
   }
 
-  void fetch(std::size_t number, MutableBytes buffer, Meter& meter) {
-    const auto& [range, is_new, blocks_end, waiting_bytes] = schedule_.fetches[number];
-    const Bytes bytes = is_new ? read(range, buffer) : read_again(range, buffer);
-    for (Lock lock(mutex_); arrived_ != number; changed_.wait_for(lock, kWaitTick)) {
+  void fetch(std::span<const Fetch> fetches, MutableBytes buffer, Meter& meter) {
+    std::vector<Arrival> arrivals;
+    for (const Fetch& each : fetches) {
+      const auto& [file, offset, bytes] = each.range;
+      arrivals.push_back({&each,
+                          each.is_new ? read(each.range, buffer) : read_again(each.range, buffer),
+                          {file, offset, bytes}});
+      buffer = buffer.subspan(fetch_buffer_bytes());
+    }
+    const auto has_turn = [&](const Fetch& each) {
+      return !each.is_new || hashed_bytes_[each.range.file] == each.range.offset;
+    };
+    for (Lock lock(mutex_); !std::ranges::all_of(fetches, has_turn);
+         changed_.wait_for(lock, kWaitTick)) {
       if (!meter.advance(0)) return;
     }
-    // It is this thread's turn, until it raises `arrived_`.
-    if (is_new) hash(range, bytes);
-    std::size_t piece = pieces_.piece_at(range.file, range.offset);
-    for (const Bytes content : cut_into_pieces(bytes)) spool_.put(piece++, content);
+
+    // It is this thread's turn with those files, until it raises `hashed_bytes_`.
+    while (std::ranges::any_of(arrivals, [](const Arrival& each) { return !each.rest.empty(); }))
+      take_pieces(arrivals);
+    for (Arrival& arrival : arrivals) {
+      if (arrival.fetch->is_new) log_hashed(std::move(arrival.part));
+    }
     {
       const Lock lock(mutex_);
-      ++arrived_;
-      ready_ = blocks_end;
+      for (const Fetch& each : fetches) {
+        if (each.is_new) hashed_bytes_[each.range.file] += each.range.bytes;
+        has_arrived_[static_cast<std::size_t>(&each - schedule_.fetches.data())] = true;
+      }
+      for (; arrived_ < has_arrived_.size() && has_arrived_[arrived_]; ++arrived_)
+        ready_ = schedule_.fetches[arrived_].blocks_end;
     }
     changed_.notify_all();
     journal_.commit_if_due();
   }
 
-  void hash(const SourceRange& range, Bytes bytes) {
-    const auto& [file, offset, size] = range;
-    if (offset == stream_.hashed_bytes_[file])
-      hash_ = offset == 0 ? ResumableSha256() : ResumableSha256(stream_.states_[file], offset);
-    hash_.add(bytes);
-    if (stream_.options_.observe) stream_.options_.observe(file, offset, bytes);
-    HashedPart part{file, offset, size, hash_.state()};
-    for (const Bytes piece : cut_into_pieces(bytes)) part.pieces.push_back(digest_of(piece));
+  ResumableSha256& hash_of(const Arrival& arrival) {
+    const auto& [file, offset, bytes] = arrival.fetch->range;
+    std::optional<ResumableSha256>& hash = hashes_[file];
+    if (!hash)
+      hash = offset == 0 ? ResumableSha256() : ResumableSha256(stream_.states_[file], offset);
+    return *hash;
+  }
+
+  // Hashes and keeps the next piece of each. A piece fits the processor's cache, so that memory is
+  // read once for all its uses.
+  void take_pieces(std::span<Arrival> arrivals) {
+    const auto next_piece = [&](const Arrival& arrival) {
+      return arrival.rest.first(std::min(arrival.rest.size(), pieces_.piece_bytes()));
+    };
+    const Arrival& first = arrivals.front();
+    if (arrivals.size() == 2) {
+      ResumableSha256::add_to_both(hash_of(first), next_piece(first), hash_of(arrivals[1]),
+                                   next_piece(arrivals[1]));
+    } else if (first.fetch->is_new) {
+      hash_of(first).add(next_piece(first));
+    }
+    for (Arrival& arrival : arrivals) {
+      const Bytes piece = next_piece(arrival);
+      if (piece.empty()) continue;
+      const SourceRange& range = arrival.fetch->range;
+      const std::uint64_t offset = range.offset + range.bytes - arrival.rest.size();
+      if (arrival.fetch->is_new) {
+        arrival.part.pieces.push_back(digest_of(piece));
+        if (stream_.options_.observe) stream_.options_.observe(range.file, offset, piece);
+      }
+      spool_.put(pieces_.piece_at(range.file, offset), piece);
+      arrival.rest = arrival.rest.subspan(piece.size());
+    }
+  }
+
+  void log_hashed(HashedPart part) {
+    const auto file = static_cast<FileId>(part.source);
     const SourceFile& source = plan_.sources[file];
-    if (offset + size == source.info().size && hash_.finish() != source.version()) {
-      void_source(file);
-      throw wrong_hash(source);
+    part.state = hashes_[file]->state();
+    if (part.offset + part.bytes == source.info().size) {
+      part.differs = hashes_[file]->finish() != source.hash();
+      try {
+        stream_.options_.judge(file, !part.differs);
+      } catch (...) {
+        void_source(file);
+        throw;
+      }
     }
     journal_.add(std::move(part));
   }
@@ -195,17 +274,21 @@ class Stream::Run {
   JournalWriter& journal_;
   const MakeBlock& make_;
   const Controls& controls_;
+  std::size_t threads_;
+  bool hashes_pairs_;
   SharedOperands shared_;
-  ResumableSha256 hash_;  // belongs to the thread whose turn it is
+  // By source. Each belongs to the thread whose turn it is.
+  std::vector<std::optional<ResumableSha256>> hashes_;
   std::atomic<bool> is_any_voided_ = false;
 
   std::mutex mutex_;  // guards the members below
   std::condition_variable changed_;
+  std::vector<std::uint64_t> hashed_bytes_;  // by source
+  std::vector<bool> has_arrived_;            // by fetch: it is hashed and in the spool
+  std::size_t arrived_ = 0;                  // the first fetch that has not
   std::size_t next_fetch_ = 0;
-  std::size_t arrived_ = 0;  // the fetches that are hashed and in the spool
   std::size_t next_block_ = 0;
   std::size_t ready_;
-  std::set<FileId> held_;
 };
 
 Stream::Stream(const Plan& plan, StreamOptions options, const Tuning& tuning,
@@ -242,6 +325,15 @@ void Stream::take_over(const std::vector<HashedPart>& parts) {
   }
 }
 
+std::map<FileId, bool> Stream::earlier_results() const {
+  std::map<FileId, bool> results;
+  for (const HashedPart& part : resumed_) {
+    if (part.offset + part.bytes == plan_.sources[part.source].info().size)
+      results[static_cast<FileId>(part.source)] = !part.differs;
+  }
+  return results;
+}
+
 bool Stream::covers(const DoneBlock& block) const {
   return std::ranges::all_of(pieces_.needs({block.file, block.number}), [&](std::size_t piece) {
     return pieces_.offset_of(piece) < hashed_bytes_[pieces_.file_of(piece)];
@@ -249,26 +341,36 @@ bool Stream::covers(const DoneBlock& block) const {
 }
 
 void Stream::plan_blocks(std::vector<Block> blocks) {
-  schedule_ = schedule_stream(plan_, pieces_, std::move(blocks), hashed_bytes_);
+  schedule_ = schedule_stream(plan_, pieces_, blocks, hashed_bytes_);
+  // A link is slower than one core's hashing, and a move must finish its files one by one.
+  if (plan_.has_remote_source() || options_.release) return;
+  // Each lane keeps its own pieces waiting. The peak is brief, so a little of it may go to disk.
+  const std::uint64_t most_waiting =
+      std::max(tuning_.spool_memory_bytes, schedule_.waiting_bytes) * 3 / 2;
+
+  const std::size_t most_lanes = std::min(tuning_.threads, 2 * tuning_.processors);
+  for (std::size_t lanes = most_lanes; lanes > 1; lanes /= 2) {
+    Schedule wider = schedule_stream(plan_, pieces_, blocks, hashed_bytes_, lanes);
+    if (wider.waiting_bytes > most_waiting) continue;
+
+    schedule_ = std::move(wider);
+    return;
+  }
 }
 
-std::uint64_t Stream::spill_bytes() const {
-  return schedule_.stages.empty() ? 0 : spill_bytes_after(schedule_.stages.back(), tuning_);
-}
+std::uint64_t Stream::spill_bytes() const { return spill_bytes_of(schedule_, tuning_); }
 
 std::uint64_t Stream::journal_bytes() const { return pieces_.count() * kJournalBytesPerPiece; }
 
 void Stream::run(FileSystem& fs, const Path& spill_path, JournalWriter& journal,
                  const Progress& start, const Controls& controls, const MakeBlock& make) {
-  Spool spool(fs, spill_path, tuning_.spool_memory_bytes, pieces_, schedule_.uses);
+  Spool spool(fs, spill_path, tuning_.spool_memory_bytes, pieces_, schedule_);
   Run run(*this, spool, journal, make, controls);
   for (const Stage& stage : schedule_.stages) {
     if (!options_.release || stage.finished.empty()) continue;
     run.advance_to(stage.fetches_end, start);
     journal.commit();
-    for (const FileId file : stage.finished) {
-      if (!run.is_held(file)) options_.release(file, hashed_bytes_[file] == 0);
-    }
+    for (const FileId file : stage.finished) options_.release(file, hashed_bytes_[file] == 0);
   }
   run.advance_to(schedule_.fetches.size(), start);
 }

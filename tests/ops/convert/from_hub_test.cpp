@@ -21,7 +21,7 @@ namespace {
 constexpr const char* kTinyOnHub = "hf://acme/tiny";
 constexpr const char* kSecondOfThree = "model-00002-of-00003.safetensors";
 // Many blocks and commits even in a small model.
-constexpr Tuning kFineTuning{.block_bytes = 16 << 10, .threads = 2, .commit_interval = {}};
+const Tuning kFineTuning{.block_bytes = 16 << 10, .threads = 2, .commit_interval = {}};
 
 struct FromHub : Workbench {
   LoopbackHub hub;

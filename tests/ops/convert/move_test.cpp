@@ -89,11 +89,23 @@ TEST_CASE_METHOD(Moving, "nothing discards an unfinished move, and the fix compl
   CHECK(differences_from_engine("qwen2", at("renamed")).empty());
 }
 
+TEST_CASE_METHOD(Moving,
+                 "a move goes on without the Hub's records, and begins again without its log") {
+  move_one_file();
+  SECTION("the records") { must("rm -r s/.cache; ft-checkpoint s out --move"); }
+  SECTION("the log") {
+    must("rm out/freetoken_resume.log");
+    must("REPO=a/b; " + fix_of("ft-checkpoint s out --move"));
+  }
+  CHECK(weights_left().empty());
+  CHECK(differences_from_engine("qwen2", at("out")).empty());
+}
+
 TEST_CASE_METHOD(Moving, "a file that was added during a move is named") {
   move_one_file();
-  must("echo {} > s/extra.json");
-  CHECK(contains(run("ft-checkpoint s out --move").err, "extra.json"));
-  must("rm s/extra.json; ft-checkpoint s out --move --force");
+  must("echo {} > s/generation_config.json");
+  CHECK(contains(run("ft-checkpoint s out --move").err, "generation_config.json"));
+  must("rm s/generation_config.json; ft-checkpoint s out --move --force");
   CHECK(differences_from_engine("qwen2", at("out")).empty());
 }
 

@@ -125,7 +125,8 @@ TEST_CASE_METHOD(OutputFixture, "a finished output is left alone") {
 }
 
 TEST_CASE_METHOD(OutputFixture, "after a change of the source or an option, only --force goes on") {
-  if (GENERATE(true, false)) {
+  const bool is_unfinished = GENERATE(true, false);
+  if (is_unfinished) {
     interrupt();
   } else {
     REQUIRE(run().report.ok());
@@ -136,13 +137,46 @@ TEST_CASE_METHOD(OutputFixture, "after a change of the source or an option, only
   }
   SECTION("the config") { patch_json(source / "config.json", R"({"note": 1})"); }
   SECTION("the index") { touch_later(source / "model.safetensors.index.json"); }
-  SECTION("a companion is gone") { fs::remove_all(source / "notes"); }
+  SECTION("a companion is gone") { fs::remove_all(source / "licenses"); }
   SECTION("the size of a shard") { options.shard_bytes *= 2; }
   check_refused("output.exists");
-  CHECK(finding_of(run().report, "output.exists").fix.ends_with(" --force"));
+  // A finished directory may be its model's only copy, so its fix is another folder.
+  const std::string fix = finding_of(run().report, "output.exists").fix;
+  CHECK(fix.ends_with(" --force") == is_unfinished);
+  CHECK(contains(fix, "out-2") != is_unfinished);
   options.force = true;
   check_converts(ConvertAction::kReplace);
-  CHECK(fs::exists(out / "notes") == fs::exists(source / "notes"));
+  CHECK(fs::exists(out / "licenses") == fs::exists(source / "licenses"));
+}
+
+TEST_CASE_METHOD(OutputFixture,
+                 "another model with the same sizes and times is told by its bytes") {
+  const bool is_unfinished = GENERATE(false, true);
+  if (is_unfinished) {
+    interrupt();
+  } else {
+    REQUIRE(run().report.ok());
+  }
+  const auto change = [&](const Path& folder, std::uint64_t count) {
+    const Path path = folder / kTableFile;
+    const fs::file_time_type time = fs::last_write_time(path);
+    for (std::uint64_t back = 1; back <= count; ++back)
+      flip_bit(path, fs::file_size(path) - back, 7);
+    fs::last_write_time(path, time);
+  };
+  SECTION("a whole tensor, in place") {
+    if (is_unfinished) return;  // a rerun from the same folder trusts its log
+    change(source, 3000);
+    check_refused("output.exists");
+  }
+  SECTION("one bit, in another folder") {
+    options.source = work / "other";
+    fs::rename(source, options.source);
+    options.dry_run = true;
+    CHECK(run().report.ok());
+    change(options.source, 1);
+    check_refused("output.exists");
+  }
 }
 
 TEST_CASE_METHOD(OutputFixture,
@@ -171,8 +205,8 @@ TEST_CASE_METHOD(OutputFixture,
   }
   SECTION("a link in place of a subfolder") {
     interrupt();
-    fs::rename(out / "notes", work / "notes");
-    fs::create_directory_symlink(work / "notes", out / "notes");
+    fs::rename(out / "licenses", work / "licenses");
+    fs::create_directory_symlink(work / "licenses", out / "licenses");
   }
   check_refused("output.foreign");
 }

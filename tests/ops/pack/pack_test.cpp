@@ -14,7 +14,9 @@ namespace fs = std::filesystem;
 // Blocks that begin and end inside rows and shards, written in order.
 const Tuning kSmallBlocks{.block_bytes = 3 * kPageBytes, .threads = 1};
 
-PackResult pack(const PackOptions& options, const Controls& controls = {}) {
+// The tables here are random bytes, of which some are NaN.
+PackResult pack(PackOptions options, const Controls& controls = {}) {
+  options.allow = {"values.not_finite"};
   return pack_table(real_file_system(), options, controls, kSmallBlocks);
 }
 
@@ -78,6 +80,18 @@ TEST_CASE_METHOD(Workspace, "an FP8 table packs to Strata's header and its shard
   CHECK(is_finished());
   // Strata's own packer writes 331 bytes and the source's name, padded to 32.
   CHECK(expected.size() - rows.size() == 352);
+}
+
+TEST_CASE("a NaN stops the packing, unless its bits are only codes") {
+  const TempDir work;
+  const bool is_in_scale = GENERATE(false, true);
+  std::string scales(kRows * 10, '\x38');
+  if (is_in_scale) scales[10 * kShardRows + 9] = '\x7F';
+  const Path source =
+      write_table_download(work / "model", nvfp4_table(std::string(kRows * 80, '\x7F'), scales, 1));
+  const Report report = pack_table({.source = source, .output = work / "table.gguf"}).report;
+  REQUIRE(codes_of(report) == (is_in_scale ? "values.not_finite" : ""));
+  if (is_in_scale) CHECK(finding_of(report, "values.not_finite").places.at(0).tensor == "shard_1");
 }
 
 TEST_CASE("a BF16 table packs without a scale") {
@@ -144,7 +158,7 @@ TEST_CASE_METHOD(Workspace, "rows of a width that Strata does not read are packe
   patch_json(source / "config.json", R"({"text_config": {"ple_embed_dim": 320}})");
   const Report report = pack(options).report;
   CHECK(report.ok());
-  CHECK(codes_of(report, Severity::kWarning).ends_with("pack.width"));
+  CHECK(contains(codes_of(report, Severity::kWarning), "pack.width"));
 }
 
 TEST_CASE_METHOD(Workspace, "a dry run tells the exact size and writes nothing") {
@@ -163,7 +177,7 @@ TEST_CASE_METHOD(Workspace, "a finished table is left alone, and any other file 
   flip_bit(output, expected.size() - 1);
   fs::create_hard_link(output, work / "second-name");
   const Snapshot before = snapshot_of(work.path());
-  CHECK(finding_of(pack(options).report, "output.exists").fix.ends_with(" --force"));
+  CHECK(contains(finding_of(pack(options).report, "output.exists").fix, "table-2.gguf"));
   CHECK(snapshot_of(work.path()) == before);
   CHECK(pack(forced).plan.value().action == PackAction::kReplace);
   CHECK(is_finished());

@@ -39,7 +39,8 @@ TEST_CASE("ft-pack-ple's fix for an existing file works as printed, whatever its
   CHECK(refused.exit_code == 2);
   CHECK_FALSE(contains(refused.all(), "\x1B"));
   CHECK(run_shell(refused.err.substr(refused.err.find("fix: ") + 5)).exit_code == 0);
-  CHECK(read_bytes(table).starts_with("GGUF"));
+  CHECK(read_bytes(work / "it's $(a)\x1B[31m table-2.gguf").starts_with("GGUF"));
+  CHECK(read_bytes(table) == "something else");
 }
 
 TEST_CASE("ft-pack-ple exits 1 for unlike tables and 2 for wrong usage") {

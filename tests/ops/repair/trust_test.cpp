@@ -146,7 +146,7 @@ TEST_CASE_METHOD(Workbench, "a repair takes no file and no origin from another r
 
 TEST_CASE_METHOD(Workbench, "a conversion records whether its download met the Hub's hashes") {
   must(std::string(kHashedFlash) +
-       "; ft-checkpoint -q s plain; ft-checkpoint -q s o --check-source");
+       "; ft-checkpoint -q s o; rm -r s/.cache; ft-checkpoint -q s plain");
   CHECK(json_at(must("ft-verify plain --no-smoke --json"), "/grounds") == "download");
   CHECK(json_at(read_bytes(at("plain/freetoken_checksums.json")), "/version") == "1");
   CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") == "hub");

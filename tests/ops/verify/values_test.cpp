@@ -10,6 +10,7 @@
 #include "support/mishaps.h"
 #include "support/reports.h"
 #include "support/tool.h"
+#include "support/workbench.h"
 
 namespace checkpoint::test {
 namespace {
@@ -153,21 +154,28 @@ TEST_CASE("a NaN in a tensor that is dropped does no harm") {
   CHECK(read_all(source).ok());
 }
 
-TEST_CASE("zeros are an error, unless checksums or the source show that the download has them") {
-  const TempDir work;
+TEST_CASE_METHOD(Workbench, "zeros are an error, unless they were published or accepted") {
   const Path source = edited_download(
-      "qwen3", work / "source", [](RawTensors& tensors) { fill_with_zeros(tensors.at(kDown)); });
-  const Path folder = work / "ftw";
+      "qwen3", at("s"), [](RawTensors& tensors) { fill_with_zeros(tensors.at(kDown)); });
   const auto is_warned = [](const Report& report) {
     return report.ok() && codes_of(report, Severity::kWarning) == "values.zeros";
   };
+  CHECK(codes_of(read_all(source)) == "values.zeros");
+  for (int run = 0; run < 2; ++run)
+    CHECK(codes_of(convert({.source = source, .output = at("o")}).report) == "values.zeros");
+  CHECK(
+      is_warned(convert({.source = source, .output = at("o"), .allow = {"values.zeros"}}).report));
+  CHECK(is_warned(read_all(at("o"))));
+  edit_ftw(at("o"));
+  patch_json(at("o/freetoken_weight.json"), R"({"options": null})");
+  CHECK(codes_of(read_all(at("o"), source)) == "values.zeros");
+  CHECK(contains(text_of(read_all(at("o"))), std::string(kDown) + ": all zeros"));
+
+  must("hashes s");
   CHECK(is_warned(read_all(source)));
-  CHECK(is_warned(convert({.source = source, .output = folder}).report));
-  CHECK(is_warned(read_all(folder)));
-  edit_ftw(folder);
-  CHECK(is_warned(read_all(folder, source)));
-  CHECK(codes_of(read_all(folder)) == "values.zeros");
-  CHECK(contains(text_of(read_all(folder)), std::string(kDown) + ": all zeros"));
+  CHECK(is_warned(read_all(at("o"), source)));
+  CHECK(is_warned(convert({.source = source, .output = at("published")}).report));
+  CHECK(is_warned(read_all(at("published"))));
 }
 
 TEST_CASE("a matrix of zeros is found where it is joined to others") {
@@ -175,7 +183,8 @@ TEST_CASE("a matrix of zeros is found where it is joined to others") {
   const std::string keys = "model.layers.1.self_attn.k_proj.weight";
   const Path source = edited_download(
       "qwen3", work / "source", [&](RawTensors& tensors) { fill_with_zeros(tensors.at(keys)); });
-  const Report converted = convert({.source = source, .output = work / "ftw"}).report;
+  const Report converted =
+      convert({.source = source, .output = work / "ftw", .allow = {"values.zeros"}}).report;
   CHECK(codes_of(converted, Severity::kWarning) == "values.zeros");
   edit_ftw(work / "ftw");
   const Report report = read_all(work / "ftw");

@@ -1,0 +1,60 @@
+#include "inputs/directory/own_source.h"
+
+#include "inputs/serving_files.h"
+#include "model/dense_fp8.h"
+
+namespace checkpoint {
+namespace {
+
+// Whether the directory's config declares just what --dense fp8 would make of the source's.
+bool has_rounded_config(const Directory& directory, const Location& source,
+                        const SchemaOptions& options) {
+  if (!directory.config || !directory.config->quantization) return false;
+  const Json& declared = directory.config->quantization;
+  bool is_rounded = false;
+  // A fault in the source's config is reported when the source is opened.
+  input_fault([&] {
+    const ModelConfig config = read_config(*source.fs, source.path);
+    if (config.quantization && config.quantization.equals(declared)) return;
+    const auto rounded = with_dense_fp8(config, make_schema(config, options), options);
+    is_rounded = rounded && rounded->config.quantization.equals(declared);
+  });
+  return is_rounded;
+}
+
+}  // namespace
+
+std::unique_ptr<Download> open_source_of(const Directory& directory, const Location& source) {
+  const ConvertOptions recorded = directory.options();
+  SchemaOptions options = directory.schema_options();
+  options.renames = recorded.renames;
+  options.dense_fp8 = recorded.dense_fp8;
+  if (!options.dense_fp8 && source.kind == InputKind::kDownload)
+    options.dense_fp8 = has_rounded_config(directory, source, options);
+
+  std::unique_ptr<Download> download;
+  const std::optional<Failure> fault =
+      input_fault([&] { download = open_download(source, options, recorded.include); });
+  if (!options.renames.empty() && (fault || !download->binding.problems.empty())) {
+    // The download's names may have been corrected since.
+    options.renames.clear();
+    std::unique_ptr<Download> plain = open_download(source, options, recorded.include);
+    if (plain->binding.problems.empty()) return plain;
+  }
+  if (fault) throw Failure(*fault);
+  return download;
+}
+
+std::vector<ListedFile> copies_for(const Directory& directory, const ModelFolder& source,
+                                   std::vector<ListedFile> files) {
+  const std::vector<std::string> include = directory.options().include;
+  const std::optional<std::vector<std::string>> recorded = directory.recorded_copies();
+  std::set<std::string> names;
+  if (recorded) names.insert(recorded->begin(), recorded->end());
+  return choose_copies(source, std::move(files), [&](const std::string& name) {
+    return is_included(include, name) ||
+           (recorded ? names.contains(name) : directory.listing.has_file(name));
+  });
+}
+
+}  // namespace checkpoint

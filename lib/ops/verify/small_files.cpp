@@ -1,0 +1,192 @@
+#include "ops/verify/small_files.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "inputs/serving_files.h"
+#include "io/files.h"
+
+namespace checkpoint {
+namespace {
+
+using Presence = SmallFile::Presence;
+
+std::set<std::string> files_with_errors(const Report& report, const Directory& directory) {
+  std::set<std::string> names;
+  for (const Finding& finding : report.findings) {
+    if (finding.severity != Severity::kError) continue;
+    for (const Path file : finding.files)
+      names.insert(file.is_absolute() ? file.lexically_relative(directory.folder()) : file);
+  }
+  return names;
+}
+
+// An error for those that are read when serving, and a warning for the others.
+void report_lost(const Directory& directory, const std::vector<std::string>& names,
+                 Report& report) {
+  for (const bool is_needed : {true, false}) {
+    std::vector<FaultyFile> lost;
+    for (const std::string& name : names) {
+      if (is_read_when_serving(name) != is_needed) continue;
+      lost.push_back({name,
+                      {code::kFileMissing, "was copied from the download, and is gone"},
+                      is_needed ? "FreeToken reads it when serving" : ""});
+    }
+    if (lost.empty()) continue;
+    report_file_faults(report, directory.folder(), lost,
+                       [&](const std::vector<std::string>& files) {
+                         return directory.remedies.restore_copies(files);
+                       });
+    if (!is_needed) report.findings.back().severity = Severity::kWarning;
+  }
+}
+
+void report_added(const Directory& directory, const std::vector<std::string>& added,
+                  Report& report) {
+  if (added.empty()) return;
+  std::vector<std::string> moves;
+  for (const std::string& name : added)
+    moves.push_back(command::set_aside(directory.folder() / name, ".unused"));
+  add(report, code::kFileAdded,
+      {.message = fmt::format("added since the conversion, under {}: {}",
+                              directory.folder().string(), folded(added)),
+       .details = {fmt::format("FreeToken reads that when serving, and nothing verifies it. If you "
+                               "added it on purpose, use --allow {}.",
+                               code::kFileAdded.name)},
+       .files = added,
+       .fix = joined(moves, " && ")});
+}
+
+// A small file from after its byte-order mark, in pieces, since it need not be small.
+struct Unmarked {
+  Unmarked(const ModelFolder& model, const std::string& name)
+      : reader(*model.fs, model.folder() / name),
+        start(has_byte_order_mark(*model.fs, reader.path()) ? kByteOrderMark.size() : 0),
+        bytes(model.listing.find(name)->info.size - start) {}
+
+  std::string piece_at(std::uint64_t offset) {
+    return reader.read_text(start + offset, std::min(kDefaultBlockBytes, bytes - offset));
+  }
+
+  FileReader reader;
+  std::uint64_t start;
+  std::uint64_t bytes;
+};
+
+// Whether the directory's file has what a copy of the source's would, a byte-order mark aside.
+bool is_copy_of(const Directory& directory, const ModelFolder& source, const std::string& name,
+                const Controls& controls) {
+  Unmarked ours(directory, name);
+  if (source.rewrites(name)) {
+    const std::string& text = *source.rewritten_config;
+    return ours.bytes == text.size() && ours.reader.read_text(ours.start, ours.bytes) == text;
+  }
+  Unmarked theirs(source, name);
+  if (ours.bytes != theirs.bytes) return false;
+  for (std::uint64_t offset = 0; offset < ours.bytes; offset += kDefaultBlockBytes) {
+    check_stop(controls);
+    const std::string piece = ours.piece_at(offset);
+    const auto is_same = [&] { return piece == theirs.piece_at(offset); };
+    if (!read_until_confirmed(source.fs->is_remote(), is_same)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+SmallFileSurvey::SmallFileSurvey(const Directory& directory, Evidence& evidence)
+    : directory_(directory), files_(evidence.small_files) {
+  if (!directory.index || !directory.index->copied_files) return;
+  for (const std::string& name : *directory.index->copied_files) {
+    // The listing leaves out folders such as .github, from which the engine's converter copies.
+    if (!directory.listing.has_file(name) && stays_inside(name) && !name.starts_with('.'))
+      files_[name].presence = Presence::kLost;
+  }
+  for (const ListedFile& file : directory.copied_files()) files_.try_emplace(file.name);
+  for (const ListedFile& file : directory.listing.files) {
+    if (is_read_when_serving(file.name)) files_.try_emplace(file.name, SmallFile{Presence::kAdded});
+  }
+}
+
+bool SmallFileSurvey::is_lost(std::string_view name) const {
+  const auto file = files_.find(std::string(name));
+  return file != files_.end() && file->second.presence == Presence::kLost;
+}
+
+void SmallFileSurvey::note_checksums(const std::string& name, bool is_same) {
+  SmallFile& file = files_[name];
+  file.matches.checksums = match_if(is_same);
+  if (!is_same && !directory_.listing.has_file(name)) file.presence = Presence::kLost;
+}
+
+void SmallFileSurvey::compare_with(const ModelFolder& source, const std::vector<ListedFile>& copies,
+                                   const Controls& controls) {
+  for (const ListedFile& copy : copies) {
+    if (directory_.listing.has_file(copy.name)) {
+      files_[copy.name].matches.source =
+          match_if(is_copy_of(directory_, source, copy.name, controls));
+    } else if (is_read_when_serving(copy.name)) {
+      files_.try_emplace(copy.name, SmallFile{Presence::kOnlyInSource});
+    }
+  }
+  for (const ListedFile& own : directory_.listing.files) {
+    if (!is_read_when_serving(own.name) || source.listing.has_file(own.name)) continue;
+    SmallFile& file = files_[own.name];
+    if (file.matches.checksums == Match::kNotCompared) file.presence = Presence::kAdded;
+  }
+}
+
+void SmallFileSurvey::report_changes(Report& report) {
+  const std::set<std::string> named = files_with_errors(report, directory_);
+  std::vector<std::string> lost;
+  std::vector<std::string> added;
+  std::vector<std::string> edited;
+  std::vector<std::string> different;
+  for (const auto& [name, file] : files_) {
+    if (!file.has_changed() || !reported_.insert(name).second || named.contains(name)) continue;
+    if (file.presence == Presence::kLost) {
+      lost.push_back(name);
+    } else if (file.presence == Presence::kAdded) {
+      added.push_back(name);
+    } else {
+      (file.matches.checksums == Match::kDiffers ? edited : different).push_back(name);
+    }
+  }
+  report_lost(directory_, lost, report);
+  report_added(directory_, added, report);
+  if (!edited.empty()) report_edits(edited, report);
+  if (!different.empty()) report_differences(different, report);
+}
+
+void SmallFileSurvey::report_edits(const std::vector<std::string>& names, Report& report) const {
+  // Any repair writes the index anew.
+  std::vector<std::string> copies = names;
+  std::erase(copies, kIndexName);
+  add(report, code::kFileEdited,
+      {.message = fmt::format("changed since the conversion, under {}: {}",
+                              directory_.folder().string(), abridged(names)),
+       .details = {"That is fine if you edited it. Otherwise the fix brings back the original."},
+       .files = names,
+       .fix = directory_.remedies.revert(copies)});
+}
+
+void SmallFileSurvey::report_differences(const std::vector<std::string>& names,
+                                         Report& report) const {
+  Wording wording{
+      .message = fmt::format("{} differs from the source in {}: {}", directory_.folder().string(),
+                             counted(names.size(), "copied file"), abridged(names)),
+      .files = names,
+      .fix = directory_.remedies.revert(names)};
+  if (std::ranges::all_of(names,
+                          [&](const auto& name) { return directory_.is_as_converted(name); })) {
+    wording.details = {
+        "The directory has not changed, so this source is another revision or was edited. The fix "
+        "compares with the download that was converted."};
+    wording.fix = directory_.remedies.compare_with_original();
+  }
+  add(report, code::kFileEdited, std::move(wording));
+}
+
+}  // namespace checkpoint

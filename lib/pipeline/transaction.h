@@ -1,0 +1,57 @@
+// The steps by which a conversion or a packing makes its output, in the order that keeps every
+// moment safe: lock, examine, log, write and sync, judge, publish, and only then drop the log.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "pipeline/writer.h"
+
+namespace checkpoint {
+
+class Transaction {
+ public:
+  struct Steps {
+    // Throws if the output may not be written. It is called if the folder had to be made, since
+    // another run may have got there between the caller's own look and the lock.
+    std::function<void()> examine_again;
+    // Clears the way, once the journal marks the output as unfinished. May be empty.
+    std::function<void()> prepare;
+    // Calls `write`, and returns whether what was written may be published.
+    std::function<bool(const std::function<void()>& write)> judge;
+    // Marks the output as complete, durably. Every file has been synced by then.
+    std::function<void(Checksums)> publish;
+  };
+
+  // The lock is on `lock_file`, which is made for the purpose, or without one on the folder.
+  Transaction(FileSystem& fs, Path folder, Path journal, Path lock_file = {})
+      : fs_(fs),
+        folder_(std::move(folder)),
+        journal_(std::move(journal)),
+        lock_file_(std::move(lock_file)) {}
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction();
+
+  // Call it before examining the output. Does nothing if the folder does not exist yet. Throws
+  // output.locked.
+  void lock();
+
+  // Makes and locks the folder, if `lock` found none.
+  void claim(const Steps& steps);
+
+  // Returns whether the output was published. If not, or if it throws, the output is unfinished.
+  bool commit(Writer& writer, const Steps& steps, const Controls& controls);
+
+  // For an output that a run published, but was then stopped.
+  void remove_leftover_journal();
+
+ private:
+  FileSystem& fs_;
+  Path folder_;
+  Path journal_;
+  Path lock_file_;
+  std::unique_ptr<Lock> lock_;
+};
+
+}  // namespace checkpoint

@@ -1,0 +1,179 @@
+// Converting and packing a download that has the Hub's records beside it. tests/property has these
+// in combination.
+#include "checkpoint/pack.h"
+#include "checkpoint/verify.h"
+#include "ops/convert/convert.h"
+#include "support/catch.h"
+#include "support/edits.h"
+#include "support/manifest.h"
+#include "support/reports.h"
+#include "support/watched_file_system.h"
+#include "support/workbench.h"
+
+namespace checkpoint::test {
+namespace {
+
+constexpr const char* kSecondFile = "model-00002-of-00003.safetensors";
+constexpr const char* kRecords = "s/.cache/huggingface/download/";
+
+struct Recorded : Workbench {
+  Recorded() { must("make-fixture -q qwen2 s; cp -r s hub; hashes s"); }
+
+  // Changes a byte, and gives the file that time.
+  void change_weights(const std::string& time) const {
+    flip_bit(at("s") / kSecondFile, 200'000);
+    must("touch -d '" + time + "' s/" + kSecondFile);
+  }
+
+  [[nodiscard]] Report convert_to(const std::string& name, ConvertOptions options = {}) const {
+    options.source = at("s");
+    options.output = at(name);
+    return convert(options).report;
+  }
+
+  [[nodiscard]] VerifyResult verify_bytes(const std::string& name) const {
+    return verify({.path = at(name), .depth = Depth::kContent});
+  }
+
+  [[nodiscard]] std::string first_fix(const std::string& command) const {
+    return json_at(run(command + " --json").out, "/findings/0/fix");
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Recorded, "damage stops a conversion and its reruns, and its fix keeps the file") {
+  change_weights("yesterday");
+  const std::string own = read_bytes(at("s") / kSecondFile);
+  const std::string command = GENERATE("ft-checkpoint s o --verify", "ft-checkpoint s o --move");
+  CHECK(run(command).exit_code == 1);
+  CHECK(run(first_fix("ft-verify o")).exit_code == 1);
+  must("REPO=a/b; " + first_fix(command));
+  CHECK(differences_from_engine("qwen2", at("o")).empty());
+  CHECK(verify_bytes("o").grounds == Grounds::kHub);
+  CHECK(read_bytes(at("s") / (kSecondFile + std::string(".saved"))) == own);
+}
+
+TEST_CASE_METHOD(Recorded, "a fine-tune or an allowed mismatch converts, and is not the Hub's") {
+  const bool is_tuned = GENERATE(false, true);
+  change_weights(is_tuned ? "+1 hour" : "yesterday");
+  const Report report =
+      convert_to("o", {.allow = {is_tuned ? "values.zeros" : "file.hash_mismatch"}});
+  CHECK(codes_of(report).empty());
+  CHECK(codes_of(report, Severity::kWarning) == (is_tuned ? "file.edited" : "file.hash_mismatch"));
+  const VerifyResult result = verify_bytes("o");
+  CHECK(result.grounds == Grounds::kDownload);
+  CHECK(result.origin.changed_sources == std::vector<std::string>{kSecondFile});
+  CHECK(must("ft-verify o --no-smoke | tail -n 1") ==
+        std::string("OK: every byte is as converted; the download differed from the Hub's in ") +
+            kSecondFile + "\n");
+
+  CHECK(codes_of(convert_to("strict", {.check_source = true})) == "file.hash_mismatch");
+  CHECK_FALSE(std::filesystem::exists(at("strict")));
+}
+
+TEST_CASE_METHOD(Recorded, "a copy that has lost its times is not taken for a fine-tune") {
+  must("sed -i '3s/.*/1700000000.5/' " + std::string(kRecords) + "*");
+  const bool is_tuned_later = GENERATE(false, true);
+  change_weights(is_tuned_later ? "+1 hour" : "now");
+  CHECK(codes_of(convert_to("o")) == (is_tuned_later ? "" : "file.hash_mismatch"));
+}
+
+TEST_CASE_METHOD(Recorded, "a move does not begin on a fine-tune, but does on a touched file") {
+  must(std::string("touch -d '+1 hour' s/") + kSecondFile);
+  CHECK(convert_to("o", {.dry_run = true, .move = true}).ok());
+  change_weights("+1 hour");
+  const Snapshot before = snapshot_of(at("s"));
+  CHECK(codes_of(convert_to("o", {.move = true})) == "move.refused");
+  CHECK(snapshot_of(at("s")) == before);
+}
+
+TEST_CASE_METHOD(Recorded,
+                 "an edited config is named, and keeps the grounds from being the Hub's") {
+  write_bytes(at(kRecords) / "config.json.metadata",
+              std::string(39, '0') + "1\n" + git_hash_of(read_bytes(at("s/config.json"))));
+  patch_json(at("s/config.json"), R"({"rms_norm_eps": 0.01})");
+  const Report report = convert_to("o", {.move = GENERATE(false, true)});
+  CHECK(finding_of(report, "file.edited").files == std::vector<std::string>{"config.json"});
+  CHECK(verify_bytes("o").grounds == Grounds::kDownload);
+}
+
+TEST_CASE_METHOD(Recorded, "a finished directory is not called converted from a refuted download") {
+  change_weights("yesterday");
+  must("mv s/.cache records; ft-checkpoint -q s o; mv records s/.cache");
+  CHECK(codes_of(convert_to("o")) == "file.hash_mismatch");
+}
+
+TEST_CASE_METHOD(Recorded, "files of two commits pass only if the latest has them all") {
+  const std::string older(40, 'a');
+  const std::string content = read_bytes(at("s") / kSecondFile);
+  write_bytes(at(kRecords) / (kSecondFile + std::string(".metadata")),
+              older + "\n" + sha256_of(content) + "\n1700000000.5\n");
+  must(std::string("touch -d @1700000000 s/") + kSecondFile + " " + kRecords + kSecondFile + ".*");
+  const auto list_as = [&](const std::string& hash) {
+    write_bytes(at("s/.cache/huggingface/trees/" + std::string(39, '0') + "1.json"),
+                R"({"files": {")" + std::string(kSecondFile) + R"(": {"size": 1, "lfs_sha256": ")" +
+                    hash + R"("}}})");
+  };
+  CHECK(codes_of(convert_to("o")) == "source.mixed_commits");
+  list_as(std::string(64, 'f'));
+  CHECK(codes_of(verify_bytes("s").report) == "source.mixed_commits");
+  CHECK(verify_bytes("s").verified_bytes == VerifiedBytes::kNone);
+  list_as(sha256_of(content));
+  CHECK(convert_to("o").ok());
+  CHECK(json_at(read_bytes(at("o/freetoken_weight.json")), "/source_revision") ==
+        std::string(39, '0') + "1");
+}
+
+TEST_CASE_METHOD(Recorded, "a NaN that a move meets in a sound file asks for no download") {
+  edit_safetensors(at("s") / kSecondFile, [](RawTensors& tensors) {
+    tensors.begin()->second.data.replace(0, 2, "\xC0\x7F");
+  });
+  must("hashes s");
+  const Finding finding =
+      finding_of(convert_to("o", {.shard_bytes = 1 << 16, .move = true}), "values.not_finite");
+  CHECK(finding.fix.ends_with("--allow"));
+  const std::string& way_on = finding.details.back();
+  must(way_on.substr(way_on.find("ft-checkpoint")));
+  CHECK(verify_bytes("o").grounds == Grounds::kHub);
+}
+
+TEST_CASE("each byte is read once, however many files are hashed side by side") {
+  const Workbench bench;
+  bench.must("make-fixture -q qwen4-nvfp4 s; hashes s");
+  std::uint64_t read_bytes = 0;
+  WatchedFileSystem watched(real_file_system(), [&](const Call& call) {
+    if (call.operation == Operation::kRead && call.caching == Caching::kDirect &&
+        call.path.parent_path() == bench.at("s") && call.path.extension() == ".safetensors")
+      read_bytes += call.bytes;
+  });
+  const Tuning tuning{.block_bytes = 64 << 10, .processors = GENERATE(1U, 2U, 16U)};
+  const Report report =
+      convert(watched, {.source = bench.at("s"), .output = bench.at("o")}, {}, tuning).report;
+  CHECK(status_of(report, "hashes") == "passed");
+  CHECK(differences_from_engine("qwen4-nvfp4", bench.at("o")).empty());
+  std::uint64_t pages = 0;
+  for (const auto& entry : std::filesystem::directory_iterator(bench.at("s"))) {
+    if (entry.path().extension() == ".safetensors")
+      pages += divide_up(entry.file_size(), kPageBytes);
+  }
+  CHECK(read_bytes <= pages * kPageBytes);
+  CHECK(read_bytes > pages * kPageBytes / 2);
+}
+
+TEST_CASE_METHOD(Workbench, "packing holds a table against the hashes or checksums beside it") {
+  must(R"sh(make-fixture -q qwen4-nvfp4 s; hashes s; ft-checkpoint -q s o
+            for each in s o; do flip $each/model-plefp8-00000.safetensors; done
+            touch -d yesterday s/*)sh");
+  for (int run = 0; run < 2; ++run) {
+    CHECK(codes_of(pack_table({.source = at("s"), .output = at("a.gguf")}).report) ==
+          "file.hash_mismatch");
+  }
+  CHECK(codes_of(pack_table({.source = at("o"), .output = at("b.gguf")}).report) ==
+        "content.damaged");
+  CHECK_FALSE(std::filesystem::exists(at("a.gguf")));
+  CHECK_FALSE(std::filesystem::exists(at("b.gguf")));
+  must("ft-pack-ple s --out a.gguf --allow file.hash_mismatch; ft-verify a.gguf");
+}
+
+}  // namespace checkpoint::test
