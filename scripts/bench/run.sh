@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Time, CPU time and peak memory of the tools, each beside `dd` moving the same files. See docs/performance.md.
 #
-#   scripts/bench/run.sh [PART...]    default: plan replica transforms
+#   scripts/bench/run.sh [PART...]    default: plan replica records transforms
 #
 # WORK (default build/bench) must be on the disk to measure, with 28 GiB free.
 # `engine` times FreeToken's own converter, and installs it first. PROGRAMS and ROUNDS may be set.
@@ -99,6 +99,26 @@ time_conversion() { # LABEL [FLAG...]
   row "$1" convert copy
 }
 
+# The same files with the records that `hf download` leaves, in turns with those that have none.
+part_records() {
+  local recorded=$work/recorded file
+  generate flash-replica
+  cp -al "$source" "$recorded"
+  mkdir -p "$recorded/.cache/huggingface/download"
+  for file in "$recorded"/*.safetensors; do
+    printf '%040d\n%s\n%s\n' 1 "$(sha256sum <"$file" | cut -c1-64)" "$(date +%s)" \
+      >"$recorded/.cache/huggingface/download/${file##*/}.metadata"
+  done
+  for _ in $(seq "$rounds"); do
+    measure plain ft-checkpoint --quiet "$source" "$out"
+    rm -rf "$out"
+    measure recorded ft-checkpoint --quiet "$recorded" "$out"
+    rm -rf "$out"
+  done
+  rm -rf "$recorded"
+  row "with hashes (beside without, not dd)" recorded plain
+}
+
 # Inverts the byte at OFFSET.
 flip() { # FILE OFFSET
   local byte
@@ -173,7 +193,7 @@ part_engine() {
   row "FreeToken converts the replica" engine copy
 }
 
-[ $# -gt 0 ] || set -- plan replica transforms
+[ $# -gt 0 ] || set -- plan replica records transforms
 printf '%-38s %7s %7s %6s %7s %7s %6s %6s  %s\n' "median of $rounds" seconds dd ratio \
   "CPU s" dd ratio MiB "each run / dd's"
 for part in "$@"; do "part_$part"; done
