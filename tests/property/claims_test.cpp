@@ -219,7 +219,7 @@ class Round {
       has_asked_verify_ = true;
       const Report state = verify(*fs_, {.path = output(), .depth = Depth::kQuick}).report;
       if (codes_of(state) == "ftw.unfinished") {
-        const std::string fix = finding_of(state, "ftw.unfinished").fix;
+        std::string fix = finding_of(state, "ftw.unfinished").fix;
         if (is_command(fix)) return fix;
       }
     }

@@ -340,7 +340,7 @@ bool Stream::covers(const DoneBlock& block) const {
   });
 }
 
-void Stream::plan_blocks(std::vector<Block> blocks) {
+void Stream::plan_blocks(const std::vector<Block>& blocks) {
   schedule_ = schedule_stream(plan_, pieces_, blocks, hashed_bytes_);
   // A link is slower than one core's hashing, and a move must finish its files one by one.
   if (plan_.has_remote_source() || options_.release) return;

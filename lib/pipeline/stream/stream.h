@@ -56,7 +56,7 @@ class Stream {
   [[nodiscard]] bool covers(const DoneBlock& block) const;
 
   // Call it once, with the blocks that are still to be made.
-  void plan_blocks(std::vector<Block> blocks);
+  void plan_blocks(const std::vector<Block>& blocks);
   [[nodiscard]] const Schedule& schedule() const { return schedule_; }
   // The most that the spool may put on the disk.
   [[nodiscard]] std::uint64_t spill_bytes() const;
