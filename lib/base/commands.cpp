@@ -141,7 +141,7 @@ std::string download(const Download& download) {
   const auto& [repository, revision] = download.origin;
   const bool is_whole = download.files.empty() || download.files.size() > kMostNamedFiles;
   Words words;
-  for (const std::string& name : is_whole ? download.spared : download.files)
+  for (const std::string& name : is_whole ? download.excluded : download.files)
     words.push_back(is_whole ? "--exclude=" + name : download_word(name));
   if (!revision.empty()) words.insert(words.end(), {"--revision", revision});
   if (!download.folder.empty()) words.insert(words.end(), {"--local-dir", download.folder});

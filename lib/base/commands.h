@@ -42,7 +42,8 @@ struct Download {
   bool overwrite = false;
   // Files that the download would replace, each with the path under which it is first kept.
   std::vector<std::pair<std::string, std::string>> set_aside;
-  std::vector<std::string> spared;  // files that a download of the whole repository must not touch
+  std::vector<std::string>
+      excluded;  // files that a download of the whole repository must not touch
 };
 std::string download(const Download& download);
 // The argument that makes that command fetch this file. A name that began with a dash would be read

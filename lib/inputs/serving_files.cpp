@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <algorithm>
 #include <array>
+
 #include "base/limits.h"
 #include "base/regex.h"
 #include "base/text.h"

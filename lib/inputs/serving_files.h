@@ -2,12 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <set>
 #include "inputs/model_folder.h"
 
 namespace checkpoint {

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "base/allowances.h"
 #include "base/text.h"
-#include "values/value_findings.h"
 
 namespace checkpoint {
 namespace {
@@ -57,8 +57,24 @@ bool explain_refused_source(const RefusedRun& run, Report& report) {
   return is_refused;
 }
 
+ValueOrigin origin_in_conversion(const Directory& directory, Grounds grounds) {
+  using Kind = ValueOrigin::Kind;
+  if (grounds == Grounds::kHub) {
+    return {Kind::kMeant,
+            "The download had the same values and matched the Hub's hashes, so it was published "
+            "like this.",
+            "use another release of the model, or accept this with --allow"};
+  }
+  const std::vector<std::string>& allowed = directory.index->provenance.options.allow;
+  return {
+      std::ranges::count(allowed, code::kValuesZeros.name) > 0 ? Kind::kMeant : Kind::kInDownload,
+      "The download had the same values, so a repair from it would not change them.",
+      "check the download with ft-verify, and convert a sound one; or accept this with --allow"};
+}
+
 SourceCheck::SourceCheck(CheckedWrite write, Plan& plan, const Controls& controls)
     : write_(std::move(write)), plan_(plan), controls_(controls), scan_(write_.tensors) {
+  for (const OutputFile& file : write_.files) files_[file.layout.name] = &file;
   for (const FileId file : sources_of(write_.files)) {
     const std::string name = write_.source.name_of(plan.sources[file]);
     if (is_safetensors_name(name)) used_weights_.insert(name);
@@ -84,12 +100,12 @@ void SourceCheck::hash_now(std::set<std::string> names) {
   results_.merge(hash_files(*write_.download, names, controls_));
 }
 
-void SourceCheck::join(WriteOptions& options, const std::set<std::string>& names) {
+void SourceCheck::attach_to(WriteOptions& options, const std::set<std::string>& names) {
   options.inspect = [this](const Block& block, Bytes so_far, std::size_t from) {
     return scan(block, so_far, from);
   };
   if (write_.download == nullptr) return;
-  options.stream.judge = [this](FileId file, bool is_met) { note_hash(file, is_met); };
+  options.stream.on_hashed = [this](FileId file, bool is_met) { note_hash(file, is_met); };
   for (FileId file = 0; file < plan_.sources.size(); ++file) {
     SourceFile& source = plan_.sources[file];
     const std::string hash = write_.download->hash_of(source);
@@ -118,9 +134,22 @@ bool SourceCheck::scan(const Block& block, Bytes so_far, std::size_t from) {
   return seen != ValueScan::Seen::kNothing;
 }
 
+bool SourceCheck::has_hashes() const {
+  return write_.download != nullptr &&
+         std::ranges::any_of(used_weights_, [&](const std::string& name) {
+           return write_.download->hub.files.contains(name);
+         });
+}
+
 void SourceCheck::take_over(const Writer& writer) {
+  const TensorMap& output = write_.tensors;
   if (const Stream* stream = writer.stream()) {
     for (const auto& [file, is_met] : stream->earlier_results()) note_hash(file, is_met);
+  } else if (has_hashes() &&
+             !holds_logged_blocks(output.fs(), output.folder(), plan_, writer.resumed_blocks(),
+                                  controls_, writer.tuning())) {
+    // The hashes are checked after the writing, and would vouch for bytes that they never saw.
+    fail_changed(write_.source.folder());
   }
   std::vector<Block> suspects;
   for (const DoneBlock& done : writer.resumed_blocks()) {
@@ -134,8 +163,7 @@ void SourceCheck::take_over(const Writer& writer) {
     }
   }
   if (suspects.empty()) return;
-  const TensorMap& output = write_.tensors;
-  for_each_block(plan_, {"checking values", suspects, writer.threads()}, controls_,
+  for_each_block(plan_, {"checking values", suspects, writer.tuning().threads}, controls_,
                  [&](std::size_t place, BlockBuffers& buffers) {
                    const Block& block = suspects[place];
                    const Path path = output.folder() / write_.files[block.file].layout.name;
@@ -145,8 +173,7 @@ void SourceCheck::take_over(const Writer& writer) {
 
 const Content& SourceCheck::content_of(const ValueFault& fault) const {
   const TensorPart& part = write_.tensors.part_at(*fault.tensor, fault.offset);
-  const OutputFile& file = *std::ranges::find(
-      write_.files, *part.file, [](const OutputFile& each) { return each.layout.name; });
+  const OutputFile& file = *files_.at(*part.file);
   return *file.fills[segments_of(file.layout, part.file_offset, 1).front().region].content;
 }
 
@@ -175,6 +202,7 @@ void SourceCheck::name_source_tensors(std::span<ValueFault> faults) const {
 
 void SourceCheck::report_values(std::vector<ValueFault> faults, Report& report) const {
   const auto origin_of = [&](const ValueFault& fault, const std::string& /*file*/) {
+    if (write_.known_origin) return *write_.known_origin;
     // Zeros may run on from one source into the next, so the whole tensor's sources must vouch.
     const bool is_published = std::ranges::all_of(
         sources_of_tensor(fault),
@@ -189,7 +217,7 @@ void SourceCheck::report_values(std::vector<ValueFault> faults, Report& report) 
         command::verify_bytes(folder)};
   };
   name_source_tensors(faults);
-  report_value_faults(report, write_.tensors, faults, origin_of);
+  report_value_faults(report, write_.source.folder(), write_.tensors, faults, origin_of);
 }
 
 void SourceCheck::report_hashes(Report& report) const {
@@ -197,7 +225,8 @@ void SourceCheck::report_hashes(Report& report) const {
     record_hash_check(*write_.download, results_, used_weights_, write_.saved_over, report);
 }
 
-bool SourceCheck::judge(const Writer& writer, const std::function<void()>& write, Report& report) {
+bool SourceCheck::write_and_check(const Writer& writer, const std::function<void()>& write,
+                                  Report& report) {
   std::vector<ValueFault> faults;
   bool is_written = true;
   try {
@@ -223,7 +252,9 @@ bool SourceCheck::judge(const Writer& writer, const std::function<void()>& write
   report_hashes(report);
   if (is_refuted()) return false;
   run_check(report, "values", [&] { report_values(std::move(faults), report); });
-  return is_written && passes_with(report, write_.accepted);
+  const bool passes = passes_with(report, write_.accepted);
+  if (passes && !is_written) throw std::logic_error("the writing stopped, and no finding says why");
+  return passes;
 }
 
 }  // namespace checkpoint

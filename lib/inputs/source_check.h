@@ -5,8 +5,10 @@
 
 #include <mutex>
 
+#include "inputs/directory/directory.h"
 #include "inputs/download/hub_hashes.h"
 #include "pipeline/writer.h"
+#include "values/value_findings.h"
 #include "values/value_scan.h"
 
 namespace checkpoint {
@@ -19,7 +21,11 @@ struct CheckedWrite {
   const TensorMap& tensors;
   std::vector<std::string> accepted;  // the codes of errors that do not stop the run
   SavedOver saved_over = SavedOver::kIsFineTune;
+  std::optional<ValueOrigin> known_origin;  // of all its values, if the source records that
 };
+
+// For values in a directory that are known to be those of its download.
+ValueOrigin origin_in_conversion(const Directory& directory, Grounds grounds);
 
 // Those of the codes of --allow that a conversion or a packing can go on despite.
 std::vector<std::string> acceptable_codes(std::vector<std::string> allow);
@@ -51,23 +57,24 @@ class SourceCheck {
   void hash_now(std::set<std::string> names);
   // Has the writer check the values, and hash those of these files that it can. Call it before the
   // writer is made.
-  void join(WriteOptions& options, const std::set<std::string>& names);
+  void attach_to(WriteOptions& options, const std::set<std::string>& names);
 
   // For a run that ends without writing: adds what the hashing has shown so far.
   void report_hashes(Report& report) const;
 
   // Calls `write`, which runs the writer, and adds the checks "hashes" and "values". Returns
   // whether the output may be published.
-  bool judge(const Writer& writer, const std::function<void()>& write, Report& report);
+  bool write_and_check(const Writer& writer, const std::function<void()>& write, Report& report);
 
  private:
-  // Ends the writing early. `judge` then reports why.
+  // Ends the writing early. `write_and_check` then reports why.
   struct Stop : std::exception {};
 
   [[nodiscard]] bool accepts(const Code& code) const;
   [[nodiscard]] bool refutes(const std::string& name) const;
   void note_hash(FileId file, bool is_met);
   bool scan(const Block& block, Bytes so_far, std::size_t from);
+  [[nodiscard]] bool has_hashes() const;
   void take_over(const Writer& writer);
   [[nodiscard]] const Content& content_of(const ValueFault& fault) const;
   [[nodiscard]] std::set<std::string> sources_of_tensor(const ValueFault& fault) const;
@@ -78,6 +85,7 @@ class SourceCheck {
   Plan& plan_;
   const Controls& controls_;
   std::set<std::string> used_weights_;
+  std::map<std::string_view, const OutputFile*> files_;  // by name
   ValueScan scan_;
   std::mutex mutex_;  // guards `results_` while the writer runs
   HashResults results_;

@@ -1,9 +1,9 @@
 // A file that output is made from, pinned to the version that it had when the plan was made.
 #pragma once
 
+#include <functional>
 #include <string>
 
-#include <functional>
 #include "io/files.h"
 
 namespace checkpoint {

@@ -1,6 +1,7 @@
 #include "pipeline/block_loop.h"
 
 #include <algorithm>
+#include <set>
 
 namespace checkpoint {
 
@@ -57,6 +58,24 @@ bool holds_planned_blocks(ReadOnlyFileSystem& fs, const std::function<Path(std::
                    if (!read_until_confirmed(is_remote, is_same)) same = false;
                  });
   return same;
+}
+
+bool holds_logged_blocks(ReadOnlyFileSystem& fs, const Path& folder, const Plan& plan,
+                         const std::vector<DoneBlock>& logged, const Controls& controls,
+                         const Tuning& tuning) {
+  const auto path_of = [&](std::size_t file) { return folder / plan.files[file].layout.name; };
+  std::set<std::pair<std::size_t, std::size_t>> done;
+  for (const DoneBlock& block : logged) done.emplace(block.file, block.number);
+  std::vector<Block> blocks;
+  for (std::size_t file = 0; file < plan.files.size(); ++file) {
+    const std::uint64_t size = plan.files[file].layout.size();
+    if (fs.info(path_of(file), Links::kKeep).size == size)
+      append_blocks(blocks, file, size, plan.block_bytes);
+  }
+  std::erase_if(blocks, [&](const Block& block) {
+    return !done.contains({block.file, block.number});
+  });
+  return holds_planned_blocks(fs, path_of, plan, blocks, controls, tuning);
 }
 
 bool holds_planned_bytes(ReadOnlyFileSystem& fs, const Path& path, const Plan& plan,

@@ -19,8 +19,9 @@
 #include <functional>
 #include <optional>
 #include <span>
-
 #include <thread>
+
+#include "formats/ftw/journal.h"
 #include "pipeline/gatherer.h"
 #include "pipeline/workers.h"
 
@@ -77,6 +78,12 @@ void for_each_block(const Plan& plan, const BlockLoop& loop, const Controls& con
 bool holds_planned_blocks(ReadOnlyFileSystem& fs, const std::function<Path(std::size_t)>& path_of,
                           const Plan& plan, std::span<const Block> blocks, const Controls& controls,
                           const Tuning& tuning);
+
+// The same for blocks that a journal lists as written under `folder`. Those of a file that no
+// longer has its size are passed over, since it is written anew.
+bool holds_logged_blocks(ReadOnlyFileSystem& fs, const Path& folder, const Plan& plan,
+                         const std::vector<DoneBlock>& logged, const Controls& controls,
+                         const Tuning& tuning);
 
 // Whether the file at `path` is, byte for byte, that file of the plan.
 bool holds_planned_bytes(ReadOnlyFileSystem& fs, const Path& path, const Plan& plan,

@@ -45,7 +45,7 @@ bool Transaction::commit(Writer& writer, const Steps& steps, const Controls& con
   writer.begin();
   if (steps.prepare) steps.prepare();
   Checksums checksums;
-  if (!steps.judge([&] { checksums = writer.write(controls); })) return false;
+  if (!steps.write_and_check([&] { checksums = writer.write(controls); })) return false;
   steps.publish(std::move(checksums));
   fs_.remove(journal_);
   return true;

@@ -1,5 +1,5 @@
 // The steps by which a conversion or a packing makes its output, in the order that keeps every
-// moment safe: lock, examine, log, write and sync, judge, publish, and only then drop the log.
+// moment safe: lock, examine, log, write and sync, check, publish, and only then drop the log.
 #pragma once
 
 #include <functional>
@@ -18,7 +18,7 @@ class Transaction {
     // Clears the way, once the journal marks the output as unfinished. May be empty.
     std::function<void()> prepare;
     // Calls `write`, and returns whether what was written may be published.
-    std::function<bool(const std::function<void()>& write)> judge;
+    std::function<bool(const std::function<void()>& write)> write_and_check;
     // Marks the output as complete, durably. Every file has been synced by then.
     std::function<void(Checksums)> publish;
   };

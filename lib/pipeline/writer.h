@@ -37,7 +37,7 @@ class Writer {
   // Null if no source has a hash.
   [[nodiscard]] const Stream* stream() const { return stream_ ? &*stream_ : nullptr; }
   [[nodiscard]] std::vector<Block> remaining_blocks() const;
-  [[nodiscard]] std::size_t threads() const { return options_.tuning.threads; }
+  [[nodiscard]] const Tuning& tuning() const { return options_.tuning; }
   [[nodiscard]] std::uint64_t resumed_bytes() const { return resumed_bytes_; }
   [[nodiscard]] const std::vector<DoneBlock>& resumed_blocks() const { return resumed_; }
   // The disk space that the files still need, not counting what replacing old ones frees.

@@ -2,12 +2,12 @@
 // gives the checks of values one view of shards, side tables and downloads.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <functional>
 #include "formats/ftw/index.h"
 #include "formats/safetensors/catalog.h"
 #include "model/schema/schema.h"

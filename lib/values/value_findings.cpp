@@ -63,8 +63,8 @@ ValueOrigin origin_in_download(bool is_published) {
           "It was saved like this, or damaged since; no hash shows which.", fix};
 }
 
-void report_value_faults(Report& report, const TensorMap& map, std::span<const ValueFault> faults,
-                         const ValueOriginOf& origin_of) {
+void report_value_faults(Report& report, const Path& folder, const TensorMap& map,
+                         std::span<const ValueFault> faults, const ValueOriginOf& origin_of) {
   std::vector<FaultGroup> groups;
   for (const ValueFault& fault : faults) {
     const TensorPart& part = map.part_at(*fault.tensor, fault.offset);
@@ -83,7 +83,7 @@ void report_value_faults(Report& report, const TensorMap& map, std::span<const V
     group->places.push_back({file, std::string(fault.tensor->name),
                              part.file_offset + fault.offset - part.tensor_offset});
   }
-  for (FaultGroup& group : groups) add_group(report, map.folder(), std::move(group));
+  for (FaultGroup& group : groups) add_group(report, folder, std::move(group));
 }
 
 }  // namespace checkpoint

@@ -33,7 +33,8 @@ using ValueOriginOf = std::function<ValueOrigin(const ValueFault& fault, const s
 ValueOrigin origin_in_download(bool is_published);
 
 // Adds values.not_finite, values.zeros and values.zero_rows: one finding for each kind and origin.
-void report_value_faults(Report& report, const TensorMap& map, std::span<const ValueFault> faults,
-                         const ValueOriginOf& origin_of);
+// They name `folder` as the place of the tensors.
+void report_value_faults(Report& report, const Path& folder, const TensorMap& map,
+                         std::span<const ValueFault> faults, const ValueOriginOf& origin_of);
 
 }  // namespace checkpoint

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
+
 #include "io/files.h"
 
 #include <csignal>

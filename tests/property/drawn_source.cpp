@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <array>
+
 #include "support/edits.h"
 #include "support/tiny_model.h"
 

@@ -3,10 +3,10 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include <span>
 #include "formats/safetensors/catalog.h"
 #include "io/listing.h"
 

@@ -46,14 +46,16 @@ void check_values(const Download& download, const TensorMap& map, ValueScan& sca
   for (const auto& [name, is_met] : results) {
     if (!is_met && is_safetensors_name(name)) damaged.push_back(name);
   }
+  const std::string refetch = download.hub.refetch_command(damaged);
   const auto origin_of = [&](const ValueFault& /*fault*/, const std::string& file) -> ValueOrigin {
-    if (std::ranges::count(damaged, file) == 0) return origin_in_download(results.contains(file));
+    const auto result = results.find(file);
+    if (result == results.end() || result->second)
+      return origin_in_download(result != results.end());
     return {ValueOrigin::Kind::kUnknown,
-            "The download was damaged: it differs from the Hub's hash.",
-            download.hub.refetch_command(damaged)};
+            "The download was damaged: it differs from the Hub's hash.", refetch};
   };
   scan.scan_remaining_files(controls);
-  report_value_faults(report, map, scan.finish(controls), origin_of);
+  report_value_faults(report, map.folder(), map, scan.finish(controls), origin_of);
   // Damage to either matrix would make them differ too.
   if (damaged.empty() && scan.non_finite().empty()) check_source_head(download, controls, report);
 }

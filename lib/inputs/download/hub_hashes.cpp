@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
 #include <mutex>
+
 #include "base/sha.h"
 #include "base/text.h"
 #include "io/files.h"

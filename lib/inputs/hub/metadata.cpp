@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
-#include <charconv>
 #include "base/text.h"
 #include "io/files.h"
 
@@ -63,7 +63,7 @@ void read_metadata_files(ReadOnlyFileSystem& fs, const Listing& listing, const P
         hub.files[file.name] = {.etag = std::string(lines[1]), .commit = std::string(lines[0])};
     if (lines.size() > 2)
       std::from_chars(lines[2].data(), lines[2].data() + lines[2].size(), known.downloaded_at);
-    known.is_rewritten =
+    known.is_newer_than_record =
         known.downloaded_at > 0 && static_cast<double>(file.info.modified_ns) / 1e9 >
                                        end_of_arrival(known.downloaded_at, info, folder_bytes);
 
@@ -146,8 +146,8 @@ command::Download HubMetadata::refetch(const std::vector<std::string>& names) co
       const bool is_link = in_cache && !own_files.contains(name);
       download.set_aside.emplace_back(is_link ? repository / "blobs" / files.at(name).etag : path,
                                       path.string() + std::string(kSavedSuffix));
-    } else if (is_saved_over(name) && is_in_root(name)) {
-      download.spared.push_back(name);
+    } else if (is_saved_over(name) && (is_in_root(name) || files.contains(name))) {
+      download.excluded.push_back(name);
     }
   }
   return download;
@@ -168,7 +168,7 @@ bool HubMetadata::is_saved_over(const std::string& name) const {
   // Where links are not to be had, every file of the cache is a plain one with no record.
   if (own_files.contains(name)) return !in_cache;
   const auto record = files.find(name);
-  return record != files.end() && record->second.is_rewritten;
+  return record != files.end() && record->second.is_newer_than_record;
 }
 
 bool HubMetadata::may_fetch(const std::string& name) const {

@@ -16,7 +16,7 @@ struct HubFile {
   std::optional<std::uint64_t> size;
   std::string etag;  // 64 hex digits of SHA-256, or 40 of git's blob SHA-1
   // The file was written to after it was downloaded, so it may be somebody's work.
-  bool is_rewritten = false;
+  bool is_newer_than_record = false;
   // Of a file with a record of its own: the commit that it was fetched from, and when.
   std::string commit;
   double downloaded_at = 0;

@@ -106,7 +106,6 @@ class Converter {
     Transaction transaction(fs_, output_, output_ / kJournalName);
     if (!options_.dry_run) transaction.lock();
     plan();
-    state_ = examine();
     const TensorMap tensors = map_output(fs_, output_, *download_, conversion_);
     SourceCheck check(
         {*download_, download_.get(), conversion_.planned_files, tensors, accepted_,
@@ -114,6 +113,7 @@ class Converter {
         conversion_.plan, controls_);
     check.hash_now(small_files());
     record_hash_results(*download_, expected_results(check), conversion_);
+    state_ = examine();
     const std::uint64_t reused_bytes = reused_ && has_work() ? reuse() : 0;
 
     HeadWatch head(*download_);
@@ -186,8 +186,10 @@ class Converter {
     // Earlier releases copied every small file. What they made or began is this conversion too.
     const EarlierRun earlier = options_.force ? EarlierRun() : read_earlier_run(fs_, output_);
     if (!earlier.has_includes && !conversion_.identity.starts_with(earlier.identity)) {
-      Conversion wider = plan_conversion(*download_, options_, tuning_.block_bytes, earlier.files);
-      if (wider.identity.starts_with(earlier.identity)) conversion_ = std::move(wider);
+      Conversion with_all_copies =
+          plan_conversion(*download_, options_, tuning_.block_bytes, earlier.files);
+      if (with_all_copies.identity.starts_with(earlier.identity))
+        conversion_ = std::move(with_all_copies);
     }
     // A link and a deletion together move a table file without copying it.
     for (OutputFile& file : conversion_.plan.files) file.prefers_link = options_.move;
@@ -259,7 +261,8 @@ class Converter {
     if (mover_) return sound_weight_files(*download_);
     // From the Hub, a file that no block needs is not worth fetching.
     if (download_->remote) return head.files();
-    // A run goes on as it was begun, since its log is of use in no other way.
+    // A stream cannot take over blocks that were made without one, so a run goes on as it was
+    // begun.
     const Journal& earlier = state_.earlier;
     if (earlier.blocks.empty() ? options_.check_source : earlier.header.stream.empty()) return {};
     return check.used_weights();
@@ -269,9 +272,10 @@ class Converter {
   // That spares a read, but finds a difference only at the end. So it is for files that should be
   // as they were released, and are still there by then.
   [[nodiscard]] bool watches_head(const HeadWatch& head) const {
-    return !mover_ && std::ranges::all_of(head.files(), [&](const std::string& name) {
-      return download_->hub.files.contains(name) && !download_->hub.is_saved_over(name);
-    });
+    return !mover_ && !options_.check_source &&
+           std::ranges::all_of(head.files(), [&](const std::string& name) {
+             return download_->hub.files.contains(name) && !download_->hub.is_saved_over(name);
+           });
   }
 
   [[nodiscard]] WriteOptions write_options(SourceCheck& check, HeadWatch& head) {
@@ -284,8 +288,8 @@ class Converter {
         .activity = "converting",
         .table_mode = options_.table_mode,
         .tuning = tuning_};
-    check.join(options, streamed_files(check, head));
-    if (watches_head(head)) head.join(options.stream);
+    check.attach_to(options, streamed_files(check, head));
+    if (watches_head(head)) head.attach_to(options.stream);
     if (mover_) {
       options.stream.release = [this](FileId file, bool is_hashed_now) {
         mover_->release(file, is_hashed_now, controls_);
@@ -318,7 +322,10 @@ class Converter {
     if (has_work() || options_.dry_run) return {};
     // A finished directory may be from a run that had no hashes, or did not look at them.
     std::set<std::string> names = check.used_weights();
-    for (const auto& [name, hash] : state_.finished.source_hashes) names.erase(name);
+    const auto& expected = conversion_.index.provenance.source_hashes;
+    for (const auto& [name, hash] : state_.finished.source_hashes) {
+      if (!expected.contains(name) || expected.at(name) == hash) names.erase(name);
+    }
     for (const std::string& name : state_.finished.changed_sources) names.erase(name);
     return names;
   }
@@ -373,9 +380,9 @@ class Converter {
               run.needs_force = false;
               if (mover_) mover_->save_record();
             },
-        .judge =
+        .write_and_check =
             [&](const std::function<void()>& write_blocks) {
-              if (!check.judge(writer, write_blocks, report_)) return false;
+              if (!check.write_and_check(writer, write_blocks, report_)) return false;
               if (watches_head(head) && !head.has_seen_equal_bytes())
                 check_source_head(*download_, controls_, report_);
               return may_go_on();

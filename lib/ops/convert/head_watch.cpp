@@ -13,7 +13,7 @@ HeadWatch::HeadWatch(const Download& download) {
   }
 }
 
-void HeadWatch::join(StreamOptions& stream) {
+void HeadWatch::attach_to(StreamOptions& stream) {
   stream.observe = [this](FileId file, std::uint64_t offset, Bytes bytes) {
     for (auto& [tensor, digest, seen_bytes] : watched_) {
       const std::uint64_t from = std::max(offset, tensor->offset);

@@ -14,7 +14,7 @@ class HeadWatch {
   [[nodiscard]] const std::set<std::string>& files() const { return files_; }
 
   // Has the stream show this object what it reads of them.
-  void join(StreamOptions& stream);
+  void attach_to(StreamOptions& stream);
   // False if they differ, and also if this run has not seen all of both.
   [[nodiscard]] bool has_seen_equal_bytes();
 

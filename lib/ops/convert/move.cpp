@@ -36,7 +36,10 @@ std::string obstacle_to_moving(FileSystem& disk, const Download& download, const
   if (download.remote) return "it is on the Hub, and no copy of it is made in any case";
   if (disk.volume(nearest_existing(disk, output)).in_memory)
     return "the output is on tmpfs, and would be gone after a reboot";
-  if (!hub.stale.changed.empty() || !hub.stale.dropped.empty())
+  // A move that has begun has no way back.
+  const bool has_begun = disk.info(output / kMoveRecordName, Links::kKeep).is_file();
+  if (!has_begun && (std::ranges::any_of(hub.stale.changed, is_safetensors_name) ||
+                     std::ranges::any_of(hub.stale.dropped, is_safetensors_name)))
     return "its files are of several commits, so one revision would not bring them back";
   const Path& folder = download.folder();
   const Path own_blobs = hub.in_cache ? disk.resolve(folder / "../../blobs") : Path();

@@ -65,43 +65,40 @@ std::vector<Block> blocks_of_weights(const Plan& plan, bool is_sample) {
 // they do in a container image, so the bytes must show which of them the output is made from.
 class SourceComparison {
  public:
-  SourceComparison(FileSystem& fs, const Plan& plan, const ConvertOptions& options,
+  SourceComparison(FileSystem& fs, const Conversion& conversion, const ConvertOptions& options,
                    const Controls& controls, const Tuning& tuning)
-      : fs_(fs), plan_(plan), options_(options), controls_(controls), tuning_(tuning) {}
+      : fs_(fs),
+        plan_(conversion.plan),
+        wanted_(conversion.index.provenance),
+        options_(options),
+        controls_(controls),
+        tuning_(tuning) {}
 
   [[nodiscard]] bool fits_finished(const Provenance& was) const {
-    return holds(blocks_of_weights(plan_, /*is_sample=*/was.source_path == options_.source));
+    const bool is_sample = was.source_path == options_.source &&
+                           std::ranges::includes(was.source_hashes, wanted_.source_hashes);
+    const auto path_of = [&](std::size_t file) {
+      return Path(options_.output) / plan_.files[file].layout.name;
+    };
+    return knows_files_by_hash() ||
+           holds_planned_blocks(fs_, path_of, plan_, blocks_of_weights(plan_, is_sample), controls_,
+                                tuning_);
   }
 
   [[nodiscard]] bool fits_unfinished(const Journal& journal) const {
     const std::optional<ConvertOptions> begun = command::parse_convert(journal.header.command);
-    if (begun && begun->source == options_.source) return true;
-    std::set<std::pair<std::size_t, std::size_t>> done;
-    for (const DoneBlock& block : journal.blocks) done.emplace(block.file, block.number);
-    std::vector<Block> blocks = blocks_of_weights(plan_, /*is_sample=*/false);
-    std::erase_if(blocks, [&](const Block& block) {
-      // A file of another size is written anew in any case.
-      return !done.contains({block.file, block.number}) ||
-             fs_.info(path_of(block.file), Links::kKeep).size !=
-                 plan_.files[block.file].layout.size();
-    });
-    return holds(blocks);
+    return knows_files_by_hash() || (begun && begun->source == options_.source) ||
+           holds_logged_blocks(fs_, options_.output, plan_, journal.blocks, controls_, tuning_);
   }
 
  private:
-  [[nodiscard]] Path path_of(std::size_t file) const {
-    return Path(options_.output) / plan_.files[file].layout.name;
-  }
-
-  [[nodiscard]] bool holds(const std::vector<Block>& blocks) const {
-    // These know each weight file by its hash.
-    if (options_.move || plan_.has_remote_source()) return true;
-    return holds_planned_blocks(
-        fs_, [&](std::size_t file) { return path_of(file); }, plan_, blocks, controls_, tuning_);
+  [[nodiscard]] bool knows_files_by_hash() const {
+    return options_.move || plan_.has_remote_source();
   }
 
   FileSystem& fs_;
   const Plan& plan_;
+  const Provenance& wanted_;
   const ConvertOptions& options_;
   const Controls& controls_;
   const Tuning& tuning_;
@@ -288,7 +285,7 @@ OutputState examine_output(FileSystem& fs, const Conversion& conversion,
   const bool has_index = std::ranges::count(entries, kIndexName) > 0;
   const std::optional<FtwIndex> index = index_if_readable(fs, output);
   std::optional<Journal> journal = read_journal(fs, output / kJournalName);
-  const SourceComparison comparison(fs, conversion.plan, options, controls, tuning);
+  const SourceComparison comparison(fs, conversion, options, controls, tuning);
   const bool is_whole = index && is_finished(fs, output, *index, conversion);
   if (!force && is_whole && comparison.fits_finished(index->provenance))
     return {.action = ConvertAction::kNothing, .finished = index->provenance};

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <algorithm>
+
 #include "inputs/serving_files.h"
 
 namespace checkpoint {

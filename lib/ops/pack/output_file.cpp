@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <array>
-#include <atomic>
+#include <algorithm>
 
 namespace checkpoint {
 namespace {
@@ -29,7 +28,8 @@ PackPaths::PackPaths(const Path& resolved_output)
       lock(resolved_output.string() + ".lock") {}
 
 PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan,
-                              const PackOptions& options) {
+                              const PackOptions& options, const Controls& controls,
+                              const Tuning& tuning) {
   const auto exists = [&](const Path& path) {
     const FileInfo info = fs.info(path, Links::kKeep);
     if (!info.exists() || info.is_file()) return info.exists();
@@ -44,9 +44,15 @@ PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan
   if (has_output && !options.force)
     refuse_existing_file(fs, paths.output, "It differs from what this source packs to.", options);
   std::optional<Journal> journal = read_journal(fs, paths.journal);
-  if (journal && journal->header.plan == plan.identity()) {
+  // A plan knows a local file only by its name, size and time, which another model may share.
+  const auto is_of_this_source = [&] {
+    return plan.has_remote_source() ||
+           std::ranges::count(journal->header.command, options.source) > 0 ||
+           holds_logged_blocks(fs, paths.partial.parent_path(), plan, journal->blocks, controls,
+                               tuning);
+  };
+  if (journal && journal->header.plan == plan.identity() && is_of_this_source())
     return {PackAction::kResume, std::move(*journal)};
-  }
   if (journal && !journal->header.plan.empty() && !options.force) {
     fail(code::kOutputExists,
          {.message = fmt::format("{} is unfinished", paths.output.string()),

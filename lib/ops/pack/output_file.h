@@ -7,6 +7,7 @@
 
 #include "base/commands.h"
 #include "checkpoint/pack.h"
+#include "pipeline/block_loop.h"
 #include "pipeline/writer.h"
 
 namespace checkpoint {
@@ -29,6 +30,7 @@ struct PackState {
 // Throws output.foreign, or output.exists unless `options.force` is set. The paths in `options` are
 // resolved.
 PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan,
-                              const PackOptions& options);
+                              const PackOptions& options, const Controls& controls,
+                              const Tuning& tuning);
 
 }  // namespace checkpoint

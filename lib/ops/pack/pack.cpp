@@ -53,11 +53,12 @@ class Packer {
                      .output_bytes = plan.total_bytes()};
     const Shape shape = shard_shape(*table);
     const TensorMap tensors = map_table_gguf(fs_, folder_, *table, plan, shape);
-    SourceCheck check({*input_.folder(), input_.download.get(), plan.files, tensors, accepted_},
-                      plan, controls_);
     // The file with the table's scale may hold no rows, but must be checked too.
     std::set<std::string> files;
     for (const SourceFile& file : table->files) files.insert(input_.folder()->name_of(file));
+    SourceCheck check({*input_.folder(), input_.download.get(), plan.files, tensors, accepted_,
+                       SavedOver::kIsFineTune, origin_of_zeros(files)},
+                      plan, controls_);
 
     if (const Download* download = input_.download.get()) {
       const auto is_used = [&](const std::string& name) { return files.contains(name); };
@@ -80,11 +81,12 @@ class Packer {
     }
 
     if (!options_.dry_run) transaction_.lock();
-    const PackState state = examine_pack_output(fs_, paths_, plan, options_);
+    const PackState state = examine_pack_output(fs_, paths_, plan, options_, controls_, tuning_);
     WriteOptions options = write_options(plan);
-    // A run goes on as it was begun, since its log is of use in no other way.
+    // A stream cannot take over blocks that were made without one, so a run goes on as it was
+    // begun.
     const bool is_streamed = state.earlier.blocks.empty() || !state.earlier.header.stream.empty();
-    check.join(options, is_streamed ? files : std::set<std::string>());
+    check.attach_to(options, is_streamed ? files : std::set<std::string>());
     Writer writer(fs_, plan, std::move(options), state.earlier);
     summary.action = state.action;
     check_free_space(summary, writer);
@@ -140,6 +142,22 @@ class Packer {
     if (!wording.places.empty()) add(report_, code::kContentDamaged, std::move(wording));
   }
 
+  // What an FTW directory records of these files' values, if that excuses zeros in them.
+  [[nodiscard]] std::optional<ValueOrigin> origin_of_zeros(
+      const std::set<std::string>& files) const {
+    const Directory* directory = input_.directory.get();
+    if (directory == nullptr || !directory->index || !directory->checksums().value) return {};
+    std::optional<ValueOrigin> origin;
+    for (const std::string& name : files) {
+      const FileChecksums* file = directory->checksums().value->find(name);
+      const auto grounds = file != nullptr ? file->weakest_grounds() : std::nullopt;
+      if (grounds.value_or(Grounds::kSealed) == Grounds::kSealed) return {};
+      origin = origin_in_conversion(*directory, *grounds);
+      if (origin->kind != ValueOrigin::Kind::kMeant) return {};
+    }
+    return origin;
+  }
+
   [[nodiscard]] WriteOptions write_options(const Plan& plan) const {
     return {.folder = folder_,
             .journal = paths_.journal,
@@ -187,10 +205,11 @@ class Packer {
 
   void write(const Plan& plan, Writer& writer, SourceCheck& check) {
     const Transaction::Steps steps{
-        .examine_again = [&] { examine_pack_output(fs_, paths_, plan, options_); },
-        .judge =
+        .examine_again =
+            [&] { examine_pack_output(fs_, paths_, plan, options_, controls_, tuning_); },
+        .write_and_check =
             [&](const std::function<void()>& write_blocks) {
-              return check.judge(writer, write_blocks, report_);
+              return check.write_and_check(writer, write_blocks, report_);
             },
         .publish =
             [&](const Checksums& /*checksums*/) {

@@ -77,17 +77,44 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
   return true;
 }
 
-// A file that is linked to the download's equals it, whatever has happened to both. Checks such
-// files against the Hub's hashes, and returns those that have none.
-std::vector<std::string> check_linked_files(const Download& download, const Target& target,
-                                            const Controls& controls, Evidence& evidence,
-                                            Report& report) {
-  std::set<std::string> linked;
+// The download's files that the directory holds through a link. Such a file equals the download's,
+// whatever has happened to both.
+std::set<std::string> linked_files(const Download& download, const Target& target) {
+  std::set<std::string> names;
   for (const CatalogFile& file : download.catalog.files()) {
     const auto is_same = [&](const ExistingFile& ours) { return ours.info.is_same_as(file.info); };
-    if (std::ranges::any_of(target.existing, is_same)) linked.insert(file.name);
+    if (std::ranges::any_of(target.existing, is_same)) names.insert(file.name);
   }
-  const HashResults results = hash_files(download, linked, controls);
+  return names;
+}
+
+// The weight files of a local download that the conversion did not hold against the Hub's hashes,
+// and that should meet them.
+std::set<std::string> unhashed_files(const Directory& directory, const Download& download,
+                                     const Target& target) {
+  const Provenance& provenance = directory.index->provenance;
+  std::set<std::string> names;
+  for (const FileId file : sources_of(target.plan.files)) {
+    const std::string name = download.name_of(target.plan.sources[file]);
+    if (!download.remote && is_damage(download, name, SavedOver::kIsFineTune) &&
+        !provenance.source_hashes.contains(name) &&
+        std::ranges::count(provenance.changed_sources, name) == 0)
+      names.insert(name);
+  }
+  return names;
+}
+
+// Equalling the download proves nothing where the Hub's hash refutes that. Returns the linked files
+// that nothing vouches for.
+std::vector<std::string> check_hub_hashes(const Directory& directory, const Download& download,
+                                          const Target& target, const Controls& controls,
+                                          Evidence& evidence, Report& report) {
+  std::set<std::string> linked;
+  if (evidence.weights.checksums != Match::kSame || evidence.grounds == Grounds::kSealed)
+    linked = linked_files(download, target);
+  std::set<std::string> names = unhashed_files(directory, download, target);
+  names.insert(linked.begin(), linked.end());
+  const HashResults results = hash_files(download, names, controls);
   report_hash_results(download, results, SavedOver::kIsMismatch, report);
   for (const auto& [name, is_met] : results) {
     linked.erase(name);
@@ -96,13 +123,15 @@ std::vector<std::string> check_linked_files(const Download& download, const Targ
   return {linked.begin(), linked.end()};
 }
 
-// Adds the faults that keep the download's weights from being read, and returns whether it has any.
+// Adds the errors in the download's weights, and returns whether any keeps them from being read.
 bool report_unusable(const Download& download, Report& report) {
   Report own;
   check_download(download, Depth::kQuick, own);
   std::erase_if(own.findings, leaves_weights_usable);
   for (Finding& finding : own.findings) report.findings.emplace_back(finding).check.clear();
-  return !own.findings.empty();
+  return std::ranges::any_of(own.findings, [](const Finding& finding) {
+    return finding.code != code::kSourceMixedCommits.name;
+  });
 }
 
 }  // namespace
@@ -112,7 +141,7 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
                                                SmallFileSurvey& small_files, Evidence& evidence,
                                                Report& report) {
   std::unique_ptr<Download> download;
-  std::uint64_t compared = 0;
+  std::optional<std::uint64_t> compared;
   std::vector<std::string> unchecked;
   const bool passed = attempt(report, [&] {
     download = open_source_of(directory, source);
@@ -140,16 +169,18 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
     small_files.compare_with(*download, donor.copies, controls);
     small_files.report_changes(report);
     compared = target.plan.total_bytes();
-    if (evidence.weights.checksums != Match::kSame || evidence.grounds == Grounds::kSealed)
-      unchecked = check_linked_files(*download, target, controls, evidence, report);
+    unchecked = check_hub_hashes(directory, *download, target, controls, evidence, report);
     if (differs || unchecked.empty()) evidence.weights.source = match_if(!differs);
   });
-  if (passed && !unchecked.empty()) {
+  if (!compared) {
+    // Not "failed", which --allow would turn into "passed".
+    skip_check(report, "source", "not checked: the two could not be compared");
+  } else if (passed && !unchecked.empty()) {
     skip_check(report, "source",
                "not checked for files that are the download's own, through links: " +
                    abridged(unchecked, 3));
   } else {
-    record_check(report, "source", passed, passed ? byte_size(compared) : "");
+    record_check(report, "source", passed, passed ? byte_size(*compared) : "");
   }
   return download;
 }

@@ -60,8 +60,8 @@ void report_added(const Directory& directory, const std::vector<std::string>& ad
 }
 
 // A small file from after its byte-order mark, in pieces, since it need not be small.
-struct Unmarked {
-  Unmarked(const ModelFolder& model, const std::string& name)
+struct FileWithoutBom {
+  FileWithoutBom(const ModelFolder& model, const std::string& name)
       : reader(*model.fs, model.folder() / name),
         start(has_byte_order_mark(*model.fs, reader.path()) ? kByteOrderMark.size() : 0),
         bytes(model.listing.find(name)->info.size - start) {}
@@ -78,12 +78,12 @@ struct Unmarked {
 // Whether the directory's file has what a copy of the source's would, a byte-order mark aside.
 bool is_copy_of(const Directory& directory, const ModelFolder& source, const std::string& name,
                 const Controls& controls) {
-  Unmarked ours(directory, name);
+  FileWithoutBom ours(directory, name);
   if (source.rewrites(name)) {
     const std::string& text = *source.rewritten_config;
     return ours.bytes == text.size() && ours.reader.read_text(ours.start, ours.bytes) == text;
   }
-  Unmarked theirs(source, name);
+  FileWithoutBom theirs(source, name);
   if (ours.bytes != theirs.bytes) return false;
   for (std::uint64_t offset = 0; offset < ours.bytes; offset += kDefaultBlockBytes) {
     check_stop(controls);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "formats/ftw/placement.h"
 #include "inputs/download/hub_hashes.h"
+#include "inputs/source_check.h"
 #include "values/tied_head.h"
 #include "values/value_findings.h"
 
@@ -18,10 +19,6 @@ bool meets_all_hub_hashes(const Download& download, const Controls& controls) {
   const HashResults results = hash_files(download, sound_weight_files(download), controls);
   return results.size() == download.catalog.files().size() &&
          std::ranges::all_of(results, [](const auto& result) { return result.second; });
-}
-
-bool were_zeros_accepted(const Directory& directory) {
-  return std::ranges::count(directory.index->provenance.options.allow, code::kValuesZeros.name) > 0;
 }
 
 // `is_as_published` says that all weights equal those of a source that has met the Hub's hashes.
@@ -36,18 +33,9 @@ ValueOrigin origin_in_directory(const Directory& directory, const Evidence& evid
   const auto intact = evidence.intact_tensors.find(tensor);
   const Grounds grounds =
       intact == evidence.intact_tensors.end() ? Grounds::kSealed : intact->second;
-  if (grounds == Grounds::kHub || is_as_published) {
-    return {Kind::kMeant,
-            "The download had the same values and matched the Hub's hashes, so it was published "
-            "like this.",
-            "use another release of the model, or accept this with --allow"};
-  }
-  if (grounds == Grounds::kDownload || evidence.weights.source == Match::kSame) {
-    return {were_zeros_accepted(directory) ? Kind::kMeant : Kind::kInDownload,
-            "The download had the same values, so a repair from it would not change them.",
-            "check the download with ft-verify, and convert a sound one; or accept this with "
-            "--allow"};
-  }
+  if (is_as_published) return origin_in_conversion(directory, Grounds::kHub);
+  if (grounds != Grounds::kSealed || evidence.weights.source == Match::kSame)
+    return origin_in_conversion(directory, grounds);
   return {Kind::kUnknown, "A copy was damaged or left unfinished, or the download was like this.",
           evidence.grounds ? directory.remedies.repair() : repair};
 }
@@ -116,9 +104,10 @@ void ValueCheck::finish(const Evidence& evidence, const Download* source, const 
     const bool is_as_published = has_faults && evidence.grounds != Grounds::kHub &&
                                  evidence.weights.source == Match::kSame &&
                                  meets_all_hub_hashes(*source, controls);
-    report_value_faults(report, map_, faults, [&](const ValueFault& fault, const std::string&) {
-      return origin_in_directory(directory_, evidence, is_as_published, fault.tensor->name);
-    });
+    report_value_faults(
+        report, map_.folder(), map_, faults, [&](const ValueFault& fault, const std::string&) {
+          return origin_in_directory(directory_, evidence, is_as_published, fault.tensor->name);
+        });
     // Damage to either matrix would make them differ too.
     if (!has_faults && evidence.damaged_tensors.empty() &&
         evidence.weights.source != Match::kDiffers)

@@ -43,6 +43,11 @@ PieceMap::PieceMap(const Plan& plan, const std::set<FileId>& candidates,
       holds_.back().emplace_back(held.begin(), held.end());
     }
   }
+  for (const FileId file : order_) {
+    // A version that is the hash is in the plan's identity already.
+    const SourceFile& source = plan.sources[file];
+    if (source.hash() != source.version()) digest.add(bytes_of(source.hash()));
+  }
   identity_ = to_hex(digest.take());
 }
 

@@ -2,11 +2,11 @@
 // which pieces each block of the output needs.
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "pipeline/gatherer.h"
 
 namespace checkpoint {
@@ -49,8 +49,9 @@ class PieceMap {
   // The places in the piece that some block takes as scraps.
   [[nodiscard]] std::vector<SourceRange> scraps_in(std::size_t piece) const;
 
-  // A digest of every range that a block reads. Unlike the plan's identity, it changes if a header
-  // was once fetched with a wrong byte.
+  // A digest of every range that a block reads, and of the hashes that the sources must meet.
+  // Unlike the plan's identity, it changes if a header was once fetched with a wrong byte, or if
+  // another model's files have the same names, sizes and times.
   [[nodiscard]] const std::string& identity() const { return identity_; }
 
  private:

@@ -2,10 +2,10 @@
 // memory up to a budget, and beyond that in a file. Nothing in it outlives the run.
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <unordered_map>
 
-#include <map>
 #include "pipeline/stream/schedule.h"
 
 namespace checkpoint {

@@ -166,7 +166,7 @@ class Stream::Run {
     // Unless the file has met its hash, it may be the earlier run that got the wrong bytes.
     const std::map<FileId, bool> results = stream_.earlier_results();
     if (results.contains(range.file) && results.at(range.file)) {
-      stream_.options_.judge(range.file, /*is_met=*/false);
+      stream_.options_.on_hashed(range.file, /*is_met=*/false);
     } else {
       void_source(range.file);
     }
@@ -257,7 +257,7 @@ class Stream::Run {
     if (part.offset + part.bytes == source.info().size) {
       part.differs = hashes_[file]->finish() != source.hash();
       try {
-        stream_.options_.judge(file, !part.differs);
+        stream_.options_.on_hashed(file, !part.differs);
       } catch (...) {
         void_source(file);
         throw;
@@ -350,10 +350,10 @@ void Stream::plan_blocks(const std::vector<Block>& blocks) {
 
   const std::size_t most_lanes = std::min(tuning_.threads, 2 * tuning_.processors);
   for (std::size_t lanes = most_lanes; lanes > 1; lanes /= 2) {
-    Schedule wider = schedule_stream(plan_, pieces_, blocks, hashed_bytes_, lanes);
-    if (wider.waiting_bytes > most_waiting) continue;
+    Schedule with_lanes = schedule_stream(plan_, pieces_, blocks, hashed_bytes_, lanes);
+    if (with_lanes.waiting_bytes > most_waiting) continue;
 
-    schedule_ = std::move(wider);
+    schedule_ = std::move(with_lanes);
     return;
   }
 }

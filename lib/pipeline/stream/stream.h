@@ -13,8 +13,8 @@
 #pragma once
 
 #include <functional>
-
 #include <map>
+
 #include "pipeline/block_loop.h"
 #include "pipeline/journal_writer.h"
 #include "pipeline/stream/schedule.h"
@@ -29,7 +29,7 @@ struct StreamOptions {
   // If given, sees each source's bytes in order. Calls for different sources may overlap.
   std::function<void(FileId, std::uint64_t offset, Bytes)> observe;
   // Learns from any thread whether a source has met its hash, and throws to refuse it.
-  std::function<void(FileId, bool is_met)> judge;
+  std::function<void(FileId, bool is_met)> on_hashed;
 
   // If given, is called for each source once it is finished (see Stage) and the journal says so.
   // `is_hashed_now` is false if an earlier run did any of its hashing.
@@ -62,8 +62,8 @@ class Stream {
   [[nodiscard]] std::uint64_t spill_bytes() const;
   [[nodiscard]] std::uint64_t journal_bytes() const;
 
-  // Throws what StreamOptions::judge does, and hub.wrong_bytes or io.changed for a piece that is no
-  // longer what an earlier run read.
+  // Throws what StreamOptions::on_hashed does, and hub.wrong_bytes or io.changed for a piece that
+  // is no longer what an earlier run read.
   void run(FileSystem& fs, const Path& spill_path, JournalWriter& journal, const Progress& start,
            const Controls& controls, const MakeBlock& make);
 

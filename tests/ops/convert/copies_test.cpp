@@ -1,5 +1,6 @@
 // Which of a download's small files a conversion copies, and what becomes of idle options.
 #include <set>
+
 #include "checkpoint/convert.h"
 #include "support/catch.h"
 #include "support/edits.h"

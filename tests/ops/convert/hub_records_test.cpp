@@ -3,6 +3,7 @@
 #include "checkpoint/pack.h"
 #include "checkpoint/verify.h"
 #include "ops/convert/convert.h"
+#include "ops/pack/pack.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/manifest.h"
@@ -15,6 +16,20 @@ namespace {
 
 constexpr const char* kSecondFile = "model-00002-of-00003.safetensors";
 constexpr const char* kRecords = "s/.cache/huggingface/download/";
+
+constexpr int kMostBlocks = 45;  // of the qwen2 fixture, in these:
+const Tuning kManyBlocks{.block_bytes = 16 << 10, .threads = 1, .commit_interval = {}};
+
+// Runs an operation until it has written that many blocks of weights.
+template <typename Run>
+void interrupt_after(int blocks, const Run& run) {
+  std::atomic<bool> stop = false;
+  WatchedFileSystem watched(real_file_system(), [&](const Call& call) {
+    if (call.operation == Operation::kWrite && call.bytes == kManyBlocks.block_bytes)
+      stop = --blocks <= 0;
+  });
+  REQUIRE(run(watched, Controls{.stop = &stop}).report.status() == Status::kInterrupted);
+}
 
 struct Recorded : Workbench {
   Recorded() { must("make-fixture -q qwen2 s; cp -r s hub; hashes s"); }
@@ -29,6 +44,15 @@ struct Recorded : Workbench {
     options.source = at("s");
     options.output = at(name);
     return convert(options).report;
+  }
+
+  // Changes a byte in each page of a file's second half, and keeps its size and time.
+  void swap_for_another(const std::string& file) const {
+    must("touch -r " + file + " time");
+    const std::uint64_t size = std::filesystem::file_size(at(file));
+    for (std::uint64_t page = size / kPageBytes / 2; page < size / kPageBytes; ++page)
+      flip_bit(at(file), page * kPageBytes);
+    must("touch -r time " + file);
   }
 
   [[nodiscard]] VerifyResult verify_bytes(const std::string& name) const {
@@ -104,6 +128,80 @@ TEST_CASE_METHOD(Recorded, "a finished directory is not called converted from a 
   CHECK(codes_of(convert_to("o")) == "file.hash_mismatch");
 }
 
+TEST_CASE_METHOD(Recorded, "a hash vouches for no block that an earlier run made of other bytes") {
+  const bool had_records = GENERATE(false, true);
+  must("cp -a s true");
+  swap_for_another("s/model-00001-of-00003.safetensors");
+  must(had_records ? "hashes s" : "rm -r s/.cache");
+  ConvertOptions options{.source = at("s"), .output = at("o")};
+  const auto run = [&](FileSystem& fs, const Controls& controls) {
+    return convert(fs, options, controls, kManyBlocks);
+  };
+  interrupt_after(kMostBlocks, run);
+  must("rm -r s; mv true s");
+  const Report report = run(real_file_system(), {}).report;
+  REQUIRE(codes_of(report) == (had_records ? "" : "io.changed"));
+  if (!had_records) must(report.findings.back().fix);
+  CHECK(differences_from_engine("qwen2", at("o")).empty());
+  CHECK(verify_bytes("o").grounds == Grounds::kHub);
+}
+
+TEST_CASE_METHOD(Recorded, "a run that was begun without the records keeps its blocks") {
+  must("mv s/.cache records");
+  const auto run = [&](FileSystem& fs, const Controls& controls) {
+    return convert(fs, {.source = at("s"), .output = at("o")}, controls, kManyBlocks);
+  };
+  interrupt_after(kMostBlocks, run);
+  must("mv records s/.cache");
+  CHECK(run(real_file_system(), {}).plan->resumed_bytes > 0);
+  CHECK(verify_bytes("o").grounds == Grounds::kHub);
+}
+
+TEST_CASE_METHOD(Recorded, "a directory is not called converted from a file with another hash") {
+  must("ft-checkpoint -q s o; touch -r s/" + std::string(kSecondFile) + " time");
+  change_weights("now");
+  must("touch -r time s/" + std::string(kSecondFile) + "; hashes s");
+  CHECK(codes_of(convert_to("o")) == "output.exists");
+}
+
+TEST_CASE_METHOD(Recorded, "equalling a download proves nothing if its hash refutes it") {
+  change_weights("yesterday");
+  must("mv s/.cache records; ft-checkpoint -q s o; mv records s/.cache");
+  const VerifyResult result =
+      verify({.path = at("o"), .depth = Depth::kContent, .source = at("s")});
+  CHECK(codes_of(result.report) == "file.hash_mismatch");
+  CHECK(result.verified_bytes == VerifiedBytes::kNone);
+}
+
+TEST_CASE_METHOD(Recorded, "no allowance passes a comparison that was not made") {
+  must("ft-checkpoint -q s o; rm o/freetoken_checksums.json");
+  flip_bit(at("o/freetoken-00000.ftw"), 200'000);
+  const auto compare = [&](const std::string& code) {
+    return verify({.path = at("o"), .depth = Depth::kQuick, .source = at("s"), .allow = {code}})
+        .report;
+  };
+  must("sed -i '1s/0/a/g' " + std::string(kRecords) + kSecondFile + ".metadata");
+  CHECK(codes_of(compare("source.mixed_commits")) == "content.differs_from_source");
+  must("rm -r s/.cache s/" + std::string(kSecondFile));
+  CHECK(status_of(compare("file.missing"), "source") == "skipped");
+}
+
+TEST_CASE_METHOD(Recorded, "a move is not kept from a folder whose config is of another commit") {
+  write_bytes(at(kRecords) / "config.json.metadata",
+              std::string(40, 'a') + "\n" + git_hash_of(read_bytes(at("s/config.json"))));
+  CHECK(codes_of(convert_to("o", {.move = true}), Severity::kWarning) == "source.mixed_commits");
+  CHECK(differences_from_engine("qwen2", at("o")).empty());
+}
+
+TEST_CASE_METHOD(Recorded, "fetching a whole folder passes over an edit in a subfolder") {
+  must("mkdir s/sub " + std::string(kRecords) +
+       "sub; echo mine > s/sub/a.py; rm s/*.safetensors*; "
+       "cp " +
+       kRecords + kSecondFile + ".metadata " + kRecords +
+       "sub/a.py.metadata; touch -d '+1 hour' s/sub/a.py");
+  CHECK(contains(first_fix("ft-verify s"), " --exclude=sub/a.py "));
+}
+
 TEST_CASE_METHOD(Recorded, "files of two commits pass only if the latest has them all") {
   const std::string older(40, 'a');
   const std::string content = read_bytes(at("s") / kSecondFile);
@@ -174,6 +272,37 @@ TEST_CASE_METHOD(Workbench, "packing holds a table against the hashes or checksu
   CHECK_FALSE(std::filesystem::exists(at("a.gguf")));
   CHECK_FALSE(std::filesystem::exists(at("b.gguf")));
   must("ft-pack-ple s --out a.gguf --allow file.hash_mismatch; ft-verify a.gguf");
+}
+
+TEST_CASE_METHOD(Workbench, "packing does not resume the table of another model") {
+  must("mkdir a; make-fixture -q qwen4-nvfp4 a/s; cp -a a b");
+  edit_safetensors(at("a/s/model-plefp8-00000.safetensors"), [](RawTensors& tensors) {
+    for (auto& [name, tensor] : tensors) tensor.data[0] ^= 1;
+  });
+  must("touch -d yesterday ?/s/*");
+  const auto pack = [&](const std::string& source, FileSystem& fs, const Controls& controls) {
+    return pack_table(fs, {.source = at(source) / "s", .output = at("t.gguf")}, controls,
+                      kManyBlocks);
+  };
+  interrupt_after(
+      3, [&](FileSystem& fs, const Controls& controls) { return pack("a", fs, controls); });
+  CHECK(codes_of(pack("b", real_file_system(), {}).report) == "output.exists");
+  must("cp -a a moved");
+  const PackResult resumed = pack("moved", real_file_system(), {});
+  REQUIRE(codes_of(resumed.report).empty());
+  CHECK(resumed.plan->resumed_bytes > 0);
+}
+
+TEST_CASE_METHOD(Workbench,
+                 "a directory's table packs despite zeros that were published or allowed") {
+  must("make-fixture -q qwen4-nvfp4 s");
+  edit_safetensors(at("s/model-plefp8-00000.safetensors"),
+                   [](RawTensors& tensors) { std::ranges::fill(tensors.begin()->second.data, 0); });
+  CHECK(codes_of(pack_table({.source = at("s"), .output = at("a.gguf")}).report) == "values.zeros");
+  must(GENERATE("hashes s; ft-checkpoint -q s o", "ft-checkpoint -q s o --allow values.zeros"));
+  const Report report = pack_table({.source = at("o"), .output = at("b.gguf")}).report;
+  CHECK(report.ok());
+  CHECK(contains(finding_of(report, "values.zeros").message, at("o").string()));
 }
 
 }  // namespace checkpoint::test
