@@ -18,6 +18,14 @@ constexpr const char* kAskForSource = R"("${SRC:?set it to the download}")";
 constexpr const char* kAskForRepository = R"("${REPO:?set it to org/name}")";
 constexpr std::size_t kMostRevertedFiles = 20;
 
+// The pattern of Python's fnmatch that matches only this name.
+std::string literal_pattern(const std::string& name) {
+  std::string pattern;
+  for (const char c : name)
+    pattern += c == '[' || c == '*' || c == '?' ? std::string{'[', c, ']'} : std::string{c};
+  return pattern;
+}
+
 std::string move_without_loss(const std::string& from, const std::string& to) {
   return line({"mv", "--backup=numbered", from, to});
 }
@@ -142,7 +150,7 @@ std::string download(const Download& download) {
   const bool is_whole = download.files.empty() || download.files.size() > kMostNamedFiles;
   Words words;
   for (const std::string& name : is_whole ? download.excluded : download.files)
-    words.push_back(is_whole ? "--exclude=" + name : download_word(name));
+    words.push_back(is_whole ? "--exclude=" + literal_pattern(name) : download_word(name));
   if (!revision.empty()) words.insert(words.end(), {"--revision", revision});
   if (!download.folder.empty()) words.insert(words.end(), {"--local-dir", download.folder});
   if (!download.cache.empty()) words.insert(words.end(), {"--cache-dir", download.cache});

@@ -24,8 +24,9 @@ bool is_vocabulary_or_processor_file(std::string_view name) {
 
 bool is_licence_or_card(std::string_view name) {
   static const Regex kNames(
-      R"((?i)(readme(\.md|\.txt)?|licen[cs]es/[^/]+|[^/.]*(licen[cs]e|notice|copying|use_policy))"
-      R"([^/.]*(\.\d+)*(\.(md|txt|rst|pdf|html|apache|mit|lesser))?)\z)",
+      R"((?i)(?!.*(key|secret|passw))(readme|licen[cs]es/[^/.]+|[^/.]*notices?|)"
+      R"([^/.]*(licen[cs]e|copying|use_policy)[^/.]*))"
+      R"((\.\d+[^/.]*)*(\.(md|txt|rst|pdf|html|apache|mit|lesser))?\z)",
       "");
   return kNames.matches_start(name);
 }

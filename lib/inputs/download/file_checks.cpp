@@ -175,8 +175,7 @@ void report_mixed_commits(const Download& download, Report& report) {
   // People fetch a corrected template or config on its own, and the weights have seldom changed.
   std::set<std::string> commits_of_weights;
   for (const CatalogFile& file : download.catalog.files()) {
-    if (hub.files.contains(file.name) && !hub.is_saved_over(file.name))
-      commits_of_weights.insert(hub.files.at(file.name).commit);
+    if (hub.files.contains(file.name)) commits_of_weights.insert(hub.files.at(file.name).commit);
   }
   commits_of_weights.erase("");
   if (!is_certain && commits_of_weights.size() < 2) finding.severity = Severity::kWarning;

@@ -63,9 +63,10 @@ void read_metadata_files(ReadOnlyFileSystem& fs, const Listing& listing, const P
         hub.files[file.name] = {.etag = std::string(lines[1]), .commit = std::string(lines[0])};
     if (lines.size() > 2)
       std::from_chars(lines[2].data(), lines[2].data() + lines[2].size(), known.downloaded_at);
-    known.is_newer_than_record =
-        known.downloaded_at > 0 && static_cast<double>(file.info.modified_ns) / 1e9 >
-                                       end_of_arrival(known.downloaded_at, info, folder_bytes);
+    const double modified_at = static_cast<double>(file.info.modified_ns) / 1e9;
+    known.has_later_time = modified_at > known.downloaded_at + 1;
+    known.is_saved_over = known.downloaded_at > 0 &&
+                          modified_at > end_of_arrival(known.downloaded_at, info, folder_bytes);
 
     if (hub.origin.revision.empty() || file.name.ends_with(".safetensors")) {
       hub.origin.revision = lines[0];
@@ -138,6 +139,11 @@ command::Download HubMetadata::refetch(const std::vector<std::string>& names) co
                              .folder = in_cache ? Path() : folder,
                              .cache = in_cache ? repository.parent_path() : Path(),
                              .overwrite = !names.empty()};
+  const auto could_be_replaced = [&](const std::string& name) {
+    const auto record = files.find(name);
+    if (own_files.contains(name)) return !in_cache && (is_in_root(name) || record != files.end());
+    return !in_cache && (record->second.has_later_time || record->second.commit != origin.revision);
+  };
   const std::set<std::string> wanted(names.begin(), names.end());
   for (const std::string& name : present_files) {
     const Path path = folder / name;
@@ -146,7 +152,7 @@ command::Download HubMetadata::refetch(const std::vector<std::string>& names) co
       const bool is_link = in_cache && !own_files.contains(name);
       download.set_aside.emplace_back(is_link ? repository / "blobs" / files.at(name).etag : path,
                                       path.string() + std::string(kSavedSuffix));
-    } else if (is_saved_over(name) && (is_in_root(name) || files.contains(name))) {
+    } else if (could_be_replaced(name)) {
       download.excluded.push_back(name);
     }
   }
@@ -168,7 +174,7 @@ bool HubMetadata::is_saved_over(const std::string& name) const {
   // Where links are not to be had, every file of the cache is a plain one with no record.
   if (own_files.contains(name)) return !in_cache;
   const auto record = files.find(name);
-  return record != files.end() && record->second.is_newer_than_record;
+  return record != files.end() && record->second.is_saved_over;
 }
 
 bool HubMetadata::may_fetch(const std::string& name) const {
@@ -201,14 +207,16 @@ HubMetadata read_hub_metadata(ReadOnlyFileSystem& fs, const Listing& listing) {
   return hub;
 }
 
-void settle_revision(ReadOnlyFileSystem& fs, const std::vector<std::string>& used,
-                     HubMetadata& hub) {
+namespace {
+
+void choose_commit(ReadOnlyFileSystem& fs, const std::vector<std::string>& used, HubMetadata& hub) {
   HubFiles fetched;
   std::map<std::string, double> latest;  // by commit
   for (const std::string& name : used) {
     const auto record = hub.files.find(name);
-    if (record == hub.files.end() || record->second.commit.empty() || hub.is_saved_over(name))
-      continue;
+    // A time does not prove that weights were changed, and `touch` must not hide their commit.
+    const bool is_edited = hub.is_saved_over(name) && !name.ends_with(".safetensors");
+    if (record == hub.files.end() || record->second.commit.empty() || is_edited) continue;
     fetched.insert(*record);
     double& time = latest[record->second.commit];
     time = std::max(time, record->second.downloaded_at);
@@ -231,6 +239,18 @@ void settle_revision(ReadOnlyFileSystem& fs, const std::vector<std::string>& use
   hub.stale = stale_for(hub.origin.revision);
   std::erase_if(hub.files, [](const auto& file) { return file.second.commit.empty(); });
   add_tree(fs, trees, hub);
+}
+
+}  // namespace
+
+void settle_revision(ReadOnlyFileSystem& fs, const std::vector<std::string>& used,
+                     HubMetadata& hub) {
+  choose_commit(fs, used, hub);
+  if (hub.deleted_files.empty()) return;
+  // The record of a file outlasts an update to a commit that no longer has it.
+  if (const auto tree = read_tree(fs, hub.folder / kRecordsFolder / "trees", hub.origin.revision))
+    std::erase_if(hub.deleted_files,
+                  [&](const std::string& name) { return !tree->contains(name); });
 }
 
 }  // namespace checkpoint

@@ -16,7 +16,10 @@ struct HubFile {
   std::optional<std::uint64_t> size;
   std::string etag;  // 64 hex digits of SHA-256, or 40 of git's blob SHA-1
   // The file was written to after it was downloaded, so it may be somebody's work.
-  bool is_newer_than_record = false;
+  bool is_saved_over = false;
+  // Its time is later than the record says, if only through a copy. The Hub's client then replaces
+  // it wherever it differs.
+  bool has_later_time = false;
   // Of a file with a record of its own: the commit that it was fetched from, and when.
   std::string commit;
   double downloaded_at = 0;

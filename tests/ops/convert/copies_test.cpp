@@ -14,8 +14,10 @@ using Names = std::set<std::string>;
 
 struct Cluttered : Workbench {
   const Names needed = {"config.json", "tokenizer.json", "tokenizer_config.json"};
-  const Names clutter = {".env",     ".gitattributes", "license.key",      "train.jsonl",
-                         "train.py", "logs/README.md", "logs/config.json", "trainer_state.json"};
+  const Names clutter = {
+      ".env",          ".gitattributes",     "license.key",         "LICENSE_KEY.txt",
+      "licenses/.env", "licenses/train.log", "notice_to_staff.txt", "train.jsonl",
+      "train.py",      "logs/README.md",     "logs/config.json",    "trainer_state.json"};
 
   Cluttered() {
     must("make-fixture -q llama s");
@@ -46,6 +48,8 @@ TEST_CASE_METHOD(Cluttered, "only what serving reads is copied, with the licence
                         "README.md",
                         "USE_POLICY.md",
                         "licenses/MIT.txt",
+                        "licenses/GPL-3.0-only.txt",
+                        "THIRD_PARTY_NOTICES.md",
                         "merges.txt",
                         "qwen.tiktoken",
                         "tokenizer.model",

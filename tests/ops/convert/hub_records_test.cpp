@@ -193,13 +193,25 @@ TEST_CASE_METHOD(Recorded, "a move is not kept from a folder whose config is of 
   CHECK(differences_from_engine("qwen2", at("o")).empty());
 }
 
-TEST_CASE_METHOD(Recorded, "fetching a whole folder passes over an edit in a subfolder") {
-  must("mkdir s/sub " + std::string(kRecords) +
-       "sub; echo mine > s/sub/a.py; rm s/*.safetensors*; "
-       "cp " +
-       kRecords + kSecondFile + ".metadata " + kRecords +
-       "sub/a.py.metadata; touch -d '+1 hour' s/sub/a.py");
-  CHECK(contains(first_fix("ft-verify s"), " --exclude=sub/a.py "));
+TEST_CASE_METHOD(Recorded, "fetching a whole folder passes over each file that it could replace") {
+  must("records=" + std::string(kRecords) + R"sh(; mkdir s/sub $records/sub; rm s/*.safetensors*
+      echo mine >'s/sub/a[1].py'; cp $records/model-00001* "$records/sub/a[1].py.metadata"; )sh" +
+       GENERATE("touch -d '+1 hour' s/sub/*", "sed -i '3s/.*/1700000000/' $records/sub/*"));
+  CHECK(contains(first_fix("ft-verify s"), " '--exclude=sub/a[[]1].py' "));
+}
+
+TEST_CASE_METHOD(Recorded, "touching the weights does not hide that they are of two commits") {
+  must("sed -i '1s/0/a/g' " + std::string(kRecords) + kSecondFile +
+       ".metadata; touch -d '+1 hour' s/*.safetensors");
+  CHECK(codes_of(convert_to("o")) == "source.mixed_commits");
+}
+
+TEST_CASE_METHOD(Recorded, "a file that the commit no longer has is not missed") {
+  must("cp " + std::string(kRecords) + "{" + kSecondFile + ",chat_template.jinja}.metadata");
+  CHECK(codes_of(verify_bytes("s").report, Severity::kWarning) == "file.missing");
+  write_bytes(at("s/.cache/huggingface/trees/" + std::string(39, '0') + "1.json"),
+              R"({"files": {}})");
+  CHECK(codes_of(verify_bytes("s").report, Severity::kWarning).empty());
 }
 
 TEST_CASE_METHOD(Recorded, "files of two commits pass only if the latest has them all") {
