@@ -47,6 +47,7 @@ engine-check: dependencies configure
 	fixtures/engine/run chat.py build/bin
 	fixtures/engine/run config_classes.py
 	fixtures/engine/run judge.py build/bin
+	fixtures/engine/run merge_recipe.py build/bin
 
 clean:
 	rm -rf build build-asan build-tsan build-lint build-separate build-fuzz build-wheel

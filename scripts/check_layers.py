@@ -24,7 +24,7 @@ LAYERS = [
 RANKS = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
 # The tools go through the public API. They need the classifier to keep --junit out of an input.
 OPEN_TO_TOOLS = ("checkpoint/", "cli/", "ft-", "base/", "io/", "inputs/location.h")
-COMMAND_OWNERS = ("lib/base/commands.cpp", "lib/base/text.cpp", "lib/base/text.h")
+COMMAND_OWNERS = ("lib/base/commands.cpp", "lib/base/fix.cpp", "lib/base/fix.h")
 
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 PRIVATE_BLOCK = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
@@ -72,7 +72,7 @@ def main() -> int:
     faults = list(shared_private_names(sources))
     for name, text in sources.items():
         faults += [f"{name}: {fault}" for fault in wrong_includes(name, text)]
-        if name.startswith("lib/") and name not in COMMAND_OWNERS and "shell_command(" in text:
+        if name.startswith("lib/") and name not in COMMAND_OWNERS and "Fix::run(" in text:
             faults.append(f"{name}: spells a command line, which belongs in {COMMAND_OWNERS[0]}")
     for fault in faults:
         print(fault, file=sys.stderr)

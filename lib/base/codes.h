@@ -158,7 +158,9 @@ inline constexpr Code kBundleDamaged = damage("bundle.damaged");
 
 inline constexpr Code kRepairOtherModel = damage("repair.other_model");
 inline constexpr Code kRepairSourceLacks = damage("repair.source_lacks");
+inline constexpr Code kRepairNoSource = usage("repair.no_source");
 inline constexpr Code kRepairUnconfirmed = warning("repair.unconfirmed");
+inline constexpr Code kRepairLeftAlone = warning("repair.left_alone");
 inline constexpr Code kRepairUnchecked = warning("repair.unchecked");
 inline constexpr Code kRepairSaved = note("repair.saved");
 inline constexpr Code kUndoImpossible = damage("undo.impossible");
@@ -289,7 +291,9 @@ inline constexpr auto kAll = std::to_array<Code>({kUsageInvalid,
                                                   kBundleDamaged,
                                                   kRepairOtherModel,
                                                   kRepairSourceLacks,
+                                                  kRepairNoSource,
                                                   kRepairUnconfirmed,
+                                                  kRepairLeftAlone,
                                                   kRepairUnchecked,
                                                   kRepairSaved,
                                                   kUndoImpossible,

@@ -25,15 +25,21 @@ Finding& add(Report& report, const Code& code, Wording wording) {
                                               .message = std::move(wording.message),
                                               .details = std::move(wording.details),
                                               .files = std::move(wording.files),
-                                              .fix = std::move(wording.fix),
-                                              .places = std::move(wording.places)});
+                                              .fix = wording.fix.text(),
+                                              .places = std::move(wording.places),
+                                              .fix_commands = wording.fix.unattended_commands()});
+}
+
+void set_fix(Finding& finding, const Fix& fix) {
+  finding.fix = fix.text();
+  finding.fix_commands = fix.unattended_commands();
 }
 
 Finding& add(Report& report, const Failure& failure) {
   return add(report, failure.code(), failure.wording());
 }
 
-Failure Failure::with_fix(std::string fix) const {
+Failure Failure::with_fix(Fix fix) const {
   Failure changed = *this;
   changed.wording_.fix = std::move(fix);
   return changed;

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "base/codes.h"
+#include "base/fix.h"
 #include "checkpoint/controls.h"
 
 namespace checkpoint {
@@ -24,12 +25,15 @@ struct Wording {
   std::string message;
   std::vector<std::string> details;
   std::vector<std::string> files;
-  std::string fix;
+  Fix fix;
   std::vector<Place> places;
 };
 
 // Returns the new finding, for a caller that lowers its severity.
 Finding& add(Report& report, const Code& code, Wording wording);
+
+// For a caller that knows a better fix than the one who added the finding.
+void set_fix(Finding& finding, const Fix& fix);
 
 class Failure : public std::exception {
  public:
@@ -40,7 +44,7 @@ class Failure : public std::exception {
   [[nodiscard]] const Wording& wording() const { return wording_; }
   [[nodiscard]] bool is(const Code& code) const { return code_ == code; }
   // Returns a copy with another fix, for a caller that knows a better one than the thrower did.
-  [[nodiscard]] Failure with_fix(std::string fix) const;
+  [[nodiscard]] Failure with_fix(Fix fix) const;
 
  private:
   Code code_;

@@ -55,7 +55,7 @@ Fluency fluency_of(const ModelFolder& model) {
 }
 
 ModelRun judge_inference(const SmokeResult& result, std::uint64_t parameters,
-                         std::string_view expected, const std::string& compare_fix, Report& report,
+                         std::string_view expected, const Fix& compare_fix, Report& report,
                          Fluency fluency) {
   const bool only_chats = fluency == Fluency::kOnlyChats;
   const std::string continuation = result.continuation.value_or("");

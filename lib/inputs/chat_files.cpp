@@ -105,7 +105,8 @@ class ChatFileCheck {
     // This is advice and no fix: a base model is whole as it is, and a script should not try to
     // mend it.
     wording.details.push_back(
-        fmt::format("For a chat model, copy its {} here. For a base model, which only completes "
+        fmt::format("For a chat model, copy its {} here, and in an FTW directory record it with "
+                    "--seal and --accept. For a base model, which only completes "
                     "text, use --allow {}.",
                     kTemplateName, code::kChatNoTemplate.name));
     add(report_, code::kChatNoTemplate, std::move(wording));

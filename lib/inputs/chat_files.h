@@ -8,7 +8,7 @@
 namespace checkpoint {
 
 // Given the name of a damaged file, returns the command or advice that restores it.
-using RestoreFix = std::function<std::string(const std::string& name)>;
+using RestoreFix = std::function<Fix(const std::string& name)>;
 
 // Adds findings, and no check. It parses the tokenizer, so it is no part of a quick check.
 void check_chat_files(const ModelFolder& model, const RestoreFix& restore, Report& report);

@@ -44,7 +44,8 @@ bool explain_refused_source(const RefusedRun& run, Report& report) {
       continue;
     is_refused = true;
     const bool is_mismatch = finding.code == code::kFileHashMismatch.name;
-    if (is_mismatch && command::start_in(finding.fix) == 0) finding.fix += " && " + run.restart;
+    if (is_mismatch)
+      set_fix(finding, run.download->hub.refetch_fix(finding.files).then(run.restart));
     finding.details.push_back(
         is_mismatch && !run.can_allow_mismatch
             ? fmt::format(
@@ -52,7 +53,7 @@ bool explain_refused_source(const RefusedRun& run, Report& report) {
                   "the deleted files again, and convert into another folder without --move.",
                   run.output)
             : fmt::format("{} is unfinished. To take the source as it is: {}", run.output,
-                          run.with_allowance(finding.code)));
+                          run.with_allowance(finding.code).text()));
   }
   return is_refused;
 }

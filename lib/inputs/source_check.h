@@ -33,8 +33,9 @@ std::vector<std::string> acceptable_codes(std::vector<std::string> allow);
 struct RefusedRun {
   std::string output;
   const std::vector<std::string>& accepted;
-  std::string restart;  // the command to run once the source is sound
-  std::function<std::string(const std::string& code)> with_allowance;  // the run's, with --allow
+  Fix restart;  // the command to run once the source is sound
+  std::function<Fix(const std::string& code)> with_allowance;  // the run's, with --allow
+  const Download* download = nullptr;                          // null for an FTW directory
   bool can_allow_mismatch = true;
 };
 

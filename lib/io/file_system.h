@@ -110,6 +110,9 @@ class ReadOnlyFileSystem {
   virtual std::string version(const Path& /*path*/, const FileInfo& info) {
     return std::to_string(info.size) + " " + std::to_string(info.modified_ns);
   }
+  // Throws if this process may not open the file. A file system without permissions does nothing.
+  virtual void require_readable(const Path& /*path*/) {}
+
   // Whether the bytes cross a network, so that a second read may give other ones.
   [[nodiscard]] virtual bool is_remote() const { return false; }
 
@@ -142,5 +145,8 @@ class FileSystem : public ReadOnlyFileSystem {
 };
 
 FileSystem& real_file_system();
+// The same, for changing a directory that may be another user's. A new file gets the owner and mode
+// of the one that it will replace, or else of those beside it, as far as this process may set them.
+FileSystem& inheriting_file_system();
 
 }  // namespace checkpoint

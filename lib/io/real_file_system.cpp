@@ -11,7 +11,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <map>
+#include <mutex>
+#include <optional>
 #include <thread>
+#include <tuple>
 
 #include "io/file_system.h"
 
@@ -135,6 +139,10 @@ class RealFileSystem : public FileSystem {
     return std::make_unique<RealFile>(path, flags);
   }
 
+  void require_readable(const Path& path) override {
+    open(path, Access::kRead, Caching::kBuffered);
+  }
+
   FileInfo info(const Path& path, Links links) override {
     struct stat status {};
     const int result =
@@ -245,7 +253,73 @@ class RealFileSystem : public FileSystem {
   }
 };
 
+class InheritingFileSystem : public RealFileSystem {
+ public:
+  std::unique_ptr<File> open(const Path& path, Access access, Caching caching) override {
+    if (access != Access::kCreate) return RealFileSystem::open(path, access, caching);
+    const std::optional<struct stat> model = model_for(path);
+    std::unique_ptr<File> file = RealFileSystem::open(path, access, caching);
+    // It must stay writable until it gets its final name.
+    if (!model) return file;
+    inherit(path, *model, model->st_mode | S_IRUSR | S_IWUSR);
+    const std::scoped_lock lock(mutex_);
+    models_[path] = *model;
+    return file;
+  }
+
+  void rename(const Path& from, const Path& to) override {
+    const std::scoped_lock lock(mutex_);
+    if (const auto created = models_.extract(from); created && info(from, Links::kKeep).links == 1)
+      inherit(from, created.mapped(), created.mapped().st_mode);
+    RealFileSystem::rename(from, to);
+  }
+
+  void make_directory(const Path& path) override {
+    RealFileSystem::make_directory(path);
+    struct stat parent {};
+    if (::stat(path.parent_path().c_str(), &parent) == 0) inherit(path, parent, parent.st_mode);
+  }
+
+ private:
+  // `path` is a temporary name, or a new file's. A link shows the permissions of another folder.
+  std::optional<struct stat> model_for(const Path& path) {
+    std::vector<Path> candidates = {Path(path).replace_extension()};
+    // A subfolder may be new, and so empty.
+    for (const Path& folder : {path.parent_path(), path.parent_path().parent_path()}) {
+      for (const std::string& name : list(folder)) {
+        if (!name.starts_with('.') && !name.ends_with(".part") && !name.ends_with(".tmp"))
+          candidates.push_back(folder / name);
+      }
+      if (candidates.size() > 1) break;
+    }
+    std::optional<struct stat> linked;
+    for (const Path& candidate : candidates) {
+      struct stat status {};
+      if (::lstat(candidate.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
+      if (status.st_nlink == 1) return status;
+      if (!linked) linked = status;
+    }
+    return linked;
+  }
+
+  // Only root can give a file away, and some file systems have no modes, so failures are ignored.
+  static void inherit(const Path& path, const struct stat& model, mode_t mode) {
+    const Descriptor file(path, O_RDONLY | O_NOFOLLOW);
+    if (::fchown(file.get(), model.st_uid, model.st_gid) != 0)
+      std::ignore = ::fchown(file.get(), static_cast<uid_t>(-1), model.st_gid);
+    ::fchmod(file.get(), mode & (S_ISDIR(mode) ? ALLPERMS : ACCESSPERMS));
+  }
+
+  std::mutex mutex_;
+  std::map<Path, struct stat> models_;  // of the files that still have their temporary names
+};
+
 }  // namespace
+
+FileSystem& inheriting_file_system() {
+  static InheritingFileSystem instance;
+  return instance;
+}
 
 FileSystem& real_file_system() {
   static RealFileSystem instance;

@@ -69,17 +69,17 @@ void require_apart(FileSystem& fs, const Listing& source, const Path& output) {
         .fix = "choose an output folder beside the source"});
 }
 
-void explain_how_to_resume(Finding& failure, const Path& output, const std::string& resume_command,
-                           const std::string& restart_command) {
+void explain_how_to_resume(Finding& failure, const Path& output, const Fix& resume,
+                           const Fix& restart) {
   if (failure.code == code::kIoChanged.name) {
     failure.details.emplace_back("Once nothing writes to the source any more, start over.");
-    failure.fix = restart_command;
+    set_fix(failure, restart);
     return;
   }
   if (failure.status != Status::kInterrupted) failure.details.push_back("To go on: " + failure.fix);
   failure.details.push_back(
       fmt::format("{} is unfinished. What is written is kept.", output.string()));
-  failure.fix = resume_command;
+  set_fix(failure, resume);
 }
 
 }  // namespace checkpoint

@@ -19,7 +19,7 @@ void require_apart(FileSystem& fs, const Listing& source, const Path& output);
 
 // Extends the finding that ended a run with the state of `output`, and sets its fix to the command
 // to run next. That is `restart_command` if a source changed, and `resume_command` otherwise.
-void explain_how_to_resume(Finding& failure, const Path& output, const std::string& resume_command,
-                           const std::string& restart_command);
+void explain_how_to_resume(Finding& failure, const Path& output, const Fix& resume,
+                           const Fix& restart);
 
 }  // namespace checkpoint

@@ -47,6 +47,8 @@ void Writer::take_over(const std::vector<DoneBlock>& earlier) {
   std::set<std::size_t> examined;
   for (const DoneBlock& block : earlier) {
     if (block.file >= states_.size()) continue;
+    // A move knows a small file by its size alone, so its bytes may be new.
+    if (options_.stream.release && plan_.files[block.file].layout.role == FileRole::kCopy) continue;
     if (examined.insert(block.file).second) examine(block.file);
     FileState& state = states_[block.file];
     if (!state.kept || block.number >= state.done.size() || state.done[block.number]) continue;

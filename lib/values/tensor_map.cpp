@@ -11,13 +11,6 @@
 namespace checkpoint {
 namespace {
 
-// MXFP4 and MXFP8 scales are E8M0, but are often stored as U8 because older PyTorch lacks that
-// type. CSF-packed scales are U8 too, and are no numbers until they are unpacked.
-DType value_type(std::string_view name, DType stored) {
-  const bool is_scale = name.substr(name.rfind('.') + 1).find("scale") != std::string_view::npos;
-  return stored == DType::kU8 && is_scale ? DType::kE8M0 : stored;
-}
-
 // "experts.gate_up_proj" is a stack of all experts, and "experts.7.up_proj" belongs to one.
 bool is_named_as_stack(std::string_view name) {
   constexpr std::string_view kInfix = ".experts.";
@@ -28,6 +21,13 @@ bool is_named_as_stack(std::string_view name) {
 }
 
 }  // namespace
+
+// MXFP4 and MXFP8 scales are E8M0, but are often stored as U8 because older PyTorch lacks that
+// type. CSF-packed scales are U8 too, and are no numbers until they are unpacked.
+DType value_type(std::string_view name, DType stored) {
+  const bool is_scale = name.substr(name.rfind('.') + 1).find("scale") != std::string_view::npos;
+  return stored == DType::kU8 && is_scale ? DType::kE8M0 : stored;
+}
 
 std::string MappedTensor::describe_position(std::uint64_t offset) const {
   if (shape->size() < 2) return fmt::format("element {}", offset * 8 / bit_width(type));

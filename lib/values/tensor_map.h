@@ -14,6 +14,9 @@
 
 namespace checkpoint {
 
+// The type of the values of a tensor with this name and stored type.
+DType value_type(std::string_view name, DType stored);
+
 // One of the download's matrices within a tensor that joins several, as qkv_proj does.
 struct JoinedMatrix {
   std::string_view name;

@@ -42,7 +42,7 @@ std::optional<std::uint64_t> first_difference(const TensorMap& map, const Mapped
 }  // namespace
 
 void check_tied_head(const TensorMap& map, std::string_view head, std::string_view embedding,
-                     const std::string& fix, const Controls& controls, Report& report) {
+                     const Fix& fix, const Controls& controls, Report& report) {
   const MappedTensor* left = map.find(head);
   const MappedTensor* right = map.find(embedding);
   if (left == nullptr || right == nullptr || *left->shape != *right->shape ||

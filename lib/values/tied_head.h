@@ -12,6 +12,6 @@ namespace checkpoint {
 // Compares the two matrices, if `map` has both, and adds values.untied_head if they differ.
 // `fix` says how to untie them.
 void check_tied_head(const TensorMap& map, std::string_view head, std::string_view embedding,
-                     const std::string& fix, const Controls& controls, Report& report);
+                     const Fix& fix, const Controls& controls, Report& report);
 
 }  // namespace checkpoint

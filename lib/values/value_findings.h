@@ -21,7 +21,7 @@ struct ValueOrigin {
   Kind kind = Kind::kUnknown;
 
   std::string explanation;
-  std::string fix;
+  Fix fix;
 
   bool operator==(const ValueOrigin&) const = default;
 };

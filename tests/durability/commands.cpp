@@ -24,7 +24,11 @@ Report run_command(FileSystem& fs, const std::string& command, const Controls& c
     return std::string(*std::next(std::ranges::find(words, word)));
   };
   if (has("--undo")) return undo_repair(fs, after("--undo"), controls).report;
-  if (has("--seal")) return seal(fs, {after("--seal")}, controls).verification.report;
+  if (has("--seal")) {
+    SealOptions options{after("--seal")};
+    if (has("--accept")) options.accept = {after("--accept")};
+    return seal(fs, options, controls).verification.report;
+  }
   const TableMode mode = has("link") ? TableMode::kLink : TableMode::kCopy;
   const std::string source = after(has("--model") ? "--model" : words.front());
   if (has("--repair") || has("--into")) {

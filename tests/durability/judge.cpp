@@ -77,7 +77,10 @@ Judge::Judge(Scenario scenario)
 }
 
 std::uint64_t Judge::work_of(const Call& call) const {
-  if (scenario_.task == Task::kUndo || scenario_.task == Task::kSeal) return 0;  // they start over
+  // These start over.
+  if (scenario_.task == Task::kUndo || scenario_.task == Task::kSeal ||
+      scenario_.task == Task::kAccept)
+    return 0;
   if (scenario_.reads_again) return 0;
   const bool reads_block = call.operation == Operation::kRead && call.caching == Caching::kDirect;
   return (scenario_.task == Task::kRepair ? writes_data(call) : reads_block) ? call.bytes : 0;
@@ -154,6 +157,9 @@ void Judge::check_repair(MemoryFileSystem& fs) const {
 void Judge::check_undo_restores(const MemoryDisk& disk) const {
   if (before_.contains(scenario_.output / "freetoken_checksums.json")) return;
   MemoryFileSystem fs(disk);
+  // Until a repair has saved something, it has written only its log.
+  if (fs.get(scenario_.output / "freetoken-00000.undo").empty())
+    fs.remove(scenario_.output / "freetoken_repair.log");
   const Report report = run_command(fs, "ft-checkpoint --undo " + scenario_.output.string());
   if (!report.ok()) throw Violation("the undo fails: " + text_of(report));
   require_same(fs.snapshot(), before_, is_leftover, "after an undo");

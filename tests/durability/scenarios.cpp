@@ -196,6 +196,23 @@ Scenario repair_on_trust(MemoryFileSystem& fs) {
   return {Task::kRepair, kRepair, "/out/ftw"};
 }
 
+// The short shard begins with tuned tensors, which a rerun must not take for the source's.
+Scenario repair_fine_tune(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  fs.remove("/out/ftw/freetoken_checksums.json");
+  edit(fs, "/out/ftw/freetoken-00001.ftw", [](std::string& bytes) {
+    bytes.resize(32 << 10);
+    for (std::size_t i = 0; i < bytes.size(); i += 4)
+      bytes[i] =
+          static_cast<char>(bytes[i] == 0 || (bytes[i] & 0x7E) == 0x7E ? bytes[i] : bytes[i] ^ 1);
+  });
+  return {.task = Task::kRepair,
+          .command = kRepair,
+          .output = "/out/ftw",
+          .allow = {"content.differs_from_source"},
+          .reads_again = true};
+}
+
 Scenario repair_from_another_directory(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
   succeed(fs, "ft-checkpoint /source /other");
@@ -212,6 +229,13 @@ Scenario seal_as_found(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
   fs.remove("/out/ftw/freetoken_checksums.json");
   return {Task::kSeal, "ft-checkpoint --seal /out/ftw", "/out/ftw"};
+}
+
+Scenario accept_added_file(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  fs.put("/out/ftw/special_tokens_map.json", "{}");
+  return {Task::kAccept, "ft-checkpoint --seal /out/ftw --accept special_tokens_map.json",
+          "/out/ftw"};
 }
 
 // The scenario without any commit of the log, as in a short repair. A commit's syncs could
@@ -246,9 +270,11 @@ constexpr Entry kScenarios[] = {
     {"repair after a part file was removed", repair_after_losing_a_part},
     {"restore the table, linking", restore_table},
     {"repair on trust", without_commits<repair_on_trust>},
+    {"repair a fine-tune from its base", repair_fine_tune},
     {"repair from another directory", repair_from_another_directory},
     {"undo", without_commits<undo_trust>},
     {"seal", without_commits<seal_as_found>},
+    {"accept", without_commits<accept_added_file>},
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace checkpoint::test {
 inline constexpr std::string_view kSourceFolder = "/source";
 inline constexpr std::string_view kWorkFolder = "/out";
 
-enum class Task { kConvert, kMove, kPack, kRepair, kUndo, kSeal };
+enum class Task { kConvert, kMove, kPack, kRepair, kUndo, kSeal, kAccept };
 
 struct Scenario {
   Task task = Task::kConvert;

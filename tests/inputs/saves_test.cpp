@@ -184,6 +184,9 @@ TEST_CASE_METHOD(Resaved, "an adapter is named as such: alone, unmerged, or besi
   CHECK(codes_of(verify({.path = at("s")}).report, Severity::kWarning) == "save.adapter");
   must("mv s/model.safetensors .");
   CHECK(contains(only_error("save.adapter").fix, "merge_and_unload"));
+  must("mkdir -p runs/checkpoint-5; cp s/adapter* runs/checkpoint-5");
+  CHECK(finding_of(verify({.path = at("runs")}).report, "save.adapter").files ==
+        std::vector<std::string>{"checkpoint-5"});
   must("rm s/adapter*; mv model.safetensors s");
   edit_download(at("s"), each_name([](std::string name) {
                   if (name.ends_with("down_proj.weight"))

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "durability/commands.h"
 #include "durability/scenarios.h"
+#include "ops/repair/set_aside.h"
 #include "ops/verify/verify.h"
 #include "property/drawn_source.h"
 #include "support/catch.h"
@@ -192,7 +193,8 @@ class Round {
     for (std::size_t end = 0; (end = line.find(" && ")) != std::string::npos;
          line.erase(0, end + 4))
       run_in_shell(line.substr(0, end));
-    if (!line.starts_with("ft-checkpoint ") && !line.starts_with("ft-pack-ple ")) {
+    if (!line.starts_with("ft-checkpoint /") && !line.starts_with("ft-pack-ple ") &&
+        !contains(line, " --repair ")) {
       const bool is_fetch = run_in_shell(line);
       return is_fetch ? joined(command_, " ") : "";
     }
@@ -254,15 +256,12 @@ class Round {
     return report_of([] { fail(code::kInterrupted, {.message = "the power failed"}); });
   }
 
-  // The commands other than ours that a fix may hold. Returns whether it was a download.
+  // The commands that prepare for a conversion. Returns whether it was a download.
   bool run_in_shell(const std::string& command) {
     log_ += command + "\n";
     const Words words = words_of(command);
-    if (words[0] == "mv") {
-      const std::string& to = words.back();
-      if (fs_->info(to, Links::kKeep).exists())
-        fs_->rename(to, to + ".~" + std::to_string(log_.size()) + "~");
-      fs_->rename(words[words.size() - 2], to);
+    if (has_word(words, "--set-aside")) {
+      for (const std::string& path : std::span(words).subspan(2)) set_aside(*fs_, path);
     }
     if (words[0] == "hf") {
       for (const std::string& word : words) {

@@ -96,7 +96,7 @@ TEST_CASE_METHOD(
 }
 
 TEST_CASE("a fix for thousands of edited files stays short") {
-  CHECK(command::revert("o", {"s"}, std::vector<std::string>(2000, "name.txt")) ==
+  CHECK(command::revert("o", {"s"}, std::vector<std::string>(2000, "name.txt")).text() ==
         "ft-checkpoint --repair o --model s --revert-all");
 }
 

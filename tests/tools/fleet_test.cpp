@@ -138,9 +138,9 @@ TEST_CASE_METHOD(Fleet, "a run that fails prints no id, and a script gets nothin
 TEST_CASE_METHOD(Fleet, "under --quiet, several paths get a summary only if one has findings") {
   CHECK(must("ft-verify models/*/ --quick --quiet").empty());
   CHECK(run("ft-verify models/*/ --no-smoke --quiet")
-            .out.ends_with(fmt::format(
-                "\n\nFAILED                 {}\n2 paths: 1 passed, 1 failed, 0 not verified\n",
-                at("models/bad").string())));
+            .out.ends_with(fmt::format("\n\nFAILED                 {}: content.damaged\n2 paths: 1 "
+                                       "passed, 1 failed, 0 not verified\n",
+                                       at("models/bad").string())));
 }
 
 TEST_CASE_METHOD(Fleet,

@@ -33,6 +33,9 @@ TEST_CASE("each command's JSON is as the schema says, in success and in failure"
       {"flip ftw/freetoken-00000.ftw && ft-verify ftw", "verify", 1},
       {"ft-verify ftw table.gguf absent --no-smoke --allow content.damaged", "verify_several", 2},
       {"ft-checkpoint --repair ftw --model src", "repair"},
+      {"ft-checkpoint --repair ftw --verify", "verification"},
+      {"ft-checkpoint --repair ftw copy", "several"},
+      {"ft-checkpoint --set-aside bundle", "set_aside"},
       {"ft-checkpoint --undo ftw", "undo"},
       {"rm ftw/freetoken_checksums.json && ft-checkpoint --seal ftw", "seal"},
       {"ft-verify --no-such-flag", "report", 2}};

@@ -41,12 +41,12 @@ TEST_CASE("prose is wrapped in a fix and in a verdict, but not in a pipe") {
 
 TEST_CASE("no command is broken, whether it stands alone or follows prose") {
   const std::string path = "/models/a: b/" + std::string(80, 'x');
-  const std::string line = GENERATE_COPY(
-      command::repair(path, {}), command::repair(path, {}, {command::remove(path)}),
-      command::restore_table(path, {}), command::verify_bytes(path), command::serve(path, {}),
-      command::download({.folder = path}), command::merge_adapter(path), command::remove(path),
-      command::rename(path, path), command::set_aside(path, ".old"), command::set_time(path, 1),
-      command::strip_byte_order_mark(path));
+  const std::string line =
+      GENERATE_COPY(command::repair(path, {}),
+                    command::set_aside({path}).then(command::repair(path, {})),
+                    command::restore_table(path, {}), command::verify_bytes(path),
+                    command::serve(path, {}), command::download({.folder = path}))
+          .text();
   const std::string sentence = std::string(kLongProse) + ": " + line;
   CHECK(overlong_lines(cli::render({.details = {sentence}, .fix = sentence}, kNarrow)) ==
         std::vector{line, line});

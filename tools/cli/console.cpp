@@ -57,6 +57,7 @@ Controls Console::controls() {
 
 void Console::write(std::FILE* stream, std::string_view text) {
   progress_.clear();
+  heading_.clear();
   const bool written =
       std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
   if (!written && stream == stdout) stdout_error_ = errno;
@@ -94,8 +95,8 @@ void Console::print_checks(const Report& report) {
 void Console::show_findings(const Report& report) {
   if (output_.json) return;
   for (const Finding& finding : report.findings) {
-    if (output_.quiet && finding.severity == Severity::kNote) continue;
-    if (!findings_shown_.insert(render(finding, {})).second) continue;
+    if (!shows(finding) || !findings_shown_.insert(render(finding, {})).second) continue;
+    if (!heading_.empty()) print_among_findings(heading_ + ":");
     Finding shown = finding;
     std::string reference;
     const auto [first, is_new] = fixes_shown_.try_emplace(finding.fix, finding.code);
@@ -107,7 +108,12 @@ void Console::show_findings(const Report& report) {
   }
 }
 
-void Console::forget_shown_findings() {
+bool Console::shows(const Finding& finding) const {
+  return !output_.quiet || (finding.severity != Severity::kNote && !finding.allowed);
+}
+
+void Console::begin_input(std::string name) {
+  heading_ = std::move(name);
   findings_shown_.clear();
   fixes_shown_.clear();
 }

@@ -48,8 +48,11 @@ class Console {
   // long run. A fix that several findings share is printed under the first.
   void show_findings(const Report& report);
 
-  // For the next of several inputs, whose findings may read like those of an earlier one.
-  void forget_shown_findings();
+  // --quiet hides notes, and findings that were allowed.
+  [[nodiscard]] bool shows(const Finding& finding) const;
+  // For the next of several inputs, whose findings may read like those of an earlier one. Not every
+  // finding names its input, so `name` is printed before the first, unless another line has come.
+  void begin_input(std::string name);
 
   // Prints the remaining findings, or with --json the report and `fields`. Returns the exit code.
   int finish(const Report& report);
@@ -66,6 +69,7 @@ class Console {
   // By their text, since a run that resumes itself makes a new report.
   std::set<std::string> findings_shown_;
   std::map<std::string, std::string> fixes_shown_;  // each with the code that it stands under
+  std::string heading_;
   int stdout_error_ = 0;
 };
 

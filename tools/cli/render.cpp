@@ -157,6 +157,7 @@ JsonOut to_json(const Report& report) {
                         {"message", finding.message + (details.empty() ? "" : "\n") + details},
                         {"files", finding.files},
                         {"fix", finding.fix}});
+    if (!finding.fix_commands.empty()) findings.back()["fix_commands"] = finding.fix_commands;
     if (finding.allowed) findings.back()["allowed"] = true;
     if (!finding.check.empty()) findings.back()["check"] = finding.check;
     for (const Place& place : finding.places)

@@ -9,6 +9,8 @@
 #include "base/hub_address.h"
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "cli/verification_view.h"
+#include "ops/repair/set_aside.h"
 
 namespace checkpoint::cli {
 namespace {
@@ -84,7 +86,8 @@ JsonOut repair_plan_json(const RepairPlan& plan) {
 }
 
 std::string outcome(const RepairOptions& options, const RepairPlan& plan, const Report& report) {
-  if (!changes_anything(plan) && has_finding(report, code::kRepairUnchecked))
+  if (!changes_anything(plan) &&
+      (has_finding(report, code::kRepairUnchecked) || has_finding(report, code::kRepairLeftAlone)))
     return "nothing to do, as far as checked";
   if (!changes_anything(plan) && plan.resumed_bytes > 0)
     return "nothing is left to do; blocks that an earlier run logged were not read again, but "
@@ -98,9 +101,16 @@ std::string outcome(const RepairOptions& options, const RepairPlan& plan, const 
   return fmt::format("repaired {}, writing {}", plan.directory, byte_size(plan.write_bytes));
 }
 
+std::string verdict_word(const RepairOptions& options, const Report& report, bool has_work) {
+  if (!report.ok()) return "NOT REPAIRED";
+  if (!has_work) return "NOTHING TO DO";
+  return options.dry_run ? "NEEDS REPAIR" : "REPAIRED";
+}
+
 }  // namespace
 
-int run_repair(Console& console, const RepairOptions& options) {
+PathOutcome repair_one(Console& console, const RepairOptions& options,
+                       std::optional<VerifyOptions> then_verify) {
   RepairOptions watched = options;
   bool plan_shown = false;
   watched.on_plan = [&](const RepairPlan& plan, const Report& so_far) {
@@ -117,10 +127,27 @@ int run_repair(Console& console, const RepairOptions& options) {
   }
   if (result.report.ok() && result.plan)
     console.print_info(outcome(options, *result.plan, result.report));
-  return console.finish(result.report,
-                        {{"dry_run", options.dry_run},
-                         {"plan", result.plan ? repair_plan_json(*result.plan) : JsonOut()},
-                         {"needed_files", result.needed_files}});
+  const bool has_work = result.plan && changes_anything(*result.plan);
+  PathOutcome done{.verdict = verdict_word(options, result.report, has_work),
+                   .report = result.report,
+                   .fields = {{"dry_run", options.dry_run},
+                              {"plan", result.plan ? repair_plan_json(*result.plan) : JsonOut()},
+                              {"needed_files", result.needed_files}},
+                   .is_news = has_work && options.dry_run};
+  if (!then_verify || !result.report.ok()) return done;
+
+  then_verify->path = result.plan->directory;
+  const VerifyResult verified = verify(*then_verify, console.controls());
+  print_verification(console, verified);
+  done.report.checks = verified.report.checks;
+  done.report.serve_flags = verified.report.serve_flags;
+  // The verification repeats the checks of the structure with which a repair ends.
+  std::erase_if(done.report.findings,
+                [](const Finding& finding) { return !finding.code.starts_with("repair."); });
+  std::ranges::copy(verified.report.findings, std::back_inserter(done.report.findings));
+  done.fields.update(verification_fields(verified));
+  if (!verified.report.ok()) done.verdict = short_verdict(verified);
+  return done;
 }
 
 int run_undo(Console& console, const std::string& directory) {
@@ -134,6 +161,19 @@ int run_undo(Console& console, const std::string& directory) {
   }
   return console.finish(result.report,
                         {{"directory", text_or_null(result.directory)}, {"files", result.files}});
+}
+
+int run_set_aside(Console& console, const std::vector<std::string>& paths) {
+  Report report;
+  std::vector<std::string> kept;
+  attempt(report, [&] {
+    for (const std::string& path : paths) {
+      const std::string name = set_aside(real_file_system(), path);
+      console.print_info(name.empty() ? path + " is not there; nothing to do" : "kept as " + name);
+      if (!name.empty()) kept.push_back(name);
+    }
+  });
+  return console.finish(report, {{"files", kept}});
 }
 
 }  // namespace checkpoint::cli

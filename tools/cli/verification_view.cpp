@@ -167,6 +167,11 @@ std::string verdict_line(const VerifyResult& result) {
   return fmt::format("{}: {}{}", verdict, describe_bytes(result), describe_run(result.model_run));
 }
 
+std::string short_verdict(const VerifyResult& result) {
+  const std::string line = verdict_line(result);
+  return line.substr(0, line.find(':'));
+}
+
 bool has_id_to_pin(const VerifyResult& result) {
   return result.report.ok() && !result.content_id.empty();
 }

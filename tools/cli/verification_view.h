@@ -11,6 +11,8 @@ namespace checkpoint::cli {
 void print_verification(Console& console, const VerifyResult& result);
 // That summary line.
 std::string verdict_line(const VerifyResult& result);
+// Its part before the colon.
+std::string short_verdict(const VerifyResult& result);
 // Whether there is a content id to print. That of a failed run would let a job pin the damage.
 bool has_id_to_pin(const VerifyResult& result);
 // What the model generated: its text in quotes, or without a tokenizer its token ids.

@@ -25,7 +25,7 @@ std::string outcome(const ConvertOptions& options, const ConvertPlan& plan,
 }
 
 void print_serve_command(Console& console, const ConvertPlan& plan, const Report& report) {
-  console.print_info("serve it with: " + command::serve(plan.output, report.serve_flags));
+  console.print_info("serve it with: " + command::serve(plan.output, report.serve_flags).text());
 }
 
 // Adds the check "dense" to the report. It is a measurement, so only an interruption

@@ -15,16 +15,17 @@ Help help() {
           .usage =
               "SRC OUT [options]\n"
               "--model SRC --out OUT [options]\n"
-              "--repair DIR --model SRC [--dry-run] [--revert FILE]...\n"
+              "--repair DIR... [--model SRC] [--dry-run | --verify]\n"
               "--undo DIR\n"
-              "--seal DIR\n"
+              "--seal DIR... [--accept FILE]...\n"
+              "--set-aside FILE...\n"
               "--list-models",
           .examples =
               "  ft-checkpoint hf://Qwen/Qwen3-8B qwen3-ftw --dry-run\n"
               "  ft-checkpoint hf://Qwen/Qwen3-8B qwen3-ftw --verify\n"
               "  ft-checkpoint /models/flash /models/flash-ftw --move\n"
               "  ft-checkpoint /models/flash /models/flash-ftw --ple link --verify\n"
-              "  ft-checkpoint --repair /models/flash-ftw --model /models/flash"};
+              "  ft-checkpoint --repair /models/*/ --verify"};
 }
 
 int run(int argc, char** argv) {
@@ -38,6 +39,9 @@ int run(int argc, char** argv) {
   RepairOptions repair_options;
   std::string to_undo;
   std::string to_seal;
+  std::vector<std::string> to_accept;
+  std::string to_set_aside;
+  std::vector<std::string> more_paths;
   bool then_verify = false;
   SmokeOptions smoke;
   bool list = false;
@@ -45,10 +49,11 @@ int run(int argc, char** argv) {
   Arguments arguments(help());
   arguments.text("SRC", "", paths[0], "A folder, hf://org/name, or org/name in the cache");
   arguments.text("OUT", "", paths[1], "A new or empty folder, or an interrupted run");
+  arguments.more_paths(more_paths);
   arguments.text("--model", "SRC", options.source, "SRC, as `ft checkpoint` spells it");
   arguments.text("--out", "OUT", options.output, "OUT, as `ft checkpoint` spells it");
   arguments.flag("--dry-run", options.dry_run, "Show the plan and the space; write nothing");
-  arguments.flag("--verify", then_verify, "Then run ft-verify on OUT");
+  arguments.flag("--verify", then_verify, "Then run ft-verify on OUT or DIR");
   arguments.text("--expect", "TEXT", smoke.expect,
                  "With --verify: fail unless the answer begins with this");
   arguments.flag("--check-source", options.check_source,
@@ -74,7 +79,7 @@ int run(int argc, char** argv) {
   arguments.text("--quant-backend", "SPEC", options.quant_backend,
                  "As in `ft checkpoint`; best left out");
   arguments.text("--repair", "DIR", repair_options.directory,
-                 "Repair DIR in place, from a download or another copy");
+                 "Repair each DIR in place, from its source or --model");
   arguments.repeated_text("--revert", "FILE", repair_options.revert,
                           "With --repair: bring back this edited file's original");
   arguments.flag("--revert-all", repair_options.revert_all,
@@ -82,26 +87,32 @@ int run(int argc, char** argv) {
   arguments.flag("--needs", repair_options.list_needs,
                  "With --repair: list the needed files that SRC lacks");
   arguments.text("--undo", "DIR", to_undo, "Put back the old bytes that the last repair saved");
-  arguments.text("--seal", "DIR", to_seal, "Verify DIR, then give it checksums as it is");
+  arguments.text("--seal", "DIR", to_seal, "Verify each DIR, then give it checksums as it is");
+  arguments.repeated_text("--accept", "FILE", to_accept,
+                          "With --seal: expect this small file as it is now");
+  arguments.text("--set-aside", "FILE", to_set_aside,
+                 "Rename each FILE to FILE.saved, as some fixes do");
   arguments.flag("--list-models", list, "Show the families and their dialects");
   arguments.choice("--dtype", {"bfloat16", "float16", "float32"}, ignored,
                    "Accepted for `ft checkpoint`; has no effect");
   arguments.text("--moe-backend", "NAME", ignored, "Accepted for `ft checkpoint`; has no effect");
   arguments.text("--gpu", "ID", ignored, "Accepted for `ft checkpoint`; no GPU is used");
-  arguments.exclude("--verify", {"--dry-run"});
-  arguments.exclude("--repair", {"--out", "--force", "--verify", "--check-source", "--shard-gib",
-                                 "--quant-backend", "--ple-as", "--list-models", "--allow",
-                                 "--rename", "--move", "--reuse", "--dense", "--include"});
+  arguments.exclude("--verify", {"--dry-run", "--needs"});
+  arguments.exclude("--repair", {"--out", "--force", "--check-source", "--shard-gib",
+                                 "--quant-backend", "--ple-as", "--list-models", "--rename",
+                                 "--move", "--reuse", "--dense", "--include"});
   arguments.exclude("--move", {"--reuse"});
   arguments.exclude("--hide-paths", {"--repair", "--seal", "--undo", "--list-models"});
   arguments.exclude("--list-models", {"SRC", "--model", "--out"});
   const std::vector<std::string> other_work = {
-      "SRC",           "--model",        "--out",       "--repair", "--dry-run", "--force",
-      "--verify",      "--check-source", "--shard-gib", "--ple",    "--ple-as",  "--quant-backend",
-      "--list-models", "--move",         "--reuse",     "--rename", "--dense",   "--include"};
+      "--model",        "--out",       "--repair", "--dry-run", "--force",         "--verify",
+      "--check-source", "--shard-gib", "--ple",    "--ple-as",  "--quant-backend", "--list-models",
+      "--move",         "--reuse",     "--rename", "--dense",   "--include"};
   arguments.exclude("--seal", other_work);
   arguments.exclude("--undo", other_work);
-  arguments.exclude("--undo", {"--seal", "--allow"});
+  arguments.exclude("--undo", {"SRC", "--seal", "--allow"});
+  arguments.exclude("--set-aside", other_work);
+  arguments.exclude("--set-aside", {"--seal", "--undo", "--allow", "--hide-paths"});
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
   if (arguments.has("--expect") && !then_verify)
     return arguments.usage_error("--expect needs --verify");
@@ -110,36 +121,54 @@ int run(int argc, char** argv) {
   if (!repairing &&
       (!repair_options.revert.empty() || repair_options.revert_all || repair_options.list_needs))
     return arguments.usage_error("--revert, --revert-all and --needs go with --repair");
+  if (repairing && !then_verify && !options.allow.empty())
+    return arguments.usage_error("with --repair, --allow needs --verify");
+  if (!to_accept.empty() && to_seal.empty())
+    return arguments.usage_error("--accept goes with --seal");
+  std::erase(paths, "");
+  paths.insert(paths.end(), more_paths.begin(), more_paths.end());
+  const auto paths_after = [&](const std::string& first) {
+    paths.insert(paths.begin(), first);
+    return paths;
+  };
+  options.table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy;
+
   if (list) return run_list_models(console);
   if (!to_undo.empty()) return run_undo(console, to_undo);
-  if (!to_seal.empty()) return run_seal(console, {to_seal, options.allow});
-  if (repairing) options.output = repair_options.directory;
+  if (!to_set_aside.empty()) return run_set_aside(console, paths_after(to_set_aside));
+  if (!to_seal.empty()) {
+    return run_each(console, paths_after(to_seal), [&](const std::string& directory) {
+      return seal_one(console, {directory, options.allow, to_accept});
+    });
+  }
+  if (repairing) {
+    if (repair_options.list_needs && !paths.empty())
+      return arguments.usage_error("--needs takes one directory");
+    repair_options.source = options.source;
+    repair_options.table_mode = options.table_mode;
+    repair_options.dry_run = options.dry_run;
+    std::optional<VerifyOptions> verification;
+    if (then_verify) verification = {.smoke = smoke, .allow = options.allow};
+    return run_each(console, paths_after(repair_options.directory),
+                    [&](const std::string& directory) {
+                      repair_options.directory = directory;
+                      return repair_one(console, repair_options, verification);
+                    });
+  }
 
   // Positional arguments fill in the source and the output, in that order, skipping whichever was
   // given with a flag.
-  std::erase(paths, "");
   for (std::string* named : {&options.source, &options.output}) {
     if (!named->empty()) continue;
-    if (paths.empty())
-      return arguments.usage_error(repairing
-                                       ? "give the download or another copy too, as --model SRC"
-                                       : "give a source and an output folder");
+    if (paths.empty()) return arguments.usage_error("give a source and an output folder");
     *named = paths.front();
     paths.erase(paths.begin());
   }
   if (!paths.empty()) return arguments.usage_error("one path too many: " + paths.front());
   options.shard_bytes = static_cast<std::uint64_t>(std::ldexp(shard_gib, 30));
-  options.table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy;
-
   options.widen_table = !table_type.empty();
   options.dense_fp8 = !dense_type.empty();
-
-  if (!repairing)
-    return run_convert(console, options, then_verify ? std::optional(smoke) : std::nullopt);
-  repair_options.source = options.source;
-  repair_options.table_mode = options.table_mode;
-  repair_options.dry_run = options.dry_run;
-  return run_repair(console, repair_options);
+  return run_convert(console, options, then_verify ? std::optional(smoke) : std::nullopt);
 }
 
 }  // namespace

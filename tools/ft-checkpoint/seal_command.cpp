@@ -8,12 +8,15 @@
 
 namespace checkpoint::cli {
 
-int run_seal(Console& console, const SealOptions& options) {
+PathOutcome seal_one(Console& console, const SealOptions& options) {
   const SealResult result = seal(options, console.controls());
   const VerifyResult& verified = result.verification;
   print_verification(console, verified);
   if (!verified.report.ok()) {
     console.print_info("nothing was sealed");
+  } else if (!options.accept.empty()) {
+    console.print_info(
+        fmt::format("accepted {}: ft-verify will show any later change", abridged(options.accept)));
   } else if (result.files.empty()) {
     console.print_info(fmt::format("{} already has checksums; nothing to do", verified.path));
   } else {
@@ -23,7 +26,10 @@ int run_seal(Console& console, const SealOptions& options) {
   }
   JsonOut fields = verification_fields(verified);
   fields["sealed_files"] = result.files;
-  return console.finish(verified.report, fields);
+  const char* verdict = result.files.empty() && options.accept.empty() ? "NOTHING TO DO" : "SEALED";
+  return {.verdict = verified.report.ok() ? verdict : "NOT SEALED",
+          .report = verified.report,
+          .fields = fields};
 }
 
 }  // namespace checkpoint::cli

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "checkpoint/seal.h"
-#include "cli/console.h"
+#include "cli/several.h"
 
 namespace checkpoint::cli {
 
-// Returns the exit code.
-int run_seal(Console& console, const SealOptions& options);
+PathOutcome seal_one(Console& console, const SealOptions& options);
 
 }  // namespace checkpoint::cli

@@ -61,13 +61,14 @@ int run(int argc, char** argv) {
   }
   Console console(arguments.output_options(), stderr);
   if (into.empty()) return run_pack(console, pack);
-  return run_repair(console,
-                    {.directory = into,
-                     .source = pack.source,
-                     .table_only = true,
-                     .table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy,
-                     .dry_run = pack.dry_run,
-                     .list_needs = list_needs});
+  const PathOutcome done =
+      repair_one(console, {.directory = into,
+                           .source = pack.source,
+                           .table_only = true,
+                           .table_mode = table_mode == "link" ? TableMode::kLink : TableMode::kCopy,
+                           .dry_run = pack.dry_run,
+                           .list_needs = list_needs});
+  return console.finish(done.report, done.fields);
 }
 
 }  // namespace

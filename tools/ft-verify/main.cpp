@@ -13,7 +13,7 @@ Help help() {
           .summary =
               "Is this FTW directory, download or table whole and servable? If not: what "
               "is\nwrong, and the fix.",
-          .usage = "PATH... [--quick | --no-smoke | --smoke] [options]",
+          .usage = "PATH... [--quick | --no-smoke | --smoke] [options]\n--pins FILE [options]",
           .examples =
               "  ft-verify /models/flash-ftw\n"
               "  ft-verify /models/flash-ftw --quick\n"
@@ -41,6 +41,7 @@ int run(int argc, char** argv) {
   bool must_smoke = false;
   std::vector<std::string> paths;
   std::string junit;
+  std::string pins;
   std::string tokens;
   std::string device;
   std::string python;
@@ -57,6 +58,7 @@ int run(int argc, char** argv) {
   arguments.text("--source", "SRC", options.source, "Also compare every tensor with this download");
   arguments.flag("--id", options.id, "Print the content id, unless the run fails");
   arguments.text("--expect-id", "ID", options.expect_id, "Fail unless the content id is this");
+  arguments.text("--pins", "FILE", pins, "Verify each directory in this list of ids and paths");
   arguments.text("--against", "OTHER", options.against,
                  "Fail unless this FTW directory has the same content");
   arguments.flag("--strict", options.strict, "Fail on warnings and skipped checks too");
@@ -80,7 +82,8 @@ int run(int argc, char** argv) {
                                                 "--gpu-mib", "--chat"};
   arguments.exclude("--quick", smoke_flags);
   arguments.exclude("--no-smoke", smoke_flags);
-  arguments.exclude("--quick", {"--no-smoke", "--id", "--expect-id", "--against"});
+  arguments.exclude("--quick", {"--no-smoke", "--id", "--expect-id", "--against", "--pins"});
+  arguments.exclude("--pins", {"--expect-id", "--logits"});
   arguments.exclude("--prompt", {"--tokens"});
   arguments.on_usage_error([&](Report& report) {
     std::vector<std::string> inputs = paths;
@@ -92,10 +95,14 @@ int run(int argc, char** argv) {
   // In "--chat PATH", the parser takes the path for the optional Python.
   if (!options.path.empty()) paths.insert(paths.begin(), options.path);
   std::error_code ignored;
-  if (!python.empty() && (paths.empty() || std::filesystem::is_directory(python, ignored)))
+  if (!python.empty() &&
+      ((paths.empty() && pins.empty()) || std::filesystem::is_directory(python, ignored)))
     paths.insert(paths.begin(), std::exchange(python, {}));
   if (arguments.has("--chat")) options.chat = ChatOptions{python};
-  if (paths.empty()) return arguments.usage_error("give the folder or file to verify");
+  if (paths.empty() && pins.empty())
+    return arguments.usage_error("give the folder or file to verify");
+  if (!paths.empty() && !pins.empty())
+    return arguments.usage_error("--pins has the paths, so give no other");
   if (paths.size() > 1 && arguments.has("--logits"))
     return arguments.usage_error("--logits writes one file, so it takes only one PATH");
   if (arguments.has("--tokens")) {
@@ -116,7 +123,7 @@ int run(int argc, char** argv) {
   // A script takes all of stdout for the id, and would hide an error there from its user.
   const bool prints_only_id = options.id && arguments.output_options().quiet;
   Console console(arguments.output_options(), prints_only_id ? stderr : stdout);
-  return run_verify(console, paths, options, junit);
+  return run_verify(console, paths, pins, options, junit);
 }
 
 }  // namespace

@@ -7,9 +7,11 @@
 #include <fstream>
 
 #include "base/json_writer.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "cli/render.h"
+#include "cli/several.h"
 #include "cli/verification_view.h"
 #include "ft-verify/junit.h"
 #include "inputs/location.h"
@@ -18,6 +20,41 @@
 
 namespace checkpoint::cli {
 namespace {
+
+// A path to verify, and the content id that it must have, if any.
+struct Pin {
+  std::string path;
+  std::string id;
+};
+
+// Reads the lines that --id --quiet prints. The file may be a pipe.
+std::vector<Pin> read_pins(const std::string& file) {
+  constexpr std::size_t kMostBytes = std::size_t{4} << 20;
+  std::ifstream stream(file, std::ios::binary);
+  std::string text(kMostBytes + 1, '\0');
+  stream.read(text.data(), std::ssize(text));
+  if (!stream.is_open() || stream.bad()) throw IoError(errno, "read", file);
+  text.resize(static_cast<std::size_t>(stream.gcount()));
+  limit::enforce(text.size(), kMostBytes, "the size in bytes", file);
+
+  constexpr std::string_view kFix =
+      "write it as UTF-8, with a line of ID and PATH for each directory, as ft-verify --id --quiet "
+      "prints for several";
+  std::vector<Pin> pins;
+  std::size_t number = 0;
+  for (const std::string_view each : split(without_byte_order_mark(text), '\n')) {
+    const std::string_view line = trimmed(each);
+    ++number;
+    if (line.empty() || line.starts_with('#')) continue;
+    const std::size_t gap = line.find_first_of(" \t");
+    refuse_usage_if(gap == std::string_view::npos || !line.starts_with("ftw"),
+                    fmt::format("line {} of {} is not a content id and a path", number, file),
+                    kFix);
+    pins.push_back({std::string(trimmed(line.substr(gap))), std::string(line.substr(0, gap))});
+  }
+  refuse_usage_if(pins.empty(), fmt::format("{} lists no directory", file), kFix);
+  return pins;
+}
 
 SideOutput junit_output(const std::string& junit) { return {"--junit", junit, is_junit_report}; }
 
@@ -38,7 +75,9 @@ Report check_junit_path(const std::vector<std::string>& inputs, const std::strin
   return report;
 }
 
-PathRun verify_path(const std::string& path, VerifyOptions options, const Controls& controls) {
+PathRun verify_path(const Pin& pin, VerifyOptions options, const Controls& controls) {
+  const auto& [path, id] = pin;
+  if (!id.empty()) options.expect_id = id;
   PathRun run{.typed = without_secrets(path), .started_at = steady_seconds()};
   options.path = path;
   // After an interruption, each remaining path is still reported, so that none looks verified.
@@ -74,7 +113,7 @@ JsonOut run_fields(const PathRun& run) {
   return fields;
 }
 
-int verify_one(Console& console, const std::string& path, const VerifyOptions& options,
+int verify_one(Console& console, const Pin& path, const VerifyOptions& options,
                const std::string& junit) {
   PathRun run = verify_path(path, options, console.controls());
   write_junit(junit, {&run, 1}, run.result.report);
@@ -84,70 +123,39 @@ int verify_one(Console& console, const std::string& path, const VerifyOptions& o
   return console.finish(run.result.report, run_fields(run));
 }
 
-// Under --quiet, only a path with a warning or an error is spoken of.
-bool is_shown(const Console& console, const PathRun& run) {
-  return !console.is_quiet() ||
-         std::ranges::any_of(run.result.report.findings,
-                             [](const Finding& each) { return each.severity != Severity::kNote; });
-}
-
-void print_one_of_several(Console& console, const PathRun& run, bool wants_id) {
-  const VerifyResult& result = run.result;
-  // Not every finding names its path, so say it wherever `print_verification` does not.
-  if (is_shown(console, run) && (console.is_quiet() || result.kind.empty()))
-    console.print_among_findings(run.name() + ":");
-  console.forget_shown_findings();
-  print_verification(console, result);
-  if (wants_id && console.is_quiet() && has_id_to_pin(result))
-    console.print_row(fmt::format("{}  {}", result.content_id, run.name()));
-  if (is_shown(console, run)) console.print_among_findings();
-}
-
-void print_summary(Console& console, std::span<const PathRun> runs) {
-  if (std::ranges::none_of(runs, [&](const PathRun& run) { return is_shown(console, run); }))
-    return;
-  std::size_t passed = 0;
-  std::size_t failed = 0;
-  for (const PathRun& run : runs) {
-    const std::string verdict = verdict_line(run.result);
-    if (is_shown(console, run)) {
-      console.print_among_findings(
-          fmt::format("{:<22} {}", verdict.substr(0, verdict.find(':')), run.name()));
-    }
-    if (run.result.report.ok()) ++passed;
-    if (run.result.report.status() == Status::kDamaged) ++failed;
-  }
-  console.print_among_findings(fmt::format("{}: {} passed, {} failed, {} not verified",
-                                           counted(runs.size(), "path"), passed, failed,
-                                           runs.size() - passed - failed));
-}
-
-int verify_several(Console& console, const std::vector<std::string>& paths,
-                   const VerifyOptions& options, const std::string& junit) {
+int verify_several(Console& console, const std::vector<Pin>& paths, const VerifyOptions& options,
+                   const std::string& junit) {
   const Controls controls = console.controls();
   std::vector<PathRun> runs;
-  JsonOut results = JsonOut::array();
-  Report all;  // every path's findings, whose status is the worst of any
-  for (const std::string& path : paths) {
+  std::vector<PathOutcome> outcomes;
+  for (const Pin& path : paths) {
     const PathRun& run = runs.emplace_back(verify_path(path, options, controls));
-    print_one_of_several(console, run, options.id);
-    results.push_back(to_json(run.result.report));
-    results.back().update(run_fields(run));
-    std::ranges::copy(run.result.report.findings, std::back_inserter(all.findings));
+    const VerifyResult& result = run.result;
+    console.begin_input(run.name());
+    print_verification(console, result);
+    if (options.id && console.is_quiet() && has_id_to_pin(result))
+      console.print_row(fmt::format("{}  {}", result.content_id, run.name()));
+    if (is_shown(console, result.report)) console.print_among_findings();
+    outcomes.push_back({run.name(), short_verdict(result), result.report, run_fields(run)});
   }
-  print_summary(console, runs);
-  Report own;  // what belongs to no path
+  Report own;
   write_junit(junit, runs, own);
-  std::ranges::copy(own.findings, std::back_inserter(all.findings));
-  return console.finish(own, {{"results", results}}, all.status());
+  return finish_several(console, outcomes, own);
 }
 
 }  // namespace
 
 int run_verify(Console& console, const std::vector<std::string>& paths,
-               const VerifyOptions& options, const std::string& junit) {
-  std::vector<std::string> inputs = paths;
-  inputs.insert(inputs.end(), {options.source, options.against});
+               const std::string& pins_file, const VerifyOptions& options,
+               const std::string& junit) {
+  std::vector<Pin> pins;
+  for (const std::string& path : without_lost_and_found(paths)) pins.push_back({path});
+  if (Report unread; !pins_file.empty() && !attempt(unread, [&] { pins = read_pins(pins_file); })) {
+    record_refusal({}, junit, unread);
+    return console.finish(unread);
+  }
+  std::vector<std::string> inputs = {options.source, options.against};
+  for (const Pin& pin : pins) inputs.push_back(pin.path);
   if (const Report refusal = check_junit_path(inputs, junit); !refusal.ok())
     return console.finish(refusal);
   // A run that is killed must not leave an earlier run's verdict either. If this write fails, so
@@ -156,8 +164,8 @@ int run_verify(Console& console, const std::vector<std::string>& paths,
   add(unfinished, code::kInterrupted,
       {.message = "the run was killed, or has not ended yet", .fix = "run the same command again"});
   replace_earlier_junit(junit, unfinished);
-  return paths.size() == 1 ? verify_one(console, paths.front(), options, junit)
-                           : verify_several(console, paths, options, junit);
+  return paths.size() == 1 ? verify_one(console, pins.front(), options, junit)
+                           : verify_several(console, pins, options, junit);
 }
 
 void record_refusal(const std::vector<std::string>& inputs, const std::string& junit,

@@ -9,9 +9,11 @@
 
 namespace checkpoint::cli {
 
-// `options.path` is not used, and `junit` may be empty. Returns the worst exit code of any path.
+// Verifies `paths`, or else those in `pins_file`. `options.path` is not used, and `junit` may be
+// empty. Returns the worst exit code of any path.
 int run_verify(Console& console, const std::vector<std::string>& paths,
-               const VerifyOptions& options, const std::string& junit);
+               const std::string& pins_file, const VerifyOptions& options,
+               const std::string& junit);
 
 // Puts a usage error in place of an earlier run's JUnit report, which would pass for this run's.
 // Any other file is left alone, since on a wrong command line `junit` may be a misplaced argument.

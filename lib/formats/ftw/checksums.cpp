@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "io/files.h"
 #include "io/listing.h"
@@ -46,13 +47,21 @@ std::optional<Grounds> Checksums::weakest_grounds() const {
     if (grounds && (file.layout.role != FileRole::kCopy || grounds == Grounds::kSealed))
       weakest = std::min(weakest.value_or(Grounds::kHub), *grounds);
   }
-  const bool is_overstated = weakest == Grounds::kHub && !provenance.changed_sources.empty();
+  const bool is_overstated =
+      weakest == Grounds::kHub && !(provenance.changed_sources.empty() && accepted_files.empty());
   return is_overstated ? Grounds::kDownload : weakest;
 }
 
 FileChecksums& Checksums::add(FileChecksums file) {
   positions.emplace(file.layout.name, files.size());
   return files.emplace_back(std::move(file));
+}
+
+void Checksums::remove(const std::string& name) {
+  positions.clear();
+  for (FileChecksums& file : std::exchange(files, {})) {
+    if (file.layout.name != name) add(std::move(file));
+  }
 }
 
 const FileChecksums* Checksums::find_shard(std::string_view name) const {

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,8 @@ struct Checksums {
   // Each tensor's type at the time of conversion. The digests alone would not catch an index that
   // was edited to another type of the same width.
   std::map<std::string, DType> tensor_types;
+  // The small files that the user has added, edited or removed, and has had recorded so.
+  std::set<std::string> accepted_files;
   std::map<std::string, std::size_t, std::less<>> positions;  // in `files`, by name
 
   [[nodiscard]] const FileChecksums* find(std::string_view name) const;
@@ -54,6 +57,7 @@ struct Checksums {
   [[nodiscard]] std::optional<Grounds> weakest_grounds() const;
 
   FileChecksums& add(FileChecksums file);
+  void remove(const std::string& name);
   // Adds an entry whose digests are all zero, to be filled in.
   FileChecksums& add_blank(FileLayout layout);
   // Records the index's text, its origin, and the types of the tensors in the shards added so far.

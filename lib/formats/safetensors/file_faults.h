@@ -17,7 +17,7 @@ struct FaultyFile {
 };
 
 // Given the names of faulty files, returns the command or advice that mends them.
-using FixMaker = std::function<std::string(const std::vector<std::string>& names)>;
+using FixMaker = std::function<Fix(const std::vector<std::string>& names)>;
 
 void report_file_faults(Report& report, const Path& folder, const std::vector<FaultyFile>& files,
                         const FixMaker& fix);

@@ -96,7 +96,7 @@ void refuse_if_stale(const Catalog& catalog, const Listing& listing) {
                     fmt::format("A complete set of other files is here, and needs no index: {}",
                                 abridged({others.begin(), others.end()}, 3))},
         .files = {std::string(kWeightMapName)},
-        .fix = command::set_aside(index, ".stale")});
+        .fix = command::set_aside({index})});
 }
 
 }  // namespace

@@ -33,7 +33,9 @@ struct RepairPlan {
 
 struct RepairOptions {
   std::string directory;
-  std::string source;       // a folder, org/name in the Hugging Face cache, or hf://org/name
+  // A folder, org/name in the Hugging Face cache, or hf://org/name. If empty, the one that the
+  // directory records.
+  std::string source;
   bool table_only = false;  // repair only the side tables
   TableMode table_mode = TableMode::kCopy;
   bool dry_run = false;

@@ -40,6 +40,9 @@ struct Finding {
   // The caller has allowed this code, so the finding fails nothing. An error becomes a warning.
   bool allowed = false;
   std::vector<Place> places;  // for a finding about tensors or bytes
+  // The fix as commands to run in order, each a list of words. Empty unless they can run as they
+  // stand, and discard nothing that the user chose.
+  std::vector<std::vector<std::string>> fix_commands;
 };
 
 enum class CheckStatus { kPassed, kFailed, kSkipped };

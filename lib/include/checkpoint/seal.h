@@ -11,6 +11,8 @@ namespace checkpoint {
 struct SealOptions {
   std::string directory;
   std::vector<std::string> allow;  // as in VerifyOptions
+  // Small files, by their names in the directory, that were added, edited or removed on purpose.
+  std::vector<std::string> accept;
 };
 
 struct SealResult {
@@ -18,8 +20,8 @@ struct SealResult {
   std::vector<std::string> files;  // those that got checksums; empty if all had them
 };
 
-// Verifies the directory, and writes nothing unless it passes. Existing checksums are never
-// replaced. The new ones have Grounds::kSealed.
+// Verifies the directory, and writes nothing unless it passes. Only the checksums of accepted files
+// are replaced. The other new ones have Grounds::kSealed.
 SealResult seal(const SealOptions& options, const Controls& controls = {});
 
 }  // namespace checkpoint

@@ -82,8 +82,22 @@ std::optional<bool> Directory::is_as_recorded(const std::string& name) const {
 }
 
 bool Directory::is_as_converted(const std::string& name) const {
-  return is_as_recorded(name) == true &&
+  return is_as_recorded(name) == true && !is_accepted(name) &&
          checksums().value->find(name)->weakest_grounds() != Grounds::kSealed;
+}
+
+bool Directory::is_accepted(const std::string& name) const {
+  return checksums().value && checksums().value->accepted_files.contains(name);
+}
+
+void Directory::accept(const std::string& name) {
+  const bool is_there = listing.has_file(name);
+  if (index && index->copied_files) {
+    std::vector<std::string>& copied = *index->copied_files;
+    if (!is_there) std::erase(copied, name);
+    if (is_there && std::ranges::count(copied, name) == 0) copied.push_back(name);
+  }
+  if (checksums().value) checksums_->value->remove(name);
 }
 
 bool Directory::has_recorded_index() const {

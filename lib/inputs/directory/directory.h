@@ -34,8 +34,14 @@ class Directory : public ModelFolder {
   [[nodiscard]] const StoredChecksums& checksums() const;
   // Whether the file matches its checksums, which reads all of it. Nullopt if it has none.
   [[nodiscard]] std::optional<bool> is_as_recorded(const std::string& name) const;
-  // Like `is_as_recorded`, but false for a file that has no checksums, or was only sealed.
+  // Like `is_as_recorded`, but false for a file that has no checksums, was only sealed, or was
+  // accepted.
   [[nodiscard]] bool is_as_converted(const std::string& name) const;
+  // Whether the user has had a change to this small file recorded.
+  [[nodiscard]] bool is_accepted(const std::string& name) const;
+  // From now on this object expects the small file to be as it is, or to be absent. Nothing is
+  // written.
+  void accept(const std::string& name);
   // False if the checksums show that the index has changed, other than by being reformatted.
   [[nodiscard]] bool has_recorded_index() const;
   // The files that the converter copied from the download, and that are still there.

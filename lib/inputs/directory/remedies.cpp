@@ -46,6 +46,11 @@ Remedies::Remedies(ReadOnlyFileSystem& fs, const Listing& listing, Provenance pr
   }
 }
 
+bool Remedies::is_source_gone() const {
+  const Path recorded = provenance_.source_path;
+  return recorded.is_absolute() && !is_at_hand(*fs_, recorded);
+}
+
 command::Source Remedies::on_hub() const {
   return {origin().repository.empty() ? "" : hub_address(origin())};
 }
@@ -61,31 +66,27 @@ command::Source Remedies::source_of_copies(const std::vector<std::string>& files
   return !source_.empty() && std::ranges::all_of(files, is_in_source) ? best_source() : on_hub();
 }
 
-std::string Remedies::repair() const { return command::repair(folder(), best_source()); }
+Fix Remedies::repair() const { return command::repair(folder(), best_source()); }
 
-std::string Remedies::repair_bytes() const {
-  std::vector<std::string> first;
-  if (listing_->has_file(kRepairLogName)) first = {command::remove(folder() / kRepairLogName)};
-  return command::repair(folder(), best_source(), first);
+Fix Remedies::repair_bytes() const {
+  return (listing_->has_file(kRepairLogName) ? command::set_aside({folder() / kRepairLogName})
+                                             : Fix())
+      .then(repair());
 }
 
-std::string Remedies::restore_table() const {
-  return command::restore_table(folder(), best_source());
-}
+Fix Remedies::restore_table() const { return command::restore_table(folder(), best_source()); }
 
-std::string Remedies::restore_copies(const std::vector<std::string>& files) const {
+Fix Remedies::restore_copies(const std::vector<std::string>& files) const {
   return command::repair(folder(), source_of_copies(files));
 }
 
-std::string Remedies::revert(const std::vector<std::string>& files) const {
+Fix Remedies::revert(const std::vector<std::string>& files) const {
   return command::revert(folder(), source_of_copies(files), files);
 }
 
-std::string Remedies::compare() const {
-  return command::compare_with_source(folder(), best_source());
-}
+Fix Remedies::compare() const { return command::compare_with_source(folder(), best_source()); }
 
-std::string Remedies::compare_with_original() const {
+Fix Remedies::compare_with_original() const {
   const std::string& recorded = provenance_.source_path;
   command::Source original =
       recorded != source_ && is_at_hand(*fs_, recorded) ? command::Source{recorded} : on_hub();
@@ -94,11 +95,13 @@ std::string Remedies::compare_with_original() const {
   return command::compare_with_source(folder(), original);
 }
 
-std::string Remedies::resume(const std::optional<ConvertOptions>& begun) const {
-  if (!begun) return listing_->files.size() <= 1 ? "run the conversion again" : repair();
+Fix Remedies::resume(const std::optional<ConvertOptions>& begun) const {
+  if (!begun) return listing_->files.size() <= 1 ? Fix("run the conversion again") : repair();
   const std::string& source = begun->source;
   const bool is_usable =
       is_hub_address(source) || can_resume_move(begun) || is_at_hand(*fs_, source);
+  // Another download must not be emptied in place of the one that is gone.
+  if (begun->move && !is_usable) return repair();
   return command::resume(*begun, {is_usable ? source : ""}, folder());
 }
 

@@ -22,24 +22,28 @@ class Remedies {
 
   // The source's path, or empty if the user named none and no local one is known.
   [[nodiscard]] const std::string& source() const { return source_; }
+  // Whether the directory records a folder as its source, and no download is there any more.
+  [[nodiscard]] bool is_source_gone() const;
   [[nodiscard]] Origin origin() const { return {provenance_.repository, provenance_.revision}; }
-  [[nodiscard]] std::string repair() const;
-  // The repair command for damaged bytes. It first deletes the log of an interrupted repair, which
-  // may list the damaged blocks as correct.
-  [[nodiscard]] std::string repair_bytes() const;
-  [[nodiscard]] std::string restore_table() const;
+  [[nodiscard]] Fix repair() const;
+  // The repair command for damaged bytes. It first sets aside the log of an interrupted repair,
+  // which may list the damaged blocks as correct.
+  [[nodiscard]] Fix repair_bytes() const;
+  [[nodiscard]] Fix restore_table() const;
   // Restores copied files that are lost or broken.
-  [[nodiscard]] std::string restore_copies(const std::vector<std::string>& files) const;
+  [[nodiscard]] Fix restore_copies(const std::vector<std::string>& files) const;
   // Restores copied files that were edited.
-  [[nodiscard]] std::string revert(const std::vector<std::string>& files) const;
+  [[nodiscard]] Fix revert(const std::vector<std::string>& files) const;
   // Compares every tensor with the download.
-  [[nodiscard]] std::string compare() const;
+  [[nodiscard]] Fix compare() const;
   // The same with the download that was converted, when the user has named another.
-  [[nodiscard]] std::string compare_with_original() const;
+  [[nodiscard]] Fix compare_with_original() const;
   // Completes the conversion that Directory::unfinished_conversion gives.
-  [[nodiscard]] std::string resume(const std::optional<ConvertOptions>& begun) const;
+  [[nodiscard]] Fix resume(const std::optional<ConvertOptions>& begun) const;
   // Whether that conversion is a move whose source is still there, if perhaps without weights.
   [[nodiscard]] bool can_resume_move(const std::optional<ConvertOptions>& begun) const;
+  // The source that the user named, else the recorded folder if it is still there, else the Hub.
+  [[nodiscard]] command::Source best_source() const;
   // The recorded repository and revision. Its path is empty if none is recorded.
   [[nodiscard]] command::Source on_hub() const;
   // A FixMaker that returns `repair()`, whichever files are at fault.
@@ -49,7 +53,7 @@ class Remedies {
 
  private:
   [[nodiscard]] const Path& folder() const { return listing_->folder; }
-  [[nodiscard]] command::Source best_source() const;
+
   [[nodiscard]] command::Source source_of_copies(const std::vector<std::string>& files) const;
 
   ReadOnlyFileSystem* fs_ = nullptr;

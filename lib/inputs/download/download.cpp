@@ -77,7 +77,7 @@ void require_download(const Location& location) {
             download.folder().string()),
         .details = std::move(details),
         .fix = download.remote ? "name a repository that has the model as safetensors"
-                               : download.hub.refetch_command({})});
+                               : download.hub.refetch_fix({})});
 }
 
 // The files that decide what the model answers, as far as names and headers show.
@@ -171,7 +171,7 @@ std::string Download::hash_of(const SourceFile& file) const {
 }
 
 FixMaker Download::refetch() const {
-  return [this](const std::vector<std::string>& names) { return hub.refetch_command(names); };
+  return [this](const std::vector<std::string>& names) { return hub.refetch_fix(names); };
 }
 
 std::unique_ptr<Download> open_download(const Location& location, const SchemaOptions& options,
@@ -191,7 +191,7 @@ std::unique_ptr<Download> open_download(const Location& location, const SchemaOp
   if (download->schema && options.dense_fp8) apply_dense_fp8(*download, options);
   if (std::optional<Failure>& fault = download->config_fault;
       fault && fault->is(code::kConfigMissing))
-    fault = fault->with_fix(download->hub.refetch_command(fault->wording().files));
+    fault = fault->with_fix(download->hub.refetch_fix(fault->wording().files));
   if (download->schema) {
     bind_download(*download, options.renames);
   }

@@ -24,7 +24,7 @@ void check_constants(const Download& download, const TableSpec& table, Report& r
                                        catalog.file_of(*constants[1]).name};
   check_hash_constants(report, table, bytes_of(catalog.read(*constants[0])),
                        bytes_of(catalog.read(*constants[1])), download.folder(),
-                       download.hub.refetch_command({files.begin(), files.end()}));
+                       download.hub.refetch_fix({files.begin(), files.end()}));
 }
 
 void check_config(const Download& download, Report& report) {
@@ -40,7 +40,7 @@ void check_config(const Download& download, Report& report) {
   const bool has_tower =
       std::ranges::any_of(download.catalog.tensors(), is_tower_tensor, &StoredTensor::name);
   const auto restore = [&](const std::string& name) {
-    return download.hub.files.contains(name) ? download.hub.refetch_command({name}) : "";
+    return download.hub.files.contains(name) ? download.hub.refetch_fix({name}) : Fix();
   };
   check_start(*download.config,
               {download.listing, has_tower, restore, download.binding.lacks_tower}, report);
@@ -111,11 +111,11 @@ void check_download(const Download& download, Depth depth, Report& report,
   run_check(report, "tokenizer", [&] {
     if (const auto fault =
             input_fault([&] { require_tokenizer(*download.fs, download.listing); })) {
-      add(report, *fault).fix =
-          download.hub.refetch_command({"tokenizer.json", "tokenizer_config.json"});
+      add(report,
+          fault->with_fix(download.hub.refetch_fix({"tokenizer.json", "tokenizer_config.json"})));
     } else if (depth != Depth::kQuick) {
       check_chat_files(
-          download, [&](const std::string& name) { return download.hub.refetch_command({name}); },
+          download, [&](const std::string& name) { return download.hub.refetch_fix({name}); },
           report);
     }
   });

@@ -46,7 +46,7 @@ void check_values(const Download& download, const TensorMap& map, ValueScan& sca
   for (const auto& [name, is_met] : results) {
     if (!is_met && is_safetensors_name(name)) damaged.push_back(name);
   }
-  const std::string refetch = download.hub.refetch_command(damaged);
+  const Fix refetch = download.hub.refetch_fix(damaged);
   const auto origin_of = [&](const ValueFault& /*fault*/, const std::string& file) -> ValueOrigin {
     const auto result = results.find(file);
     if (result == results.end() || result->second)

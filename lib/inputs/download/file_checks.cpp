@@ -155,23 +155,21 @@ void report_mixed_commits(const Download& download, Report& report) {
   names.insert(names.end(), dropped.begin(), dropped.end());
   if (names.empty()) return;
 
-  std::vector<std::string> steps;
-  for (const std::string& name : dropped)
-    steps.push_back(command::set_aside(download.folder() / name, kSavedSuffix));
-  if (!changed.empty()) steps.push_back(hub.refetch_command(changed));
-  Finding& finding =
-      add(report, code::kSourceMixedCommits,
-          {.message =
-               fmt::format("the files under {} are of several commits", download.folder().string()),
-           .details = {fmt::format(
-                           "The latest that was fetched is {}. {}: {}",
-                           short_revision(hub.origin.revision),
-                           is_certain ? "These are not its files" : "These are of an earlier one",
-                           abridged(names)),
-                       "An update may have stopped half-way, which leaves a model that was never "
-                       "released."},
-           .files = names,
-           .fix = joined(steps, " && ")});
+  std::vector<std::string> paths;
+  for (const std::string& name : dropped) paths.push_back(download.folder() / name);
+  Finding& finding = add(
+      report, code::kSourceMixedCommits,
+      {.message =
+           fmt::format("the files under {} are of several commits", download.folder().string()),
+       .details = {fmt::format(
+                       "The latest that was fetched is {}. {}: {}",
+                       short_revision(hub.origin.revision),
+                       is_certain ? "These are not its files" : "These are of an earlier one",
+                       abridged(names)),
+                   "An update may have stopped half-way, which leaves a model that was never "
+                   "released."},
+       .files = names,
+       .fix = command::set_aside(paths).then(changed.empty() ? Fix() : hub.refetch_fix(changed))});
   // People fetch a corrected template or config on its own, and the weights have seldom changed.
   std::set<std::string> commits_of_weights;
   for (const CatalogFile& file : download.catalog.files()) {

@@ -38,7 +38,7 @@ void warn_of_fine_tune(const Download& download, const std::vector<std::string>&
                               names.size() == 1 ? "was" : "were", names.size() == 1 ? "is" : "are"),
        .details = {"Different from the Hub's hash: " + abridged(names),
                    "If you did not change that, it is damage: " +
-                       download.hub.refetch_command(names)},
+                       download.hub.refetch_fix(names).text()},
        .files = names});
 }
 

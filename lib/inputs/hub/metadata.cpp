@@ -146,12 +146,9 @@ command::Download HubMetadata::refetch(const std::vector<std::string>& names) co
   };
   const std::set<std::string> wanted(names.begin(), names.end());
   for (const std::string& name : present_files) {
-    const Path path = folder / name;
     if (wanted.contains(name)) {
-      // In the cache the name is only a link, and it is the blob that would be replaced.
-      const bool is_link = in_cache && !own_files.contains(name);
-      download.set_aside.emplace_back(is_link ? repository / "blobs" / files.at(name).etag : path,
-                                      path.string() + std::string(kSavedSuffix));
+      download.set_aside[name] = folder / name;
+      download.replaces_edits |= is_saved_over(name) || !name.ends_with(".safetensors");
     } else if (could_be_replaced(name)) {
       download.excluded.push_back(name);
     }
@@ -159,7 +156,7 @@ command::Download HubMetadata::refetch(const std::vector<std::string>& names) co
   return download;
 }
 
-std::string HubMetadata::refetch_command(const std::vector<std::string>& names) const {
+Fix HubMetadata::refetch_fix(const std::vector<std::string>& names) const {
   if (is_remote()) return "name another revision of the model, or tell its publisher";
   if (!has_records() || std::ranges::any_of(names, [&](const std::string& name) {
         return own_files.contains(name);

@@ -61,7 +61,7 @@ struct HubMetadata {
   // each file that it would replace: no record can prove that one is not somebody's only copy.
   [[nodiscard]] command::Download refetch(const std::vector<std::string>& names) const;
   // The fix for these files. It is that download only where the records show them to be downloaded.
-  [[nodiscard]] std::string refetch_command(const std::vector<std::string>& names) const;
+  [[nodiscard]] Fix refetch_fix(const std::vector<std::string>& names) const;
 };
 
 // The repository and revision, parsed from the path of a snapshot in the Hugging Face cache. Empty

@@ -18,8 +18,9 @@ constexpr const char* kSourceKey = "strata.ple.source";
 constexpr const char* kFormatKey = "strata.ple.format";
 constexpr const char* kScaleKey = "strata.ple.scale";
 
-std::string repack_advice(const std::string& file) {
-  return "download it again, or pack it from the model's folder: " + command::pack_again(file);
+Fix repack_advice(const std::string& file) {
+  return command::pack_again(file).after_advice(
+      "download it again, or pack it from the model's folder: ");
 }
 
 [[noreturn]] void reject(const std::string& file, std::string_view cause) {

@@ -12,8 +12,8 @@
 namespace checkpoint {
 namespace {
 
-std::string fix_for_missing(const StartFolder& folder, const std::string& name) {
-  std::string command = folder.restore(name);
+Fix fix_for_missing(const StartFolder& folder, const std::string& name) {
+  Fix command = folder.restore(name);
   if (!command.empty()) return command;
   const std::string& place = folder.listing.folder.native();
   return fmt::format("copy {} into {} from the release that this model was made from", name,
@@ -163,7 +163,7 @@ void warn_of_files(const StartNeeds& needs, const StartFolder& folder, Report& r
     // If the download never had the file, nothing is damaged, and there is only advice to give.
     if (wording.fix.empty())
       wording.details.push_back(
-          fmt::format("If you need that, {}.", fix_for_missing(folder, name)));
+          fmt::format("If you need that, {}.", fix_for_missing(folder, name).text()));
     add(report, code::kFileMissing, std::move(wording)).severity = Severity::kWarning;
   }
 }

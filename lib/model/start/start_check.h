@@ -18,7 +18,7 @@ struct StartFolder {
   const Listing& listing;
   bool has_tower = false;  // whether any of its tensors belongs to a vision tower
   // The command that brings back a missing file, or empty if none is known to.
-  std::function<std::string(const std::string& name)> restore;
+  std::function<Fix(const std::string& name)> restore;
   bool lacks_tower = false;  // the config describes a vision tower, and no tensor of it is there
 };
 

@@ -227,14 +227,15 @@ class Converter {
          .details = {fmt::format("--ple-as bf16 widens it without changing a value, from {} to {}.",
                                  byte_size(ple->table.bytes_in(TableForm::kNvfp4)),
                                  byte_size(ple->table.bytes_in(TableForm::kBf16)))},
-         .fix = command::line(command::convert(widened))});
+         .fix = command::run(command::convert(widened))});
   }
 
   OutputState examine() {
     try {
       return examine_output(fs_, conversion_, options_, controls_, tuning_);
     } catch (const Failure& failure) {
-      if (continues_move_ && failure.is(code::kOutputExists)) refuse_changed_move(fs_, options_);
+      if (continues_move_ && failure.is(code::kOutputExists))
+        refuse_changed_move(fs_, options_, download_->hub);
       throw;
     }
   }
@@ -364,7 +365,8 @@ class Converter {
   }
 
   void write(Transaction& transaction, Writer& writer, SourceCheck& check, HeadWatch& head) {
-    StoppedRun run{options_, accepted_, conversion_.plan, options_.force, fs_.largest_file()};
+    StoppedRun run{options_,         accepted_,      *download_,
+                   conversion_.plan, options_.force, fs_.largest_file()};
     const Transaction::Steps steps{
         .examine_again =
             [&] {

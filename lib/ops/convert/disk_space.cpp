@@ -96,7 +96,7 @@ class SpacePlanner {
  private:
   [[nodiscard]] std::string line(const ConvertOptions& options) const {
     const command::Words words = command::convert(options);
-    return options_.force ? command::forced(words) : command::line(words);
+    return (options_.force ? command::forced(words) : command::run(words)).text();
   }
 
   [[nodiscard]] std::uint64_t needed_with(std::uint64_t data_bytes) const {

@@ -19,7 +19,7 @@ namespace checkpoint {
 namespace {
 
 // The command that began the move, with the folders where they are now.
-std::string command_to_complete(ReadOnlyFileSystem& disk, const Path& source, const Path& output) {
+Fix command_to_complete(ReadOnlyFileSystem& disk, const Path& source, const Path& output) {
   const JournalHeader header = read_journal(disk, output / kJournalName).value_or(Journal()).header;
   return command::resume(
       command::parse_convert(header.command).value_or(ConvertOptions{.move = true}), {source},
@@ -27,7 +27,7 @@ std::string command_to_complete(ReadOnlyFileSystem& disk, const Path& source, co
 }
 
 [[noreturn]] void refuse_unfinished_move(const Path& output, std::vector<std::string> details,
-                                         std::string fix) {
+                                         Fix fix) {
   details.emplace_back(
       "It may hold the only local copy of files that were deleted from its source, so --force does "
       "not discard it. To give it up, delete it and download those files again.");
@@ -108,25 +108,25 @@ bool continues_a_move(ReadOnlyFileSystem& disk, const ConvertOptions& options) {
                          command_to_complete(disk, source, output));
 }
 
-void refuse_changed_move(ReadOnlyFileSystem& disk, const ConvertOptions& options) {
+void refuse_changed_move(ReadOnlyFileSystem& disk, const ConvertOptions& options,
+                         const HubMetadata& hub) {
   const Path output = options.output;
-  const std::string complete = command_to_complete(disk, options.source, output);
+  const Fix complete = command_to_complete(disk, options.source, output);
   const Bundle record = read_bundle(disk, output / kMoveRecordName);
   const std::vector<std::string> changed = small_files_changed_since(record, disk, options.source);
   if (changed.empty())
     refuse_unfinished_move(output, {"It was begun with other options or other weights."}, complete);
-  // Undoing an edit does not bring back the time by which the file is known.
-  std::string fix = "undo those changes, then run: ";
-  for (const std::string& name : changed) {
-    const FileInfo then = record.fs->info(record.subject / name, Links::kFollow);
-    if (then.modified_ns > 0)
-      fix += command::set_time(Path(options.source) / name, then.modified_ns) + " && ";
-  }
+
+  std::vector<std::string> removed = changed;
+  std::erase_if(removed, [&](const std::string& name) {
+    return disk.info(Path(options.source) / name, Links::kFollow).exists();
+  });
   refuse_unfinished_move(output,
                          {fmt::format("Added, changed or removed in {} since it began: {}.",
                                       options.source, abridged(changed)),
                           "Once the move is complete, make such changes in the output."},
-                         fix + complete);
+                         removed.empty() ? complete.after_advice("undo those changes, then run: ")
+                                         : hub.refetch_fix(removed).then(complete));
 }
 
 }  // namespace checkpoint

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "checkpoint/convert.h"
+#include "inputs/hub/metadata.h"
 #include "io/file_system.h"
 
 namespace checkpoint {
@@ -18,6 +19,7 @@ bool has_been_moved(ReadOnlyFileSystem& disk, const ConvertOptions& options);
 bool continues_a_move(ReadOnlyFileSystem& disk, const ConvertOptions& options);
 
 // Throws move.unfinished, with the reason why this run cannot resume it.
-[[noreturn]] void refuse_changed_move(ReadOnlyFileSystem& disk, const ConvertOptions& options);
+[[noreturn]] void refuse_changed_move(ReadOnlyFileSystem& disk, const ConvertOptions& options,
+                                      const HubMetadata& hub);
 
 }  // namespace checkpoint

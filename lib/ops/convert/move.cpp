@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "formats/safetensors/weight_map.h"
 #include "inputs/download/download_checks.h"
 #include "inputs/download/hub_hashes.h"
 
@@ -133,6 +134,9 @@ void Mover::adopt(const Download& download, const Controls& controls) {
     if (!is_met) refuse(name + " was saved over since the download, so it may be the only copy");
   }
 
+  for (const ListedFile& file : download.companions.small_files)
+    view_.restore_time(download.folder() / file.name);
+  view_.restore_time(download.folder() / kWeightMapName);
   for (const CatalogFile& file : download.catalog.files())
     view_.set_hash(download.folder() / file.name, download.hub.files.at(file.name).etag);
 }
@@ -165,7 +169,7 @@ void Mover::require_sources(const Schedule& schedule, const command::Words& reru
             {"Its log is lost, or one of its files was changed, removed or given another hard "
              "link since. If it was a link, removing that is enough."},
         .files = names,
-        .fix = command::download(fetch) + " && " + command::line(rerun)});
+        .fix = command::download(fetch).then(command::run(rerun))});
 }
 
 void Mover::save_record() {
@@ -194,7 +198,7 @@ void Mover::release(FileId file, bool is_hashed_now, const Controls& controls) {
       fail(code::kFileHashMismatch,
            {.message = fmt::format("{} is different from the Hub's hash", path.string()),
             .files = {planned.name},
-            .fix = download_->hub.refetch_command({planned.name})});
+            .fix = download_->hub.refetch_fix({planned.name})});
     }
     const FileInfo now = disk_.info(path, Links::kFollow);
     if (!now.is_same_as(planned.info) ||

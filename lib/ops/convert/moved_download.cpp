@@ -2,14 +2,31 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "formats/safetensors/scan.h"
+#include "formats/safetensors/weight_map.h"
 #include "io/files.h"
+#include "model/config.h"
 
 namespace checkpoint {
 
 Path MovedDownload::as_recorded(const Path& path) const {
   return record_->subject /
          path.native().substr(std::min(path.native().size(), folder_.native().size() + 1));
+}
+
+void MovedDownload::restore_time(const Path& path) {
+  if (!record_) return;
+  const FileInfo now = disk_.info(path, Links::kFollow);
+  const FileInfo then = record_->fs->info(as_recorded(path), Links::kFollow);
+  if (!now.is_file() || !then.is_file() || now.size != then.size || then.modified_ns == 0) return;
+  // The record has the text of the files that the plan depends on. The others are copied anew.
+  const std::string name = path.filename();
+  if ((describes_tensors(name) || name == kWeightMapName) && now.modified_ns != then.modified_ns &&
+      read_file(disk_, path, limit::kJsonBytes) !=
+          read_file(*record_->fs, as_recorded(path), limit::kJsonBytes))
+    return;
+  first_versions_[{path, disk_.version(path, now)}] = disk_.version(path, then);
 }
 
 bool MovedDownload::is_gone(const Path& path) {
@@ -48,7 +65,10 @@ Path MovedDownload::link_target(const Path& link) {
 
 std::string MovedDownload::version(const Path& path, const FileInfo& info) {
   const auto hash = hashes_.find(path);
-  return hash != hashes_.end() ? hash->second : disk_.version(path, info);
+  if (hash != hashes_.end()) return hash->second;
+  const std::string present = disk_.version(path, info);
+  const auto first = first_versions_.find({path, present});
+  return first != first_versions_.end() ? first->second : present;
 }
 
 }  // namespace checkpoint

@@ -18,6 +18,9 @@ class MovedDownload : public ReadOnlyFileSystem {
   // From now on the file is known by its hash, and not by its time. So it may be deleted, or
   // downloaded again, without changing the plan's identity.
   void set_hash(const Path& path, std::string hash) { hashes_[path] = std::move(hash); }
+  // From now on the small file is known by the time that it had when the move began, if it seems to
+  // be the same. So undoing an edit is enough for the move to go on.
+  void restore_time(const Path& path);
   [[nodiscard]] bool is_gone(const Path& path);
 
   std::unique_ptr<ReadOnlyFile> open_to_read(const Path& path, Caching caching) override;
@@ -35,6 +38,8 @@ class MovedDownload : public ReadOnlyFileSystem {
   Path folder_;
   std::optional<Bundle> record_;
   std::map<Path, std::string> hashes_;
+  std::map<std::pair<Path, std::string>, std::string>
+      first_versions_;  // by path and present version
 };
 
 }  // namespace checkpoint

@@ -188,10 +188,10 @@ bool is_other_revision(const Provenance& was, const Provenance& now) {
          was.revision != now.revision;
 }
 
-std::string convert_beside(ConvertOptions options, const std::string& revision) {
+Fix convert_beside(ConvertOptions options, const std::string& revision) {
   if (!options.move) options.reuse = options.output;
   options.output += "-" + short_revision(revision);
-  return command::line(command::convert(options));
+  return command::run(command::convert(options));
 }
 
 std::string explain_unfinished(const JournalHeader& header, const ConvertOptions& options) {
@@ -204,7 +204,8 @@ std::string explain_unfinished(const JournalHeader& header, const ConvertOptions
   if (begun->source == options.source && begun->move == options.move &&
       deciding_words(*begun) == deciding_words(options))
     return "It cannot be resumed: files of the source have changed since.";
-  return "It was begun from another source or with other options: " + command::line(header.command);
+  return "It was begun from another source or with other options: " +
+         command::run(header.command).text();
 }
 
 [[noreturn]] void refuse_unfinished(const JournalHeader& header, const ConvertOptions& options) {
@@ -217,10 +218,10 @@ std::string explain_unfinished(const JournalHeader& header, const ConvertOptions
 // The directory may be the only copy of its model, so no fix replaces it.
 [[noreturn]] void refuse_existing(FileSystem& fs, const std::optional<FtwIndex>& index,
                                   bool is_whole, const FtwIndex& wanted, ConvertOptions options) {
-  const std::string repair = command::repair(options.output, {options.source});
+  const Fix repair = command::repair(options.output, {options.source});
   const std::string replace =
       "To replace what a converter wrote there, which cannot be served until that ends: " +
-      command::forced(command::convert(options));
+      command::forced(command::convert(options)).text();
   Wording wording{.message = fmt::format("{} already holds an FTW directory", options.output)};
   if (!index || (index->provenance.fingerprint == wanted.provenance.fingerprint && !is_whole)) {
     wording.details = {index ? "It is of this source and these options, but is no longer whole."
@@ -236,10 +237,10 @@ std::string explain_unfinished(const JournalHeader& header, const ConvertOptions
     wording.fix = convert_beside(options, wanted.provenance.revision);
   } else {
     wording.details = {explain_other_origin(*index, wanted),
-                       "If it is of this model and only needs checking or repair: " + repair,
+                       "If it is of this model and only needs checking or repair: " + repair.text(),
                        replace};
     options.output = unused_sibling(fs, options.output);
-    wording.fix = command::line(command::convert(options));
+    wording.fix = command::run(command::convert(options));
   }
   fail(code::kOutputExists, std::move(wording));
 }

@@ -13,12 +13,12 @@ namespace checkpoint {
 namespace {
 
 // The same command would meet the same limit, so it is not the fix.
-void explain_file_size_limit(const StoppedRun& run, const std::string& resume, Finding& failure) {
+void explain_file_size_limit(const StoppedRun& run, const Fix& resume, Finding& failure) {
   constexpr std::uint64_t kFitsAnywhere = std::uint64_t{1} << 30;
   const Path output = run.options.output;
   failure.details.push_back(
       fmt::format("{} is unfinished. If the limit can be lifted (see ulimit -f), this goes on: {}",
-                  output.string(), resume));
+                  output.string(), resume.text()));
   ConvertOptions smaller = run.options;
   smaller.shard_bytes = round_down(std::min(kFitsAnywhere, run.largest_file), kFtwAlignment);
   const bool would_fit = std::ranges::all_of(run.plan.files, [&](const OutputFile& file) {
@@ -27,25 +27,26 @@ void explain_file_size_limit(const StoppedRun& run, const std::string& resume, F
                ? !has_failed || file.layout.size() > smaller.shard_bytes
                : !has_failed && file.layout.size() <= run.largest_file;
   });
-  failure.fix = would_fit && smaller.shard_bytes > 0
-                    ? command::forced(command::convert(smaller))
-                    : "lift the limit, or choose a file system that allows large files";
+  set_fix(failure, would_fit && smaller.shard_bytes > 0
+                       ? command::forced(command::convert(smaller))
+                       : "lift the limit, or choose a file system that allows large files");
 }
 
 }  // namespace
 
 void explain_unfinished_run(const StoppedRun& run, Report& report) {
   const command::Words words = command::convert(run.options);
-  const std::string resume = run.needs_force ? command::forced(words) : command::line(words);
+  const Fix resume = run.needs_force ? command::forced(words) : command::run(words);
   const auto with_allowance = [&](const std::string& code) {
     ConvertOptions options = run.options;
     options.allow.push_back(code);
-    return command::line(command::convert(options));
+    return command::run(command::convert(options));
   };
   // A move knows each file by its hash, so it goes on with a sound copy. Any other run starts over.
-  const std::string restart = run.options.move ? resume : command::forced(words);
-  if (explain_refused_source(
-          {run.options.output, run.accepted, restart, with_allowance, !run.options.move}, report))
+  const Fix restart = run.options.move ? resume : command::forced(words);
+  if (explain_refused_source({run.options.output, run.accepted, restart, with_allowance,
+                              &run.download, !run.options.move},
+                             report))
     return;
 
   Finding& failure = report.findings.back();

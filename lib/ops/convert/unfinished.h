@@ -1,6 +1,7 @@
 // What to tell a user whose conversion has stopped half way.
 #pragma once
 
+#include "inputs/download/download.h"
 #include "ops/convert/conversion.h"
 
 namespace checkpoint {
@@ -8,6 +9,7 @@ namespace checkpoint {
 struct StoppedRun {
   const ConvertOptions& options;             // with resolved paths
   const std::vector<std::string>& accepted;  // as in CheckedWrite
+  const Download& download;
   const Plan& plan;
   // While the old index exists, a rerun needs --force. Once it is gone, a rerun must leave --force
   // out, or it would start over.

@@ -17,7 +17,7 @@ void require_storable_scale(const TableInfo& info) {
          {.message = fmt::format("the PLE table under {} has the scale {}, but needs a finite one "
                                  "above 0",
                                  info.path, info.scale),
-          .fix = "find the damaged file: " + command::verify_bytes(info.path)});
+          .fix = command::verify_bytes(info.path).after_advice("find the damaged file: ")});
   }
   if (info.format == RowFormat::kBf16 && info.scale != 1) {
     fail(code::kPackScaledBf16,

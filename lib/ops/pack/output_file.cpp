@@ -10,13 +10,13 @@ namespace {
 // The file may be somebody's only copy, so the fix is another name and not --force.
 [[noreturn]] void refuse_existing_file(FileSystem& fs, const Path& path, std::string cause,
                                        PackOptions options) {
-  const std::string forced = command::forced(command::pack(options));
+  const std::string forced = command::forced(command::pack(options)).text();
   const Path output = options.output;
   options.output = unused_sibling(fs, output, output.extension());
   fail(code::kOutputExists, {.message = fmt::format("{} already exists", path.string()),
                              .details = {std::move(cause), "To replace it instead: " + forced},
                              .files = {path},
-                             .fix = command::line(command::pack(options))});
+                             .fix = command::run(command::pack(options))});
 }
 
 }  // namespace

@@ -220,18 +220,19 @@ class Packer {
     attempt(report_, [&] { transaction_.commit(writer, steps, controls_); });
     if (may_go_on()) return;
 
-    const auto line_for = [&](const PackOptions& options) {
+    const auto fix_for = [&](const PackOptions& options) {
       return options.force ? command::forced(command::pack(options))
-                           : command::line(command::pack(options));
+                           : command::run(command::pack(options));
     };
     const auto with_allowance = [&](const std::string& code) {
       PackOptions options = options_;
       options.allow.push_back(code);
-      return line_for(options);
+      return fix_for(options);
     };
-    const std::string restart = command::forced(command::pack(options_));
-    if (!explain_refused_source({paths_.output, accepted_, restart, with_allowance}, report_))
-      explain_how_to_resume(report_.findings.back(), paths_.output, line_for(options_), restart);
+    const Fix restart = command::forced(command::pack(options_));
+    if (!explain_refused_source(
+            {paths_.output, accepted_, restart, with_allowance, input_.download.get()}, report_))
+      explain_how_to_resume(report_.findings.back(), paths_.output, fix_for(options_), restart);
   }
 
   FileSystem& fs_;

@@ -14,10 +14,10 @@ void append_range(std::vector<SavedRange>& ranges, const SavedRange& next) {
   }
 }
 
-bool is_all_proven(const FileLayout& layout, const Items& items) {
+bool is_all_proven(const FileLayout& layout, const Ledger& ledger) {
   return std::ranges::all_of(layout.regions, [&](const Region& region) {
     const std::string* name = item_name(layout, region);
-    return name == nullptr || items.at(*name).is_proven();
+    return name == nullptr || !ledger.decision(*name).needs_backup;
   });
 }
 
@@ -85,7 +85,7 @@ void Backup::plan_file(const FileLayout& layout, const ExistingFile& existing, c
 }
 
 void Backup::plan(const Donor& donor, const Target& target, const Survey& survey,
-                  const Steps& steps, const Items& items, const Trust& trust) {
+                  const Steps& steps, const Ledger& ledger) {
   std::vector<std::vector<SavedRange>> unproven(steps.files.size());
   for_each_segment(
       target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
@@ -95,7 +95,7 @@ void Backup::plan(const Donor& donor, const Target& target, const Survey& survey
         const SegmentState found = state.segments[number];
         if (!needs_mending(found) || found == SegmentState::kDamaged ||
             segment.offset >= existing.info.size ||
-            (name != nullptr && items.at(*name).is_proven()))
+            (name != nullptr && !ledger.decision(*name).needs_backup))
           return;
         const std::uint64_t bytes = std::min(segment.bytes, existing.info.size - segment.offset);
         const bool is_zeros = found == SegmentState::kBlank && bytes == segment.bytes;
@@ -106,20 +106,20 @@ void Backup::plan(const Donor& donor, const Target& target, const Survey& survey
   for (std::size_t i = 0; i < steps.files.size(); ++i) {
     const FileLayout& layout = target.plan.files[i].layout;
     plan_file(layout, target.existing[i], steps.files[i], std::move(unproven[i]),
-              is_all_proven(layout, items));
+              is_all_proven(layout, ledger));
   }
-  for (const std::string& name : steps.written_copies) {
+  for (const std::string& name : ledger.restored_small_files()) {
     record_.copies[name] = donor.model.rewrites(name)
                                ? hex_digest_of(donor.model.text_of_copy(name))
                                : copy_digest(*donor.model.fs, donor.folder() / name);
   }
   record_.layouts.insert(layout_digest(steps.index));
   if (directory_.index) record_.layouts.insert(layout_digest(*directory_.index));
-  record_.trusted = trust.trusted;
+  record_.trusted = ledger.trusted();
   // Part of a damaged record may still be readable, and be all that is left of it.
   const bool replaces_record =
       directory_.checksums().fault || (directory_.index_fault && !directory_.checksums().value);
-  is_needed_ = !record_.saved.empty() || !record_.set_aside.empty() || !trust.trusted.empty() ||
+  is_needed_ = !record_.saved.empty() || !record_.set_aside.empty() || !record_.trusted.empty() ||
                replaces_record;
   save_whole(kIndexName);
   save_whole(kChecksumsName);

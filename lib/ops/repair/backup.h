@@ -3,8 +3,8 @@
 #pragma once
 
 #include "formats/ftw/undo_file.h"
+#include "ops/repair/ledger.h"
 #include "ops/repair/steps.h"
-#include "ops/repair/trust.h"
 
 namespace checkpoint {
 
@@ -17,7 +17,7 @@ class Backup {
   [[nodiscard]] const std::set<std::string>& trusted_earlier() const { return trusted_earlier_; }
 
   void plan(const Donor& donor, const Target& target, const Survey& survey, const Steps& steps,
-            const Items& items, const Trust& trust);
+            const Ledger& ledger);
 
   // After `plan`:
   [[nodiscard]] bool is_needed() const { return is_needed_; }

@@ -94,7 +94,7 @@ class Examiner {
   }
 
   void compare(BlockState& state, BlockBuffers& buffers) const {
-    compare_block(fs_, target_.plan, target_.existing[state.block.file], buffers, state,
+    compare_block(fs_, target_, target_.existing[state.block.file], buffers, state,
                   recorded_.of(state.block));
   }
 

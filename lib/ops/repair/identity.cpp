@@ -57,7 +57,7 @@ std::vector<std::string> names_against(const Votes& votes) {
 
 // A difference counts only in the files that `is_evidence` accepts. Zeros do not count, since they
 // may be a hole, and nor do a few bytes, which are damage.
-std::map<FileRole, Votes> collect_votes(const Target& target, const Items& items,
+std::map<FileRole, Votes> collect_votes(const Target& target, const Ledger& ledger,
                                         const Examination& examination,
                                         const std::function<bool(std::size_t)>& is_evidence) {
   std::map<FileRole, Votes> votes;
@@ -70,19 +70,23 @@ std::map<FileRole, Votes> collect_votes(const Target& target, const Items& items
         const Region& region = layout.regions[segment.region];
         if (region.kind != RegionKind::kTensor) return;
         const SegmentState found = state.segments[number];
-        const Item& item = items.at(region.name);
+        const Facts& item = ledger.items.at(region.name).facts;
+        if (item.found == Found::kTuned && item.checksum != Checksum::kDisagrees) return;
         const bool agrees = found == SegmentState::kSame || found == SegmentState::kSpotted;
-        const bool is_mended_with_proof =
-            needs_mending(found) && found != SegmentState::kDamaged && item.is_proven();
-        if (agrees ? !item.is_shared : is_mended_with_proof) {
+        const bool is_mended_with_proof = needs_mending(found) && found != SegmentState::kDamaged &&
+                                          item.checksum == Checksum::kAgrees;
+        if (agrees ? item.offer != Offer::kSameFile : is_mended_with_proof) {
           votes[layout.role].emplace(region.name, false);
         } else if (found == SegmentState::kKept ||
                    (found == SegmentState::kDiffers && is_evidence(state.block.file))) {
           votes[layout.role][region.name] = true;
         }
       });
-  for (const auto& [name, item] : items) {
-    if (item.role != FileRole::kCopy && item.matches_record == false)
+  for (const auto& [name, item] : ledger.items) {
+    const Facts& facts = item.facts;
+    if (!facts.is_small_file &&
+        (facts.checksum == Checksum::kDisagrees ||
+         (facts.checksum == Checksum::kGivesWay && facts.found != Found::kTuned)))
       votes[item.role].emplace(name, true);
   }
   return votes;
@@ -90,7 +94,7 @@ std::map<FileRole, Votes> collect_votes(const Target& target, const Items& items
 
 }  // namespace
 
-void IdentityCheck::refuse(std::vector<std::string> evidence, std::string fix) const {
+void IdentityCheck::refuse(std::vector<std::string> evidence, Fix fix) const {
   evidence.emplace_back(
       "To replace the directory instead, convert with --force. It cannot be served until that "
       "ends.");
@@ -113,7 +117,14 @@ bool IdentityCheck::donor_has_recorded_config() const {
 
 bool IdentityCheck::compare_configs(bool is_reverted) const {
   const ModelFolder& model = donor_.model;
-  if (!directory_.schema || !directory_.config) return true;
+  if (!directory_.config) return true;
+  if (donor_.has_unknown_family()) {
+    if (directory_.config->architecture == model.config->architecture) return false;
+    if (directory_.is_as_recorded(std::string(kConfigName)) != true && !directory_.schema)
+      return true;
+    refuse({"Their config.json names another architecture."});
+  }
+  if (!directory_.schema) return true;
   // Another directory's config may have been edited for serving, which says nothing of its weights.
   const std::vector<std::string> keys = differing_keys(directory_.config->root, model.config->root);
   if (!keys.empty() && donor_.download != nullptr &&
@@ -194,7 +205,7 @@ bool IdentityCheck::compare_sample_of_shards() const {
   return votes.size() > 2 * differing.size();
 }
 
-std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Items& items,
+std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Ledger& ledger,
                                                  const Examination& examination) const {
   std::vector<std::string> mismatched = target.mismatched;
   std::erase_if(mismatched, has_older_form);
@@ -202,7 +213,7 @@ std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Ite
 
   std::set<FileRole> confirmed;
   for (const auto& [role, votes] :
-       collect_votes(target, items, examination, [](std::size_t) { return true; })) {
+       collect_votes(target, ledger, examination, [](std::size_t) { return true; })) {
     if (votes.size() > 2 * names_against(votes).size()) {
       confirmed.insert(role);
       continue;
@@ -210,7 +221,7 @@ std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Ite
     // Before refusing, leave out the files whose tensors are not where they were looked for.
     const std::set<std::size_t> misplaced =
         find_misplaced_shards(directory_, target, controls_, tuning_);
-    const Votes fair = collect_votes(target, items, examination, [&](std::size_t file) {
+    const Votes fair = collect_votes(target, ledger, examination, [&](std::size_t file) {
       return target.existing[file].in_place && !misplaced.contains(file);
     })[role];
     const std::vector<std::string> differing = names_against(fair);
@@ -220,28 +231,35 @@ std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Ite
   return confirmed;
 }
 
-void IdentityCheck::require_recorded_bytes(const Items& items,
-                                           const std::set<std::string>& written_copies,
-                                           const RecordedDigests& recorded,
-                                           const Shortfall& shortfall) const {
-  std::vector<std::string> differing;
-  for (const auto& [name, item] : items) {
-    if (item.is_bound && item.matches_record == false) differing.push_back(name);
+void IdentityCheck::require_none_refuted(const std::set<std::string>& tensors,
+                                         const Shortfall& shortfall) const {
+  if (tensors.empty()) return;
+  refuse({fmt::format("In at least {}, it does not match the directory's checksums: {}",
+                      counted(tensors.size(), "tensor"),
+                      abridged({tensors.begin(), tensors.end()}, 3))},
+         donor_.download != nullptr ? shortfall.fetch_afresh() : Fix());
+}
+
+void IdentityCheck::require_no_refusal(const Ledger& ledger, const Shortfall& shortfall) const {
+  std::set<std::string> refuted;
+  std::vector<std::string> small_files;
+  std::vector<std::string> of_fine_tune;
+  for (const std::string& name : ledger.names_with(Action::kRefuse)) {
+    const Facts& facts = ledger.items.at(name).facts;
+    if (facts.is_small_file) {
+      small_files.push_back(name);
+    } else if (facts.checksum == Checksum::kDisagrees) {
+      refuted.insert(name);
+    } else {
+      of_fine_tune.push_back(name);
+    }
   }
-  if (!differing.empty()) {
-    refuse({fmt::format("In at least {}, it does not match the directory's checksums: {}",
-                        counted(differing.size(), "tensor"), abridged(differing, 3))},
-           donor_.download != nullptr ? shortfall.fetch_afresh() : "");
-  }
-  for (const std::string& name : written_copies) {
-    const Item& item = items.at(name);
-    // A file that was broken when it was converted is not worth insisting on.
-    if (item.matches_record == false && item.recorded && recorded.binds(*item.recorded) &&
-        may_matter_when_serving(name) && directory_.is_as_recorded(name) == false)
-      differing.push_back(name);
-  }
-  if (!differing.empty())
-    refuse({"These files of it are not the ones that were converted: " + abridged(differing)});
+  require_none_refuted(refuted, shortfall);
+  if (!small_files.empty())
+    refuse({"These files of it are not the ones that were converted: " + abridged(small_files)});
+  if (!of_fine_tune.empty())
+    refuse({"The directory holds a fine-tune of it, so it cannot supply what is lost of these: " +
+            abridged(of_fine_tune, 3)});
 }
 
 }  // namespace checkpoint

@@ -25,16 +25,17 @@ class IdentityCheck {
   // otherwise examine the shards. Returns whether most pieces agreed.
   [[nodiscard]] bool compare_sample_of_shards() const;
   // Shards and tables are judged separately, by the majority of their compared tensors. Returns the
-  // roles for which most agree with the donor.
-  [[nodiscard]] std::set<FileRole> weigh_evidence(const Target& target, const Items& items,
+  // roles for which most agree with the donor. A tuned tensor has no vote.
+  [[nodiscard]] std::set<FileRole> weigh_evidence(const Target& target, const Ledger& ledger,
                                                   const Examination& examination) const;
-  // Requires the donor to have the recorded bytes of all that is to be written. `written_copies`
-  // are the copied files among that.
-  void require_recorded_bytes(const Items& items, const std::set<std::string>& written_copies,
-                              const RecordedDigests& recorded, const Shortfall& shortfall) const;
+
+  // Refuses if the ledger does for any item.
+  void require_no_refusal(const Ledger& ledger, const Shortfall& shortfall) const;
+  // Refuses unless `tensors` is empty. The donor's copies of them fail the directory's checksums.
+  void require_none_refuted(const std::set<std::string>& tensors, const Shortfall& shortfall) const;
 
  private:
-  [[noreturn]] void refuse(std::vector<std::string> evidence, std::string fix = {}) const;
+  [[noreturn]] void refuse(std::vector<std::string> evidence, Fix fix = {}) const;
   void require_majority(std::size_t matching, const std::vector<std::string>& differing,
                         std::string_view what) const;
   [[nodiscard]] bool donor_has_recorded_config() const;

@@ -42,15 +42,20 @@ void update_options(const Donor& donor, Provenance& provenance) {
 }  // namespace
 
 IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const Target& target,
-                         const Steps& steps, const Trust& trust, bool table_only)
+                         const Steps& steps, const Ledger& ledger, bool table_only)
     : directory_(directory),
       target_(target),
       steps_(steps),
-      trust_(trust),
+      ledger_(ledger),
       table_only_(table_only),
       is_donor_a_download_(donor.download != nullptr),
       is_index_as_recorded_(directory.has_recorded_index()) {
   FtwIndex index = steps.index;
+  const Kinship kinship = ledger.donor.kinship;
+  const bool may_be_own_source = !table_only && compare_revisions(directory, donor) != false &&
+                                 kinship != Kinship::kBaseOfSome && kinship != Kinship::kBaseOfMost;
+  if (may_be_own_source && kinship != Kinship::kUnknown && directory.remedies.is_source_gone())
+    update_origin(donor, index.provenance);
   if (directory.index) {
     old_index_ = read_file(*directory.fs, directory.folder() / kIndexName, limit::kJsonBytes);
     if (!old_index_.starts_with(kByteOrderMark) && (is_index_as_recorded_ || table_only) &&
@@ -64,8 +69,7 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
     index.provenance.converter = fmt::format("{} {}", kConverterName, version());
   }
   if (!table_only) update_options(donor, index.provenance);
-  if (!table_only && compare_revisions(directory, donor) != false)
-    update_origin(donor, index.provenance);
+  if (may_be_own_source) update_origin(donor, index.provenance);
   if (std::string text = serialize_index(index, old_index_); text != old_index_)
     new_index_ = std::move(text);
 }
@@ -78,7 +82,7 @@ std::vector<FileChecksums> IndexUpdate::examined_files(const Survey& survey) con
     file.layout.name = steps_.files[i].name;
     for (std::size_t region = 0; region < layout.regions.size(); ++region) {
       if (const std::string* name = item_name(layout, layout.regions[region]))
-        file.grounds[region] = trust_.grounds.at(*name);
+        file.grounds[region] = ledger_.decision(*name).grounds;
     }
   }
   for (const BlockState& state : survey) files[state.block.file].blocks.push_back(state.digests);
@@ -93,15 +97,23 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
   // Keep the files in their earlier order, so that repairing a directory that we converted
   // reproduces its checksum file byte for byte.
   const std::optional<Checksums>& stored = directory_.checksums().value;
+  const std::set<std::string> restored = ledger_.restored_small_files();
   Checksums checksums{target_.plan.block_bytes};
+  if (stored) checksums.accepted_files = stored->accepted_files;
+  for (const std::string& name : restored) {
+    if (ledger_.items.at(name).facts.checksum != Checksum::kAgrees)
+      checksums.accepted_files.erase(name);
+  }
   for (const FileChecksums& earlier :
        stored ? std::span(stored->files) : std::span<const FileChecksums>()) {
     const FileRole role = earlier.layout.role;
     if (const auto place = unplaced.extract(earlier.layout.name)) {
       // A copied file that the repair does not take from the donor may have been edited.
-      const bool is_replaced =
-          role != FileRole::kCopy || steps_.written_copies.contains(earlier.layout.name);
-      checksums.add(is_replaced ? examined[place.mapped()] : earlier);
+      const FileChecksums& now = examined[place.mapped()];
+      const std::string& name = earlier.layout.name;
+      const bool is_replaced = role != FileRole::kCopy || restored.contains(name) ||
+                               ledger_.items.at(name).facts.checksum == Checksum::kAgrees;
+      checksums.add(is_replaced ? now : earlier);
     } else if (role == FileRole::kCopy || (role == FileRole::kShard && table_only_)) {
       checksums.add(earlier);
     }

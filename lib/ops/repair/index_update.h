@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "ops/repair/ledger.h"
 #include "ops/repair/steps.h"
-#include "ops/repair/trust.h"
 
 namespace checkpoint {
 
@@ -14,7 +14,7 @@ class IndexUpdate {
   // With `table_only`, nothing has looked at the index's entries, so what the checksums say of them
   // stays.
   IndexUpdate(const Directory& directory, const Donor& donor, const Target& target,
-              const Steps& steps, const Trust& trust, bool table_only);
+              const Steps& steps, const Ledger& ledger, bool table_only);
 
   // `index` and `checksums` return the file's new text, or nullopt if the file on disk needs no
   // change.
@@ -28,7 +28,7 @@ class IndexUpdate {
   const Directory& directory_;
   const Target& target_;
   const Steps& steps_;
-  const Trust& trust_;
+  const Ledger& ledger_;
   bool table_only_;
   bool is_donor_a_download_;
   bool is_index_as_recorded_;

@@ -4,18 +4,8 @@
 
 namespace checkpoint {
 
-namespace {
-
-bool has_better_grounds_than_a_seal(const Donor& donor) {
-  if (donor.download != nullptr) return true;
-  const std::optional<Checksums>& checksums = donor.directory->checksums().value;
-  return checksums && checksums->weakest_grounds() > Grounds::kSealed;
-}
-
-}  // namespace
-
 RecordedDigests::RecordedDigests(const Target& target, const Checksums* stored, const Donor& donor)
-    : plan_(target.plan), donor_has_grounds_(has_better_grounds_than_a_seal(donor)) {
+    : plan_(target.plan), donor_overrules_seals_(donor.overrules_seals()) {
   for (const OutputFile& file : plan_.files) {
     const FileLayout& layout = file.layout;
     const FileChecksums* found = nullptr;
@@ -40,9 +30,9 @@ std::vector<RecordedDigest> RecordedDigests::all_of(const Block& block) const {
         file->layout.regions[same->region] != layout.regions[segments[i].region])
       continue;
     const Grounds grounds = file->grounds[same->region];
-    const bool has_rival = planned.fills[segments[i].region].content != nullptr;
+    const bool is_offered = planned.fills[segments[i].region].content != nullptr;
     digests[i] = {&file->blocks[block.number][static_cast<std::size_t>(same - recorded.begin())],
-                  grounds, layout.role != FileRole::kCopy && (binds(grounds) || !has_rival)};
+                  grounds, layout.role != FileRole::kCopy && (binds(grounds) || !is_offered)};
   }
   return digests;
 }
@@ -58,16 +48,19 @@ bool RecordedDigests::covers(const Block& block) const {
   return std::ranges::count(of(block), nullptr) == 0;
 }
 
-bool RecordedDigests::contradicts(const BlockState& state) const {
+std::set<std::string> RecordedDigests::refuted_tensors(const BlockState& state) const {
   const Block& block = state.block;
   const FileLayout& layout = plan_.files[block.file].layout;
   const std::vector<Segment> segments = segments_of(layout, block.offset, block.bytes);
   const std::vector<const Digest*> recorded = of(block);
-  for (std::size_t i = 0; i < segments.size(); ++i) {
-    const bool is_tensor = layout.regions[segments[i].region].kind == RegionKind::kTensor;
-    if (is_tensor && recorded[i] != nullptr && *recorded[i] != state.digests[i]) return true;
+  std::set<std::string> names;
+  for (std::size_t i = 0; i < state.segments.size(); ++i) {
+    const Region& region = layout.regions[segments[i].region];
+    if (region.kind == RegionKind::kTensor && recorded[i] != nullptr &&
+        *recorded[i] != state.digests[i])
+      names.insert(region.name);
   }
-  return false;
+  return names;
 }
 
 }  // namespace checkpoint

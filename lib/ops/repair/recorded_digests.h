@@ -29,18 +29,18 @@ class RecordedDigests {
   [[nodiscard]] std::vector<const Digest*> of(const Block& block) const;
   // Whether every segment of the block has a binding digest.
   [[nodiscard]] bool covers(const Block& block) const;
-  // Whether writing this block would give some tensor other bytes than a binding digest records.
-  [[nodiscard]] bool contradicts(const BlockState& state) const;
+  // The tensors to which writing this block would give other bytes than a binding digest records.
+  [[nodiscard]] std::set<std::string> refuted_tensors(const BlockState& state) const;
   // The checksums stored under the name of this file of the plan, or null.
   [[nodiscard]] const FileChecksums* file(std::size_t number) const { return files_[number]; }
   [[nodiscard]] bool binds(Grounds grounds) const {
-    return grounds > Grounds::kSealed || !donor_has_grounds_;
+    return grounds > Grounds::kSealed || !donor_overrules_seals_;
   }
 
  private:
   const Plan& plan_;
   std::vector<const FileChecksums*> files_;
-  bool donor_has_grounds_;
+  bool donor_overrules_seals_;
 };
 
 }  // namespace checkpoint

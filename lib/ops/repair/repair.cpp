@@ -10,6 +10,7 @@
 #include "ops/repair/mender.h"
 #include "ops/repair/repair_inputs.h"
 #include "ops/repair/repair_plan.h"
+#include "ops/repair/vouching.h"
 #include "ops/verify/structure.h"
 #include "ops/verify/tables.h"
 #include "pipeline/destination.h"
@@ -38,55 +39,57 @@ class Repairer {
 
   void run() {
     has_wrong_config_ = identity_.compare_configs(is_reverted(std::string(kConfigName)));
-    const Target target = plan_target();
+    Target target = plan_target();
     const RecordedDigests recorded(target, stored_, donor_);
     RepairLog log(fs_, folder_, target, tuning_, options_.dry_run || options_.list_needs);
-    const Examination examination =
-        examine_directory(fs_, target, recorded, log, controls_, tuning_);
-    const Survey& survey = examination.survey;
-    Items items = list_items(target, recorded, survey);
-    if (stored_ != nullptr)
-      check_against_other_records(target, *stored_, recorded, controls_, tuning_, items);
+    Examination examination = examine_directory(fs_, target, recorded, log, controls_, tuning_);
+    Survey& survey = examination.survey;
+    const LedgerInputs inputs{directory_, donor_, target, recorded,
+                              [this](const std::string& name) { return why_restored(name); }};
+    Ledger ledger = make_ledger(inputs, survey, controls_, tuning_);
 
-    const Shortfall shortfall(directory_, donor_, options_, target, recorded, items);
+    const Shortfall shortfall(directory_, donor_, options_, target, ledger);
     result_.needed_files = shortfall.needed_files();
     if (options_.list_needs) return;
     shortfall.require_none();
-    const std::set<FileRole> confirmed = identity_.weigh_evidence(target, items, examination);
-    const Steps steps = choose_steps(directory_, donor_, step_rules(confirmed), target, survey);
-    identity_.require_recorded_bytes(items, steps.written_copies, recorded, shortfall);
+    const std::set<FileRole> confirmed = identity_.weigh_evidence(target, ledger, examination);
+    ledger.donor.kinship = kinship(confirmed, ledger);
+    identity_.require_no_refusal(ledger, shortfall);
+    leave_alone(ledger.names_with(Action::kLeaveAlone), target, survey);
 
     Backup backup(directory_);
-    const TrustFacts facts{.written_copies = steps.written_copies,
-                           .added_copies = target.added_copies,
-                           .is_same_model = is_same_model(confirmed, items),
-                           .is_same_revision = compare_revisions(directory_, donor_) == true,
-                           .trusted_earlier = backup.trusted_earlier()};
-    const Trust trust = assess_trust(donor_, target, items, facts, controls_, report_);
+    for (auto& [name, item] : ledger.items)
+      item.facts.was_trusted = backup.trusted_earlier().contains(name);
+    const std::vector<std::size_t> files_to_hash =
+        consult_donors_records(inputs, ledger, controls_, tuning_, report_);
     if (!report_.ok()) return;
-    backup.plan(donor_, target, survey, steps, items, trust);
-    const IndexUpdate update(directory_, donor_, target, steps, trust, options_.table_only);
+    const bool keep_unmatched = !confirmed.contains(FileRole::kShard) && target.left_alone.empty();
+    const Steps steps =
+        choose_steps(directory_, ledger, {options_.table_mode, keep_unmatched}, target, survey);
+    backup.plan(donor_, target, survey, steps, ledger);
+    const IndexUpdate update(directory_, donor_, target, steps, ledger, options_.table_only);
+
     RepairPlan& plan = result_.plan.emplace(
         describe_repair(directory_, donor_, target, survey, steps, backup, update));
     plan.resumed_bytes = log.resumed_bytes();
     plan.free_bytes = check_space(fs_, folder_, plan.needed_bytes, report_);
-    report_doubts(trust, backup, items);
+    report_left_alone(ledger);
+    report_doubts(ledger, backup);
     if (!report_.ok()) return;
     if (options_.on_plan) options_.on_plan(plan, report_);
     if (options_.dry_run) return;
 
+    // A rerun must see those tensors again, or it would take them for the donor's.
+    if (!target.left_alone.empty()) log.abandon();
     if (backup.is_needed())
       write_undo_file(fs_, folder_ / backup.file_name(), backup.record(), controls_);
     Mender mender(fs_, folder_, target, steps, backup.record());
     const Survey mended = mender.write(survey, recorded, log, controls_, tuning_);
-    if (const auto refusal = input_fault([&] {
-          identity_.require_recorded_bytes(list_items(target, recorded, mended), {}, recorded,
-                                           shortfall);
-        })) {
-      mender.discard();
-      throw Failure(*refusal);
-    }
-    require_hub_hashes(target, steps, trust, mender);
+    std::set<std::string> refuted;
+    for (const BlockState& state : mended) refuted.merge(recorded.refuted_tensors(state));
+    if (!refuted.empty()) mender.discard();
+    identity_.require_none_refuted(refuted, shortfall);
+    require_hub_hashes(target, steps, files_to_hash, mender);
     publish(mender, update, mended);
     check_result();
   }
@@ -117,30 +120,72 @@ class Repairer {
     return target;
   }
 
-  [[nodiscard]] StepRules step_rules(const std::set<FileRole>& confirmed) const {
-    return {[this](const std::string& name) { return why_restored(name); }, options_.table_mode,
-            !confirmed.contains(FileRole::kShard)};
+  [[nodiscard]] Kinship kinship(const std::set<FileRole>& confirmed, const Ledger& ledger) const {
+    std::size_t tuned = 0;
+    std::size_t same = 0;
+    bool has_tuned_auxiliary = false;
+    bool is_all_proven = true;
+    for (const auto& [name, item] : ledger.items) {
+      const Facts& facts = item.facts;
+      is_all_proven &= facts.checksum == Checksum::kAgrees;
+      const bool is_tuned = facts.found == Found::kTuned && facts.checksum != Checksum::kAgrees;
+      if (facts.is_auxiliary) {
+        has_tuned_auxiliary |= is_tuned;
+      } else if (is_tuned) {
+        ++tuned;
+      } else if (item.role == FileRole::kShard &&
+                 (facts.found == Found::kSame || facts.found == Found::kIntact)) {
+        ++same;
+      }
+    }
+    // Fine-tunes often share a table, so only the shards or the Hub's commit show the same model.
+    const bool shards_agree = options_.table_only && !is_all_proven
+                                  ? identity_.compare_sample_of_shards()
+                                  : confirmed.contains(FileRole::kShard);
+    if (tuned > 0 || (has_tuned_auxiliary && shards_agree))
+      return tuned > 2 * same ? Kinship::kBaseOfMost : Kinship::kBaseOfSome;
+    if (const std::optional<bool> is_same = compare_revisions(directory_, donor_))
+      return *is_same ? Kinship::kSameRevision : Kinship::kUnknown;
+    return shards_agree || (options_.table_only && confirmed.contains(FileRole::kTable))
+               ? Kinship::kSameModel
+               : Kinship::kUnknown;
   }
 
-  // Fine-tunes often share a table, so only the shards or the Hub's commit can show this.
-  [[nodiscard]] bool is_same_model(const std::set<FileRole>& confirmed, const Items& items) const {
-    const bool needs_sample =
-        options_.table_only &&
-        !std::ranges::all_of(items, [](const auto& item) { return item.second.is_proven(); });
-    const bool shards_agree =
-        needs_sample ? identity_.compare_sample_of_shards() : confirmed.contains(FileRole::kShard);
-    if (const std::optional<bool> is_same = compare_revisions(directory_, donor_)) return *is_same;
-    return shards_agree || (options_.table_only && confirmed.contains(FileRole::kTable));
+  void report_left_alone(const Ledger& ledger) {
+    for (const bool is_source_at_fault : {false, true}) {
+      Wording wording;
+      std::vector<std::string> names;
+      for (const std::string& name : ledger.names_with(Action::kLeaveAlone)) {
+        if ((ledger.items.at(name).facts.offer == Offer::kNotFinite) != is_source_at_fault)
+          continue;
+        names.push_back(name);
+        wording.places.push_back({.tensor = name});
+      }
+      if (names.empty()) continue;
+      wording.message = fmt::format("{} under {} left alone: {}", counted(names.size(), "tensor"),
+                                    folder_.string(), abridged(names, 3));
+      wording.details = {
+          is_source_at_fault
+              ? fmt::format("{} has a NaN or an infinity there, and the directory has not.",
+                            donor_.folder().string())
+              : fmt::format(
+                    "The directory holds another model than {}: one is a fine-tune of the other.",
+                    donor_.folder().string()),
+          "Nothing shows whether they are damaged. To check them, repair from a sound copy of the "
+          "download that was converted."};
+      add(report_, code::kRepairLeftAlone, std::move(wording));
+    }
   }
 
-  void report_doubts(const Trust& trust, const Backup& backup, const Items& items) {
+  void report_doubts(const Ledger& ledger, const Backup& backup) {
+    const std::set<std::string> trusted = ledger.trusted();
     const std::string source = donor_.folder();
-    const std::string way_back = "To put back what is replaced: " + command::undo(folder_);
-    if (!trust.trusted.empty()) {
+    const std::string way_back = "To put back what is replaced: " + command::undo(folder_).text();
+    if (!trusted.empty()) {
       add(report_, code::kRepairUnconfirmed,
           {.message = fmt::format(
                "{} is taken on trust for {}: no checksum confirms that its copy is right", source,
-               abridged({trust.trusted.begin(), trust.trusted.end()}, 3)),
+               abridged({trusted.begin(), trusted.end()}, 3)),
            .details = {"That copy could itself be damaged, or be of another revision.",
                        "From now on ft-verify shows any change to those bytes, but does not call "
                        "them verified.",
@@ -150,9 +195,8 @@ class Repairer {
           {.message = "what is replaced is saved, since no checksum proves it wrong",
            .details = {way_back}});
     }
-    for (const auto& [name, item] : items) {
-      if (item.role != FileRole::kCopy && !item.is_offered && !item.is_proven())
-        unchecked_.push_back(name);
+    for (const auto& [name, item] : ledger.items) {
+      if (item.facts.found == Found::kUnchecked) unchecked_.push_back(name);
     }
     if (unchecked_.empty()) return;
     add(report_, code::kRepairUnchecked,
@@ -161,13 +205,13 @@ class Repairer {
          .details = {"To check those too, repair from the whole download."}});
   }
 
-  void require_hub_hashes(const Target& target, const Steps& steps, const Trust& trust,
-                          Mender& mender) {
+  void require_hub_hashes(const Target& target, const Steps& steps,
+                          const std::vector<std::size_t>& files_to_hash, Mender& mender) {
     const auto source_of = [&](std::size_t file) -> const SourceFile& {
       return target.plan.sources[*target.plan.files[file].identical_source];
     };
     std::vector<HashClaim> claims;
-    for (const std::size_t file : trust.files_to_hash) {
+    for (const std::size_t file : files_to_hash) {
       claims.push_back({steps.files[file].working_path(folder_), source_of(file).info().size,
                         donor_.download->hash_of(source_of(file))});
     }
@@ -177,7 +221,7 @@ class Repairer {
       // The log lists the wrong block as correct. Without it a rerun compares them all again.
       remove_repair_log(fs_, folder_);
       mender.discard();
-      throw wrong_bytes_from_hub(source_of(trust.files_to_hash[i]).path());
+      throw wrong_bytes_from_hub(source_of(files_to_hash[i]).path());
     }
   }
 
@@ -206,8 +250,19 @@ class Repairer {
   void check_result() {
     const std::unique_ptr<Directory> mended =
         open_directory({InputKind::kFtw, folder_, &fs_}, donor_.folder());
-    if (options_.table_only) return check_tables(*mended, report_);
-    check_structure(*mended, Depth::kContent, report_);
+    const std::size_t known = report_.findings.size();
+    if (options_.table_only) {
+      check_tables(*mended, report_);
+    } else {
+      check_structure(*mended, Depth::kContent, report_);
+    }
+    const std::string this_run = command::repair(options_, {donor_.folder()}).text();
+    for (Finding& finding : std::span(report_.findings).subspan(known)) {
+      if (finding.fix == this_run)
+        set_fix(finding,
+                "this source cannot mend that; give the whole download, or convert it into a new "
+                "folder");
+    }
   }
 
   FileSystem& fs_;
@@ -242,7 +297,7 @@ RepairResult repair(FileSystem& fs, const RepairOptions& options, const Controls
 }
 
 RepairResult repair(const RepairOptions& options, const Controls& controls) {
-  return repair(real_file_system(), options, controls);
+  return repair(inheriting_file_system(), options, controls);
 }
 
 }  // namespace checkpoint

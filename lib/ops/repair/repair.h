@@ -1,22 +1,24 @@
 // Repair mends an FTW directory in place from a donor: its download, a part of that, or another FTW
-// directory. Each stage makes a value that the later ones only read, and only the last changes any
-// of the directory's data.
+// directory. Only the last stage changes any of the directory's data.
 //
-// 1. Target (ops/target): from headers and checksums, the files that the directory should hold.
-// 2. Examination: the state of each block. A block with stored checksums is hashed where it lies.
-//    A block that they cannot decide is compared with the donor, as are a small sample and each
-//    file's first wrong block. Items sum that up for each tensor and copied file.
-// 3. Identity and Shortfall: whether the donor is of the same model, and has what is needed.
-// 4. Steps: what happens to each file.
-// 5. Trust: the grounds on which each item will stand. Backup: what must be saved for an undo.
-//    A dry run ends here.
-// 6. Mender: after the undo file is durable, reads the wrong blocks from the donor and writes them.
-//    Then the new files get their names, and the index and the checksums are published.
+// 1. Target (ops/target): from headers and checksums, the files that the directory should hold. A
+//    donor whose config calls for other tensors is refused.
+// 2. Examination: the state of each block. A block is hashed where it lies if a conversion recorded
+//    its checksums. Any other is compared with the donor, as is a small sample.
+// 3. Ledger: the facts about each tensor and small file. A donor is refused if most of the tensors
+//    that could be compared are unrelated to its own, or fail the checksums in its copy.
+// 4. Decision: `decide` (decision.h) says what becomes of each item, and on what grounds it will
+//    stand. One kLack or kRefuse ends the run, and so does a donor that fails its own records where
+//    no checksum confirms it.
+// 5. Steps and backup: what that means for each file, and what is saved for an undo. A dry run ends
+//    here.
+// 6. Mender: once the undo file is durable, writes the wrong blocks. Then the new files get their
+//    names, and the index and the checksums are published.
 //
 // These invariants hold at every moment, and so also after a crash:
 // - No block is written that contradicts a binding checksum of a tensor.
 // - Bytes are replaced only by bytes that match a checksum, or once an undo file holds them.
-// - A digest's grounds never rise, and a new digest has no better ones than the donor's records.
+// - A checksum gets better grounds only once all its bytes were compared with a better source.
 // - A file is patched in place only if it has at least its full size and no other hard link. Any
 //   other file is written or completed as NAME.part, which the engine does not load, and renamed
 //   once it is durable.

@@ -16,12 +16,12 @@ void require_ftw(const Location& directory, const Location& source) {
   if (directory.kind == InputKind::kDownload &&
       open_download(directory)->may_be_emptied_directory())
     return;
-  fail(
-      code::kUsageInvalid,
-      {.message = fmt::format("{} is no FTW directory", directory.path.string()),
-       .fix = source.kind == InputKind::kFtw
-                  ? fmt::format("swap the two paths: {} is the FTW directory", source.path.string())
-                  : "to make one, run: " + command::convert_to_new_folder(source.path)});
+  fail(code::kUsageInvalid,
+       {.message = fmt::format("{} is no FTW directory", directory.path.string()),
+        .fix =
+            source.kind == InputKind::kFtw
+                ? fmt::format("swap the two paths: {} is the FTW directory", source.path.string())
+                : command::convert_to_new_folder(source.path).after_advice("to make one, run: ")});
 }
 
 void require_repairable(const Directory& directory, bool table_only) {
@@ -58,12 +58,38 @@ bool shows_contradiction(const Finding& finding, bool table_only) {
           is(code::kQuantMismatch));
 }
 
+bool has_unknown_family(const ModelFolder& model) {
+  return model.config && model.config_fault &&
+         model.config_fault->code().cause == Cause::kUnsupported;
+}
+
+std::string recorded_source(const Location& location, const RepairOptions& options) {
+  const std::unique_ptr<Directory> directory = open_directory(location);
+  const std::optional<ConvertOptions> begun = directory->unfinished_conversion();
+  if (begun && (is_hub_address(begun->source) ||
+                location.fs->info(begun->source, Links::kFollow).is_directory()))
+    return begun->source;
+  if (std::string source = directory->remedies.best_source().path; !source.empty()) return source;
+  RepairOptions resolved = options;
+  resolved.directory = location.path;
+  fail(code::kRepairNoSource,
+       {.message = fmt::format("{} records no source that is still there", location.path.string()),
+        .details = {"Give its download, another copy of it, or hf://org/name."},
+        .fix = command::repair(resolved, {})});
+}
+
 std::unique_ptr<Download> open_donor_download(const Directory& directory, const Location& source,
                                               bool table_only, Report& report) {
   std::unique_ptr<Download> download = open_source_of(directory, source);
   const std::optional<Failure>& scan_fault = download->scan_fault;
   if (scan_fault && (download->config_fault || !scan_fault->is(code::kSourceNoWeights)))
     throw Failure(*scan_fault);
+  if (!scan_fault && has_unknown_family(*download) && directory.index &&
+      directory.checksums().value) {
+    download->schema = schema_of_entries(*directory.index);
+    download->binding = bind_by_name(*download->schema, download->catalog);
+    return download;
+  }
   if (download->config_fault) throw Failure(*download->config_fault);
   if (scan_fault) return download;
   check_download(*download, Depth::kQuick, report);
@@ -75,12 +101,16 @@ std::unique_ptr<Download> open_donor_download(const Directory& directory, const 
 
 std::unique_ptr<Directory> open_donor_directory(const Location& source, const Path& folder) {
   std::unique_ptr<Directory> donor = open_directory(source);
+  if (donor->index && has_unknown_family(*donor) &&
+      donor->is_as_recorded(std::string(kConfigName)) != false)
+    donor->schema = schema_of_entries(*donor->index);
   if (!donor->index || !donor->schema) {
-    fail(code::kRepairSourceLacks,
-         {.message = fmt::format("{} has no usable {}, so nothing can be taken from it",
-                                 source.path.string(), donor->index ? kConfigName : kIndexName),
-          .fix = "give another copy or the download, or mend this copy first: " +
-                 command::verify_quickly(source.path)});
+    fail(
+        code::kRepairSourceLacks,
+        {.message = fmt::format("{} has no usable {}, so nothing can be taken from it",
+                                source.path.string(), donor->index ? kConfigName : kIndexName),
+         .fix = command::verify_quickly(source.path)
+                    .after_advice("give another copy or the download, or mend this copy first: ")});
   }
   for (const FtwShard& shard : donor->index->shards) {
     if (!is_within(source.fs->resolve(source.path / shard.file), folder)) continue;
@@ -96,12 +126,14 @@ std::unique_ptr<Directory> open_donor_directory(const Location& source, const Pa
 
 RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options,
                                 const Controls& controls, Report& report) {
-  refuse_usage_if(options.directory.empty() || options.source.empty(),
-                  "a repair needs a directory and a source", "give both");
+  refuse_usage_if(options.directory.empty(), "no directory is given", "name the one to repair");
   refuse_usage_if(options.table_only && (options.revert_all || !options.revert.empty()),
                   "a repair of the side tables reverts no file", "repair the whole directory");
   const Location location = classify(fs, options.directory, controls);
-  RepairInputs inputs{.source = {classify_source_of(fs, location, options.source, controls)}};
+  if (options.source.empty()) require_ftw(location, location);
+  const std::string typed =
+      options.source.empty() ? recorded_source(location, options) : options.source;
+  RepairInputs inputs{.source = {classify_source_of(fs, location, typed, controls)}};
   const Location& source = inputs.source.location;
   require_ftw(location, source);
   if (!options.dry_run && !options.list_needs) inputs.lock = lock_output(fs, location.path);
@@ -116,6 +148,7 @@ RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options,
     inputs.donor.emplace(donor_from(*inputs.source.download, directory));
   }
   const ModelFolder& model = inputs.donor->model;
+  if (options.table_only && model.config_fault) throw Failure(*model.config_fault);
   if (options.table_only && model.tables.empty()) {
     fail(code::kUsageInvalid,
          {.message = fmt::format("the model in {} has no PLE table", source.path.string()),

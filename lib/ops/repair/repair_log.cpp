@@ -34,7 +34,7 @@ RepairLog::RepairLog(FileSystem& fs, Path folder, const Target& target, const Tu
       folder_(std::move(folder)),
       target_(target),
       tuning_(tuning),
-      dry_run_(dry_run),
+      is_off_(dry_run),
       logged_survey_(blank_survey(target)),
       sources_(
           Plan{.sources = target.plan.sources, .block_bytes = target.plan.block_bytes}.identity()) {
@@ -45,7 +45,7 @@ RepairLog::RepairLog(FileSystem& fs, Path folder, const Target& target, const Tu
   for (std::size_t file = 0; file < target.plan.files.size(); ++file)
     files_.push_back(identify(file, earlier_keys));
   apply_earlier_log(earlier);
-  start_keeper(correct_blocks(logged_survey_));
+  start_journal(correct_blocks(logged_survey_));
 }
 
 std::string RepairLog::key_of(std::size_t file, const Path& path, std::string_view state) const {
@@ -109,7 +109,7 @@ std::vector<DoneBlock> RepairLog::correct_blocks(const Survey& survey) const {
   return blocks;
 }
 
-void RepairLog::start_keeper(const std::vector<DoneBlock>& durable) {
+void RepairLog::start_journal(const std::vector<DoneBlock>& durable) {
   JournalHeader header{.plan = sources_, .version = 1};
   std::vector<Path> paths;
   for (const LoggedFile& file : files_) {
@@ -122,18 +122,24 @@ void RepairLog::start_keeper(const std::vector<DoneBlock>& durable) {
 }
 
 void RepairLog::note_examined(const BlockState& state) {
-  if (dry_run_ || state.is_wrong() || files_[state.block.file].key.empty()) return;
+  if (is_off_ || state.is_wrong() || files_[state.block.file].key.empty()) return;
   journal_->add(log_entry(state));
   journal_->commit_if_due();
 }
 
 void RepairLog::note_mended(const BlockState& state) {
-  if (!files_[state.block.file].is_being_mended) return;
+  if (is_off_ || !files_[state.block.file].is_being_mended) return;
   journal_->add(log_entry(state));
   journal_->commit_if_due();
 }
 
+void RepairLog::abandon() {
+  is_off_ = true;
+  remove_repair_log(fs_, folder_);
+}
+
 void RepairLog::begin_mending(const Steps& steps, const Survey& survey) {
+  if (is_off_) return;
   const bool is_on_disk = fs_.info(folder_ / kRepairLogName, Links::kKeep).exists();
   if (is_on_disk) journal_->commit();
   std::vector<DoneBlock> correct = correct_blocks(survey);
@@ -159,11 +165,11 @@ void RepairLog::begin_mending(const Steps& steps, const Survey& survey) {
   std::erase_if(correct, [&](const DoneBlock& done) { return recreated.contains(done.file); });
   if (is_on_disk) {
     // Replace the log at once: the old one may list blocks of a file that is about to be recreated.
-    start_keeper(correct);
+    start_journal(correct);
     journal_->publish();
     return;
   }
-  start_keeper({});
+  start_journal({});
   for (DoneBlock& done : correct) journal_->add(std::move(done));
 }
 

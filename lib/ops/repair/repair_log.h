@@ -33,6 +33,9 @@ class RepairLog {
   void note_examined(const BlockState& state);
   void note_mended(const BlockState& state);
 
+  // Removes the log, and keeps none from now on. A rerun then examines every block again.
+  void abandon();
+
   // Switches the log to the files that the repair will write. Call it before any file is changed.
   void begin_mending(const Steps& steps, const Survey& survey);
 
@@ -49,13 +52,13 @@ class RepairLog {
                                     const std::set<std::string>& earlier_keys) const;
   void apply_earlier_log(const Journal& earlier);
   [[nodiscard]] std::vector<DoneBlock> correct_blocks(const Survey& survey) const;
-  void start_keeper(const std::vector<DoneBlock>& durable);
+  void start_journal(const std::vector<DoneBlock>& durable);
 
   FileSystem& fs_;
   Path folder_;
   const Target& target_;
   const Tuning& tuning_;
-  bool dry_run_;
+  bool is_off_;
   Survey logged_survey_;
   std::string sources_;
   std::vector<LoggedFile> files_;

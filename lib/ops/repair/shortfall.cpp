@@ -33,26 +33,15 @@ std::vector<std::string> drop_unknowable_files(const Checksums* stored, Target& 
 }
 
 Shortfall::Shortfall(const Directory& directory, const Donor& donor, const RepairOptions& options,
-                     const Target& target, const RecordedDigests& recorded, const Items& items)
-    : directory_(directory), donor_(donor), options_(options), target_(target), items_(items) {
+                     const Target& target, const Ledger& ledger)
+    : directory_(directory), donor_(donor), options_(options), target_(target), ledger_(ledger) {
   for (const auto& [tensor, files] : target.lacking) {
     tensors_.insert(tensor);
     files_.insert(files.begin(), files.end());
     knows_files_ &= !files.empty();
   }
-  for (std::size_t i = 0; i < target.plan.files.size(); ++i) {
-    // Bytes without a digest may stay only if nothing suggests that they have moved or changed.
-    const bool is_suspect =
-        directory.journal || !target.existing[i].in_place || recorded.file(i) != nullptr;
-    for (const Region& region : target.plan.files[i].layout.regions) {
-      if (region.kind != RegionKind::kTensor) continue;
-      const Item& item = items.at(region.name);
-      const bool is_damaged = item.is_bound && item.matches_record == false;
-      if (item.is_offered ? item.is_shared && is_damaged
-                          : item.is_wrong || is_damaged || (is_suspect && !item.is_proven()))
-        note_lacking(region.name, item);
-    }
-  }
+  for (const std::string& name : ledger.names_with(Action::kLack))
+    note_lacking(name, ledger.items.at(name));
 }
 
 void Shortfall::note_lacking(const std::string& tensor, const Item& item) {
@@ -87,7 +76,7 @@ std::vector<std::string> Shortfall::needed_files() const {
   return {files.begin(), files.end()};
 }
 
-std::string Shortfall::fetch_afresh() const {
+Fix Shortfall::fetch_afresh() const {
   if (donor_.download->remote) return "name the revision that the directory was converted from";
   Origin origin = directory_.remedies.origin();
   if (origin.repository.empty()) origin = donor_.origin();
@@ -100,8 +89,11 @@ std::string Shortfall::fetch_afresh() const {
   files.insert(files.end(), files_.begin(), files_.end());
   files.insert(files.end(), options_.revert.begin(), options_.revert.end());
   if (donor_.model.catalog.has_index()) files.emplace_back(kWeightMapName);
-  for (const auto& [name, item] : items_) {
-    if (!item.is_wrong && !item.is_shared) continue;
+  for (const auto& [name, item] : ledger_.items) {
+    const Found found = item.facts.found;
+    if ((found == Found::kIntact || found == Found::kSame || found == Found::kUnchecked) &&
+        item.facts.offer != Offer::kSameFile)
+      continue;
     for (const FileId source : item.sources) {
       if (item.role != FileRole::kCopy || is_read_when_serving(name))
         files.push_back(donor_.model.name_of(target_.plan.sources[source]));
@@ -114,14 +106,16 @@ std::string Shortfall::fetch_afresh() const {
   const std::string beside =
       folder.parent_path() /
       unused_name(*directory_.fs, folder.parent_path(), folder.filename(), "-download");
+
   return command::repair(options_, {beside, command::Download{origin, files, beside}});
 }
 
-std::string Shortfall::fix() const {
+Fix Shortfall::fix() const {
   // What a move has deleted from its source is in the directory, and only the move knows where.
   if (const auto begun = directory_.unfinished_conversion();
       directory_.remedies.can_resume_move(begun))
     return directory_.remedies.resume(begun);
+  if (donor_.has_unknown_family()) return "give another copy of the directory";
   if (donor_.download == nullptr) return "give another copy of the directory, or its download";
   const HubMetadata& hub = donor_.download->hub;
   // A file that the Hub's records do not show to be a download's may be the only copy.
@@ -150,7 +144,8 @@ void Shortfall::require_none() const {
   for (const CatalogFile& file : donor_.model.catalog.files()) {
     if (!files_.contains(file.name)) continue;
     wording.details.push_back(fmt::format(
-        "{}: {}", file.name, file.fault ? file.fault->cause : "is the same file, through a link"));
+        "{}: {}", file.name,
+        file.fault ? file.fault->cause : "is the same file through a link, or has a NaN there"));
   }
   fail(code::kRepairSourceLacks, std::move(wording));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "checkpoint/repair.h"
-#include "ops/repair/items.h"
+#include "ops/repair/ledger.h"
 
 namespace checkpoint {
 
@@ -13,7 +13,7 @@ std::vector<std::string> drop_unknowable_files(const Checksums* stored, Target& 
 class Shortfall {
  public:
   Shortfall(const Directory& directory, const Donor& donor, const RepairOptions& options,
-            const Target& target, const RecordedDigests& recorded, const Items& items);
+            const Target& target, const Ledger& ledger);
 
   // The donor's missing or damaged files that would end the shortfall, lost copied files included.
   [[nodiscard]] std::vector<std::string> needed_files() const;
@@ -21,18 +21,18 @@ class Shortfall {
   void require_none() const;
   // The command that repairs from the Hub, by way of a new folder if the repository is unknown. It
   // is for a download whose own files must not be overwritten.
-  [[nodiscard]] std::string fetch_afresh() const;
+  [[nodiscard]] Fix fetch_afresh() const;
 
  private:
   void note_lacking(const std::string& tensor, const Item& item);
   [[nodiscard]] std::vector<std::string> lost_copies() const;
-  [[nodiscard]] std::string fix() const;
+  [[nodiscard]] Fix fix() const;
 
   const Directory& directory_;
   const Donor& donor_;
   const RepairOptions& options_;
   const Target& target_;
-  const Items& items_;
+  const Ledger& ledger_;
   std::set<std::string> tensors_;
   std::set<std::string> files_;
   bool knows_files_ = true;

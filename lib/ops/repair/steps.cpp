@@ -6,7 +6,6 @@
 #include <map>
 #include <utility>
 
-#include "base/limits.h"
 #include "base/text.h"
 #include "pipeline/output_files.h"
 
@@ -15,13 +14,12 @@ namespace {
 
 class StepChooser {
  public:
-  StepChooser(const Directory& directory, const Donor& donor, const StepRules& rules,
+  StepChooser(const Directory& directory, const Ledger& ledger, const StepRules& rules,
               const Target& target, const Survey& survey)
       : fs_(*directory.fs),
-        directory_(directory),
-        listing_(directory.listing),
+
         folder_(directory.folder()),
-        donor_(donor),
+        ledger_(ledger),
         rules_(rules),
         target_(target),
         wrong_bytes_(target.plan.files.size()),
@@ -43,9 +41,7 @@ class StepChooser {
       const bool replaces_old_file =
           layout.role != FileRole::kCopy && existing.path == folder_ / layout.name;
       if (replaces_old_file || step.action == FileAction::kComplete) step.base = existing;
-      if (layout.role == FileRole::kCopy && step.is_new() &&
-          (step.keep_old || !listing_.has_file(layout.name)))
-        steps_.written_copies.insert(layout.name);
+
       steps_.files.push_back(std::move(step));
     }
     return std::move(steps_);
@@ -58,7 +54,7 @@ class StepChooser {
     const std::uint64_t size = file.layout.size();
     const bool has_final_name = existing.path == folder_ / file.layout.name;
     if (has_final_name && existing.info.size == size && wrong_bytes_[i] == 0) return {};
-    if (file.layout.role == FileRole::kCopy) return step_for_copy(i, has_final_name);
+    if (file.layout.role == FileRole::kCopy) return step_for_copy(i);
     if (!has_final_name) return step_for_missing(i);
     if (rules_.keep_unmatched && file.layout.role == FileRole::kShard && !existing.in_place &&
         is_in_folder(i)) {
@@ -124,52 +120,27 @@ class StepChooser {
     return write_whole(i, "missing");
   }
 
-  // A copied file that differs from the donor's is either broken or edited by the user. Returns
-  // why it is broken, or an empty string if it looks edited.
-  [[nodiscard]] std::string why_broken(const std::string& name) const {
-    if (std::string reason = rules_.why_restored(name); !reason.empty()) return reason;
-    const Path ours = folder_ / name;
-    const Path theirs = donor_.folder() / name;
-    if (name.ends_with(".json")) {
-      const bool broken = input_fault([&] { read_json(fs_, ours); }) &&
-                          !input_fault([&] { read_json(*donor_.model.fs, theirs); });
-      const bool is_stub =
-          name == "tokenizer.json" && input_fault([&] { require_tokenizer(fs_, listing_); });
-      return broken || is_stub ? "is not valid" : "";
-    }
-    if (directory_.is_as_recorded(name) == true) return "";
-    // An interrupted copy is a prefix of the original that ends on a page boundary, which an edited
-    // file hardly ever is.
-    const std::uint64_t size = fs_.info(ours, Links::kFollow).size;
-    const bool cut =
-        size % kPageBytes == 0 && size < donor_.model.fs->info(theirs, Links::kFollow).size &&
-        size <= limit::kJsonBytes &&
-        read_file(fs_, ours, size) == FileReader(*donor_.model.fs, theirs).read_text(0, size);
-    return cut ? "is cut short" : "";
-  }
-
-  [[nodiscard]] FileStep step_for_copy(std::size_t i, bool exists) const {
+  [[nodiscard]] FileStep step_for_copy(std::size_t i) const {
     const std::string& name = target_.plan.files[i].layout.name;
-
-    if (!is_in_folder(i)) return {FileAction::kKeepEdited, "its folder is a link"};
-    if (!exists) return write_whole(i, "missing");
-    if (const std::string reason = why_broken(name); !reason.empty()) {
-      FileStep step = write_whole(i, reason + "; the old one is kept as .edited");
+    const Item& item = ledger_.items.at(name);
+    if (ledger_.decision(name).action == Action::kRestore) {
+      if (item.fault.empty()) return write_whole(i, "missing");
+      FileStep step = write_whole(i, item.fault + "; the old one is kept as .edited");
       step.keep_old = true;
       return step;
     }
+    if (!is_in_folder(i)) return {FileAction::kKeepEdited, "its folder is a link"};
     if (name.ends_with(".json") && has_byte_order_mark(fs_, folder_ / name))
       return write_whole(i, "rewritten without its byte-order mark");
-    if (directory_.is_as_recorded(name) == true)
+    if (item.facts.found == Found::kIntact)
       return {FileAction::kKeepEdited, "intact; it is the source's copy that is different"};
     return {FileAction::kKeepEdited, "differs from the source's, so it may have been edited"};
   }
 
   ReadOnlyFileSystem& fs_;
-  const Directory& directory_;
-  const Listing& listing_;
+
   const Path& folder_;
-  const Donor& donor_;
+  const Ledger& ledger_;
   const StepRules& rules_;
   const Target& target_;
   std::vector<std::uint64_t> wrong_bytes_;
@@ -180,9 +151,9 @@ class StepChooser {
 
 }  // namespace
 
-Steps choose_steps(const Directory& directory, const Donor& donor, const StepRules& rules,
+Steps choose_steps(const Directory& directory, const Ledger& ledger, const StepRules& rules,
                    const Target& target, const Survey& survey) {
-  return StepChooser(directory, donor, rules, target, survey).run();
+  return StepChooser(directory, ledger, rules, target, survey).run();
 }
 
 }  // namespace checkpoint

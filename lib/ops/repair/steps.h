@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "checkpoint/repair.h"
+#include "ops/repair/ledger.h"
 #include "ops/target/survey.h"
 
 namespace checkpoint {
@@ -41,21 +42,18 @@ struct FileStep {
 };
 
 struct Steps {
-  std::vector<FileStep> files;           // one for each file of the target
-  FtwIndex index;                        // the target's index, with the shards' new names
-  std::set<std::string> written_copies;  // the copied files that are taken from the donor
+  std::vector<FileStep> files;  // one for each file of the target
+  FtwIndex index;               // the target's index, with the shards' new names
 };
 
 struct StepRules {
-  // Why this copied file is to be replaced even if the user has edited it; empty if it is not.
-  std::function<std::string(const std::string& name)> why_restored;
   TableMode table_mode = TableMode::kCopy;
   // Set if the shards do not confirm that the donor is the right one. A shard whose layout is
   // unknown is then kept as .unused, and not overwritten.
   bool keep_unmatched = false;
 };
 
-Steps choose_steps(const Directory& directory, const Donor& donor, const StepRules& rules,
+Steps choose_steps(const Directory& directory, const Ledger& ledger, const StepRules& rules,
                    const Target& target, const Survey& survey);
 
 }  // namespace checkpoint

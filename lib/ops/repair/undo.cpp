@@ -50,7 +50,7 @@ class Undoer {
     return runs;
   }
 
-  [[noreturn]] static void refuse_undo(const Run& run, std::string_view reason, std::string fix) {
+  [[noreturn]] static void refuse_undo(const Run& run, std::string_view reason, Fix fix) {
     fail(code::kUndoImpossible,
          {.message = fmt::format("{} cannot be applied: {}", run.path.string(), reason),
           .files = {run.path},
@@ -69,7 +69,7 @@ class Undoer {
         !now.empty() && !record.fingerprint.empty() && now != record.fingerprint;
     if (is_reconverted || !record.layouts.contains(layout_digest(*directory_.index))) {
       refuse_undo(newest, "the directory has been converted anew or rearranged since",
-                  command::remove(newest.path));
+                  command::set_aside({newest.path}).needing_consent());
     }
   }
 
@@ -89,7 +89,8 @@ class Undoer {
     }
     for (const std::string& name : names) {
       if (!is_really_inside(fs_, folder_, name))
-        refuse_undo(run, name + " is not inside the directory", command::remove(run.path));
+        refuse_undo(run, name + " is not inside the directory",
+                    command::set_aside({run.path}).needing_consent());
     }
     read_saved_bytes(fs_, run.path, record,
                      [&](const SavedFile&, std::uint64_t, Bytes) { check_stop(controls_); });
@@ -211,7 +212,7 @@ UndoResult undo_repair(FileSystem& fs, const std::string& directory, const Contr
 }
 
 UndoResult undo_repair(const std::string& directory, const Controls& controls) {
-  return undo_repair(real_file_system(), directory, controls);
+  return undo_repair(inheriting_file_system(), directory, controls);
 }
 
 }  // namespace checkpoint

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/limits.h"
+#include "formats/safetensors/scan.h"
 #include "inputs/serving_files.h"
 #include "ops/verify/verify.h"
 #include "ops/verify/whole_files.h"
@@ -17,8 +18,9 @@ namespace {
 // Hashes the very blocks that the verification reads, so that what is sealed is what was checked.
 class Sealer {
  public:
-  explicit Sealer(const Directory& directory)
+  Sealer(const Directory& directory, std::set<std::string> accepted)
       : directory_(directory),
+        accepted_(std::move(accepted)),
         stored_(directory.checksums().value.value_or(Checksums())),
         added_{stored_.block_bytes} {
     for (FileLayout& layout : whole_weight_files(directory)) {
@@ -36,32 +38,46 @@ class Sealer {
   }
 
   // Returns the names of the files that got checksums.
-  std::vector<std::string> publish(FileSystem& fs, Report& report) {
+  std::vector<std::string> publish(FileSystem& fs, bool had_recorded_index, Report& report) {
     add_copies();
-    if (added_.files.empty()) return {};
+    if (added_.files.empty() && accepted_.empty()) return {};
     Checksums checksums{stored_.block_bytes};
+    checksums.accepted_files = stored_.accepted_files;
+    checksums.accepted_files.insert(accepted_.begin(), accepted_.end());
     for (const FileChecksums& file : stored_.files) {
       if (file.layout.role != FileRole::kIndex) checksums.add(file);
     }
     std::vector<std::string> names;
     for (const FileChecksums& file : added_.files) names.push_back(checksums.add(file).layout.name);
     checksums.sort_shards(directory_.index.value());
-    checksums.add_index(read_file(fs, directory_.folder() / kIndexName, limit::kJsonBytes));
-    if (!directory_.has_recorded_index()) checksums.files.back() = *stored_.find(kIndexName);
+    const Path index_path = directory_.folder() / kIndexName;
+    const std::string old_index = read_file(fs, index_path, limit::kJsonBytes);
+    const bool has_new_list = directory_.index->copied_files !=
+                              parse_index(Json::parse(old_index, index_path)).copied_files;
+    const std::string index =
+        has_new_list ? serialize_index(*directory_.index, old_index) : old_index;
+    checksums.add_index(index);
+    // A run that was stopped between the two files has recorded the new index already.
+    if (const FileChecksums* recorded = stored_.find(kIndexName);
+        !had_recorded_index && !matches(*recorded, stored_.block_bytes, index))
+      checksums.files.back() = *recorded;
     const std::string text = serialize_checksums(checksums);
-    if (!attempt(report, [&] { check_space(fs, directory_.folder(), text.size(), report); }))
+    if (!attempt(report,
+                 [&] { check_space(fs, directory_.folder(), text.size() + index.size(), report); }))
       return {};
     publish_file(fs, directory_.folder() / kChecksumsName, text);
+    if (has_new_list) publish_file(fs, index_path, index);
     return names;
   }
 
  private:
   void add_copies() {
     std::vector<ListedFile> files = directory_.copied_files();
-    std::ranges::copy_if(directory_.listing.files, std::back_inserter(files),
-                         [](const ListedFile& file) {
-                           return file.info.is_file() && is_read_when_serving(file.name);
-                         });
+    std::ranges::copy_if(
+        directory_.listing.files, std::back_inserter(files), [&](const ListedFile& file) {
+          return file.info.is_file() &&
+                 (is_read_when_serving(file.name) || accepted_.contains(file.name));
+        });
     for (const ListedFile& file : files) {
       if (stored_.find(file.name) != nullptr || added_.find(file.name) != nullptr) continue;
       FileLayout layout{file.name, FileRole::kCopy};
@@ -69,11 +85,12 @@ class Sealer {
       added_
           .add(hash_file(*directory_.fs, directory_.folder() / file.name, std::move(layout),
                          added_.block_bytes))
-          .set_grounds(Grounds::kSealed);
+          .set_grounds(accepted_.contains(file.name) ? Grounds::kDownload : Grounds::kSealed);
     }
   }
 
   const Directory& directory_;
+  std::set<std::string> accepted_;
   Checksums stored_;
   Checksums added_;
 };
@@ -90,6 +107,30 @@ bool has_all_weights(const Directory& directory) {
          (directory.schema || std::ranges::all_of(directory.index->side_files, is_whole));
 }
 
+// The name within the directory of a file that the user has typed with or without its folder.
+std::string name_to_accept(const Directory& directory, const std::string& typed) {
+  const std::vector<std::string> copied =
+      directory.recorded_copies().value_or(std::vector<std::string>());
+  const auto is_known = [&](const std::string& name) {
+    return directory.listing.has_file(name) || std::ranges::count(copied, name) > 0 ||
+           directory.is_accepted(name);
+  };
+  const Path path = Path(typed).lexically_normal();
+  std::string name = path;
+  if (!is_known(name) && path.has_parent_path())
+    name = (directory.fs->resolve(path.parent_path()) / path.filename())
+               .lexically_relative(directory.folder());
+  refuse_usage_if(
+      !is_known(name),
+      fmt::format("--accept: {} has no file {}, and never had", directory.folder().string(), typed),
+      "give the file's name within the directory, such as chat_template.jinja");
+  refuse_usage_if(
+      is_converter_file_name(name) || is_safetensors_name(name) || name.ends_with(".ftw"),
+      fmt::format("--accept is for small files, and not for weights or their records: {}", typed),
+      "convert the changed model into a new folder");
+  return name;
+}
+
 void seal_directory(FileSystem& fs, const SealOptions& options, const Controls& controls,
                     SealResult& result) {
   refuse_usage_if(options.directory.empty(), "no directory is given", "name the one to seal");
@@ -97,11 +138,16 @@ void seal_directory(FileSystem& fs, const SealOptions& options, const Controls& 
   if (location.kind != InputKind::kFtw) {
     fail(code::kUsageInvalid,
          {.message = fmt::format("{} is no FTW directory", location.path.string()),
-          .fix = "to make one, run: " + command::convert_to_new_folder(location.path)});
+          .fix = command::convert_to_new_folder(location.path).after_advice("to make one, run: ")});
   }
   const std::unique_ptr<Lock> lock = lock_output(fs, location.path);
   const OpenedInput input = open_input(location);
-  Sealer sealer(*input.directory);
+  const bool had_recorded_index = input.directory->has_recorded_index();
+  std::set<std::string> accepted;
+  for (const std::string& typed : options.accept)
+    accepted.insert(name_to_accept(*input.directory, typed));
+  for (const std::string& name : accepted) input.directory->accept(name);
+  Sealer sealer(*input.directory, accepted);
   result.verification = verify_opened(
       fs, input, {.allow = options.allow},
       [&](const std::string& name, std::uint64_t offset, Bytes block) {
@@ -118,7 +164,7 @@ void seal_directory(FileSystem& fs, const SealOptions& options, const Controls& 
           .fix = directory.journal ? directory.remedies.resume(directory.unfinished_conversion())
                                    : directory.remedies.repair()});
   }
-  result.files = sealer.publish(fs, report);
+  result.files = sealer.publish(fs, had_recorded_index, report);
   // An earlier run may have been stopped between renaming the file and syncing the folder.
   if (result.files.empty()) fs.sync_directory(location.path);
   if (!report.ok()) return;
@@ -138,7 +184,7 @@ SealResult seal(FileSystem& fs, const SealOptions& options, const Controls& cont
 }
 
 SealResult seal(const SealOptions& options, const Controls& controls) {
-  return seal(real_file_system(), options, controls);
+  return seal(inheriting_file_system(), options, controls);
 }
 
 }  // namespace checkpoint

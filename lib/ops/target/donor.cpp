@@ -42,6 +42,38 @@ Origin Donor::origin() const {
   return download != nullptr ? download->hub.origin : directory->remedies.origin();
 }
 
+bool Donor::overrules_seals() const {
+  if (download != nullptr) return !has_unknown_family();
+  const std::optional<Checksums>& checksums = directory->checksums().value;
+  return checksums && checksums->weakest_grounds() > Grounds::kSealed;
+}
+
+Schema schema_of_entries(const FtwIndex& index) {
+  Schema schema;
+  schema.bank_formats.assign(
+      std::min<std::uint64_t>(index.banks.layers.value_or(0), index.tensors.size()),
+      index.banks.common);
+  for (const FtwTensor& entry :
+       split_flat_banks(readable_entries(index), schema.bank_formats.size()))
+    schema.tensors.push_back(
+        {.name = entry.name, .types = {entry.dtype}, .shape = entry.shape, .kind = entry.kind});
+  return schema;
+}
+
+Binding bind_by_name(const Schema& schema, const Catalog& catalog) {
+  Binding binding;
+  for (const TensorSpec& spec : schema.tensors) {
+    const StoredTensor* stored = catalog.find(spec.name);
+    if (stored != nullptr && catalog.is_readable(*stored) && spec.types.contains(stored->dtype) &&
+        *stored->shape == spec.shape) {
+      binding.tensors.push_back({as_stored(*stored), &spec});
+    } else {
+      binding.blocked_by[spec.name];
+    }
+  }
+  return binding;
+}
+
 std::optional<bool> compare_revisions(const Directory& directory, const Donor& donor) {
   const std::string ours = directory.remedies.origin().revision;
   const std::string theirs = donor.origin().revision;
@@ -75,7 +107,8 @@ Donor donor_from(const Directory& directory, const Directory& recipient) {
               .copies = copies_for(recipient, directory, directory.copied_files())};
   // An edit that was made for another server is no original.
   std::erase_if(donor.copies, [&](const ListedFile& file) {
-    return directory.is_as_recorded(file.name) == false;
+    return directory.is_as_recorded(file.name) == false ||
+           (directory.is_accepted(file.name) && !recipient.is_accepted(file.name));
   });
   for (const FtwShard& shard : index.shards) {
     const Path path = directory.folder() / shard.file;

@@ -26,7 +26,18 @@ struct Donor {
 
   [[nodiscard]] const Path& folder() const { return model.folder(); }
   [[nodiscard]] Origin origin() const;
+  // Then its schema is that of `schema_of_entries`.
+  [[nodiscard]] bool has_unknown_family() const { return model.config_fault.has_value(); }
+  // Whether there is a reason to prefer its bytes to those that were sealed as found.
+  [[nodiscard]] bool overrules_seals() const;
 };
+
+// Stands in for the schema of a family that cannot be converted: the tensors that the index lists,
+// without recipes or an architecture.
+Schema schema_of_entries(const FtwIndex& index);
+// Binds each tensor of such a schema to the download's tensor of its name, type and shape. That is
+// a guess, which only checksums can confirm.
+Binding bind_by_name(const Schema& schema, const Catalog& catalog);
 
 // Whether the two are of the same commit on the Hub. Nullopt unless both record one.
 std::optional<bool> compare_revisions(const Directory& directory, const Donor& donor);

@@ -137,7 +137,11 @@ void add_target_shards(const Directory& directory, const Donor& donor, const Tar
     if (!bound.spec->optional) target.absent.push_back(bound.tensor.name);
   }
   index.shard_limit = addition.shard_limit;
-  index.banks = donor.model.schema->banks();
+  if (!donor.has_unknown_family()) {
+    index.banks = donor.model.schema->banks();
+  } else if (donor.directory != nullptr) {
+    index.banks = donor.directory->index->banks;
+  }
   append_in_new_shards(std::move(addition), taken, index);
 
   std::vector<OutputFile> files = plan_shards(index, donor.tensors);

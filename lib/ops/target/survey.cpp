@@ -1,4 +1,6 @@
 #include "ops/target/survey.h"
+#include "values/likeness.h"
+#include "values/non_finite.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -35,6 +37,21 @@ SegmentState compare_segment(Bytes found, Bytes wanted, const Digest* recorded) 
   for (std::size_t i = 0; i < found.size() && spots <= most; ++i)
     spots += found[i] != wanted[i] ? 1U : 0U;
   return spots <= most ? SegmentState::kSpotted : SegmentState::kDiffers;
+}
+
+// Looks closer at a segment of a tensor that is kSpotted or kDiffers. `offset` is within the
+// tensor.
+SegmentState classify_difference(SegmentState state, Bytes found, Bytes wanted,
+                                 std::uint64_t offset, DType type) {
+  constexpr std::size_t kWidestValue = 8;
+  const std::size_t skip = std::min(round_up(offset, kWidestValue) - offset, found.size());
+  const auto whole_values = [&](Bytes bytes) {
+    return bytes.subspan(
+        skip, round_down(bytes.size() - skip, std::max<std::size_t>(1, byte_width(type))));
+  };
+  if (find_non_finite(type, whole_values(wanted)) && !find_non_finite(type, whole_values(found)))
+    return SegmentState::kNotFiniteInSource;
+  return looks_tuned(found.subspan(skip), wanted.subspan(skip)) ? SegmentState::kTuned : state;
 }
 
 bool is_derived(const Content& content) {
@@ -89,8 +106,9 @@ Bytes refetch_doubtful(const Plan& plan, const Block& block, const Fetched& fetc
 }  // namespace
 
 bool needs_mending(SegmentState state) {
-  return state == SegmentState::kDamaged || state == SegmentState::kSpotted ||
-         state == SegmentState::kDiffers || state == SegmentState::kBlank;
+  using enum SegmentState;
+  return state == kDamaged || state == kSpotted || state == kDiffers || state == kTuned ||
+         state == kNotFiniteInSource || state == kBlank;
 }
 
 bool BlockState::is_wrong() const {
@@ -135,9 +153,10 @@ bool comes_from_source(const OutputFile& file, std::size_t region) {
          (place.kind == RegionKind::kPadding && place.bytes < kFtwAlignment);
 }
 
-Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile& existing,
+Bytes compare_block(ReadOnlyFileSystem& fs, const Target& target, const ExistingFile& existing,
                     BlockBuffers& buffers, BlockState& state,
                     const std::vector<const Digest*>& recorded) {
+  const Plan& plan = target.plan;
   const Block& block = state.block;
   const OutputFile& file = plan.files[block.file];
   const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
@@ -165,12 +184,41 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile
               ? compare_segment(found, wanted, recorded.empty() ? nullptr : recorded[i])
               : SegmentState::kNotInSource;
     }
+    if (state.segments[i] == SegmentState::kSpotted ||
+        state.segments[i] == SegmentState::kDiffers) {
+      const Region& region = file.layout.regions[segment.region];
+      const auto form = target.forms.find(region.name);
+      state.own_digests[i] = digest_of(found);
+      if (target.left_alone.contains(region.name)) {
+        state.segments[i] = SegmentState::kLeftAlone;
+      } else if (form != target.forms.end()) {
+        const std::uint64_t offset =
+            file.fills[segment.region].skip + segment.offset - region.offset;
+        state.segments[i] =
+            classify_difference(state.segments[i], found, wanted, offset, form->second.value_type);
+      }
+    }
     if (is_from_source(segment) && needs_mending(state.segments[i]))
       std::ranges::copy(wanted, found.begin());
   }
   const Bytes result = merged.empty() ? expected : merged;
   state.digests = digest_block(file.layout, block.offset, result);
   return result;
+}
+
+void leave_alone(std::set<std::string> tensors, Target& target, Survey& survey) {
+  target.left_alone = std::move(tensors);
+  for (BlockState& state : survey) {
+    OutputFile& file = target.plan.files[state.block.file];
+    const std::vector<Segment> segments =
+        segments_of(file.layout, state.block.offset, state.block.bytes);
+    for (const auto& [i, digest] : state.own_digests) {
+      if (!target.left_alone.contains(file.layout.regions[segments[i].region].name)) continue;
+      state.segments[i] = SegmentState::kLeftAlone;
+      state.digests[i] = digest;
+      file.identical_source.reset();  // so that no link to the donor's file takes its place
+    }
+  }
 }
 
 void examine_blocks(const Target& target, Survey& survey,

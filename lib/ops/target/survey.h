@@ -17,11 +17,14 @@ enum class SegmentState {
   kDamaged,  // also if the disk cannot read it
   // Known from a comparison with the donor:
   kSame,
-  kKept,         // matches its checksum, and it is the donor that has other bytes
-  kSpotted,      // differs in a few bytes, as after damage
-  kDiffers,      // differs throughout, as another tensor would
-  kBlank,        // beyond the file's end, or zeros where there should be something
-  kNotInSource,  // unused bytes, or a tensor that the donor lacks
+  kKept,               // matches its checksum, and it is the donor that has other bytes
+  kSpotted,            // differs in a few bytes, as after damage
+  kDiffers,            // differs throughout, as noise or another tensor would
+  kTuned,              // differs throughout, but is close to the donor's
+  kNotFiniteInSource,  // differs, and only the donor's has a NaN or an infinity
+  kLeftAlone,          // differs, and is of Target::left_alone
+  kBlank,              // beyond the file's end, or zeros where there should be something
+  kNotInSource,        // unused bytes, or a tensor that the donor lacks
 };
 
 // Whether a repair writes a segment that is in this state.
@@ -32,6 +35,8 @@ struct BlockState {
   std::vector<SegmentState> segments;  // empty until the block has been examined
   // The digests that the block should have, from the checksums or the donor; zeros until known.
   BlockDigests digests;
+  // By segment, the digests of the directory's own bytes where they differ from the donor's.
+  std::map<std::size_t, Digest> own_digests;
 
   // A block that has not been examined counts as wrong, so that a repair writes it.
   [[nodiscard]] bool is_wrong() const;
@@ -55,9 +60,12 @@ bool comes_from_source(const OutputFile& file, std::size_t region);
 // Reads the block from `existing` and from the donor, and records the comparison in `state`.
 // Returns the block's correct content. That is the donor's, except in segments that it does not
 // supply, or that match their digest in `recorded`, which is empty or has one element for each.
-Bytes compare_block(ReadOnlyFileSystem& fs, const Plan& plan, const ExistingFile& existing,
+Bytes compare_block(ReadOnlyFileSystem& fs, const Target& target, const ExistingFile& existing,
                     BlockBuffers& buffers, BlockState& state,
                     const std::vector<const Digest*>& recorded = {});
+
+// Makes these tensors part of Target::left_alone, and brings the survey into line.
+void leave_alone(std::set<std::string> tensors, Target& target, Survey& survey);
 
 // Calls `examine` for the blocks that are `chosen`, from several threads at once.
 void examine_blocks(const Target& target, Survey& survey,

@@ -243,4 +243,36 @@ void add_target_tables(const Directory& directory, const Donor& donor, const Che
   TableTarget(directory, donor, stored, target).run();
 }
 
+void add_target_side_files(const Directory& directory, const Donor& donor, const Checksums* stored,
+                           Target& target) {
+  if (!directory.index) target.index.side_files = donor.directory->index->side_files;
+  for (const std::string& name : target.index.side_files) {
+    if (!stays_inside(name)) continue;
+    const ListedFile* offered =
+        donor.model.listing.has_file(name) ? donor.model.listing.find(name) : nullptr;
+    const FileChecksums* recorded = stored != nullptr ? stored->find(name) : nullptr;
+    const bool is_sound = recorded != nullptr ? directory.is_as_recorded(name) == true
+                                              : directory.listing.has_file(name);
+    if (recorded != nullptr && offered != nullptr &&
+        (is_sound ||
+         !has_content(*donor.model.fs, donor.folder() / name, *recorded, stored->block_bytes)))
+      offered = nullptr;
+    if (offered == nullptr && !is_sound) target.lacking[name] = {name};
+    if (offered == nullptr && (recorded == nullptr || !is_sound)) continue;
+
+    OutputFile file{recorded != nullptr ? recorded->layout : FileLayout{name, FileRole::kTable}};
+    if (recorded == nullptr) file.layout.append(RegionKind::kTensor, name, offered->info.size);
+    file.fills.resize(file.layout.regions.size());
+    if (offered != nullptr) {
+      const FileId source =
+          target.plan.add_source({*donor.model.fs, donor.folder() / name, offered->info});
+      for (std::size_t i = 0; i < file.fills.size(); ++i) {
+        const Region& region = file.layout.regions[i];
+        file.fills[i].content = single_extent(region.bytes, Copied{source, region.offset});
+      }
+    }
+    add_target_file(directory, std::move(file), /*in_place=*/true, target);
+  }
+}
+
 }  // namespace checkpoint

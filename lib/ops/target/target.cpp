@@ -6,6 +6,7 @@
 #include "inputs/serving_files.h"
 #include "ops/target/parts.h"
 #include "plan/files.h"
+#include "values/tensor_map.h"
 
 namespace checkpoint {
 namespace {
@@ -50,6 +51,13 @@ void add_target_copies(const Directory& directory, const Donor& donor, const Tar
   target.index.copied_files = std::move(names);
 }
 
+TensorForm form_of(const PlannedTensor& tensor) {
+  const std::string_view kind = std::string_view(tensor.name).substr(tensor.name.rfind('.') + 1);
+  const auto is_kind = [&](const char* word) { return kind.find(word) != std::string_view::npos; };
+  return {value_type(tensor.name, tensor.dtype),
+          tensor.shape.size() < 2 || is_kind("scale") || is_kind("global") || is_kind("bias")};
+}
+
 }  // namespace
 
 void add_target_file(const Directory& directory, OutputFile file, bool in_place, Target& target) {
@@ -68,7 +76,13 @@ void add_target_file(const Directory& directory, OutputFile file, bool in_place,
 Target make_target(const Directory& directory, const Donor& donor, const TargetOptions& options) {
   Target target{.plan = {.sources = donor.sources, .block_bytes = options.block_bytes},
                 .index = directory.index.value_or(FtwIndex())};
+  for (const BoundTensor& bound : donor.tensors)
+    target.forms[bound.tensor.name] = form_of(bound.tensor);
+  for (const TableTensor& table : table_tensors(donor.model.tables))
+    target.forms[table.tensor.name] = form_of(table.tensor);
   if (options.tables) add_target_tables(directory, donor, options.stored, target);
+  if (options.tables && donor.has_unknown_family())
+    add_target_side_files(directory, donor, options.stored, target);
   if (options.copies) add_target_copies(directory, donor, options, target);
   if (options.shards) add_target_shards(directory, donor, options, target);
   // An index can name any file as a shard. Only what a converter would have written may be renamed.

@@ -23,10 +23,18 @@ struct ExistingFile {
   bool in_place = false;
 };
 
+struct TensorForm {
+  DType value_type = DType::kU8;
+  bool is_auxiliary = false;  // a scale, bias or norm
+};
+
 struct Target {
   Plan plan;                           // table files, copied files, then shards
   std::vector<ExistingFile> existing;  // one for each file of the plan
   FtwIndex index;
+  std::map<std::string, TensorForm> forms;  // of the tensors that the donor offers
+  std::set<std::string> left_alone;         // those of them that stay as the directory has them
+
   std::vector<std::string> absent;  // tensors without a usable entry or file, which get a new place
   // Index entries for which the donor's model has no place, or another type or shape.
   std::vector<std::string> mismatched;

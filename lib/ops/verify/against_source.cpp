@@ -21,6 +21,7 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
                         const Evidence& evidence, Report& report) {
   std::vector<std::pair<std::size_t, Segment>> ranges;
   std::set<std::string> tensors(target.absent.begin(), target.absent.end());
+  bool has_tuned = false;
   for_each_segment(
       target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
         const Block& block = state.block;
@@ -30,6 +31,7 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
           return;
 
         if (region.kind == RegionKind::kTensor) tensors.insert(region.name);
+        has_tuned |= state.segments[number] == SegmentState::kTuned;
         if (ranges.empty() || ranges.back().first != block.file ||
             !extend(ranges.back().second, segment)) {
           ranges.emplace_back(block.file, segment);
@@ -54,10 +56,14 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
     wording.details = {
         "The directory matches its checksums. So this download is another revision, or is damaged, "
         "or was damaged when it was converted."};
-    wording.fix =
+    wording.fix = command::verify_bytes(source).after_advice(
         "give the download that the directory was converted from. If this is it, check it, and "
-        "convert it again if it is sound: " +
-        command::verify_bytes(source);
+        "convert it again if it is sound: ");
+  } else if (has_tuned && evidence.weights.checksums != Match::kDiffers) {
+    wording.details = {
+        "Tensors differ throughout but are close, so one of the two is a fine-tune of the other. A "
+        "repair would leave them alone."};
+    wording.fix = "give the download that the directory was converted from";
   }
   for (const auto& [file, segment] : ranges) {
     const FileLayout& layout = target.plan.files[file].layout;
@@ -156,8 +162,7 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
         [&](const BlockState& state) { return target.existing[state.block.file].in_place; },
         "comparing", controls, {},
         [&](BlockState& state, BlockBuffers& buffers) {
-          compare_block(*directory.fs, target.plan, target.existing[state.block.file], buffers,
-                        state);
+          compare_block(*directory.fs, target, target.existing[state.block.file], buffers, state);
         });
     // A download without a vision tower passes its own checks.
     std::vector<std::string> unmatched;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "formats/ftw/placement.h"
+#include "formats/ftw/undo_file.h"
 #include "io/files.h"
 #include "ops/verify/small_files.h"
 #include "pipeline/file_pass.h"
@@ -209,7 +210,7 @@ void report_lost_checksums(const Directory& directory, const Evidence& evidence,
   // Otherwise sealing would record the damage.
   if (is_passing) {
     wording.details.push_back("To record them as they are, with no download: " +
-                              command::seal(directory.folder()));
+                              command::seal(directory.folder()).text());
   }
   Finding& finding = add(report, code::kChecksumsMissing, std::move(wording));
   finding.check = "checksums";
@@ -269,9 +270,11 @@ void advise_on_checksums(const Directory& directory, const Evidence& evidence, b
            fmt::format("some checksums of {} were made from bytes that nothing had confirmed",
                        directory.folder().string()),
        .details = {"--seal recorded them as found, or a repair took them from a source that had no "
-                   "hashes or may have been another revision. The fix compares every byte with "
-                   "the download."},
-       .fix = directory.remedies.compare()})
+                   "hashes or may have been another revision. The fix compares every byte with the "
+                   "download."},
+       // After a repair on trust, another from the same source would raise nothing.
+       .fix = undo_file_numbers(directory.listing).empty() ? directory.remedies.repair()
+                                                           : directory.remedies.compare()})
       .check = "checksums";
 }
 

@@ -45,8 +45,8 @@ void fit_fix(const Directory& directory, Finding& finding) {
     if (is_named && finding.code == code::kJsonSyntax.name && is_original == true &&
         in_source != false) {
       finding.details.emplace_back("The download has the same fault, so a repair would not help.");
-      finding.fix =
-          fmt::format("correct {} in an editor", (directory.folder() / file.name).string());
+      set_fix(finding,
+              fmt::format("correct {} in an editor", (directory.folder() / file.name).string()));
       return;
     }
     if (is_original != false) continue;
@@ -58,7 +58,7 @@ void fit_fix(const Directory& directory, Finding& finding) {
   }
   if (changed.empty()) return;
   finding.details.push_back(fmt::format("Changed since the conversion: {}", folded(changed)));
-  finding.fix = directory.remedies.revert(changed);
+  set_fix(finding, directory.remedies.revert(changed));
 }
 
 }  // namespace

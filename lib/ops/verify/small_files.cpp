@@ -39,24 +39,26 @@ void report_lost(const Directory& directory, const std::vector<std::string>& nam
                        [&](const std::vector<std::string>& files) {
                          return directory.remedies.restore_copies(files);
                        });
-    if (!is_needed) report.findings.back().severity = Severity::kWarning;
+    Finding& finding = report.findings.back();
+    finding.details.push_back("If you removed it on purpose: " +
+                              command::accept(directory.folder(), finding.files).text());
+    if (!is_needed) finding.severity = Severity::kWarning;
   }
 }
 
 void report_added(const Directory& directory, const std::vector<std::string>& added,
                   Report& report) {
   if (added.empty()) return;
-  std::vector<std::string> moves;
-  for (const std::string& name : added)
-    moves.push_back(command::set_aside(directory.folder() / name, ".unused"));
+  std::vector<std::string> paths;
+  for (const std::string& name : added) paths.push_back(directory.folder() / name);
   add(report, code::kFileAdded,
       {.message = fmt::format("added since the conversion, under {}: {}",
                               directory.folder().string(), folded(added)),
-       .details = {fmt::format("FreeToken reads that when serving, and nothing verifies it. If you "
-                               "added it on purpose, use --allow {}.",
-                               code::kFileAdded.name)},
+       .details = {"FreeToken reads that when serving. The fix records it as it is, so that a "
+                   "later change is found.",
+                   "If you did not add it: " + command::set_aside(paths).text()},
        .files = added,
-       .fix = joined(moves, " && ")});
+       .fix = command::accept(directory.folder(), added)});
 }
 
 // A small file from after its byte-order mark, in pieces, since it need not be small.
@@ -124,6 +126,7 @@ void SmallFileSurvey::note_checksums(const std::string& name, bool is_same) {
 void SmallFileSurvey::compare_with(const ModelFolder& source, const std::vector<ListedFile>& copies,
                                    const Controls& controls) {
   for (const ListedFile& copy : copies) {
+    if (directory_.is_accepted(copy.name)) continue;
     if (directory_.listing.has_file(copy.name)) {
       files_[copy.name].matches.source =
           match_if(is_copy_of(directory_, source, copy.name, controls));
@@ -132,7 +135,9 @@ void SmallFileSurvey::compare_with(const ModelFolder& source, const std::vector<
     }
   }
   for (const ListedFile& own : directory_.listing.files) {
-    if (!is_read_when_serving(own.name) || source.listing.has_file(own.name)) continue;
+    if (!is_read_when_serving(own.name) || source.listing.has_file(own.name) ||
+        directory_.is_accepted(own.name))
+      continue;
     SmallFile& file = files_[own.name];
     if (file.matches.checksums == Match::kNotCompared) file.presence = Presence::kAdded;
   }
@@ -164,10 +169,14 @@ void SmallFileSurvey::report_edits(const std::vector<std::string>& names, Report
   // Any repair writes the index anew.
   std::vector<std::string> copies = names;
   std::erase(copies, kIndexName);
+  std::vector<std::string> details = {"The fix brings back the original."};
+  if (!copies.empty())
+    details.push_back("If you edited it on purpose: " +
+                      command::accept(directory_.folder(), copies).text());
   add(report, code::kFileEdited,
       {.message = fmt::format("changed since the conversion, under {}: {}",
                               directory_.folder().string(), abridged(names)),
-       .details = {"That is fine if you edited it. Otherwise the fix brings back the original."},
+       .details = std::move(details),
        .files = names,
        .fix = directory_.remedies.revert(copies)});
 }

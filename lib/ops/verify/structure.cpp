@@ -96,7 +96,7 @@ class StructureCheck {
 
   // Adds the fault, with `repair` as its fix if it is damage. An unsupported input keeps its own
   // fix, since a repair would not help.
-  void add_with_fix(const Failure& fault, const std::string& repair) {
+  void add_with_fix(const Failure& fault, const Fix& repair) {
     add(report_, fault.code().status == Status::kDamaged ? fault.with_fix(repair) : fault);
   }
 
@@ -105,14 +105,14 @@ class StructureCheck {
            std::ranges::count(*directory_.index->copied_files, name) > 0;
   }
 
-  [[nodiscard]] std::string restore_tokenizer() const {
+  [[nodiscard]] Fix restore_tokenizer() const {
     std::vector<std::string> names = {"tokenizer.json", "tokenizer.model", "tekken.json",
                                       "tiktoken.model", "vocab.json",      "merges.txt"};
     std::erase_if(names, [&](const std::string& name) { return !was_copied(name); });
     return names.empty() ? restore("tokenizer.json") : directory_.remedies.restore_copies(names);
   }
 
-  [[nodiscard]] std::string restore(std::string_view name) const {
+  [[nodiscard]] Fix restore(std::string_view name) const {
     return directory_.remedies.restore_copies({std::string(name)});
   }
 
@@ -123,9 +123,10 @@ class StructureCheck {
       add(report_, code::kJsonMark,
           {.message =
                fmt::format("{} begins with a byte-order mark, so FreeToken cannot read it", path),
-           .details = {"An editor saved it as \"UTF-8 with BOM\"."},
+           .details = {"An editor saved it as \"UTF-8 with BOM\". Save it as plain UTF-8, or run "
+                       "the fix, which keeps your edits."},
            .files = {std::string(name)},
-           .fix = command::strip_byte_order_mark(path)});
+           .fix = repair_});
     }
   }
 
@@ -208,6 +209,10 @@ class StructureCheck {
     return {shard.file, std::move(fault), describe_loss(hit.size(), hit.front())};
   }
 
+  void require_readable(const std::string& name) {
+    attempt(report_, [&] { fs_.require_readable(directory_.folder() / name); });
+  }
+
   void check_files(const FtwIndex& index) {
     std::vector<FaultyFile> faulty;
     std::vector<std::string> remarks;
@@ -216,12 +221,16 @@ class StructureCheck {
     std::ranges::stable_sort(by_offset, {}, &FtwTensor::offset);
     for (const FtwShard& shard : index.shards) {
       named.insert(shard.file);
-      if (auto fault = fault_of(shard))
+      if (auto fault = fault_of(shard)) {
         faulty.push_back(describe_faulty(by_offset, shard, std::move(*fault)));
+      } else {
+        require_readable(shard.file);
+      }
       if (!stays_inside(shard.file))
         remarks.push_back(shard.file + ": a shard outside the directory, which a copy would lose");
     }
     for (const ListedFile& file : directory_.listing.files) {
+      if (file.info.is_file() && is_read_when_serving(file.name)) require_readable(file.name);
       if (file.name.ends_with(".ftw") && !named.contains(file.name) &&
           !base_name(file.name).starts_with('.')) {
         remarks.push_back(fmt::format("{}: not in the index, so its {} are unused", file.name,
@@ -230,9 +239,12 @@ class StructureCheck {
     }
     for (const std::string& name :
          directory_.schema ? directory_.schema->served_files : std::vector<std::string>()) {
-      if (directory_.listing.has_file(name)) continue;
-      faulty.push_back(
-          {name, {code::kFileMissing, "not found"}, "FreeToken reads it while serving"});
+      if (directory_.listing.has_file(name)) {
+        require_readable(name);
+      } else {
+        faulty.push_back(
+            {name, {code::kFileMissing, "not found"}, "FreeToken reads it while serving"});
+      }
     }
     report_file_faults(report_, directory_.folder(), faulty,
                        directory_.remedies.repair_fix_maker());
@@ -256,7 +268,7 @@ class StructureCheck {
       if (was_copied(name)) return restore(name);
       const bool is_in_source =
           !source.empty() && fs_.info(source / name, Links::kFollow).is_file();
-      return is_in_source ? directory_.remedies.revert({name}) : "";
+      return is_in_source ? directory_.remedies.revert({name}) : Fix();
     };
     return {directory_.listing, has_tower, restore_if_copied, has_no_tower()};
   }
@@ -339,7 +351,7 @@ class StructureCheck {
   SmallFileSurvey& small_files_;
   Report& report_;
   std::string folder_;
-  std::string repair_;
+  Fix repair_;
 };
 
 }  // namespace

@@ -28,7 +28,7 @@ void check_table_files(const Directory& directory, Report& report) {
                                 path),
          .details = {"Without it, FreeToken looks at the files themselves."},
          .files = {std::string(kWeightMapName)},
-         .fix = command::set_aside(path, ".unused")});
+         .fix = command::set_aside({path})});
   }
   if (!directory.catalog.has_index()) {
     attempt(report, [&] { require_literal_path(directory.folder()); });

@@ -25,7 +25,7 @@ bool meets_all_hub_hashes(const Download& download, const Controls& controls) {
 ValueOrigin origin_in_directory(const Directory& directory, const Evidence& evidence,
                                 bool is_as_published, std::string_view tensor) {
   using Kind = ValueOrigin::Kind;
-  const std::string repair = directory.remedies.repair_bytes();
+  const Fix repair = directory.remedies.repair_bytes();
   if (evidence.damaged_tensors.contains(tensor)) {
     return {Kind::kUnknown, "The checksums show that these tensors changed after the conversion.",
             repair};
@@ -85,10 +85,12 @@ TensorMap ValueCheck::map_tensors() {
 void ValueCheck::check_head(const Evidence& evidence, const Controls& controls,
                             Report& report) const {
   if (!directory_.schema || !directory_.schema->tied_head) return;
-  std::string fix = fmt::format("set {} to false in {}", directory_.schema->tie_flag.path(),
-                                directory_.config->root.file());
-  if (!evidence.weights.are_proven())
-    fix += ", once this has ruled out damage: " + directory_.remedies.compare();
+  const std::string edit = fmt::format("set {} to false in {}", directory_.schema->tie_flag.path(),
+                                       directory_.config->root.file());
+  const Fix fix =
+      evidence.weights.are_proven()
+          ? edit
+          : directory_.remedies.compare().after_advice(edit + ", once this has ruled out damage: ");
   const TiedHead& tie = *directory_.schema->tied_head;
   check_tied_head(map_, tie.head, tie.embedding, fix, controls, report);
 }

@@ -239,7 +239,7 @@ class Verifier {
           "The folder may have been a download or an FTW directory. If a download, run: " +
           finding.fix);
       finding.details.emplace_back("If an FTW directory, the fix below restores its files.");
-      finding.fix = command::repair(folder, {});
+      set_fix(finding, command::repair(folder, {}));
     }
   }
 
@@ -255,10 +255,9 @@ class Verifier {
     run_check(report_, "files", [&] {
       const CatalogFile& file = catalog.files().front();
       if (!file.fault) return;
-      report_file_faults(report_, catalog.folder(), {{file.name, *file.fault}},
-                         [](const std::vector<std::string>& names) {
-                           return HubMetadata().refetch_command(names);
-                         });
+      report_file_faults(
+          report_, catalog.folder(), {{file.name, *file.fault}},
+          [](const std::vector<std::string>& names) { return HubMetadata().refetch_fix(names); });
     });
     skip_check(report_, "tensors",
                "not checked: give the folder, which has the config and the hashes");
@@ -338,8 +337,7 @@ VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls
   if (!attempt(result.report, [&] { check_demands(options); })) return result;
   attempt(result.report, [&] { open_and_verify(fs, options, controls, result); });
   apply_allowances(result.report, options.allow);
-  // The fix for ple.pattern_path renames the folder. It goes last, so that the other fixes, which
-  // use the old name, still work when all are pasted in order.
+  // Renaming the folder goes last, since the other fixes use its old name.
   std::stable_partition(
       result.report.findings.begin(), result.report.findings.end(),
       [](const Finding& finding) { return finding.code != code::kPlePatternPath.name; });

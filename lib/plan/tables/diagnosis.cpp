@@ -225,7 +225,7 @@ bool diagnose_table(Report& report, const Census& census, const Catalog& catalog
 }
 
 void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, Bytes offsets,
-                          const Path& folder, const std::string& fix) {
+                          const Path& folder, const Fix& fix) {
   std::vector<std::string> details;
   for (std::size_t head = 0; head < spec.heads; ++head) {
     const auto size = load<std::int64_t>(sizes, head);
@@ -254,9 +254,8 @@ void require_literal_path(const Path& folder) {
     std::ranges::replace(plain, ']', ')');
     fail(code::kPlePatternPath,
          {.message = fmt::format("FreeToken cannot find the PLE table under {}", folder.string()),
-          .details = {"It reads the [ ] in that path as a pattern. Rename the folder; the table "
-                      "itself is fine."},
-          .fix = command::rename(prefix, prefix.parent_path() / plain)});
+          .details = {"It reads the [ ] in that path as a pattern. The table itself is fine."},
+          .fix = fmt::format("rename {} to {}", prefix.string(), plain)});
   }
 }
 

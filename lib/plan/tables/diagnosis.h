@@ -15,7 +15,7 @@ bool diagnose_table(Report& report, const Census& census, const Catalog& catalog
 // Checks that each n-gram hash head addresses only rows that the table has. `sizes` and `offsets`
 // are the raw bytes of the two I64 tensors, with one element for each head.
 void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, Bytes offsets,
-                          const Path& folder, const std::string& fix);
+                          const Path& folder, const Fix& fix);
 
 // The engine finds the table with a glob that begins with the folder's path. Throws
 // ple.pattern_path if that path has brackets, so that the glob cannot match it.

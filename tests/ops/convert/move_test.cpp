@@ -33,6 +33,19 @@ struct Moving : Workbench {
   }
 };
 
+// The fix of the first error, or what a person does on reading it.
+std::string next_step(const std::string& output) {
+  constexpr std::string_view kLabel = "\n  fix: ";
+  std::size_t start = output.find(kLabel, output.find("error["));
+  if (start == std::string::npos) start = output.find(kLabel);  // it is the same as an earlier one
+  start += kLabel.size();
+  std::string fix = output.substr(start, output.find('\n', start) - start);
+  if (fix.starts_with("check the path")) return "ft-verify out";
+  if (fix.starts_with("restore ")) return "cp -n hub/* s; ft-checkpoint s out --move";
+  if (fix == "leave out --move") return "ft-checkpoint s out";
+  return fix;
+}
+
 }  // namespace
 
 TEST_CASE_METHOD(Moving, "a move leaves the small files, and a second one has nothing to do") {
@@ -101,6 +114,41 @@ TEST_CASE_METHOD(Moving,
   CHECK(differences_from_engine("qwen2", at("out")).empty());
 }
 
+TEST_CASE_METHOD(Moving, "whatever else is lost after a move was stopped, the fixes lead out") {
+  const std::vector<std::string> losses = {"out/freetoken_resume.log",
+                                           "out/freetoken_move.bundle",
+                                           "out/freetoken-00000.ftw",
+                                           "out/config.json",
+                                           "s/.cache",
+                                           "s/config.json",
+                                           "s/tokenizer.json",
+                                           "s/*.index.json",
+                                           "s/*.safetensors",
+                                           "s"};
+  const std::size_t first = GENERATE(range<std::size_t>(0, 10));
+  const std::size_t second = GENERATE_COPY(range<std::size_t>(first, 10));
+  const std::string start = GENERATE("ft-checkpoint s out --move", "ft-verify out --no-smoke");
+  for (const std::string name :
+       {"config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors.index.json"}) {
+    write_bytes(at("s/.cache/huggingface/download/" + name + ".metadata"),
+                std::string(39, '0') + "1\n" + git_hash_of(read_bytes(at("s") / name)));
+  }
+  move_one_file();
+  must("rm -rf " + losses[first] + " " + losses[second]);
+  std::string log;
+  std::string command = start;
+  for (int step = 0; step < 10 && run("ft-verify out --no-smoke").exit_code != 0; ++step) {
+    const Outcome outcome = run("REPO=a/b SRC=hub; " + command + " --quiet");
+    log += command + "\n" + outcome.all();
+    const bool is_finished = std::filesystem::exists(at("out/freetoken_weight.json"));
+    command = outcome.exit_code != 0 ? next_step(outcome.all())
+              : is_finished          ? "ft-verify out"
+                                     : start;
+  }
+  CAPTURE(losses[first], losses[second], log);
+  CHECK(run("ft-verify out --no-smoke").exit_code == 0);
+}
+
 TEST_CASE_METHOD(Moving, "a file that was added during a move is named") {
   move_one_file();
   must("echo {} > s/generation_config.json");
@@ -109,14 +157,17 @@ TEST_CASE_METHOD(Moving, "a file that was added during a move is named") {
   CHECK(differences_from_engine("qwen2", at("out")).empty());
 }
 
-TEST_CASE_METHOD(Moving, "a file that was edited during a move is named, and gets its time back") {
+TEST_CASE_METHOD(Moving,
+                 "a file that was edited during a move is named, and undoing that is enough") {
   must("echo x > s/.gitattributes; touch -d '2020-01-01 00:00:00.012345678' s/config.json");
   move_one_file();
   must("echo >> s/config.json");
   CHECK(contains(run("ft-checkpoint s out --move").err, "since it began: config.json.\n"));
-  must("cp hub/config.json s");
-  const std::string fix = fix_of("ft-checkpoint s out --move");
-  must(fix.substr(fix.find("touch ")));
+  must("sed 's/4096/2048/' hub/config.json >s/config.json");
+  CHECK(run("ft-checkpoint s out --move").exit_code == 2);
+  must(
+      "cp hub/*.json s; sed -i 's/ /\\t/' s/tokenizer_config.json; ft-checkpoint s out --move; cmp "
+      "{s,out}/tokenizer_config.json");
   CHECK(differences_from_engine("qwen2", at("out")).empty());
 }
 

@@ -84,7 +84,7 @@ TEST_CASE_METHOD(Workbench,
 }
 
 TEST_CASE_METHOD(Workbench,
-                 "a download that meets the Hub's hashes needs no trust, but raises no seal") {
+                 "a download that meets the Hub's hashes needs no trust, and raises a seal") {
   must(std::string(kHashedFlash) + R"sh(
       ft-checkpoint -q s clean; cp -r clean o
       rm o/freetoken_checksums.json; flip o/model-plefp8-00002.safetensors)sh");
@@ -94,12 +94,10 @@ TEST_CASE_METHOD(Workbench,
   CHECK(contains(output, "note[repair.saved]"));
   CHECK_FALSE(contains(output, "warning"));
   CHECK(diff("clean", "o").empty());
-  CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") ==
-        (is_sealed ? "sealed" : "hub"));
+  CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") == "hub");
 }
 
-TEST_CASE_METHOD(Workbench,
-                 "a fine-tune of a few tensors is taken on trust, though it meets its hashes") {
+TEST_CASE_METHOD(Workbench, "an unrelated tensor is taken on trust, though it meets its hashes") {
   must("make-fixture -q llama s; ft-checkpoint -q s o; rm o/freetoken_checksums.json");
   edit_safetensors(at("s/model.safetensors"), [](RawTensors& all) {
     all.at("model.layers.0.self_attn.o_proj.weight") =
@@ -107,7 +105,7 @@ TEST_CASE_METHOD(Workbench,
   });
   CHECK(contains(must("hashes s; ft-checkpoint --repair o --model s"),
                  "warning[repair.unconfirmed]"));
-  must("rm o/*.undo; ft-checkpoint --repair o --model s");
+  must("ft-checkpoint --repair o --model s");
   CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") == "sealed");
 }
 

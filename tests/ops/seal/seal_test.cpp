@@ -22,8 +22,12 @@ TEST_CASE_METHOD(Workbench,
   must("flip o/" + std::string(GENERATE("freetoken-00000.ftw", "model-plefp8-00002.safetensors")));
   CHECK(contains(run("ft-verify o --no-smoke").out, "error[content.damaged]"));
   CHECK(run("ft-checkpoint --seal o").exit_code == 1);
-  must("ft-checkpoint --repair o --model " + std::string(GENERATE("other", "s")));
-  CHECK(snapshot_of(at("o")) == sealed);
+  const std::string source = GENERATE("other", "s");
+  must("ft-checkpoint --repair o --model " + source +
+       "; diff -r o other -x freetoken_checksums.json");
+  CHECK((snapshot_of(at("o")) == sealed) == (source == "other"));
+  CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") ==
+        (source == "s" ? "download" : "sealed"));
 }
 
 TEST_CASE_METHOD(Workbench,

@@ -59,7 +59,7 @@ TEST_CASE("the library refuses the other options that the command line does") {
         ConvertOptions{
             .source = source, .output = work / "o", .dry_run = true, .verify_expecting = ""}})
     CHECK(codes_of(convert(options).report) == "usage.invalid");
-  CHECK(codes_of(repair({.directory = fixture_ftw("llama")}).report) == "usage.invalid");
+  CHECK(codes_of(repair({.source = fixture_ftw("llama")}).report) == "usage.invalid");
 }
 
 TEST_CASE_METHOD(Workbench, "a large copied file is compared with the source to its end") {

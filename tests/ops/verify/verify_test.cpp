@@ -125,7 +125,9 @@ TEST_CASE("a BF16 table in numbered files is not taken to have lost a scale") {
 TEST_CASE("a bracket in the path hides the table from the engine, until the folder is renamed") {
   const TempDir work;
   const Converted directory("qwen4-nvfp4", work / "models [new]/ftw");
-  CHECK(run_shell(finding_of(check(directory.folder), "ple.pattern_path").fix).exit_code == 0);
+  CHECK(finding_of(check(directory.folder), "ple.pattern_path")
+            .fix.ends_with("/models [new] to models (new)"));
+  std::filesystem::rename(work / "models [new]", work / "models (new)");
   CHECK(check(work / "models (new)/ftw").ok());
   CHECK(check(Converted("qwen2", work / "[dense]").folder).ok());
 }
@@ -209,7 +211,8 @@ TEST_CASE("with a bracket in the path and a second fault, the fixes work in thei
   const TempDir work;
   const Converted directory("qwen4-nvfp4", work / "[new]");
   directory.remove({ple_file(3)});
-  for (const Finding& finding : check(directory.folder).findings) run_shell(finding.fix);
+  run_shell(check(directory.folder).findings.front().fix);
+  std::filesystem::rename(work / "[new]", work / "(new)");
   CHECK(check(work / "(new)").findings.empty());
 }
 

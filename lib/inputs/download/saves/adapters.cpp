@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
 
@@ -12,10 +13,32 @@ namespace {
 
 constexpr std::string_view kAdapterSettings = "adapter_config.json";
 
+constexpr const char* kMergeAdvice =
+    "merge it with PEFT's merge_and_unload(), and convert the result; docs/guides/convert.md has "
+    "the recipe";
+
 bool is_adapter_file(const ListedFile& file) { return file.name.starts_with("adapter_model."); }
 
 bool has_adapter(const Listing& listing) {
   return listing.has_file(kAdapterSettings) && std::ranges::any_of(listing.files, is_adapter_file);
+}
+
+// A trainer saves one in each of its checkpoint-N folders.
+void refuse_folder_of_adapters(const Listing& listing) {
+  std::vector<std::string> folders;
+  for (const ListedFile& file : listing.files) {
+    if (base_name(file.name) == kAdapterSettings && !is_in_root(file.name))
+      folders.push_back(Path(file.name).parent_path());
+  }
+  if (folders.empty() || listing.has_file(kConfigName)) return;
+  fail(code::kSaveAdapter,
+       {.message = fmt::format(
+            "{} is a trainer's folder of LoRA or other adapters, and holds no model: {}",
+            listing.folder.string(), abridged(folders)),
+        .details =
+            {"FreeToken applies no adapters, so one must be merged into its base model first."},
+        .files = folders,
+        .fix = fmt::format("choose one, {}", kMergeAdvice)});
 }
 
 }  // namespace
@@ -25,14 +48,15 @@ void refuse_lone_adapter(const Listing& listing) {
     return is_in_root(file.name) && !is_adapter_file(file) &&
            (is_safetensors_name(file.name) || file.name == kWeightMapName);
   };
-  if (!has_adapter(listing) || std::ranges::any_of(listing.files, is_of_model)) return;
+  if (std::ranges::any_of(listing.files, is_of_model)) return;
+  if (!has_adapter(listing)) return refuse_folder_of_adapters(listing);
   fail(code::kSaveAdapter,
        {.message = fmt::format("{} holds a LoRA or other adapter, and not the model that it adapts",
                                listing.folder.string()),
         .details =
             {"FreeToken applies no adapters, so it must be merged into its base model first."},
         .files = {std::string(kAdapterSettings)},
-        .fix = command::merge_adapter(listing.folder)});
+        .fix = kMergeAdvice});
 }
 
 std::optional<Failure> find_unmerged_adapter(const Download& download) {
@@ -58,9 +82,9 @@ void warn_of_adapter_beside(const Download& download, Report& report) {
   add(report, code::kSaveAdapter,
       {.message = fmt::format("an adapter lies beside the model under {}, and is not applied",
                               download.folder().string()),
-       .details = {"Unless the weights have it merged in already, this is only the base model. To "
-                   "merge it: " +
-                   command::merge_adapter(download.folder())},
+       .details = {fmt::format("Unless the weights have it merged in already, this is only the "
+                               "base model. To apply it, {}.",
+                               kMergeAdvice)},
        .files = {std::string(kAdapterSettings)}})
       .severity = Severity::kWarning;
 }

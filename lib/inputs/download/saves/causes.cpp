@@ -62,7 +62,7 @@ std::optional<Failure> find_wrong_prefix(const Download& download, ConvertOption
   wording.details.emplace_back("The fix renames them on the way, and leaves the source as it is.");
   run.renames = download.renames;
   run.renames.insert(run.renames.end(), rules.begin(), rules.end());
-  wording.fix = command::line(command::convert(run));
+  wording.fix = command::run(command::convert(run));
   return Failure(code::kSaveWrongPrefix, std::move(wording));
 }
 
@@ -158,7 +158,7 @@ std::optional<Failure> find_left_over_quantization(const Download& download, con
              .details = {"Training on a quantized model, and then merging, leaves that behind."},
              .files = {settings.file()},
              .fix = is_sidecar && !download.remote
-                        ? command::set_aside(settings.file(), kSavedSuffix)
+                        ? command::set_aside({settings.file()}).needing_consent()
                         : download.advise_edit(
                               fmt::format("remove {} from {}", settings.path(), settings.file()))});
 }

@@ -1,0 +1,28 @@
+#include "ops/repair/set_aside.h"
+
+#include <fmt/core.h>
+
+#include "base/commands.h"
+#include "io/files.h"
+
+namespace checkpoint {
+
+std::string set_aside(FileSystem& fs, const std::string& typed) {
+  const Path path = Path(typed).lexically_normal();
+  const FileInfo info = fs.info(path, Links::kFollow);
+  if (!info.exists()) return {};
+  refuse_usage_if(!info.is_file(), fmt::format("{} is not a file", typed),
+                  "give only files to --set-aside");
+  const Path folder = fs.resolve(path.has_parent_path() ? path.parent_path() : ".");
+  const Path name = folder / path.filename();
+  const Path kept = folder / unused_name(fs, folder, path.filename(), kSavedSuffix);
+  // In the Hub's cache the name is only a link, and it is the blob that a download would replace.
+  const Path target = fs.resolve(name);
+  const bool is_blob = target.parent_path().filename() == "blobs" &&
+                       is_within(name, target.parent_path().parent_path() / "snapshots");
+  fs.rename(is_blob ? target : name, kept);
+  fs.sync_directory(folder);
+  return kept;
+}
+
+}  // namespace checkpoint

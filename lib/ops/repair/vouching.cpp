@@ -1,0 +1,235 @@
+#include "ops/repair/vouching.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "formats/ftw/placement.h"
+#include "inputs/download/hub_hashes.h"
+#include "inputs/hub/hub_file_system.h"
+#include "inputs/serving_files.h"
+#include "pipeline/file_pass.h"
+
+namespace checkpoint {
+namespace {
+
+// The grounds that the donor's own records give each of its files. Files without any are left out.
+using Vouched = std::map<std::string, Grounds>;
+
+// Meeting the Hub's hashes counts only if the files are of one commit, and none that serving reads
+// was edited.
+Grounds best_grounds_of(const Download& download, const Controls& controls) {
+  const HashResults results = hash_files(download, files_for_serving(download), controls);
+  const bool is_as_released =
+      download.hub.stale.changed.empty() && download.hub.stale.dropped.empty() &&
+      std::ranges::all_of(results, [](const auto& result) { return result.second; });
+  return is_as_released ? Grounds::kHub : Grounds::kDownload;
+}
+
+Vouched vouch_by_hub(const Download& download, const std::set<std::string>& files, Grounds best,
+                     const Controls& controls, Report& report) {
+  Vouched vouched;
+  const HashResults results = hash_files(download, files, controls);
+  if (results.empty()) return vouched;
+  record_hash_check(download, results, {}, SavedOver::kIsMismatch, report);
+  for (const auto& [name, is_met] : results) {
+    if (is_met || is_safetensors_name(name)) vouched[name] = is_met ? best : Grounds::kSealed;
+  }
+  return vouched;
+}
+
+// Hashing a second fetch of a large file would say nothing of the ranges that are written. So only
+// those count that the directory holds whole, where they can be hashed once they have arrived.
+Vouched vouch_on_arrival(const Donor& donor, const Target& target,
+                         const std::set<std::string>& files,
+                         std::vector<std::size_t>& files_to_hash) {
+  Vouched vouched;
+  for (const std::string& name : files) {
+    if (donor.download->remote->is_checked_when_read(name)) vouched[name] = Grounds::kHub;
+  }
+  for (std::size_t i = 0; i < target.plan.files.size(); ++i) {
+    const std::optional<FileId>& source = target.plan.files[i].identical_source;
+    const std::string name = source ? donor.model.name_of(target.plan.sources[*source]) : "";
+    if (!files.contains(name)) continue;
+    vouched[name] = Grounds::kHub;
+    files_to_hash.push_back(i);
+  }
+  return vouched;
+}
+
+// The donor's shards whose entries in its index are not what its checksums record.
+std::set<std::string> mislabelled_shards(const FtwIndex& index, const Checksums& stored) {
+  std::set<std::string> retyped;
+  for (const FtwTensor& tensor : index.tensors) {
+    const auto type = stored.tensor_types.find(tensor.name);
+    if (type != stored.tensor_types.end() && type->second != tensor.dtype)
+      retyped.insert(tensor.name);
+  }
+  FtwIndex readable = index;
+  readable.tensors = readable_entries(index);
+  std::set<std::string> names;
+  for (const FileLayout& layout : shard_layouts(readable)) {
+    const FileChecksums* file = stored.find_shard(layout.name);
+    const auto is_retyped = [&](const Region& region) { return retyped.contains(region.name); };
+    if (file != nullptr &&
+        (file->layout.regions != layout.regions || std::ranges::any_of(layout.regions, is_retyped)))
+      names.insert(layout.name);
+  }
+  return names;
+}
+
+Vouched vouch_by_checksums(const Directory& donor, const std::set<std::string>& files,
+                           const Ledger& ledger, const Controls& controls, Report& report) {
+  const std::optional<Checksums>& stored = donor.checksums().value;
+  if (!stored) return {};
+  const std::set<std::string> mislabelled = mislabelled_shards(*donor.index, *stored);
+  Vouched vouched;
+  FilePass pass{.block_bytes = stored->block_bytes};
+  Wording wording{.message = fmt::format("{} is itself damaged where the repair needs it",
+                                         donor.folder().string()),
+                  .fix = "give another copy of the directory, or its download"};
+  for (const std::string& name : files) {
+    const FileChecksums* file =
+        name.ends_with(".ftw") ? stored->find_shard(name) : stored->find(name);
+    if (file == nullptr) continue;
+    if (file->layout.role == FileRole::kCopy) {
+      if (donor.is_as_recorded(name) == true)
+        vouched[name] = file->weakest_grounds().value_or(Grounds::kSealed);
+    } else if (mislabelled.contains(name) ||
+               donor.fs->info(donor.folder() / name, Links::kFollow).size != file->layout.size()) {
+      wording.details.push_back(name + ": its size or its entries are not the recorded ones");
+    } else {
+      vouched[name] = file->weakest_grounds().value_or(Grounds::kSealed);
+      pass.add_checked(name, *file);
+    }
+  }
+  for (const Damage& damage : read_files(*donor.fs, donor.folder(), pass, controls)) {
+    const FileLayout& layout = pass.files[damage.file].stored->layout;
+
+    const Region& region = layout.regions[damage.segment.region];
+    const auto item = ledger.items.find(region.name);
+    if (item == ledger.items.end() && region.kind != RegionKind::kHeader) continue;
+    if (item == ledger.items.end() || item->second.facts.checksum != Checksum::kAgrees) {
+      wording.details.push_back(describe(layout, damage.segment));
+    } else if (item->second.facts.is_compared) {
+      vouched[pass.files[damage.file].name] = Grounds::kSealed;  // both copies have that damage
+    }
+  }
+  if (!wording.details.empty()) add(report, code::kRepairSourceLacks, std::move(wording));
+  return vouched;
+}
+
+// Whether the item's bytes or its new checksum come from the donor, with nothing to hold them to.
+bool relies_on_donor(const Facts& facts, const Standing& donor) {
+  const bool keeps_checksum =
+      facts.checksum == Checksum::kAgrees ||
+      (facts.recorded && facts.is_small_file && facts.found != Found::kLost);
+  return facts.offer != Offer::kNothing && !keeps_checksum &&
+         decide(facts, donor).action != Action::kLeaveAlone;
+}
+
+bool had_no_hashes(const Ledger& ledger) {
+  std::set<Grounds> grounds;
+  for (const auto& [name, item] : ledger.items) {
+    if (!item.facts.is_small_file && item.facts.recorded) grounds.insert(*item.facts.recorded);
+  }
+  return grounds.contains(Grounds::kDownload) && !grounds.contains(Grounds::kHub);
+}
+
+class Vouching {
+ public:
+  Vouching(const LedgerInputs& inputs, Ledger& ledger, const Controls& controls)
+      : inputs_(inputs),
+        ledger_(ledger),
+        controls_(controls),
+        download_(inputs.donor.download),
+        best_(download_ != nullptr && !download_->remote && download_->hub.has_records()
+                  ? best_grounds_of(*download_, controls)
+                  : Grounds::kSealed) {}
+
+  std::vector<std::size_t> run(const Tuning& tuning, Report& report) && {
+    std::set<std::string> needed;
+    std::set<std::string> wanted;
+    for (const auto& [name, item] : ledger_.items) {
+      if (relies_on_donor(item.facts, ledger_.donor)) needed.merge(files_of(item));
+      if (could_rise(item)) wanted.merge(files_of(item));
+    }
+    Vouched vouched = consult(needed, report);
+    if (!report.ok()) return {};
+    std::erase_if(wanted, [&](const std::string& name) { return needed.contains(name); });
+    // A file that fails here only keeps the grounds from rising.
+    Report doubts;
+    vouched.merge(consult(wanted, doubts));
+    for (Finding& finding : doubts.findings) {
+      report.findings.emplace_back(finding).severity = Severity::kWarning;
+    }
+
+    std::set<std::string> to_compare;
+    for (auto& [name, item] : ledger_.items) {
+      item.facts.vouched = Grounds::kHub;
+      for (const std::string& file : files_of(item))
+        item.facts.vouched =
+            std::min(item.facts.vouched,
+                     vouched.contains(file) ? std::optional(vouched.at(file)) : std::nullopt);
+      if (could_rise(item) && !item.facts.is_compared && item.facts.vouched == Grounds::kHub)
+        to_compare.insert(name);
+    }
+    if (!to_compare.empty()) {
+      for (const auto& [name, match] : match_with_checksums(
+               inputs_.target, *inputs_.directory.checksums().value, to_compare, controls_, tuning))
+        ledger_.items.at(name).facts.is_compared = match.is_same;
+    }
+    return std::move(files_to_hash_);
+  }
+
+ private:
+  [[nodiscard]] std::set<std::string> files_of(const Item& item) const {
+    std::set<std::string> names;
+    for (const FileId source : item.sources)
+      names.insert(inputs_.donor.model.name_of(inputs_.target.plan.sources[source]));
+    return names;
+  }
+
+  // Whether the donor's records may give the item better grounds than it has.
+  [[nodiscard]] bool could_rise(const Item& item) const {
+    const Facts& facts = item.facts;
+    if (facts.checksum != Checksum::kAgrees || facts.offer == Offer::kNothing) return false;
+    const bool is_sealed = facts.recorded == Grounds::kSealed && facts.is_compared;
+    if (download_ == nullptr) return is_sealed;
+    const std::optional<FtwIndex>& index = inputs_.directory.index;
+    const auto should_meet_hash = [&](const std::string& name) {
+      return download_->hub.files.contains(name) && !download_->hub.is_saved_over(name) &&
+             !(index && std::ranges::count(index->provenance.changed_sources, name) > 0);
+    };
+    return facts.recorded < best_ && (is_sealed || !facts.is_small_file) && !item.sources.empty() &&
+           std::ranges::all_of(files_of(item), should_meet_hash);
+  }
+
+  Vouched consult(const std::set<std::string>& files, Report& report) {
+    if (files.empty()) return {};
+    if (download_ == nullptr)
+      return vouch_by_checksums(*inputs_.donor.directory, files, ledger_, controls_, report);
+    if (download_->remote)
+      return vouch_on_arrival(inputs_.donor, inputs_.target, files, files_to_hash_);
+    return vouch_by_hub(*download_, files, best_, controls_, report);
+  }
+
+  const LedgerInputs& inputs_;
+  Ledger& ledger_;
+  const Controls& controls_;
+  const Download* download_;
+  Grounds best_;  // that the records beside a local download can give
+  std::vector<std::size_t> files_to_hash_;
+};
+
+}  // namespace
+
+std::vector<std::size_t> consult_donors_records(const LedgerInputs& inputs, Ledger& ledger,
+                                                const Controls& controls, const Tuning& tuning,
+                                                Report& report) {
+  ledger.donor.had_no_hashes = had_no_hashes(ledger);
+  return Vouching(inputs, ledger, controls).run(tuning, report);
+}
+
+}  // namespace checkpoint

@@ -1,0 +1,18 @@
+// Holds the donor against its own records: a download's Hub hashes, or a directory's checksums.
+#pragma once
+
+#include <vector>
+
+#include "ops/repair/ledger.h"
+
+namespace checkpoint {
+
+// Enters Facts::vouched wherever it can change a decision: for what no checksum confirms, and for
+// what could get better grounds. Adds an error to the report if a file fails on which the repair
+// relies. Returns the target's files whose grounds hold only if, once mended, they meet their
+// source's hash.
+std::vector<std::size_t> consult_donors_records(const LedgerInputs& inputs, Ledger& ledger,
+                                                const Controls& controls, const Tuning& tuning,
+                                                Report& report);
+
+}  // namespace checkpoint

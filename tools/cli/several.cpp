@@ -1,0 +1,94 @@
+#include "cli/several.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/findings.h"
+#include "base/text.h"
+#include "cli/render.h"
+
+namespace checkpoint::cli {
+namespace {
+
+// The codes of its errors, or else of its warnings.
+std::string causes_in(const Report& report) {
+  const Severity worst = report.ok() ? Severity::kWarning : Severity::kError;
+  std::vector<std::string> codes;
+  for (const Finding& finding : report.findings) {
+    if (finding.severity == worst && std::ranges::count(codes, finding.code) == 0)
+      codes.push_back(finding.code);
+  }
+  return codes.empty() ? "" : ": " + joined(codes);
+}
+
+void print_summary(Console& console, std::span<const PathOutcome> outcomes) {
+  bool is_any_shown = false;
+  std::size_t passed = 0;
+  std::size_t failed = 0;
+  for (const PathOutcome& each : outcomes) {
+    if (each.report.ok()) ++passed;
+    if (each.report.status() == Status::kDamaged) ++failed;
+    if (!each.is_news && !is_shown(console, each.report)) continue;
+    is_any_shown = true;
+    console.print_among_findings(
+        fmt::format("{:<22} {}{}", each.verdict, each.path, causes_in(each.report)));
+  }
+  if (!is_any_shown) return;
+  console.print_among_findings(fmt::format("{}: {} passed, {} failed, {} not verified",
+                                           counted(outcomes.size(), "path"), passed, failed,
+                                           outcomes.size() - passed - failed));
+}
+
+}  // namespace
+
+std::vector<std::string> without_lost_and_found(std::vector<std::string> paths) {
+  std::vector<std::string> others = paths;
+  std::erase_if(others, [](const std::string& path) {
+    return (std::filesystem::path(path) / "").parent_path().filename() == "lost+found";
+  });
+  return others.empty() ? paths : others;
+}
+
+bool is_shown(const Console& console, const Report& report) {
+  return !console.is_quiet() || std::ranges::any_of(report.findings, [&](const Finding& each) {
+    return console.shows(each);
+  });
+}
+
+int finish_several(Console& console, std::span<const PathOutcome> outcomes, const Report& own) {
+  print_summary(console, outcomes);
+  JsonOut results = JsonOut::array();
+  Report all = own;
+  for (const PathOutcome& each : outcomes) {
+    results.push_back(to_json(each.report));
+    results.back().update(each.fields);
+    std::ranges::copy(each.report.findings, std::back_inserter(all.findings));
+  }
+  console.begin_input({});
+  return console.finish(own, {{"results", results}}, all.status());
+}
+
+int run_each(Console& console, const std::vector<std::string>& paths,
+             const std::function<PathOutcome(const std::string&)>& run) {
+  if (paths.size() == 1) {
+    const PathOutcome outcome = run(paths.front());
+    return console.finish(outcome.report, outcome.fields);
+  }
+  std::vector<PathOutcome> outcomes;
+  for (const std::string& path : without_lost_and_found(paths)) {
+    const std::string name = without_secrets(path);
+    console.begin_input(name);
+    PathOutcome& outcome =
+        outcomes.emplace_back(PathOutcome{name, "NOT BEGUN", {}, JsonOut::object()});
+    if (attempt(outcome.report, [&] { check_stop(console.controls()); })) outcome = run(path);
+    outcome.path = name;
+    outcome.fields["argument"] = name;
+    console.show_findings(outcome.report);
+    if (is_shown(console, outcome.report)) console.print_among_findings();
+  }
+  return finish_several(console, outcomes);
+}
+
+}  // namespace checkpoint::cli

@@ -1,0 +1,36 @@
+// A command that is given several paths: each is dealt with in turn, whatever became of the others.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/json_writer.h"
+#include "cli/console.h"
+
+namespace checkpoint::cli {
+
+struct PathOutcome {
+  std::string path;
+  std::string verdict;  // a word or two, for the summary
+  Report report;
+  JsonOut fields;
+  bool is_news = false;  // --quiet shows it although it has no finding to show
+};
+
+// A pattern such as /models/*/ also matches the lost+found of a volume.
+std::vector<std::string> without_lost_and_found(std::vector<std::string> paths);
+
+// Whether anything is printed for a path with this report.
+bool is_shown(const Console& console, const Report& report);
+
+// Prints a line for each path and their count, or the JSON of all. `own` has the findings that
+// belong to no path. Returns the worst exit code of any.
+int finish_several(Console& console, std::span<const PathOutcome> outcomes, const Report& own = {});
+
+// Calls `run` for each path, and returns the exit code. One path gets no summary.
+int run_each(Console& console, const std::vector<std::string>& paths,
+             const std::function<PathOutcome(const std::string&)>& run);
+
+}  // namespace checkpoint::cli
