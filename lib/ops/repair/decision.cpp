@@ -16,12 +16,14 @@ Decision decide(const Facts& item, const Standing& donor) {
   // Bytes that equal the donor's are as good as a conversion from it would be.
   const bool is_second_copy = donor.is_download && item.offer != Offer::kSameFile;
   const Grounds donors_grounds = item.vouched.value_or(is_second_copy ? kDownload : kSealed);
-  // What was taken on trust now equals the donor, which is news only if the Hub's hashes are.
+  // What was taken on trust equals the donor now, which proves nothing. Only the Hub's hashes can
+  // end that, if the earlier repair did not have them.
   const bool is_still_trusted = item.was_trusted && !(item.vouched == kHub && donor.had_no_hashes);
 
   // 1. Without a copy, nothing can change.
   if (item.offer == Offer::kNothing || (item.offer == Offer::kSameFile && is_lost))
-    return {is_wrong ? kLack : kKeep, old_grounds, item.checksum != Checksum::kAgrees};
+    return {is_wrong ? kLack : kKeep, old_grounds,
+            /*needs_backup=*/item.checksum != Checksum::kAgrees};
 
   // 2. A checksum settles whether the donor's copy is the right one.
   if (item.checksum == Checksum::kDisagrees) return {kRefuse};
@@ -34,13 +36,14 @@ Decision decide(const Facts& item, const Standing& donor) {
   // 3. With no such proof, somebody's work stays, and so does a sound value.
   if (item.found == kEdited || item.found == kIntact)
     return {kKeep, item.recorded.value_or(donors_grounds)};
-  if (item.offer == Offer::kNotFinite) return {is_lost ? kLack : kLeaveAlone};
-  // A scale or a norm can be close by chance, or far though it was tuned. The matrices decide.
+  if (item.offer == Offer::kNotFinite) return {is_lost ? kLack : kLeaveAlone, kSealed};
+  // A scale or a norm can be close by chance, or far though it was tuned. So it counts as tuned if
+  // other tensors are, unless it is plainly lost.
   const bool is_own_work = item.is_auxiliary
                                ? donor.kinship == Kinship::kBaseOfSome && (is_tuned || !is_lost)
                                : is_tuned;
   if (is_wrong && !item.is_small_file && (is_own_work || donor.kinship == Kinship::kBaseOfMost))
-    return {is_lost ? kRefuse : kLeaveAlone};
+    return {is_lost ? kRefuse : kLeaveAlone, kSealed};
 
   // 4. All that remains is as the donor has it. The question is whether that can be believed.
   if (item.offer == Offer::kZeros) return {mend, kDownload};

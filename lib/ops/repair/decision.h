@@ -1,5 +1,8 @@
-// What a repair does with one tensor or small file. `decide` is the whole rule: the other files of
-// this folder only gather its facts, or carry out its answer.
+// What a repair does with one tensor or small file, once the donor as a whole has been accepted.
+// The other files of this folder gather the facts for `decide`, or carry out its answer.
+//
+// Each checksum has grounds, the reason to believe that its bytes were right: kSealed < kDownload <
+// kHub. A seal is a checksum with the lowest, made of bytes as they were found.
 #pragma once
 
 #include <optional>
@@ -10,7 +13,7 @@ namespace checkpoint {
 
 // What the directory holds.
 enum class Found {
-  kIntact,     // it passes its checksum
+  kIntact,     // it passes its checksum. A sealed tensor must also equal the donor's
   kSame,       // it equals the donor's copy
   kUnchecked,  // nothing suggests damage, and there is nothing sound to compare it with
   kLost,       // some of it is missing, zeroed or fails a checksum. For a small file: it is
@@ -28,7 +31,7 @@ enum class Offer {
   kCopy,
   kSameFile,   // the directory's own file, through a link, so comparing the two shows nothing
   kNotFinite,  // a copy with a NaN or an infinity where the directory has numbers
-  kZeros,      // zeros that follow from the config
+  kZeros,      // a tensor that the engine needs and no download stores, which is all zeros
   kNewFile,    // a small file that the directory is known never to have had
 };
 
@@ -37,7 +40,7 @@ enum class Checksum {
   kNone,
   kAgrees,
   kDisagrees,
-  kGivesWay,  // it disagrees, but is only a seal, or is of a file that serving does not depend on
+  kGivesWay,  // it disagrees, but is only a seal, or is of a small file that need not be exact
 };
 
 struct Facts {
@@ -71,7 +74,7 @@ struct Standing {
 };
 
 enum class Action {
-  kKeep,        // it is right, or is the user's edit
+  kKeep,        // it is right, or is the user's edit, and needs no warning
   kLeaveAlone,  // the donor's differs, and is not taken. The repair warns
   kRestore,     // its wrong bytes are replaced with the donor's
   kLack,        // the repair stops before any write: the donor has no good copy

@@ -48,6 +48,10 @@ void add_target_copies(const Directory& directory, const Donor& donor, const Tar
                                 : donor.model.plan_copy_of(file, target.plan),
                     /*in_place=*/false, target);
   }
+  // With no list left, a file that a partial donor lacks must not come to look added.
+  for (const ListedFile& file : recorded ? std::vector<ListedFile>() : directory.copied_files()) {
+    if (std::ranges::count(names, file.name) == 0) names.push_back(file.name);
+  }
   target.index.copied_files = std::move(names);
 }
 

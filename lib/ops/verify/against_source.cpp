@@ -130,11 +130,29 @@ std::vector<std::string> check_hub_hashes(const Directory& directory, const Down
 }
 
 // Adds the errors in the download's weights, and returns whether any keeps them from being read.
-bool report_unusable(const Download& download, Report& report) {
+bool report_unusable(const Directory& directory, const Download& download, Report& report) {
   Report own;
   check_download(download, Depth::kQuick, own);
   std::erase_if(own.findings, leaves_weights_usable);
-  for (Finding& finding : own.findings) report.findings.emplace_back(finding).check.clear();
+  // With --ple link, damage to the directory reaches the download. The directory's link keeps those
+  // bytes, so the file can be fetched again even where no record shows that it was downloaded.
+  const auto is_linked = [&](const std::string& name) {
+    const FileInfo info = download.fs->info(download.folder() / name, Links::kKeep);
+    return std::ranges::any_of(directory.listing.files, [&](const ListedFile& file) {
+      return directory.fs->info(directory.folder() / file.name, Links::kKeep).is_same_as(info);
+    });
+  };
+  for (Finding& finding : own.findings) {
+    if (!download.hub.has_records() && !finding.files.empty() &&
+        std::ranges::all_of(finding.files, is_linked)) {
+      set_fix(finding, command::download({.origin = directory.remedies.origin(),
+                                          .files = finding.files,
+                                          .folder = download.folder(),
+                                          .overwrite = true})
+                           .needing_consent());
+    }
+    report.findings.emplace_back(finding).check.clear();
+  }
   return std::ranges::any_of(own.findings, [](const Finding& finding) {
     return finding.code != code::kSourceMixedCommits.name;
   });
@@ -151,7 +169,7 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
   std::vector<std::string> unchecked;
   const bool passed = attempt(report, [&] {
     download = open_source_of(directory, source);
-    if (report_unusable(*download, report)) return;
+    if (report_unusable(directory, *download, report)) return;
 
     const Donor donor = donor_from(*download, directory);
 

@@ -30,6 +30,19 @@ bool bears_on(const std::string& file, const Finding& finding) {
          (finding.check == "config" || finding.code == code::kPleMismatch.name);
 }
 
+// One changed byte of a config can look like a model that is unsupported.
+void doubt_unsupported(const Directory& directory, Finding& finding) {
+  if (finding.check != "config" || !finding.code.starts_with("unsupported.") ||
+      !directory.remedies.source().empty() ||
+      directory.is_as_recorded(std::string(kConfigName)).has_value() ||
+      !directory.listing.has_file(kConfigName))
+    return;
+  finding.details.push_back(
+      fmt::format("If {} is as it was converted, {}. Otherwise the fix restores it.", kConfigName,
+                  finding.fix));
+  set_fix(finding, directory.remedies.revert({std::string(kConfigName)}));
+}
+
 void fit_fix(const Directory& directory, Finding& finding) {
   std::vector<std::string> changed;
   for (const ListedFile& file : directory.listing.files) {
@@ -56,7 +69,7 @@ void fit_fix(const Directory& directory, Finding& finding) {
     }
     changed.push_back(file.name);
   }
-  if (changed.empty()) return;
+  if (changed.empty()) return doubt_unsupported(directory, finding);
   finding.details.push_back(fmt::format("Changed since the conversion: {}", folded(changed)));
   set_fix(finding, directory.remedies.revert(changed));
 }

@@ -209,16 +209,27 @@ TEST_CASE_METHOD(Workbench,
 }
 
 TEST_CASE_METHOD(Workbench, "the right source is not called another model") {
-  must(R"sh(make-fixture -q qwen2 s; ft-checkpoint -q s clean --shard-gib 0.001; cp -r clean o; cd o
+  must(
+      R"sh(make-fixture -q qwen2 s; ft-checkpoint -q s clean --shard-gib 0.001; cp -r clean o; cd o
             rm freetoken_checksums.json
             swap() { mv "$1" swap; mv "$2" "$1"; mv swap "$2"; })sh" +
-       std::string(GENERATE(
-           "; rm *.ftw; sed -i 's/model.norm.weight/model.norn.weight/' freetoken_weight.json",
-           "; swap freetoken-00000.ftw freetoken-00001.ftw",
-           "; swap freetoken-00000.ftw tokenizer.json", "; rm freetoken*",
-           R"(; rm *weight.json; sed -i '/intermediate_size/s/: /:1/' config.json)")));
+      std::string(GENERATE(
+          "; rm *.ftw; sed -i 's/model.norm.weight/model.norn.weight/' freetoken_weight.json",
+          "; swap freetoken-00000.ftw freetoken-00001.ftw",
+          "; swap freetoken-00000.ftw tokenizer.json", "; rm freetoken*",
+          R"(; sed -i 's/"source_model_path":"/&x/' *weight.json; sed -i s/silu/sile/ config.json)",
+          R"(; rm *weight.json; sed -i '/intermediate_size/s/: /:1/' config.json)")));
   must("SRC=s; " + fix_of("ft-verify -q o --no-smoke"));
   CHECK(diff("clean", "o").empty());
+}
+
+TEST_CASE_METHOD(Workbench, "a download that was damaged through a link is mended too") {
+  must(R"sh(make-fixture -q qwen4-nvfp4 s; cp -r s hub; ft-checkpoint -q s o --ple link
+            rm o/freetoken_*.json; truncate -s 9000 o/model-plefp8-00003.safetensors
+            mkdir part; cp hub/*.safetensors* hub/config.json part; ft-checkpoint --repair o --model part)sh");
+  CHECK(json_at(must("ft-verify o --quick --json"), "/findings") == "[]");
+  must("REPO=a/b; " + fix_of("ft-verify -q o --quick --source s") +
+       "; ft-verify o --no-smoke --source s; diff -r s hub");
 }
 
 TEST_CASE_METHOD(Workbench, "a directory with only its table left is still known as one") {
