@@ -281,25 +281,32 @@ class InheritingFileSystem : public RealFileSystem {
   }
 
  private:
-  // `path` is a temporary name, or a new file's. A link shows the permissions of another folder.
+  // The file that `path` will replace, or else one with the owner and mode that most of its
+  // neighbours have. `path` is a temporary name, or a new file's.
   std::optional<struct stat> model_for(const Path& path) {
-    std::vector<Path> candidates = {Path(path).replace_extension()};
+    struct stat status {};
+    const auto is_file = [&](const Path& each) {
+      return ::lstat(each.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+    };
+    // A hard link shows the permissions of another folder.
+    if (is_file(Path(path).replace_extension()) && status.st_nlink == 1) return status;
+    std::optional<struct stat> model;
+    std::map<std::tuple<uid_t, gid_t, mode_t>, std::size_t> votes;
+    std::size_t most = 0;
     // A subfolder may be new, and so empty.
     for (const Path& folder : {path.parent_path(), path.parent_path().parent_path()}) {
       for (const std::string& name : list(folder)) {
-        if (!name.starts_with('.') && !name.ends_with(".part") && !name.ends_with(".tmp"))
-          candidates.push_back(folder / name);
+        if (name.starts_with('.') || name.ends_with(".part") || name.ends_with(".tmp") ||
+            !is_file(folder / name))
+          continue;
+        std::size_t& count = votes[{status.st_uid, status.st_gid, status.st_mode}];
+        if (status.st_nlink == 1) ++count;
+        if (!model || count > most) model = status;
+        most = std::max(most, count);
       }
-      if (candidates.size() > 1) break;
+      if (model) break;
     }
-    std::optional<struct stat> linked;
-    for (const Path& candidate : candidates) {
-      struct stat status {};
-      if (::lstat(candidate.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
-      if (status.st_nlink == 1) return status;
-      if (!linked) linked = status;
-    }
-    return linked;
+    return model;
   }
 
   // Only root can give a file away, and some file systems have no modes, so failures are ignored.

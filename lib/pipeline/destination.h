@@ -18,7 +18,7 @@ std::unique_ptr<Lock> lock_output(FileSystem& fs, const Path& path);
 void require_apart(FileSystem& fs, const Listing& source, const Path& output);
 
 // Extends the finding that ended a run with the state of `output`, and sets its fix to the command
-// to run next. That is `restart_command` if a source changed, and `resume_command` otherwise.
+// to run next. That is `restart` if a source changed, and `resume` otherwise.
 void explain_how_to_resume(Finding& failure, const Path& output, const Fix& resume,
                            const Fix& restart);
 

@@ -1,6 +1,7 @@
 #include "values/likeness.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 
@@ -11,6 +12,7 @@ constexpr std::size_t kWordsPerRun = 32;
 // A few flipped bits leave their runs close too, so it takes this many, and this density.
 constexpr std::size_t kFewestCloseRuns = 8;
 constexpr std::size_t kMostWordsPerChange = 4096;
+constexpr std::size_t kFewestWordsPerFlip = 64;
 // Two steps of BF16. That is close even in a tensor whose values are all alike.
 constexpr std::int64_t kAlwaysClose = 2 << 16;
 
@@ -32,6 +34,7 @@ bool looks_tuned(Bytes found, Bytes base) {
   std::size_t close_runs = 0;
   std::size_t far_runs = 0;
   std::size_t changed = 0;
+  std::size_t flipped = 0;  // changed in one bit
   for (std::size_t start = 0; start < words; start += kWordsPerRun) {
     const std::size_t changed_before = changed;
     std::size_t close = 0;
@@ -41,6 +44,8 @@ bool looks_tuned(Bytes found, Bytes base) {
       const std::int64_t other =
           std::abs(rank_at(found, i) - rank_at(base, (i + words / 2 + 1) % words));
       if (own != 0) ++changed;
+      if (std::has_single_bit(load<std::uint32_t>(found, i) ^ load<std::uint32_t>(base, i)))
+        ++flipped;
       if (own < other || (own != 0 && own <= kAlwaysClose)) {
         ++close;
       } else if (own > other) {
@@ -49,7 +54,10 @@ bool looks_tuned(Bytes found, Bytes base) {
     }
     if (changed > changed_before) ++(close > 2 * far ? close_runs : far_runs);
   }
-  const bool is_spread = close_runs >= kFewestCloseRuns && changed * kMostWordsPerChange >= words;
+  // Half of the smallest steps that tuning can make carry into a second bit. Bad memory flips one.
+  const bool is_bit_rot = flipped == changed && changed * kFewestWordsPerFlip < words;
+  const bool is_spread =
+      close_runs >= kFewestCloseRuns && changed * kMostWordsPerChange >= words && !is_bit_rot;
   return close_runs > far_runs && (is_spread || 2 * changed > words);
 }
 

@@ -98,6 +98,32 @@ TEST_CASE_METHOD(Upkeep,
   CHECK(is_strictly_whole());
 }
 
+TEST_CASE_METHOD(Upkeep, "an accepted file is the user's own") {
+  must(
+      "echo {} >m/a/generation_config.json; ft-checkpoint --seal m/a --accept "
+      "generation_config.json");
+  CHECK(contains(must("ft-verify m/a --no-smoke --source sa"),
+                 "not the accepted generation_config.json"));
+  SECTION("--force keeps it") {
+    must("ft-checkpoint -q sa m/a --force; test -s m/a/generation_config.json");
+    must("echo >>m/a/config.json; ft-checkpoint --seal m/a --accept config.json");
+    CHECK(json_at(run("ft-checkpoint sa m/a --force --json").out, "/findings/0/code") ==
+          "output.foreign");
+  }
+  SECTION("no fix looks for it in the download") {
+    must(std::string(GENERATE("rm", "echo >>")) + " m/a/generation_config.json");
+    CHECK(verified("m/a", "/findings/0/fix") == "put back your own copy of it");
+  }
+}
+
+TEST_CASE_METHOD(Upkeep, "reverting an accepted edit brings back the Hub's grounds") {
+  must("hashes sa; ft-checkpoint -q sa m/a --force; echo >>m/a/config.json");
+  must(
+      "ft-checkpoint --seal m/a --accept config.json; ft-checkpoint --repair m/a --revert "
+      "config.json");
+  CHECK(verified("m/a", "/grounds") == "hub");
+}
+
 TEST_CASE_METHOD(Upkeep,
                  "weights, unknown names and a config that cannot be served are not accepted") {
   for (const std::string name : {"freetoken-00000.ftw", "model-plefp8-00003.safetensors",
@@ -142,7 +168,8 @@ TEST_CASE_METHOD(Upkeep,
   const std::string mode = GENERATE("640", "444");
   if (::geteuid() == 0) must("chown -R 65534:65533 m/a");
   must("chmod " + mode +
-       " m/a/*; chmod 600 m/a/tokenizer_config.json; stat -c '%n %a %u %g' m/a/* >before");
+       " m/a/*; touch m/a/a.log; chmod 600 m/a/{a.log,tokenizer_config.json}; stat -c '%n %a %u "
+       "%g' m/a/* >before");
   must(R"sh(chmod u+w m/a/tokenizer_config.json; echo { >m/a/tokenizer_config.json
             rm -f m/a/freetoken_weight.json m/a/*.ftw; umask 077; ft-checkpoint --repair m/a
             rm -f m/a/*.edited m/a/*.undo; stat -c '%n %a %u %g' m/a/* | diff before -)sh");

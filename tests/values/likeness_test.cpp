@@ -72,7 +72,7 @@ TEST_CASE("a fine-tune is told from damage in every stored form") {
     CHECK_FALSE(is_tuned(std::string(base).replace(1001, bytes, bytes, '\0')));
   }
   std::string flipped = base;
-  for (std::size_t i = 0; i < 5; ++i) flipped[i * 6000] ^= 1;
+  for (std::size_t i = 0; i < 40; ++i) flipped[i * 801] ^= 1;
   CHECK_FALSE(is_tuned(flipped));
 }
 

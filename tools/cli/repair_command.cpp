@@ -10,7 +10,6 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/verification_view.h"
-#include "ops/repair/set_aside.h"
 
 namespace checkpoint::cli {
 namespace {
@@ -133,7 +132,7 @@ PathOutcome repair_one(Console& console, const RepairOptions& options,
                    .fields = {{"dry_run", options.dry_run},
                               {"plan", result.plan ? repair_plan_json(*result.plan) : JsonOut()},
                               {"needed_files", result.needed_files}},
-                   .is_news = has_work && options.dry_run};
+                   .needs_repair = has_work && options.dry_run};
   if (!then_verify || !result.report.ok()) return done;
 
   then_verify->path = result.plan->directory;
@@ -164,16 +163,10 @@ int run_undo(Console& console, const std::string& directory) {
 }
 
 int run_set_aside(Console& console, const std::vector<std::string>& paths) {
-  Report report;
-  std::vector<std::string> kept;
-  attempt(report, [&] {
-    for (const std::string& path : paths) {
-      const std::string name = set_aside(real_file_system(), path);
-      console.print_info(name.empty() ? path + " is not there; nothing to do" : "kept as " + name);
-      if (!name.empty()) kept.push_back(name);
-    }
-  });
-  return console.finish(report, {{"files", kept}});
+  const SetAsideResult result = set_aside(paths);
+  for (const std::string& kept : result.kept) console.print_info("kept as " + kept);
+  if (result.report.ok() && result.kept.empty()) console.print_info("no such file; nothing to do");
+  return console.finish(result.report, {{"files", result.kept}});
 }
 
 }  // namespace checkpoint::cli

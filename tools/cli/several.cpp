@@ -27,23 +27,25 @@ void print_summary(Console& console, std::span<const PathOutcome> outcomes) {
   bool is_any_shown = false;
   std::size_t passed = 0;
   std::size_t failed = 0;
+  std::size_t to_repair = 0;
   for (const PathOutcome& each : outcomes) {
-    if (each.report.ok()) ++passed;
+    if (each.report.ok()) ++(each.needs_repair ? to_repair : passed);
     if (each.report.status() == Status::kDamaged) ++failed;
-    if (!each.is_news && !is_shown(console, each.report)) continue;
+    if (!each.needs_repair && !is_shown(console, each.report)) continue;
     is_any_shown = true;
     console.print_among_findings(
         fmt::format("{:<22} {}{}", each.verdict, each.path, causes_in(each.report)));
   }
   if (!is_any_shown) return;
-  console.print_among_findings(fmt::format("{}: {} passed, {} failed, {} not verified",
-                                           counted(outcomes.size(), "path"), passed, failed,
-                                           outcomes.size() - passed - failed));
+  console.print_among_findings(
+      fmt::format("{}: {} passed, {}{} failed, {} not verified", counted(outcomes.size(), "path"),
+                  passed, to_repair > 0 ? fmt::format("{} to repair, ", to_repair) : "", failed,
+                  outcomes.size() - passed - to_repair - failed));
 }
 
 }  // namespace
 
-std::vector<std::string> without_lost_and_found(std::vector<std::string> paths) {
+std::vector<std::string> without_lost_and_found(const std::vector<std::string>& paths) {
   std::vector<std::string> others = paths;
   std::erase_if(others, [](const std::string& path) {
     return (std::filesystem::path(path) / "").parent_path().filename() == "lost+found";

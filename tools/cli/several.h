@@ -16,11 +16,11 @@ struct PathOutcome {
   std::string verdict;  // a word or two, for the summary
   Report report;
   JsonOut fields;
-  bool is_news = false;  // --quiet shows it although it has no finding to show
+  bool needs_repair = false;  // by a dry run, which has no finding to show for that
 };
 
 // A pattern such as /models/*/ also matches the lost+found of a volume.
-std::vector<std::string> without_lost_and_found(std::vector<std::string> paths);
+std::vector<std::string> without_lost_and_found(const std::vector<std::string>& paths);
 
 // Whether anything is printed for a path with this report.
 bool is_shown(const Console& console, const Report& report);

@@ -60,6 +60,11 @@ struct UndoResult {
   std::vector<std::string> files;  // those put back or removed; empty if there was nothing to undo
 };
 
+struct SetAsideResult {
+  Report report;
+  std::vector<std::string> kept;  // the new path of each file that was there
+};
+
 // Safe to interrupt at any point: the directory is no worse than before, and calling this again
 // with the same options completes the repair.
 RepairResult repair(const RepairOptions& options, const Controls& controls = {});
@@ -67,5 +72,9 @@ RepairResult repair(const RepairOptions& options, const Controls& controls = {})
 // Puts back what the last repair replaced without proof that it was wrong. Safe to interrupt:
 // calling it again completes it.
 UndoResult undo_repair(const std::string& directory, const Controls& controls = {});
+
+// Renames each file to NAME.saved, with a number if that is taken, so that it can be fetched again.
+// A file that is not there is passed over.
+SetAsideResult set_aside(const std::vector<std::string>& paths);
 
 }  // namespace checkpoint

@@ -52,6 +52,8 @@ std::optional<Journal> read_journal_or_its_start(const Directory& directory) {
   return !journal && has_begun ? Journal() : journal;
 }
 
+}  // namespace
+
 StoredChecksums read_checksums(ReadOnlyFileSystem& fs, const Path& folder) {
   const Path path = folder / kChecksumsName;
   StoredChecksums stored;
@@ -66,8 +68,6 @@ StoredChecksums read_checksums(ReadOnlyFileSystem& fs, const Path& folder) {
        .files = {std::string(kChecksumsName)}});
   return stored;
 }
-
-}  // namespace
 
 const StoredChecksums& Directory::checksums() const {
   if (!checksums_) checksums_ = read_checksums(*fs, folder());

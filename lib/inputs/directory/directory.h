@@ -18,6 +18,7 @@ struct StoredChecksums {
   std::optional<Checksums> value;
   std::optional<Failure> fault;  // checksums.damaged or unsupported.format
 };
+StoredChecksums read_checksums(ReadOnlyFileSystem& fs, const Path& folder);
 
 // The inherited `catalog` covers the files in which the engine would look for side tables. If a
 // safetensors index was left in the directory and its files hold all of the tables, it covers those

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
+#include "inputs/directory/directory.h"
 #include "io/files.h"
 
 namespace checkpoint {
@@ -123,8 +124,10 @@ Names find_converter_files(FileSystem& fs, const Path& output, const Plan& plan,
     // planned output was written by a converter.
     for (const OutputFile& file : plan.files) names.insert(file.layout.name);
   }
+  const std::optional<Checksums> checksums = read_checksums(fs, output).value;
   std::erase_if(names, [&](const std::string& name) {
-    return !is_really_inside(fs, output, name) ||
+    const bool is_users = checksums && checksums->accepted_files.contains(name);
+    return is_users || !is_really_inside(fs, output, name) ||
            fs.info(output / name, Links::kKeep).is_directory();
   });
   return names;

@@ -258,8 +258,10 @@ void IdentityCheck::require_no_refusal(const Ledger& ledger, const Shortfall& sh
   if (!small_files.empty())
     refuse({"These files of it are not the ones that were converted: " + abridged(small_files)});
   if (!of_fine_tune.empty())
-    refuse({"The directory holds a fine-tune of it, so it cannot supply what is lost of these: " +
-            abridged(of_fine_tune, 3)});
+    refuse(
+        {"The directory holds a fine-tune of it, so it cannot supply the lost bytes or index "
+         "entries of these: " +
+         abridged(of_fine_tune, 3)});
 }
 
 }  // namespace checkpoint

@@ -13,8 +13,9 @@ namespace checkpoint {
 namespace {
 
 // A whole local download is where the next fix should look. Of any other donor, only what it knows
-// of the download is taken, and only if the directory does not know better.
-void update_origin(const Donor& donor, Provenance& provenance) {
+// of the download is taken, and only if the directory does not know better. To name a commit is a
+// claim about every tensor, and so needs all to have been compared.
+void update_origin(const Donor& donor, const Ledger& ledger, Provenance& provenance) {
   const bool is_whole_download = donor.download != nullptr && donor.unavailable.empty();
   const bool is_hidden = provenance.source_path == kHiddenPath;
   if (is_whole_download && !is_hidden &&
@@ -23,7 +24,10 @@ void update_origin(const Donor& donor, Provenance& provenance) {
   if (provenance.source_path.empty() && donor.directory != nullptr)
     provenance.source_path = donor.directory->index->provenance.source_path;
   const Origin origin = donor.origin();
-  if (!origin.repository.empty() && provenance.repository.empty()) {
+  const bool is_all_compared = std::ranges::all_of(ledger.items, [](const auto& each) {
+    return each.second.facts.is_small_file || each.second.facts.is_compared;
+  });
+  if (!origin.repository.empty() && provenance.repository.empty() && is_all_compared) {
     provenance.repository = origin.repository;
     provenance.revision = origin.revision;
   }
@@ -52,10 +56,13 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
       is_index_as_recorded_(directory.has_recorded_index()) {
   FtwIndex index = steps.index;
   const Kinship kinship = ledger.donor.kinship;
-  const bool may_be_own_source = !table_only && compare_revisions(directory, donor) != false &&
+  const bool is_any_other = std::ranges::any_of(
+      ledger.items, [](const auto& each) { return each.second.is_other_in_donor; });
+  const bool may_be_own_source = !table_only && !is_any_other &&
+                                 compare_revisions(directory, donor) != false &&
                                  kinship != Kinship::kBaseOfSome && kinship != Kinship::kBaseOfMost;
   if (may_be_own_source && kinship != Kinship::kUnknown && directory.remedies.is_source_gone())
-    update_origin(donor, index.provenance);
+    update_origin(donor, ledger, index.provenance);
   if (directory.index) {
     old_index_ = read_file(*directory.fs, directory.folder() / kIndexName, limit::kJsonBytes);
     if (!old_index_.starts_with(kByteOrderMark) && (is_index_as_recorded_ || table_only) &&
@@ -69,7 +76,7 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
     index.provenance.converter = fmt::format("{} {}", kConverterName, version());
   }
   if (!table_only) update_options(donor, index.provenance);
-  if (may_be_own_source) update_origin(donor, index.provenance);
+  if (may_be_own_source) update_origin(donor, ledger, index.provenance);
   if (std::string text = serialize_index(index, old_index_); text != old_index_)
     new_index_ = std::move(text);
 }

@@ -15,6 +15,7 @@ struct SegmentSummary {
   bool is_shared = false;       // its file is the donor's own
   bool may_have_moved = false;  // so bytes without a checksum cannot be left unchecked
   bool has_loss = false;
+  bool has_guessed_place = false;  // neither the index nor the checksums say where it lies
   bool fails_checksum = false;
   std::map<SegmentState, std::uint64_t> bytes;
   // Of the segments with a usable checksum: whether the repair would leave the recorded bytes.
@@ -60,6 +61,7 @@ void list_items(const LedgerInputs& inputs, Ledger& ledger, Summaries& summaries
           inputs.directory.journal || !in_place || inputs.recorded.file(i) != nullptr;
     }
   }
+  for (const std::string& name : target.absent) summaries[name].has_guessed_place = true;
 }
 
 void sum_up_block(const FileLayout& layout, const BlockState& state,
@@ -74,7 +76,7 @@ void sum_up_block(const FileLayout& layout, const BlockState& state,
     SegmentSummary& summary = summaries[*name];
     const SegmentState found = is_examined ? state.segments[i] : kBlank;
     summary.bytes[found] += segments[i].bytes;
-    summary.has_loss |= found == kBlank || found == kDamaged;
+    summary.has_loss |= found == kBlank || found == kDamaged || state.not_finite.contains(i);
 
     const auto& [digest, grounds, binds] = digests[i];
     summary.is_compared &= !binds;
@@ -118,8 +120,8 @@ Facts facts_of_tensor(const SegmentSummary& summary, const Item& item,
   if (summary.has(kTuned) || summary.has(kDiffers)) {
     facts.found =
         summary.bytes_in(kTuned) > summary.bytes_in(kDiffers) ? Found::kTuned : Found::kNoise;
-    facts.is_partly_lost = is_lost;
-  } else if (is_lost) {
+    facts.is_partly_lost = is_lost || summary.has_guessed_place;
+  } else if (is_lost || (summary.has_guessed_place && summary.differs())) {
     facts.found = Found::kLost;
   } else if (summary.differs()) {
     facts.found = Found::kSpotted;
@@ -176,12 +178,13 @@ void enter_small_file(const LedgerInputs& inputs, std::size_t file, const Segmen
     facts.recorded = record->weakest_grounds().value_or(Grounds::kDownload);
     // A file that was broken when it was converted is not worth insisting on.
     const bool binds = is_lost && inputs.recorded.binds(*facts.recorded) &&
-                       may_matter_when_serving(name) && !directory.is_accepted(name) &&
-                       directory.is_as_recorded(name) == false;
+                       may_matter_when_serving(name) && directory.is_as_recorded(name) == false;
     const bool agrees = record->layout == layout && summary.record.value_or(RecordMatch()).is_same;
     facts.checksum = agrees  ? Checksum::kAgrees
                      : binds ? Checksum::kDisagrees
                              : Checksum::kGivesWay;
+    // The checksum is of the user's version, and says nothing of the original.
+    if (is_lost && !agrees && directory.is_accepted(name)) facts.checksum = Checksum::kNone;
   }
   if (inputs.target.added_copies.contains(name)) facts.offer = Offer::kNewFile;
   if (summary.is_shared && is_same) facts.offer = Offer::kSameFile;
@@ -285,6 +288,7 @@ Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Contr
   for (auto& [name, item] : ledger.items) {
     if (item.role == FileRole::kCopy) continue;
     item.facts = facts_of_tensor(summaries[name], item, inputs.recorded);
+    item.is_other_in_donor = summaries[name].has(SegmentState::kKept);
     item.facts.is_auxiliary = target.forms.contains(name) && target.forms.at(name).is_auxiliary;
   }
   for (std::size_t i = 0; i < target.plan.files.size(); ++i) {

@@ -14,7 +14,8 @@ struct Item {
   FileRole role = FileRole::kShard;
   std::set<FileId> sources;  // the plan's sources that it is made from
   Facts facts;
-  std::string fault;  // why a small file that is there counts as lost
+  bool is_other_in_donor = false;  // it passes its checksum, and the donor was seen to differ
+  std::string fault;               // why a small file that is there counts as lost
 };
 
 struct Ledger {

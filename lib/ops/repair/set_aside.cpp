@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include "base/commands.h"
+#include "checkpoint/repair.h"
 #include "io/files.h"
 
 namespace checkpoint {
 
 std::string set_aside(FileSystem& fs, const std::string& typed) {
-  const Path path = Path(typed).lexically_normal();
+  const Path path = typed;
   const FileInfo info = fs.info(path, Links::kFollow);
   if (!info.exists()) return {};
   refuse_usage_if(!info.is_file(), fmt::format("{} is not a file", typed),
@@ -23,6 +24,17 @@ std::string set_aside(FileSystem& fs, const std::string& typed) {
   fs.rename(is_blob ? target : name, kept);
   fs.sync_directory(folder);
   return kept;
+}
+
+SetAsideResult set_aside(const std::vector<std::string>& paths) {
+  SetAsideResult result;
+  attempt(result.report, [&] {
+    for (const std::string& path : paths) {
+      if (std::string kept = set_aside(real_file_system(), path); !kept.empty())
+        result.kept.push_back(std::move(kept));
+    }
+  });
+  return result;
 }
 
 }  // namespace checkpoint

@@ -39,19 +39,24 @@ SegmentState compare_segment(Bytes found, Bytes wanted, const Digest* recorded) 
   return spots <= most ? SegmentState::kSpotted : SegmentState::kDiffers;
 }
 
-// Looks closer at a segment of a tensor that is kSpotted or kDiffers. `offset` is within the
-// tensor.
-SegmentState classify_difference(SegmentState state, Bytes found, Bytes wanted,
-                                 std::uint64_t offset, DType type) {
+// Looks closer at segment `number` of `state`, which is kSpotted or kDiffers. `offset` is within
+// its tensor.
+void classify_difference(Bytes found, Bytes wanted, std::uint64_t offset, DType type,
+                         std::size_t number, BlockState& state) {
   constexpr std::size_t kWidestValue = 8;
   const std::size_t skip = std::min(round_up(offset, kWidestValue) - offset, found.size());
-  const auto whole_values = [&](Bytes bytes) {
-    return bytes.subspan(
-        skip, round_down(bytes.size() - skip, std::max<std::size_t>(1, byte_width(type))));
+  const auto is_finite = [&](Bytes bytes) {
+    const std::size_t width = std::max<std::size_t>(1, byte_width(type));
+    return !find_non_finite(type, bytes.subspan(skip, round_down(bytes.size() - skip, width)));
   };
-  if (find_non_finite(type, whole_values(wanted)) && !find_non_finite(type, whole_values(found)))
-    return SegmentState::kNotFiniteInSource;
-  return looks_tuned(found.subspan(skip), wanted.subspan(skip)) ? SegmentState::kTuned : state;
+  const bool is_ours_finite = is_finite(found);
+  const bool is_theirs_finite = is_finite(wanted);
+  if (!is_ours_finite && is_theirs_finite) state.not_finite.insert(number);
+  if (is_ours_finite && !is_theirs_finite) {
+    state.segments[number] = SegmentState::kNotFiniteInSource;
+  } else if (looks_tuned(found.subspan(skip), wanted.subspan(skip))) {
+    state.segments[number] = SegmentState::kTuned;
+  }
 }
 
 bool is_derived(const Content& content) {
@@ -194,8 +199,7 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Target& target, const Existing
       } else if (form != target.forms.end()) {
         const std::uint64_t offset =
             file.fills[segment.region].skip + segment.offset - region.offset;
-        state.segments[i] =
-            classify_difference(state.segments[i], found, wanted, offset, form->second.value_type);
+        classify_difference(found, wanted, offset, form->second.value_type, i, state);
       }
     }
     if (is_from_source(segment) && needs_mending(state.segments[i]))

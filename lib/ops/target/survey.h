@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -37,6 +38,8 @@ struct BlockState {
   BlockDigests digests;
   // By segment, the digests of the directory's own bytes where they differ from the donor's.
   std::map<std::size_t, Digest> own_digests;
+  // The segments in which only the directory has a NaN or an infinity.
+  std::set<std::size_t> not_finite;
 
   // A block that has not been examined counts as wrong, so that a repair writes it.
   [[nodiscard]] bool is_wrong() const;

@@ -203,7 +203,12 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
                "not checked for files that are the download's own, through links: " +
                    abridged(unchecked, 3));
   } else {
-    record_check(report, "source", passed, passed ? byte_size(*compared) : "");
+    std::string detail = byte_size(*compared);
+    const std::optional<Checksums>& stored = directory.checksums().value;
+    if (stored && !stored->accepted_files.empty())
+      detail += "; not the accepted " +
+                abridged({stored->accepted_files.begin(), stored->accepted_files.end()}, 3);
+    record_check(report, "source", passed, passed ? detail : "");
   }
   return download;
 }

@@ -46,6 +46,22 @@ void report_lost(const Directory& directory, const std::vector<std::string>& nam
   }
 }
 
+// No download has the user's own version of a file, so no command is sure to bring it back.
+void report_accepted(const Directory& directory, const std::string& name, bool is_lost,
+                     Report& report) {
+  const Path& folder = directory.folder();
+  Wording wording{
+      .message = fmt::format("{} was accepted as your own, and {}", (folder / name).string(),
+                             is_lost ? "is gone" : "has changed since"),
+      .details = {"If you did that on purpose: " + command::accept(folder, {name}).text(),
+                  "For the download's version, if it has one: " +
+                      directory.remedies.revert({name}).text()},
+      .files = {name},
+      .fix = "put back your own copy of it"};
+  add(report, is_lost ? code::kFileMissing : code::kFileEdited, std::move(wording));
+  if (!is_read_when_serving(name)) report.findings.back().severity = Severity::kWarning;
+}
+
 void report_added(const Directory& directory, const std::vector<std::string>& added,
                   Report& report) {
   if (added.empty()) return;
@@ -151,7 +167,9 @@ void SmallFileSurvey::report_changes(Report& report) {
   std::vector<std::string> different;
   for (const auto& [name, file] : files_) {
     if (!file.has_changed() || !reported_.insert(name).second || named.contains(name)) continue;
-    if (file.presence == Presence::kLost) {
+    if (directory_.is_accepted(name)) {
+      report_accepted(directory_, name, file.presence == Presence::kLost, report);
+    } else if (file.presence == Presence::kLost) {
       lost.push_back(name);
     } else if (file.presence == Presence::kAdded) {
       added.push_back(name);

@@ -74,12 +74,27 @@ TEST_CASE_METHOD(FineTune, "damage is mended beside tuned tensors, in the same b
 
 TEST_CASE_METHOD(FineTune, "what a full fine-tune has lost is not taken from the base") {
   make("llama", ".");
-  must(GENERATE("truncate -s -20000 o/freetoken-00000.ftw",
+  must(GENERATE("truncate -s -20000 o/freetoken-00000.ftw", "rm o/freetoken_weight.json",
                 "ft-checkpoint -q --seal o; printf x | dd of=o/freetoken-00000.ftw conv=notrunc "
                 "status=none"));
   const Snapshot before = snapshot_of(at("o"));
   CHECK(codes_of(repair_from_base()) == "repair.other_model");
   CHECK(snapshot_of(at("o")) == before);
+}
+
+TEST_CASE_METHOD(FineTune, "a NaN in a norm of a fine-tune is not left alone") {
+  make("llama", "o_proj");
+  edit_ftw(at("o"),
+           [](RawTensors& all) { all.at("model.norm.weight").data.replace(2, 2, "\xC0\x7F"); });
+  CHECK(codes_of(repair_from_base()).empty());
+  must("cmp {o,tuned}/freetoken-00000.ftw");
+}
+
+TEST_CASE_METHOD(Workbench, "a fine-tune with checksums does not record its base as its source") {
+  must("make-fixture -q llama base; cp -r base s");
+  edit_safetensors(at("s/model.safetensors"), tuning("o_proj"));
+  must("ft-checkpoint -q s o; cp -r o clean; rm -r s o/tokenizer.json");
+  must("ft-checkpoint --repair o --model base; diff -r o clean");
 }
 
 TEST_CASE_METHOD(FineTune, "a NaN in the source replaces no sound value") {
