@@ -117,7 +117,9 @@ TEST_CASE_METHOD(Upkeep, "an accepted file is the user's own") {
 }
 
 TEST_CASE_METHOD(Upkeep, "reverting an accepted edit brings back the Hub's grounds") {
-  must("hashes sa; ft-checkpoint -q sa m/a --force; echo >>m/a/config.json");
+  must(R"sh(hashes sa; blob=$({ printf 'blob %d\0' $(wc -c <sa/config.json); cat sa/config.json; } | sha1sum)
+            printf '%040d\n%s\n%s\n' 1 ${blob::40} $(date +%s) >sa/.cache/huggingface/download/config.json.metadata
+            ft-checkpoint -q sa m/a --force; echo >>m/a/config.json)sh");
   must(
       "ft-checkpoint --seal m/a --accept config.json; ft-checkpoint --repair m/a --revert "
       "config.json");
