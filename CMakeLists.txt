@@ -11,10 +11,6 @@ include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Unity.cmake)
-# <fmt/core.h> is the light way to fmt::format before fmt 11, and gives it only on request after.
-if(fmt_VERSION VERSION_GREATER_EQUAL 11)
-  add_compile_definitions(FMT_DEPRECATED_HEAVY_CORE)
-endif()
 
 enable_testing()
 add_subdirectory(lib)

@@ -77,4 +77,9 @@ set_source_files_properties("${object}" TARGET_DIRECTORY checkpoint PROPERTIES G
 
 # The static runtime opens the driver only when asked to, so one program runs with or without it.
 get_target_property(cudart CUDA::cudart_static IMPORTED_LOCATION)
-target_link_libraries(checkpoint PRIVATE "${cudart}" ${CMAKE_DL_LIBS} rt)
+# It is installed beside our library, since the machine that links that may have no toolkit.
+file(REAL_PATH "${cudart}" cudart)
+set(own_folder "${CMAKE_INSTALL_LIBDIR}/checkpoint")
+install(FILES "${cudart}" DESTINATION "${own_folder}" RENAME libcudart_static.a COMPONENT library)
+target_link_libraries(checkpoint PRIVATE "$<BUILD_INTERFACE:${cudart}>"
+  "$<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${own_folder}/libcudart_static.a>" ${CMAKE_DL_LIBS} rt)

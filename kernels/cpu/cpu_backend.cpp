@@ -1,31 +1,23 @@
 #include "kernels/cpu/cpu_backend.h"
 
-#include <fmt/core.h>
-#include <sys/mman.h>
+#include <fmt/format.h>
 
-#include <cstdlib>
 #include <unordered_map>
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "io/platform.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace checkpoint::kernels {
 namespace {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
 // A slab that has just been read should still be in the second-level cache when it is used.
 constexpr std::size_t kLargestSlab = std::size_t{256} << 10;
 constexpr std::size_t kSmallestSlab = std::size_t{32} << 10;
 constexpr std::size_t kTasksPerThread = 4;
 // Fewer values than this are not worth handing to another thread.
 constexpr std::size_t kValuesPerTask = 8192;
-
-Memory allocate_aligned(std::size_t bytes, std::size_t alignment) {
-  void* memory = std::aligned_alloc(alignment, round_up(bytes + 1, alignment));
-  if (memory == nullptr) throw std::bad_alloc();
-  return {static_cast<std::byte*>(memory), [](std::byte* owned) { std::free(owned); }};
-}
 
 // Estimates how many values one item of an operation processes, to decide how many make a task.
 struct ItemSize {
@@ -49,7 +41,7 @@ class Buffer {
  public:
   std::byte* bytes(std::size_t count) {
     if (count > size_) {
-      memory_ = allocate_aligned(count, kCacheLine);
+      memory_ = platform::allocate_aligned(count, kCacheLine);
       size_ = count;
     }
     return memory_.get();
@@ -74,21 +66,19 @@ struct Scratch {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const CpuOptions& options, Poll poll)
-      : pool_(options.threads == 0 ? available_processors() : options.threads),
+      : pool_(options.threads == 0 ? platform::available_processors() : options.threads),
         options_(options),
         poll_(std::move(poll)),
         scratch_(pool_.size()),
-        arena_(allocate_aligned(options.kept_bytes, kHugePage)) {
-    // Huge pages avoid a TLB miss every few rows. It does no harm if the kernel declines.
-    madvise(arena_.get(), options.kept_bytes, MADV_HUGEPAGE);
-  }
+        // Huge pages avoid a TLB miss every few rows.
+        arena_(platform::allocate_aligned(options.kept_bytes, platform::kHugePageBytes)) {}
 
   [[nodiscard]] std::string name() const override {
     return fmt::format("{}, {}", options_.instructions.name, counted(pool_.size(), "thread"));
   }
 
   Memory allocate(std::size_t bytes) override {
-    Memory memory = allocate_aligned(bytes, kCacheLine);
+    Memory memory = platform::allocate_aligned(bytes, kCacheLine);
     std::memset(memory.get(), 0, bytes);
     return memory;
   }

@@ -1,7 +1,5 @@
 #include "kernels/cpu/thread_pool.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <system_error>
 #include <utility>
@@ -76,14 +74,6 @@ void ThreadPool::drain(unsigned thread) {
     }
     --unfinished_;
   }
-}
-
-unsigned available_processors() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    return static_cast<unsigned>(CPU_COUNT(&allowed));
-  }
-  return std::max(1U, std::thread::hardware_concurrency());
 }
 
 }  // namespace checkpoint::kernels

@@ -44,7 +44,4 @@ class ThreadPool {
   std::vector<std::jthread> threads_;
 };
 
-// The number of processors that this process is allowed to run on.
-unsigned available_processors();
-
 }  // namespace checkpoint::kernels

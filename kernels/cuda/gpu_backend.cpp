@@ -1,5 +1,5 @@
 // Streams weights to the GPU through a bounded buffer.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>

@@ -1,6 +1,6 @@
 #include "base/convert_flags.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -52,8 +52,8 @@ void refuse_usage_if(bool is_wrong, std::string_view message, std::string_view f
     fail(code::kUsageInvalid, {.message = std::string(message), .fix = std::string(fix)});
 }
 
-void check_stop(const Controls& controls) {
-  if (controls.stop == nullptr || !*controls.stop) return;
+void check_stop(const Context& context) {
+  if (context.stop == nullptr || !*context.stop) return;
   fail(code::kInterrupted, {.message = "interrupted", .fix = "run the same command again"});
 }
 

@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "base/codes.h"
+#include "base/context.h"
 #include "base/fix.h"
-#include "checkpoint/controls.h"
 
 namespace checkpoint {
 
@@ -57,7 +57,7 @@ Finding& add(Report& report, const Failure& failure);
 void refuse_usage_if(bool is_wrong, std::string_view message, std::string_view fix);
 
 // Throws run.interrupted if a stop was asked for.
-void check_stop(const Controls& controls);
+void check_stop(const Context& context);
 
 // Runs `work`, turning whatever it throws into a finding. True if it added no error.
 bool attempt(Report& report, const std::function<void()>& work);

@@ -1,6 +1,6 @@
 #include "base/hub_address.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Json::serialized. It has a file of its own because the JSON writer is slow to compile.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
@@ -23,7 +23,8 @@ std::string Json::serialized(std::size_t depth) const {
   if (!*this) return "null";
   if (is_text()) return to_text(JsonOut(node_->text));
   if (node_->kind == Node::Kind::kFlag) return shown();
-  if (node_->kind == Node::Kind::kNumber) return number_text(node_->number, node_->is_integer);
+  if (node_->kind == Node::Kind::kNumber)
+    return node_->text.empty() ? number_text(node_->number, node_->is_integer) : node_->text;
   std::vector<std::string> lines;
   for (const Json& part : is_object() ? members() : elements()) {
     lines.push_back(fmt::format("\n{:{}}{}{}", "", 2 * depth + 2,

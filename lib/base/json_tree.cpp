@@ -1,6 +1,6 @@
 #include "base/json_tree.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <simdjson.h>
 
 #include <algorithm>
@@ -14,6 +14,8 @@ namespace {
 
 namespace ondemand = simdjson::ondemand;
 using Kind = Json::Node::Kind;
+
+constexpr std::size_t kMostExactDigits = std::numeric_limits<double>::digits10;
 
 std::string_view token_of(ondemand::value& value) {
   const std::string_view token = value.raw_json_token();
@@ -65,6 +67,7 @@ Json::Node read_value(ondemand::value value, std::uint64_t depth, const std::str
     default:
       node.kind = Kind::kNumber;
       node.is_integer = token_of(value).find_first_of(".eE") == std::string_view::npos;
+      if (node.is_integer && token_of(value).size() > kMostExactDigits) node.text = token_of(value);
       node.number = value.get_double();
   }
   return node;

@@ -16,7 +16,7 @@ struct Json::Node {
   double number = 0;        // also holds a boolean, as 0 or 1
   bool is_integer = false;  // a number that is written without a decimal point or an exponent
   std::string key;
-  std::string text;
+  std::string text;  // also the digits of an integer that `number` may have rounded
   std::vector<Node> children;
 };
 

@@ -1,6 +1,6 @@
 #include "base/regex.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 
@@ -66,6 +66,29 @@ bool Regex::matches_start(std::string_view text, StepBudget& budget) const {
                                 with_commas(kStepLimits.back()), with_commas(StepBudget().left))},
         .files = {file_},
         .fix = "simplify the patterns"});
+}
+
+Glob::Glob(std::string_view pattern, Backslash backslash) : pattern_(pattern) {
+  const pcre::Owned<pcre2_convert_context> context(pcre2_convert_context_create(nullptr),
+                                                   pcre2_convert_context_free);
+  if (!context) throw std::bad_alloc();
+  pcre2_set_glob_separator(context.get(), '/');
+  pcre2_set_glob_escape(context.get(), backslash == Backslash::kEscapes ? '\\' : 0);
+  PCRE2_UCHAR* converted = nullptr;
+  PCRE2_SIZE size = 0;
+  if (pcre2_pattern_convert(pcre::code_units(pattern_), pattern_.size(),
+                            PCRE2_CONVERT_GLOB_NO_WILD_SEPARATOR | PCRE2_CONVERT_GLOB_NO_STARSTAR,
+                            &converted, &size, context.get()) != 0)
+    return;
+  const pcre::Owned<PCRE2_UCHAR> owner(converted, pcre2_converted_pattern_free);
+  // For a leading *, the result is meant to be searched for, and a Regex matches only at the start.
+  regex_.emplace(
+      (pattern.starts_with('*') ? "(?s).*?" : "") + std::string(converted, converted + size),
+      pattern_);
+}
+
+bool Glob::matches(std::string_view text) const {
+  return regex_ ? regex_->matches_start(text) : text == pattern_;
 }
 
 }  // namespace checkpoint

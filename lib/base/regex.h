@@ -1,8 +1,9 @@
-// A Perl-style pattern from a config, with a bound on the work that one match may take.
+// Patterns from configs and from the command line, with a bound on the work of a match.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,7 @@ struct StepBudget {
   std::uint64_t left = 1'000'000'000;
 };
 
+// A pattern in the style of Perl.
 class Regex {
  public:
   // `file` is where the pattern came from. Throws json.value if it does not compile.
@@ -28,6 +30,21 @@ class Regex {
   std::string pattern_;
   std::string file_;
   std::shared_ptr<const Compiled> compiled_;
+};
+
+// A pattern in the style of a shell, with *, ? and [...]. A slash is no special character.
+class Glob {
+ public:
+  enum class Backslash { kEscapes, kLiteral };  // as in a shell, and as in Python's fnmatch
+
+  // A malformed pattern matches only its own text.
+  explicit Glob(std::string_view pattern, Backslash backslash = Backslash::kEscapes);
+
+  [[nodiscard]] bool matches(std::string_view text) const;
+
+ private:
+  std::string pattern_;
+  std::optional<Regex> regex_;
 };
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "formats/vocabulary.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <simdjson.h>
 
 #include "base/findings.h"

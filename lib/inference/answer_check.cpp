@@ -1,6 +1,6 @@
 #include "inference/answer_check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -100,10 +100,10 @@ class BlockChooser {
 
 class AttentionBlock final : public Block {
  public:
-  AttentionBlock(BlockContext& context, const Attention& attention)
-      : workspace_(context.workspace),
+  AttentionBlock(ModelState& model, const Attention& attention)
+      : workspace_(model.workspace),
         attention_(attention),
-        rotator_(context, attention.rope),
+        rotator_(model, attention.rope),
         keys_(reserve_cache()),
         values_(reserve_cache()),
         input_(workspace_.load(attention.query_key_value)),
@@ -197,8 +197,8 @@ class AttentionBlock final : public Block {
 
 }  // namespace
 
-std::unique_ptr<Block> make_block(BlockContext& context, const Attention& attention) {
-  return std::make_unique<AttentionBlock>(context, attention);
+std::unique_ptr<Block> make_block(ModelState& model, const Attention& attention) {
+  return std::make_unique<AttentionBlock>(model, attention);
 }
 
 }  // namespace checkpoint::inference

@@ -34,7 +34,7 @@ struct Segment {
 struct Step {
   std::size_t tokens = 0;
   std::vector<Segment> segments;
-  // The tokens' RoPE angles, for each entry of BlockContext::ropes.
+  // The tokens' RoPE angles, for each entry of ModelState::ropes.
   std::vector<Grid> angles;
 
   // For each token, its sequence up to and including it.
@@ -64,7 +64,7 @@ struct SharedKeys {
 };
 
 // What the blocks of one model share. It must outlive them, and so must the Architecture.
-struct BlockContext {
+struct ModelState {
   Workspace& workspace;
   const Architecture& architecture;
   // The distinct RoPE settings. Attention blocks register theirs here when they are made, so that
@@ -91,15 +91,15 @@ class Block {
   virtual Grid apply(const Step& step, Grid in) = 0;
 };
 
-std::unique_ptr<Block> make_block(BlockContext& context, const Attention& attention);
-std::unique_ptr<Block> make_block(BlockContext& context, const DeltaNet& net);
-std::unique_ptr<Block> make_block(BlockContext& context, const ChannelDeltaNet& net);
-std::unique_ptr<Block> make_block(BlockContext& context, const LatentAttention& attention);
-std::unique_ptr<Block> make_block(BlockContext& context, const CompressedAttention& attention);
-std::unique_ptr<Block> make_block(BlockContext& context, const GatedMlp& mlp);
-std::unique_ptr<Block> make_block(BlockContext& context, const ParallelExperts& block);
+std::unique_ptr<Block> make_block(ModelState& model, const Attention& attention);
+std::unique_ptr<Block> make_block(ModelState& model, const DeltaNet& net);
+std::unique_ptr<Block> make_block(ModelState& model, const ChannelDeltaNet& net);
+std::unique_ptr<Block> make_block(ModelState& model, const LatentAttention& attention);
+std::unique_ptr<Block> make_block(ModelState& model, const CompressedAttention& attention);
+std::unique_ptr<Block> make_block(ModelState& model, const GatedMlp& mlp);
+std::unique_ptr<Block> make_block(ModelState& model, const ParallelExperts& block);
 
-std::unique_ptr<Block> make_block(BlockContext& context, const MixtureOfExperts& mixture);
+std::unique_ptr<Block> make_block(ModelState& model, const MixtureOfExperts& mixture);
 
 // The residual is [tokens, streams, hidden]. Each token's row ends in `streams` more values: the
 // shares for StreamInput::kEarlierShares.
@@ -113,9 +113,8 @@ class Connector {
   virtual void write(std::size_t tokens, Grid output, Grid residual) = 0;
 };
 
-std::unique_ptr<Connector> make_connector(BlockContext& context, const NormConnection& connection);
-std::unique_ptr<Connector> make_connector(BlockContext& context, const HyperConnection& connection);
-std::unique_ptr<Connector> make_connector(BlockContext& context,
-                                          const StreamConnection& connection);
+std::unique_ptr<Connector> make_connector(ModelState& model, const NormConnection& connection);
+std::unique_ptr<Connector> make_connector(ModelState& model, const HyperConnection& connection);
+std::unique_ptr<Connector> make_connector(ModelState& model, const StreamConnection& connection);
 
 }  // namespace checkpoint::inference

@@ -1,6 +1,6 @@
 #include "inference/chat.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -25,7 +25,7 @@ void require_readable_prompt(const ChatResult& chat, const Path& folder, std::ui
     return;
   fail(code::kChatBadTemplate,
        {.message = fmt::format("the chat template of {} gives a prompt that the model cannot read",
-                               folder.string()),
+                               folder),
         .details = {fmt::format("It has {}, with ids up to {}. The model has {} tokens.",
                                 counted(tokens.size(), "token"),
                                 tokens.empty() ? 0 : std::ranges::max(tokens),
@@ -33,7 +33,7 @@ void require_readable_prompt(const ChatResult& chat, const Path& folder, std::ui
         .fix = "copy the template and the tokenizer from the model's own release"});
 }
 
-void ask_model(const Directory& directory, const SmokeOptions& device, const Controls& controls,
+void ask_model(const Directory& directory, const SmokeOptions& device, const Context& context,
                ChatResult& chat) {
   LoadedModel model(directory);
   require_readable_prompt(chat, directory.folder(), model.vocabulary());
@@ -45,7 +45,7 @@ void ask_model(const Directory& directory, const SmokeOptions& device, const Con
     const std::size_t count = result.generated_tokens.size();
     return count == 1 || count == kMaxAnswerTokens;
   };
-  chat.generated_tokens = run_on_device(request, device, controls).smoke.generated_tokens;
+  chat.generated_tokens = run_on_device(request, device, context).smoke.generated_tokens;
   chat.stopped = std::ranges::count(chat.stop_tokens, chat.generated_tokens.back()) > 0;
   if (const std::optional<Tokenizer> tokenizer = load_tokenizer_if_usable(directory))
     chat.answer = tokenizer->decode(chat.generated_tokens);
@@ -56,7 +56,7 @@ void judge_answer(const ChatResult& chat, const Path& folder) {
     fail(code::kChatNoStop,
          {.message =
               fmt::format("asked for one word, the model under {} did not stop within {} tokens",
-                          folder.string(), kMaxAnswerTokens),
+                          folder, kMaxAnswerTokens),
           .details = {fmt::format("FreeToken stops at the tokens [{}]: eos_token of the tokenizer, "
                                   "and eos_token_id of generation_config.json.",
                                   fmt::join(chat.stop_tokens, ", ")),
@@ -66,7 +66,7 @@ void judge_answer(const ChatResult& chat, const Path& folder) {
   }
   if (chat.generated_tokens.size() == 1) {
     fail(code::kChatBadTemplate,
-         {.message = fmt::format("the model under {} stops without a word", folder.string()),
+         {.message = fmt::format("the model under {} stops without a word", folder),
           .details = {"The template may be another model's, or leave the user's turn open."},
           .fix = "copy the template from the model's own release"});
   }
@@ -79,7 +79,7 @@ namespace checkpoint {
 
 std::optional<ChatResult> run_chat(const ModelFolder& model, const Directory* directory,
                                    const ChatOptions& options, const SmokeOptions& device,
-                                   const Controls& controls, Report& report) {
+                                   const Context& context, Report& report) {
   if (!has_chat_template(model) && has_encoding_script(model.listing)) {
     skip_check(
         report, "chat",
@@ -88,10 +88,10 @@ std::optional<ChatResult> run_chat(const ModelFolder& model, const Directory* di
   }
   std::optional<ChatResult> result;
   inference::run_inference_check(report, "chat", [&] {
-    result = inference::render_chat_prompt(model.folder(), options, controls);
+    result = inference::render_chat_prompt(model.folder(), options, context);
     if (directory == nullptr)
       fail(code::kUnsupportedFormat, {.message = "only an FTW directory can be run"});
-    inference::ask_model(*directory, device, controls, *result);
+    inference::ask_model(*directory, device, context, *result);
     inference::judge_answer(*result, model.folder());
   });
   Check& check = report.checks.back();

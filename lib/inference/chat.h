@@ -1,8 +1,8 @@
 // The check "chat": asks the model a question through its template, and sees that it stops.
 #pragma once
 
+#include "base/context.h"
 #include "checkpoint/chat.h"
-#include "checkpoint/controls.h"
 #include "checkpoint/smoke.h"
 #include "inputs/directory/directory.h"
 
@@ -14,6 +14,6 @@ namespace checkpoint {
 // used.
 std::optional<ChatResult> run_chat(const ModelFolder& model, const Directory* directory,
                                    const ChatOptions& options, const SmokeOptions& device,
-                                   const Controls& controls, Report& report);
+                                   const Context& context, Report& report);
 
 }  // namespace checkpoint

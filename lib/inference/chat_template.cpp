@@ -1,13 +1,13 @@
 #include "inference/chat_template.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include <cstdlib>
+#include <filesystem>
 
 #include "base/findings.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "io/process.h"
+#include "io/platform.h"
 #include "pipeline/workers.h"
 
 namespace checkpoint::inference {
@@ -23,13 +23,12 @@ constexpr std::chrono::seconds kRenderTimeout{300};
 
 // A virtual or conda environment keeps `ft` and its Python in one folder.
 std::string find_engine_python() {
-  const char* search_path = std::getenv("PATH");
-  for (const std::string_view entry : split(search_path == nullptr ? "" : search_path, ':')) {
-    const Path folder = entry;
-    std::error_code ignored;
-    if (folder.is_absolute() && exists(folder / "ft", ignored) &&
-        exists(folder / "python3", ignored))
-      return folder / "python3";
+  for (const Path& folder : platform::program_folders()) {
+    const auto has = [&](std::string_view name) {
+      std::error_code ignored;
+      return std::filesystem::exists(folder / name, ignored);
+    };
+    if (is_absolute(folder) && has("ft") && has("python3")) return folder / "python3";
   }
   return "python3";
 }
@@ -43,18 +42,18 @@ std::string find_engine_python() {
 [[noreturn]] void fail_template(const Path& folder, std::string_view complaint,
                                 std::string detail) {
   fail(code::kChatBadTemplate,
-       {.message = fmt::format("the chat template of {} {}", folder.string(), complaint),
+       {.message = fmt::format("the chat template of {} {}", folder, complaint),
         .details = {std::move(detail),
                     "The template is chat_template.jinja, or else chat_template in "
                     "tokenizer_config.json. It may have been cut short or edited."},
         .fix = "copy the template from the model's own release"});
 }
 
-Json run_render_script(const std::string& python, const Path& folder, const Controls& controls) {
-  ProcessOutput output;
+Json run_render_script(const std::string& python, const Path& folder, const Context& context) {
+  platform::ProcessOutput output;
   try {
-    output = run_process({python, "-c", kRenderScript, folder, kQuestion, kSampleAnswer},
-                         kRenderTimeout, [&] { check_stop(controls); });
+    output = platform::run_process({python, "-c", kRenderScript, folder, kQuestion, kSampleAnswer},
+                                   kRenderTimeout, [&] { check_stop(context); });
   } catch (const IoError& error) {
     fail_python(python, error.what());
   }
@@ -93,15 +92,15 @@ std::vector<std::uint32_t> token_list(const Json& list) {
 }  // namespace
 
 ChatResult render_chat_prompt(const Path& folder, const ChatOptions& options,
-                              const Controls& controls) {
+                              const Context& context) {
   const std::string python = options.python.empty() ? find_engine_python() : options.python;
-  const Json reply = run_render_script(python, folder, controls);
+  const Json reply = run_render_script(python, folder, context);
   const std::string stage = reply["stage"].text_or("");
   if (stage == "import") fail_python(python, reply["error"].text());
   if (stage == "template") fail_template(folder, "cannot be rendered", reply["error"].text());
   if (stage == "tokenizer") {
     fail(code::kTokenizerDamaged,
-         {.message = fmt::format("transformers cannot load the tokenizer of {}", folder.string()),
+         {.message = fmt::format("transformers cannot load the tokenizer of {}", folder),
           .details = {reply["error"].text()},
           .fix = "copy the tokenizer's files from the model's own release"});
   }

@@ -3,8 +3,8 @@
 // imported.
 #pragma once
 
+#include "base/context.h"
 #include "checkpoint/chat.h"
-#include "checkpoint/controls.h"
 #include "io/file_system.h"
 
 namespace checkpoint::inference {
@@ -12,6 +12,6 @@ namespace checkpoint::inference {
 // Fills in `prompt`, `prompt_tokens` and `stop_tokens`, for a question with a short answer. Throws
 // chat.unavailable if that Python cannot be used, and chat.bad_template or tokenizer.damaged.
 ChatResult render_chat_prompt(const Path& folder, const ChatOptions& options,
-                              const Controls& controls);
+                              const Context& context);
 
 }  // namespace checkpoint::inference

@@ -62,10 +62,10 @@ class Summarizer {
 
 class CompressedBlock final : public Block {
  public:
-  CompressedBlock(BlockContext& context, const CompressedAttention& attention)
-      : workspace_(context.workspace),
+  CompressedBlock(ModelState& model, const CompressedAttention& attention)
+      : workspace_(model.workspace),
         attention_(attention),
-        rotator_(context, attention.rope),
+        rotator_(model, attention.rope),
         query_down_(workspace_.load(attention.query_down)),
         query_norm_(workspace_.load(attention.query_norm)),
         query_up_(workspace_.load(attention.query_up)),
@@ -79,9 +79,9 @@ class CompressedBlock final : public Block {
     for (std::size_t first = 0; first < stacked.matrix.rows; first += rank)
       group_outputs_.push_back(stacked.rows(first, rank));
     output_ = workspace_.load(attention.output);
-    if (attention.compressor) context.shared_keys = make_summarizers(*attention.compressor);
-    if (attention.indexer) chooser_.emplace(context, *attention.indexer, attention.candidates);
-    if (attention.sees_summaries) shared_ = context.shared_keys;
+    if (attention.compressor) model.shared_keys = make_summarizers(*attention.compressor);
+    if (attention.indexer) chooser_.emplace(model, *attention.indexer, attention.candidates);
+    if (attention.sees_summaries) shared_ = model.shared_keys;
   }
 
   Grid apply(const Step& step, Grid in) override {
@@ -166,8 +166,8 @@ class CompressedBlock final : public Block {
 
 }  // namespace
 
-std::unique_ptr<Block> make_block(BlockContext& context, const CompressedAttention& attention) {
-  return std::make_unique<CompressedBlock>(context, attention);
+std::unique_ptr<Block> make_block(ModelState& model, const CompressedAttention& attention) {
+  return std::make_unique<CompressedBlock>(model, attention);
 }
 
 }  // namespace checkpoint::inference

@@ -6,9 +6,9 @@ namespace {
 
 class NormConnector final : public Connector {
  public:
-  NormConnector(BlockContext& context, const NormConnection& connection)
-      : workspace_(context.workspace),
-        hidden_(context.architecture.hidden),
+  NormConnector(ModelState& model, const NormConnection& connection)
+      : workspace_(model.workspace),
+        hidden_(model.architecture.hidden),
         input_norm_(workspace_.load(connection.input_norm)),
         output_norm_(workspace_.load(connection.output_norm)) {}
 
@@ -35,10 +35,10 @@ class NormConnector final : public Connector {
 //   residual[s] += 2 * sigmoid(shares[s] / n) * output
 class HyperConnector final : public Connector {
  public:
-  HyperConnector(BlockContext& context, const HyperConnection& connection)
-      : workspace_(context.workspace),
-        hidden_(context.architecture.hidden),
-        streams_(context.architecture.streams),
+  HyperConnector(ModelState& model, const HyperConnection& connection)
+      : workspace_(model.workspace),
+        hidden_(model.architecture.hidden),
+        streams_(model.architecture.streams),
         rank_(connection.rank),
         per_stream_(1 / static_cast<float>(streams_)),
         norm_(workspace_.load_grouped(connection.norm, hidden_)),
@@ -90,10 +90,10 @@ class HyperConnector final : public Connector {
 
 class StreamConnector final : public Connector {
  public:
-  StreamConnector(BlockContext& context, const StreamConnection& connection)
-      : workspace_(context.workspace),
-        hidden_(context.architecture.hidden),
-        streams_(context.architecture.streams),
+  StreamConnector(ModelState& model, const StreamConnection& connection)
+      : workspace_(model.workspace),
+        hidden_(model.architecture.hidden),
+        streams_(model.architecture.streams),
         input_(connection.input),
         input_norm_(workspace_.load(connection.input_norm)) {
     if (!connection.weights) return;
@@ -156,18 +156,16 @@ class StreamConnector final : public Connector {
 
 }  // namespace
 
-std::unique_ptr<Connector> make_connector(BlockContext& context,
-                                          const StreamConnection& connection) {
-  return std::make_unique<StreamConnector>(context, connection);
+std::unique_ptr<Connector> make_connector(ModelState& model, const StreamConnection& connection) {
+  return std::make_unique<StreamConnector>(model, connection);
 }
 
-std::unique_ptr<Connector> make_connector(BlockContext& context, const NormConnection& connection) {
-  return std::make_unique<NormConnector>(context, connection);
+std::unique_ptr<Connector> make_connector(ModelState& model, const NormConnection& connection) {
+  return std::make_unique<NormConnector>(model, connection);
 }
 
-std::unique_ptr<Connector> make_connector(BlockContext& context,
-                                          const HyperConnection& connection) {
-  return std::make_unique<HyperConnector>(context, connection);
+std::unique_ptr<Connector> make_connector(ModelState& model, const HyperConnection& connection) {
+  return std::make_unique<HyperConnector>(model, connection);
 }
 
 }  // namespace checkpoint::inference

@@ -168,12 +168,12 @@ class ChannelDeltaNetBlock final : public Block {
 
 }  // namespace
 
-std::unique_ptr<Block> make_block(BlockContext& context, const DeltaNet& net) {
-  return std::make_unique<DeltaNetBlock>(context.workspace, net);
+std::unique_ptr<Block> make_block(ModelState& model, const DeltaNet& net) {
+  return std::make_unique<DeltaNetBlock>(model.workspace, net);
 }
 
-std::unique_ptr<Block> make_block(BlockContext& context, const ChannelDeltaNet& net) {
-  return std::make_unique<ChannelDeltaNetBlock>(context.workspace, net);
+std::unique_ptr<Block> make_block(ModelState& model, const ChannelDeltaNet& net) {
+  return std::make_unique<ChannelDeltaNetBlock>(model.workspace, net);
 }
 
 }  // namespace checkpoint::inference

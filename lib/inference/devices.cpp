@@ -1,6 +1,6 @@
 #include "inference/devices.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "kernels/cpu/cpu_backend.h"
@@ -17,16 +17,16 @@ void leave_busy_gpu_alone(kernels::Gpu& gpu) {
       fmt::format("the GPU is in use: only {} of {} are free", byte_size(free), byte_size(total)));
 }
 
-RunResult run_on_gpu(const RunRequest& request, const SmokeOptions& options,
-                     const Controls& controls, std::unique_ptr<kernels::Gpu> gpu) {
+RunResult run_on_gpu(const RunRequest& request, const SmokeOptions& options, const Context& context,
+                     std::unique_ptr<kernels::Gpu> gpu) {
   const bool is_automatic = options.device == Device::kAuto;
   if (is_automatic) leave_busy_gpu_alone(*gpu);
   const std::size_t buffer_bytes = std::min<std::size_t>(
       options.gpu_buffer_bytes, kernels::gpu_buffer_for(request.store.dense_bytes()));
   const auto backend =
-      kernels::make_gpu_backend(std::move(gpu), buffer_bytes, [&] { check_stop(controls); });
+      kernels::make_gpu_backend(std::move(gpu), buffer_bytes, [&] { check_stop(context); });
   try {
-    RunResult result = run_model(request, *backend, controls);
+    RunResult result = run_model(request, *backend, context);
     result.smoke.device = Device::kCuda;
     if (!is_automatic || !request.looks_wrong || !request.looks_wrong(result.smoke)) return result;
   } catch (const Failure& failure) {
@@ -38,13 +38,13 @@ RunResult run_on_gpu(const RunRequest& request, const SmokeOptions& options,
 }  // namespace
 
 RunResult run_on_device(const RunRequest& request, const SmokeOptions& options,
-                        const Controls& controls, const GpuOpener& open) {
+                        const Context& context, const GpuOpener& open) {
   std::string reason;
   if (options.device != Device::kCpu) {
     // The whole run is inside the try: a GPU can also fail midway, for example when a server takes
     // the rest of its memory.
     try {
-      return run_on_gpu(request, options, controls, open());
+      return run_on_gpu(request, options, context, open());
     } catch (const kernels::GpuError& error) {
       reason = error.what();
     }
@@ -54,8 +54,8 @@ RunResult run_on_device(const RunRequest& request, const SmokeOptions& options,
                              .fix = "use --device cpu, or --device auto to fall back to it"});
   }
   const auto cpu =
-      kernels::make_cpu_backend({.threads = options.threads}, [&] { check_stop(controls); });
-  RunResult result = run_model(request, *cpu, controls);
+      kernels::make_cpu_backend({.threads = options.threads}, [&] { check_stop(context); });
+  RunResult result = run_model(request, *cpu, context);
   result.smoke.device_reason = reason;
   return result;
 }

@@ -12,6 +12,6 @@ using GpuOpener = std::function<std::unique_ptr<kernels::Gpu>()>;
 // and it is absent or fails. Under Device::kAuto, the CPU has the last word on any run that fails
 // on the GPU. Tests pass an `open` that returns an emulated GPU.
 RunResult run_on_device(const RunRequest& request, const SmokeOptions& options,
-                        const Controls& controls, const GpuOpener& open = kernels::open_gpu);
+                        const Context& context, const GpuOpener& open = kernels::open_gpu);
 
 }  // namespace checkpoint::inference

@@ -50,7 +50,7 @@ std::vector<std::uint32_t> tokens_of(const Directory& directory, std::string_vie
 
 Divergence compare_models(inference::LoadedModel& one, inference::LoadedModel& other,
                           const std::vector<std::uint32_t>& tokens, const SmokeOptions& options,
-                          const Controls& controls) {
+                          const Context& context) {
   if (one.vocabulary() != other.vocabulary() || tokens.empty() ||
       std::ranges::max(tokens) >= one.vocabulary())
     fail(code::kUnsupportedModel, {.message = "the vocabularies do not agree"});
@@ -58,7 +58,7 @@ Divergence compare_models(inference::LoadedModel& one, inference::LoadedModel& o
     inference::RunRequest request = model.request();
     request.prompt = tokens;
     request.keep_logits = true;
-    return inference::run_on_device(request, options, controls).logits;
+    return inference::run_on_device(request, options, context).logits;
   };
   const std::vector<float> reference = logits_of(one);
   return divergence_of(reference, logits_of(other), one.vocabulary());
@@ -67,24 +67,24 @@ Divergence compare_models(inference::LoadedModel& one, inference::LoadedModel& o
 }  // namespace
 
 Divergence measure_divergence(const Directory& first, const Directory& second,
-                              const SmokeOptions& options, const Controls& controls) {
+                              const SmokeOptions& options, const Context& context) {
   inference::LoadedModel one(first);
   inference::LoadedModel other(second);
   const std::vector<std::uint32_t> tokens =
       options.tokens.empty()
           ? tokens_of(first, inference::kPlainEnglish, inference::kMostTextTokens)
           : options.tokens;
-  return compare_models(one, other, tokens, options, controls);
+  return compare_models(one, other, tokens, options, context);
 }
 
 Divergence measure_rounding(const Directory& directory, const Download& download,
-                            const SmokeOptions& options, const Controls& controls) {
+                            const SmokeOptions& options, const Context& context) {
   inference::LoadedModel rounded(directory);
   inference::LoadedModel unrounded(directory);
   const inference::SourceMatrices matrices(download, unrounded.store());
   return compare_models(unrounded, rounded,
                         tokens_of(directory, inference::kVariedText, inference::kMostVariedTokens),
-                        options, controls);
+                        options, context);
 }
 
 }  // namespace checkpoint

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "checkpoint/smoke.h"
 #include "inputs/directory/directory.h"
 #include "inputs/download/download.h"
@@ -24,10 +24,10 @@ Divergence divergence_of(std::span<const float> first, std::span<const float> se
 // model's tokenizer cuts it. Both must have passed the checks of their structure. Throws if either
 // cannot be run, or if their vocabularies differ.
 Divergence measure_divergence(const Directory& first, const Directory& second,
-                              const SmokeOptions& options, const Controls& controls);
+                              const SmokeOptions& options, const Context& context);
 
 // The same for a directory that --dense fp8 made of `download`, against that model unrounded.
 Divergence measure_rounding(const Directory& directory, const Download& download,
-                            const SmokeOptions& options, const Controls& controls);
+                            const SmokeOptions& options, const Context& context);
 
 }  // namespace checkpoint

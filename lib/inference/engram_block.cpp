@@ -1,6 +1,6 @@
 #include "inference/engram_block.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/floats.h"
 
@@ -15,11 +15,11 @@ std::string EngramBlock::Rows::read(std::uint64_t row) {
   return file.read_text(offset + row * width, width);
 }
 
-EngramBlock::EngramBlock(BlockContext& context, const Engram& engram, const EngramSource& source)
-    : workspace_(context.workspace),
+EngramBlock::EngramBlock(ModelState& model, const Engram& engram, const EngramSource& source)
+    : workspace_(model.workspace),
       engram_(engram),
-      hidden_(context.architecture.hidden),
-      streams_(context.architecture.streams),
+      hidden_(model.architecture.hidden),
+      streams_(model.architecture.streams),
       hash_(engram, source.folded_tokens),
       codes_(source, *source.tables.find(engram.module + ".weight")),
       scales_(source, *source.tables.find(engram.module + ".scale")),
@@ -40,7 +40,7 @@ Grid EngramBlock::look_up(const Step& step) {
       if (!all_finite(std::span(values).last(codes.size()))) {
         workspace_.require_finite();  // an earlier NaN is the one to report
         workspace_.fail_not_finite(fmt::format("row {} of {}", row, engram_.module),
-                                   {codes_.file.path().filename()});
+                                   {base_name(codes_.file.path())});
       }
       rows_used_.insert(row);
     }

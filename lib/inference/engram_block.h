@@ -16,7 +16,7 @@ struct EngramSource {
 
 class EngramBlock {
  public:
-  EngramBlock(BlockContext& context, const Engram& engram, const EngramSource& source);
+  EngramBlock(ModelState& model, const Engram& engram, const EngramSource& source);
 
   void apply(const Step& step, Grid residual);
   // The number of distinct table rows that have been read.

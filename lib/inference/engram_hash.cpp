@@ -1,6 +1,6 @@
 #include "inference/engram_hash.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -49,9 +49,9 @@ class MlpBlock final : public Block {
 
 class MixtureBlock final : public Block {
  public:
-  MixtureBlock(BlockContext& context, const MixtureOfExperts& mixture)
-      : context_(context),
-        workspace_(context.workspace),
+  MixtureBlock(ModelState& model, const MixtureOfExperts& mixture)
+      : model_(model),
+        workspace_(model.workspace),
         experts_(mixture.experts),
         router_(workspace_, mixture),
         gate_up_(workspace_.store().bank(experts_.gate_up_bank())),
@@ -65,7 +65,7 @@ class MixtureBlock final : public Block {
 
   Grid apply(const Step& step, Grid in, Grid router_input) {
     const Routes routes = router_.route(step, router_input);
-    ExpertQueue queue(workspace_.store(), context_.queue_memory, start_reading(routes));
+    ExpertQueue queue(workspace_.store(), model_.queue_memory, start_reading(routes));
     const Grid out = apply_shared_expert(step.tokens, in);
     for (const auto& [expert, assignments] : routes) {
       const Workspace::Scope scope(workspace_);
@@ -88,7 +88,7 @@ class MixtureBlock final : public Block {
  private:
   // An expert that comes up a second time is likely to again, so it goes through the page cache.
   bool is_queued(std::size_t expert) {
-    return context_.expert_uses[{&experts_, expert}] == 1 &&
+    return model_.expert_uses[{&experts_, expert}] == 1 &&
            gate_up_.first_expert.storage == &workspace_.store();
   }
 
@@ -96,7 +96,7 @@ class MixtureBlock final : public Block {
   std::vector<std::vector<kernels::Range>> start_reading(const Routes& routes) {
     std::vector<std::vector<kernels::Range>> queued;
     for (const auto& [expert, assignments] : routes) {
-      if (++context_.expert_uses[{&experts_, expert}] > 2) continue;
+      if (++model_.expert_uses[{&experts_, expert}] > 2) continue;
       std::vector<kernels::Range> ranges = gate_up_.expert(expert).matrix.ranges();
       std::ranges::copy(down_.expert(expert).matrix.ranges(), std::back_inserter(ranges));
       if (is_queued(expert)) {
@@ -128,7 +128,7 @@ class MixtureBlock final : public Block {
     return out;
   }
 
-  BlockContext& context_;
+  ModelState& model_;
   Workspace& workspace_;
   const Experts& experts_;
   Router router_;
@@ -140,15 +140,15 @@ class MixtureBlock final : public Block {
 
 class ParallelBlock final : public Block {
  public:
-  ParallelBlock(BlockContext& context, const ParallelExperts& block)
-      : workspace_(context.workspace),
-        hidden_(context.architecture.hidden),
+  ParallelBlock(ModelState& model, const ParallelExperts& block)
+      : workspace_(model.workspace),
+        hidden_(model.architecture.hidden),
         mlp_input_norm_(workspace_.load(block.mlp_input_norm)),
         mlp_(load_mlp(workspace_, block.mlp)),
         mlp_output_norm_(workspace_.load(block.mlp_output_norm)),
         router_norm_(workspace_.load(block.router_norm)),
         experts_input_norm_(workspace_.load(block.experts_input_norm)),
-        mixture_(context, block.mixture),
+        mixture_(model, block.mixture),
         experts_output_norm_(workspace_.load(block.experts_output_norm)) {}
 
   Grid apply(const Step& step, Grid in) override {
@@ -177,16 +177,16 @@ class ParallelBlock final : public Block {
 
 }  // namespace
 
-std::unique_ptr<Block> make_block(BlockContext& context, const GatedMlp& mlp) {
-  return std::make_unique<MlpBlock>(context.workspace, mlp);
+std::unique_ptr<Block> make_block(ModelState& model, const GatedMlp& mlp) {
+  return std::make_unique<MlpBlock>(model.workspace, mlp);
 }
 
-std::unique_ptr<Block> make_block(BlockContext& context, const MixtureOfExperts& mixture) {
-  return std::make_unique<MixtureBlock>(context, mixture);
+std::unique_ptr<Block> make_block(ModelState& model, const MixtureOfExperts& mixture) {
+  return std::make_unique<MixtureBlock>(model, mixture);
 }
 
-std::unique_ptr<Block> make_block(BlockContext& context, const ParallelExperts& block) {
-  return std::make_unique<ParallelBlock>(context, block);
+std::unique_ptr<Block> make_block(ModelState& model, const ParallelExperts& block) {
+  return std::make_unique<ParallelBlock>(model, block);
 }
 
 }  // namespace checkpoint::inference

@@ -13,14 +13,14 @@ namespace {
 // Runs a LatentIndexer.
 class TokenChooser {
  public:
-  TokenChooser(BlockContext& context, const LatentIndexer& indexer)
-      : workspace_(context.workspace),
+  TokenChooser(ModelState& model, const LatentIndexer& indexer)
+      : workspace_(model.workspace),
         width_(indexer.queries.width),
         key_(workspace_.load(indexer.key)),
         norm_(workspace_.load(indexer.key_norm.norm)),
         bias_(workspace_.load(indexer.key_norm.bias)),
         pooler_(workspace_, indexer.pooling, width_),
-        chooser_(share_keys(context, indexer.pooling), indexer.queries) {}
+        chooser_(share_keys(model, indexer.pooling), indexer.queries) {}
 
   void choose(const Step& step, Grid latent, Grid in) {
     const Dims one{step.tokens, 1, width_};
@@ -34,9 +34,9 @@ class TokenChooser {
   }
 
  private:
-  BlockContext& share_keys(BlockContext& context, const Pooling& pooling) const {
-    context.shared_keys = {.index_keys = pooler_.cache(), .key_tokens = pooling.tokens};
-    return context;
+  ModelState& share_keys(ModelState& model, const Pooling& pooling) const {
+    model.shared_keys = {.index_keys = pooler_.cache(), .key_tokens = pooling.tokens};
+    return model;
   }
 
   Workspace& workspace_;
@@ -50,12 +50,12 @@ class TokenChooser {
 
 class LatentBlock final : public Block {
  public:
-  LatentBlock(BlockContext& context, const LatentAttention& attention)
-      : workspace_(context.workspace),
+  LatentBlock(ModelState& model, const LatentAttention& attention)
+      : workspace_(model.workspace),
         heads_(attention.heads),
         shape_(attention.shape),
         key_width_(shape_.key_value_rank + shape_.rotary_width),
-        rotator_(context, attention.rope),
+        rotator_(model, attention.rope),
         query_down_(workspace_.load(attention.query_down)),
         query_norm_(workspace_.load(attention.query_norm)),
         query_up_(workspace_.load(attention.query_up)),
@@ -69,8 +69,8 @@ class LatentBlock final : public Block {
       out_of_latent_.push_back(up.rows(first + shape_.plain_width, shape_.value_width));
     }
     output_ = workspace_.load(attention.output);
-    if (attention.indexer) chooser_.emplace(context, *attention.indexer);
-    choice_ = context.shared_keys.choice;
+    if (attention.indexer) chooser_.emplace(model, *attention.indexer);
+    choice_ = model.shared_keys.choice;
   }
 
   Grid apply(const Step& step, Grid in) override {
@@ -145,8 +145,8 @@ class LatentBlock final : public Block {
 
 }  // namespace
 
-std::unique_ptr<Block> make_block(BlockContext& context, const LatentAttention& attention) {
-  return std::make_unique<LatentBlock>(context, attention);
+std::unique_ptr<Block> make_block(ModelState& model, const LatentAttention& attention) {
+  return std::make_unique<LatentBlock>(model, attention);
 }
 
 }  // namespace checkpoint::inference

@@ -1,6 +1,6 @@
 #include "inference/logits_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "formats/safetensors/header.h"
 #include "io/files.h"
@@ -32,15 +32,15 @@ void check_logits_path(FileSystem& fs, const Path& path) {
   const Path resolved = fs.resolve(path);
   const FileInfo info = fs.info(resolved, Links::kFollow);
   if (info.exists() && !info.is_file()) {
-    fail(code::kUsageInvalid, {.message = fmt::format("--logits: {} is not a file", path.string()),
-                               .files = {path.string()},
+    fail(code::kUsageInvalid, {.message = fmt::format("--logits: {} is not a file", path),
+                               .files = {path},
                                .fix = "name a file, such as logits.safetensors"});
   }
-  if (!fs.info(resolved.parent_path(), Links::kFollow).is_directory()) {
-    fail(code::kPathNotFound, {.message = fmt::format("--logits: there is no folder {}",
-                                                      resolved.parent_path().string()),
-                               .files = {path.string()},
-                               .fix = "create it, or name a file elsewhere"});
+  if (!fs.info(parent_of(resolved), Links::kFollow).is_directory()) {
+    fail(code::kPathNotFound,
+         {.message = fmt::format("--logits: there is no folder {}", parent_of(resolved)),
+          .files = {path},
+          .fix = "create it, or name a file elsewhere"});
   }
   require_replaceable(fs, logits_output(path));
 }

@@ -1,6 +1,6 @@
 #include "inference/model.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <utility>
@@ -19,7 +19,7 @@ std::string layer_location(std::size_t number) { return fmt::format("layer {}", 
 Model::Model(const Architecture& architecture, Workspace& workspace, Tables tables)
     : architecture_(architecture),
       workspace_(workspace),
-      context_{workspace, architecture},
+      state_{workspace, architecture},
       embedding_norm_(workspace.load(architecture.embedding_norm)) {
   tokens_.reserve(workspace.capacity());
   for (const Layer& layer : architecture.layers) {
@@ -33,17 +33,17 @@ Model::Model(const Architecture& architecture, Workspace& workspace, Tables tabl
 }
 
 std::unique_ptr<Connector> Model::load_connector(const Connection& connection) {
-  return std::visit([&](const auto& kind) { return make_connector(context_, kind); }, connection);
+  return std::visit([&](const auto& kind) { return make_connector(state_, kind); }, connection);
 }
 
 Model::LoadedLayer Model::load_layer(const Layer& layer, Tables tables) {
-  const auto load_block = [&](const auto& kind) { return make_block(context_, kind); };
+  const auto load_block = [&](const auto& kind) { return make_block(state_, kind); };
   LoadedLayer loaded;
   if (layer.ngram_embedding) {
-    loaded.ngrams = std::make_unique<NgramBlock>(context_, *layer.ngram_embedding, *tables.ple);
+    loaded.ngrams = std::make_unique<NgramBlock>(state_, *layer.ngram_embedding, *tables.ple);
   }
   if (layer.engram)
-    loaded.engram = std::make_unique<EngramBlock>(context_, *layer.engram, *tables.engram);
+    loaded.engram = std::make_unique<EngramBlock>(state_, *layer.engram, *tables.engram);
   if (layer.output_scale) loaded.output_scale = workspace_.read(*layer.output_scale).front();
   loaded.mixer.connector = load_connector(layer.mixer_connection);
   loaded.mixer.block = std::visit(load_block, layer.mixer);
@@ -95,7 +95,7 @@ void Model::run_block(const ConnectedBlock& connected, const Step& step, Grid re
 }
 
 Grid Model::run_layers(Step& step) {
-  for (const Rope& rope : context_.ropes) {
+  for (const Rope& rope : state_.ropes) {
     std::vector<float> angles;
     for (const Segment& segment : step.segments) {
       std::ranges::copy(rope_angles(rope, {.first = segment.start, .count = segment.tokens}),

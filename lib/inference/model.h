@@ -74,7 +74,7 @@ class Model {
   void on_layer(std::function<void()> notify) { notify_ = std::move(notify); }
 
   // The numbers of distinct experts and table rows that all sequences so far have used.
-  [[nodiscard]] std::size_t experts_used() const { return context_.expert_uses.size(); }
+  [[nodiscard]] std::size_t experts_used() const { return state_.expert_uses.size(); }
   [[nodiscard]] std::size_t table_rows_used() const;
 
  private:
@@ -107,7 +107,7 @@ class Model {
 
   const Architecture& architecture_;
   Workspace& workspace_;
-  BlockContext context_;
+  ModelState state_;
   std::optional<LoadedNorm> embedding_norm_;
   std::vector<LoadedLayer> layers_;
   std::unique_ptr<Connector> head_connector_;

@@ -17,8 +17,8 @@ double per_second(std::size_t count, Clock::time_point since) {
 // it is not known in advance which of them the tokens will choose.
 class LayerProgress {
  public:
-  LayerProgress(const RunRequest& request, std::size_t steps, const Controls& controls)
-      : controls_(controls),
+  LayerProgress(const RunRequest& request, std::size_t steps, const Context& context)
+      : context_(context),
         layer_bytes_(request.store.dense_bytes() / request.architecture.layers.size()),
         progress_{"running the model", 0, steps * request.architecture.layers.size() * layer_bytes_,
                   /*is_ratio_only=*/true} {
@@ -34,10 +34,10 @@ class LayerProgress {
  private:
   void report() {
     last_report_ = Clock::now();
-    if (controls_.on_progress) controls_.on_progress(progress_);
+    call_back(context_.on_progress, progress_);
   }
 
-  const Controls& controls_;
+  const Context& context_;
   std::uint64_t layer_bytes_;
   Progress progress_;
   Clock::time_point last_report_;
@@ -61,8 +61,7 @@ double perplexity_of(std::span<const float> logits, std::span<const std::uint32_
 
 }  // namespace
 
-RunResult run_model(const RunRequest& request, kernels::Backend& backend,
-                    const Controls& controls) {
+RunResult run_model(const RunRequest& request, kernels::Backend& backend, const Context& context) {
   const Architecture& architecture = request.architecture;
   const std::size_t vocabulary = architecture.vocabulary;
   const std::size_t predictions = request.text.empty() ? 0 : request.text.size() - 1;
@@ -73,7 +72,7 @@ RunResult run_model(const RunRequest& request, kernels::Backend& backend,
   // Each generated token is fed back to get the next. The last is fed only if its logits are kept.
   const std::size_t fed_back =
       request.keep_logits || request.max_tokens == 0 ? request.max_tokens : request.max_tokens - 1;
-  LayerProgress progress(request, divide_up(batch, kStepTokens) + fed_back, controls);
+  LayerProgress progress(request, divide_up(batch, kStepTokens) + fed_back, context);
   model.on_layer([&] { progress.advance(); });
 
   // The text and the prompt go as one batch, because reading the weights is what takes the time.

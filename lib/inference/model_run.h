@@ -2,7 +2,7 @@
 // prompt by always taking the most probable token.
 #pragma once
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "checkpoint/smoke.h"
 #include "inference/model.h"
 
@@ -28,6 +28,6 @@ struct RunResult {
   std::vector<float> logits;
 };
 
-RunResult run_model(const RunRequest& request, kernels::Backend& backend, const Controls& controls);
+RunResult run_model(const RunRequest& request, kernels::Backend& backend, const Context& context);
 
 }  // namespace checkpoint::inference

@@ -1,6 +1,6 @@
 #include "inference/ngram_block.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace checkpoint::inference {
 
@@ -14,12 +14,12 @@ Grid gate_by_match(Workspace& workspace, Dims streams, const StreamMatch& match,
   return gated;
 }
 
-NgramBlock::NgramBlock(BlockContext& context, const NgramEmbedding& ngrams, RowReader& table_rows)
-    : workspace_(context.workspace),
+NgramBlock::NgramBlock(ModelState& model, const NgramEmbedding& ngrams, RowReader& table_rows)
+    : workspace_(model.workspace),
       ngrams_(ngrams),
       table_rows_(table_rows),
-      hidden_(context.architecture.hidden),
-      streams_(context.architecture.streams),
+      hidden_(model.architecture.hidden),
+      streams_(model.architecture.streams),
       taps_(ngrams.convolution.shape.back()),
       multipliers_(workspace_.store().integers(ngrams.hash_multipliers)),
       head_sizes_(workspace_.store().integers(ngrams.head_sizes)),

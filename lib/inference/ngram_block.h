@@ -23,7 +23,7 @@ Grid gate_by_match(Workspace& workspace, Dims streams, const StreamMatch& match,
 class NgramBlock {
  public:
   // Throws ple.bad_constants if the stored hash constants could address a row outside the table.
-  NgramBlock(BlockContext& context, const NgramEmbedding& ngrams, RowReader& table_rows);
+  NgramBlock(ModelState& model, const NgramEmbedding& ngrams, RowReader& table_rows);
 
   void apply(const Step& step, Grid residual);
   // The number of distinct table rows that have been read.

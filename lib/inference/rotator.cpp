@@ -4,10 +4,9 @@
 
 namespace checkpoint::inference {
 
-Rotator::Rotator(BlockContext& context, const Rope& rope)
-    : workspace_(context.workspace), rope_(rope) {
+Rotator::Rotator(ModelState& model, const Rope& rope) : workspace_(model.workspace), rope_(rope) {
   if (rope.width == 0) return;
-  std::vector<Rope>& ropes = context.ropes;
+  std::vector<Rope>& ropes = model.ropes;
   number_ = static_cast<std::size_t>(std::ranges::find(ropes, rope) - ropes.begin());
   if (number_ == ropes.size()) ropes.push_back(rope);
 }

@@ -9,7 +9,7 @@ namespace checkpoint::inference {
 // In each method, `heads.width` is that of a whole head. A Rope of width 0 does nothing.
 class Rotator {
  public:
-  Rotator(BlockContext& context, const Rope& rope);
+  Rotator(ModelState& model, const Rope& rope);
 
   void rotate(const Step& step, Dims heads, Grid values) const;
   void rotate_back(const Step& step, Dims heads, Grid values) const;

@@ -1,6 +1,6 @@
 #include "inference/smoke.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
@@ -62,7 +62,7 @@ std::string continuation_of(const Tokenizer& tokenizer, std::span<const std::uin
 }
 
 SmokeResult infer(FileSystem& fs, const Directory& directory, LoadedModel& model,
-                  const SmokeOptions& options, const Controls& controls) {
+                  const SmokeOptions& options, const Context& context) {
   const bool needs_tokenizer = options.tokens.empty() || !options.expect.empty();
   const std::optional<Tokenizer> tokenizer =
       needs_tokenizer ? Tokenizer::load(*directory.fs, directory.folder())
@@ -95,7 +95,7 @@ SmokeResult infer(FileSystem& fs, const Directory& directory, LoadedModel& model
                     fluency_of(directory));
     return !trial.ok();
   };
-  const auto [result, logits] = run_on_device(request, options, controls);
+  const auto [result, logits] = run_on_device(request, options, context);
   if (request.keep_logits) write_logits(fs, options.logits_path, sequence_of(result), logits);
   return with_continuation(result);
 }
@@ -106,12 +106,12 @@ SmokeResult infer(FileSystem& fs, const Directory& directory, LoadedModel& model
 namespace checkpoint {
 
 SmokeOutcome run_smoke(FileSystem& fs, const Directory& directory, const SmokeOptions& options,
-                       const Controls& controls, Report& report) {
+                       const Context& context, Report& report) {
   std::optional<SmokeResult> result;
   const bool was_tried = inference::run_inference_check(report, "smoke", [&] {
     const auto start = std::chrono::steady_clock::now();
     inference::LoadedModel model(directory);
-    result = inference::infer(fs, directory, model, options, controls);
+    result = inference::infer(fs, directory, model, options, context);
     result->seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     result->judgement = inference::judge_inference(*result, model.parameters(), options.expect,

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "checkpoint/report.h"
 #include "checkpoint/smoke.h"
 #include "io/file_system.h"
@@ -21,6 +21,6 @@ struct SmokeOutcome {
 // Adds the check and its findings to the report, and never throws. The directory must have passed
 // the checks of its structure.
 SmokeOutcome run_smoke(FileSystem& fs, const Directory& directory, const SmokeOptions& options,
-                       const Controls& controls, Report& report);
+                       const Context& context, Report& report);
 
 }  // namespace checkpoint

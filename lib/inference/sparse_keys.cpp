@@ -42,11 +42,11 @@ std::vector<NewBlocks> Pooler::append(const Step& step, Grid values, Grid in) {
   return all;
 }
 
-KeyChooser::KeyChooser(BlockContext& context, const IndexQueries& indexer,
+KeyChooser::KeyChooser(ModelState& model, const IndexQueries& indexer,
                        const std::optional<Candidates>& candidates)
-    : workspace_(context.workspace),
+    : workspace_(model.workspace),
       indexer_(indexer),
-      rotator_(context, indexer.rope),
+      rotator_(model, indexer.rope),
       queries_(workspace_.load(indexer.queries)),
       weights_(workspace_.load(indexer.weights)),
       makes_candidates_(candidates.has_value()) {
@@ -54,8 +54,8 @@ KeyChooser::KeyChooser(BlockContext& context, const IndexQueries& indexer,
   const auto reserve = [&] {
     return workspace_.reserve(std::min(capacity, kStepTokens), capacity);
   };
-  if (context.chosen.data == nullptr) context.chosen = reserve();
-  SharedKeys& shared = context.shared_keys;
+  if (model.chosen.data == nullptr) model.chosen = reserve();
+  SharedKeys& shared = model.shared_keys;
   if (candidates) {
     shared.candidates = candidates;
     shared.eligible = reserve();
@@ -63,7 +63,7 @@ KeyChooser::KeyChooser(BlockContext& context, const IndexQueries& indexer,
   std::size_t all_up_to = indexer.budget;
   if (const auto& pool = shared.candidates)
     all_up_to = std::min(all_up_to, pool->budget * pool->summaries);
-  shared.choice = {context.chosen, shared.key_tokens, all_up_to};
+  shared.choice = {model.chosen, shared.key_tokens, all_up_to};
   shared_ = shared;
 }
 

@@ -39,10 +39,10 @@ class Pooler {
   Grid pooled_;
 };
 
-// Runs IndexQueries on the index keys in `context.shared_keys`, and records its Choice there.
+// Runs IndexQueries on the index keys in `model.shared_keys`, and records its Choice there.
 class KeyChooser {
  public:
-  KeyChooser(BlockContext& context, const IndexQueries& indexer,
+  KeyChooser(ModelState& model, const IndexQueries& indexer,
              const std::optional<Candidates>& candidates = {});
 
   [[nodiscard]] const Rotator& rotator() const { return rotator_; }

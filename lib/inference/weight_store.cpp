@@ -1,6 +1,6 @@
 #include "inference/weight_store.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 
@@ -150,7 +150,7 @@ const FtwTensor& WeightStore::entry(const std::string& name) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) {
     fail(code::kTensorMissing,
-         {.message = fmt::format("{} has no tensor {}", (folder_ / kIndexName).string(), name),
+         {.message = fmt::format("{} has no tensor {}", (folder_ / kIndexName), name),
           .files = {std::string(kIndexName)},
           .fix = "convert the model again"});
   }

@@ -1,6 +1,6 @@
 #include "inputs/chat_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>
@@ -77,7 +77,7 @@ class ChatFileCheck {
       const std::string_view answer = describe_server_answer(*model_.fs, path, file.info.size);
       if (answer.empty()) continue;
       add(report_, code::kFileNotWeights,
-          {.message = fmt::format("{} is {}", path.string(), answer),
+          {.message = fmt::format("{} is {}", path, answer),
            .details = {"A downloader saved it in place of the file. A login may have been needed."},
            .files = {file.name},
            .fix = restore_(file.name)});
@@ -94,7 +94,7 @@ class ChatFileCheck {
     if (has_chat_template(model_) || has_encoding_script(listing)) return;
     Wording wording{
         .message = fmt::format("{} has no chat template, so FreeToken refuses every chat request",
-                               model_.folder().string()),
+                               model_.folder()),
         .details = {listing.has_file(kTemplateName)
                         ? fmt::format("{} is empty.", kTemplateName)
                         : fmt::format("It reads {}, or chat_template in {}.", kTemplateName,
@@ -121,7 +121,7 @@ class ChatFileCheck {
       const std::string module = name.text().substr(0, name.text().find('.')) + ".py";
       if (model_.listing.has_file(module)) continue;
       add(report_, code::kFileMissing,
-          {.message = fmt::format("{} is missing under {}", module, model_.folder().string()),
+          {.message = fmt::format("{} is missing under {}", module, model_.folder()),
            .details = {fmt::format("auto_map in {} names it as the tokenizer's code.",
                                    kSettingsName)},
            .files = {module},
@@ -134,8 +134,8 @@ class ChatFileCheck {
   void check_template_form() {
     const auto refuse = [&](const char* file, std::string_view complaint) {
       add(report_, code::kChatBadTemplate,
-          {.message = fmt::format("the chat template in {} {}", (model_.folder() / file).string(),
-                                  complaint),
+          {.message =
+               fmt::format("the chat template in {} {}", (model_.folder() / file), complaint),
            .files = {file},
            .fix = "correct it, or copy it from the model's own release"});
     };
@@ -185,7 +185,7 @@ class ChatFileCheck {
     for (const char* key : {"eos_token", "bos_token", "pad_token", "unk_token"}) {
       const Json token = settings_[key].or_else(token_map_[key]);
       if (token.truthy() &&
-          check_file(Path(token.file()).filename(), [&] { texts.insert(token_text(token)); }))
+          check_file(base_name(token.file()), [&] { texts.insert(token_text(token)); }))
         named.push_back(token);
     }
     const Path path = model_.folder() / kTokenizerName;

@@ -1,6 +1,6 @@
 #include "inputs/input.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "formats/safetensors/scan.h"
 #include "inputs/bundle/bundle.h"
@@ -38,7 +38,7 @@ OpenedInput open_input(const Location& location, const std::string& source) {
     case InputKind::kOtherFile:
       fail(code::kUsageInvalid,
            {.message = fmt::format("{} is no folder, index, safetensors file, GGUF or bundle",
-                                   location.path.string()),
+                                   location.path),
             .files = {location.path},
             .fix = "give the folder that holds config.json"});
   }

@@ -1,6 +1,6 @@
 #include "inputs/location.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -61,20 +61,20 @@ void refuse_folder_of_models(ReadOnlyFileSystem& fs, const Path& folder) {
   }
   if (models.empty()) return;
   fail(code::kPathHoldsModels,
-       {.message = fmt::format("{} is not a model, but a folder that holds {}: {}", folder.string(),
+       {.message = fmt::format("{} is not a model, but a folder that holds {}: {}", folder,
                                counted(models.size(), "model"), abridged(models)),
         .details = {"Give the path of one of them. Or, to verify them all, run the fix."},
         .files = models,
         .fix = command::verify_each(folder)});
 }
 
-Location open_on_hub(ReadOnlyFileSystem& fs, const Origin& origin, const Controls& controls) {
-  const auto hub = std::make_shared<HubFileSystem>(read_hub_access(fs), origin, controls.stop);
+Location open_on_hub(ReadOnlyFileSystem& fs, const Origin& origin, const Context& context) {
+  const auto hub = std::make_shared<HubFileSystem>(read_hub_access(fs), origin, context.stop);
   const Path folder = hub->metadata().folder;
   if (!is_ftw_directory(*hub, folder)) return {InputKind::kDownload, folder, hub.get(), hub};
   fail(code::kSourceIsFtw,
-       {.message = fmt::format("{} is already an FTW directory, so it only needs downloading",
-                               folder.string()),
+       {.message =
+            fmt::format("{} is already an FTW directory, so it only needs downloading", folder),
         .fix = command::download({.origin = hub->metadata().origin,
                                   .folder = std::string(base_name(origin.repository))})});
 }
@@ -101,15 +101,15 @@ std::string_view name_of(InputKind kind) {
 Location classify_resolved(ReadOnlyFileSystem& fs, const Path& path) {
   if (fs.info(path, Links::kFollow).is_directory())
     return {is_ftw_directory(fs, path) ? InputKind::kFtw : InputKind::kDownload, path, &fs};
-  const std::string extension = lowercase(path.extension().native());
+  const std::string extension = lowercase(extension_of(path));
   if (extension == ".safetensors") return {InputKind::kSafetensors, path, &fs};
   if (extension == ".gguf") return {InputKind::kGguf, path, &fs};
-  if (extension == ".json" || extension == ".ftw") return classify_resolved(fs, path.parent_path());
+  if (extension == ".json" || extension == ".ftw") return classify_resolved(fs, parent_of(path));
   return {InputKind::kOtherFile, path, &fs};
 }
 
-Location classify(ReadOnlyFileSystem& fs, const std::string& typed, const Controls& controls) {
-  if (is_hub_address(typed)) return open_on_hub(fs, parse_hub_address(typed), controls);
+Location classify(ReadOnlyFileSystem& fs, const std::string& typed, const Context& context) {
+  if (is_hub_address(typed)) return open_on_hub(fs, parse_hub_address(typed), context);
   const Path resolved = locate(fs, typed);
   if (fs.info(resolved, Links::kFollow).is_directory()) {
     Location location = classify_resolved(fs, resolved);
@@ -118,29 +118,28 @@ Location classify(ReadOnlyFileSystem& fs, const std::string& typed, const Contro
   }
   // Resolve the parent folder but not the file. In the Hub's cache a file is a link to a blob, and
   // following it would lose the file's name and its model's folder.
-  const Path file = fs.resolve(Path(typed).has_parent_path() ? Path(typed).parent_path() : ".") /
-                    Path(typed).filename();
+  const Path file = resolved_parent(fs, typed) / base_name(typed);
   return is_bundle(fs, file) ? Location{InputKind::kBundle, file, &fs}
                              : classify_resolved(fs, file);
 }
 
 void require_outside(ReadOnlyFileSystem& fs, const std::string& output, const Path& input) {
-  if (output.empty() || input.empty() || is_hub_address(input.native())) return;
+  if (output.empty() || input.empty() || is_hub_address(input)) return;
   // Test the output's folder too. A file in the Hub's cache is a link to a blob, so resolving the
   // file alone would lead out of the input.
-  const Path folder = fs.resolve(std::filesystem::absolute(output).parent_path());
+  const Path folder = resolved_parent(fs, output);
   const auto is_linked_into_input = [&] {
     const FileInfo info = fs.info(output, Links::kFollow);
     if (!info.is_file() || !fs.info(input, Links::kFollow).is_directory()) return false;
     return std::ranges::any_of(list_tree(fs, input).files,
                                [&](const ListedFile& file) { return file.info.is_same_as(info); });
   };
-  if (!lies_within(fs, fs.resolve(output), input) && !lies_within(fs, folder, input) &&
+  if (!is_within_on_disk(fs, fs.resolve(output), input) && !is_within_on_disk(fs, folder, input) &&
       !is_linked_into_input())
     return;
   fail(code::kUsageInvalid,
        {.message = fmt::format("{} is inside {}, which is an input and is never written to", output,
-                               input.string()),
+                               input),
         .files = {output},
         .fix = "name a file elsewhere"});
 }

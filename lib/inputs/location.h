@@ -29,7 +29,7 @@ struct Location {
 // `typed` is what the user gave: a path, org/name in the Hugging Face cache, or an address on the
 // Hub, which is then contacted. The path of an index, a config or an FTW shard selects the folder
 // that holds it. Throws the path.* and hub.* findings.
-Location classify(ReadOnlyFileSystem& fs, const std::string& typed, const Controls& controls = {});
+Location classify(ReadOnlyFileSystem& fs, const std::string& typed, const Context& context = {});
 
 // Like `classify`, for a path that is already resolved. It does not detect bundles.
 Location classify_resolved(ReadOnlyFileSystem& fs, const Path& path);

@@ -26,7 +26,7 @@ struct ModelFolder {
   [[nodiscard]] const Path& folder() const { return listing.folder; }
   // The name within the folder of a source of a plan.
   [[nodiscard]] std::string name_of(const SourceFile& source) const {
-    return source.path().lexically_relative(folder());
+    return name_within(source.path(), folder());
   }
   // Null for a model without a PLE table.
   [[nodiscard]] const Census* ple() const;

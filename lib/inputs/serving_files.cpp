@@ -1,6 +1,5 @@
 #include "inputs/serving_files.h"
 
-#include <fnmatch.h>
 #include <algorithm>
 #include <array>
 
@@ -70,8 +69,8 @@ std::vector<std::string> files_imported_by(const Path& module, std::string_view 
     for (const std::string_view word : words) {
       std::string path(word);
       std::ranges::replace(path, '.', '/');
-      names.push_back(module.parent_path() / (path + ".py"));
-      names.push_back(module.parent_path() / path / "__init__.py");
+      names.push_back(parent_of(module) / (path + ".py"));
+      names.push_back(parent_of(module) / path / "__init__.py");
     }
   }
   return names;
@@ -97,9 +96,9 @@ bool may_matter_when_serving(std::string_view name) {
 
 bool is_included(std::span<const std::string> patterns, const std::string& name) {
   return std::ranges::any_of(patterns, [&](const std::string& typed) {
-    std::string pattern = Path(typed).lexically_normal();
+    std::string pattern = normalized(typed);
     if (pattern.ends_with('/')) pattern.pop_back();
-    return name == pattern || ::fnmatch(pattern.c_str(), name.c_str(), FNM_LEADING_DIR) == 0;
+    return name == pattern || Glob(pattern).matches(name) || Glob(pattern + "/*").matches(name);
   });
 }
 

@@ -1,6 +1,6 @@
 #include "inputs/source_check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -73,8 +73,8 @@ ValueOrigin origin_in_conversion(const Directory& directory, Grounds grounds) {
       "check the download with ft-verify, and convert a sound one; or accept this with --allow"};
 }
 
-SourceCheck::SourceCheck(CheckedWrite write, Plan& plan, const Controls& controls)
-    : write_(std::move(write)), plan_(plan), controls_(controls), scan_(write_.tensors) {
+SourceCheck::SourceCheck(CheckedWrite write, Plan& plan, const Context& context)
+    : write_(std::move(write)), plan_(plan), context_(context), scan_(write_.tensors) {
   for (const OutputFile& file : write_.files) files_[file.layout.name] = &file;
   for (const FileId file : sources_of(write_.files)) {
     const std::string name = write_.source.name_of(plan.sources[file]);
@@ -98,7 +98,7 @@ bool SourceCheck::is_refuted() const {
 void SourceCheck::hash_now(std::set<std::string> names) {
   if (write_.download == nullptr || write_.download->remote) return;
   std::erase_if(names, [&](const std::string& name) { return results_.contains(name); });
-  results_.merge(hash_files(*write_.download, names, controls_));
+  results_.merge(hash_files(*write_.download, names, context_));
 }
 
 void SourceCheck::attach_to(WriteOptions& options, const std::set<std::string>& names) {
@@ -146,9 +146,8 @@ void SourceCheck::take_over(const Writer& writer) {
   const TensorMap& output = write_.tensors;
   if (const Stream* stream = writer.stream()) {
     for (const auto& [file, is_met] : stream->earlier_results()) note_hash(file, is_met);
-  } else if (has_hashes() &&
-             !holds_logged_blocks(output.fs(), output.folder(), plan_, writer.resumed_blocks(),
-                                  controls_, writer.tuning())) {
+  } else if (has_hashes() && !holds_logged_blocks(output.fs(), output.folder(), plan_,
+                                                  writer.resumed_blocks(), context_)) {
     // The hashes are checked after the writing, and would vouch for bytes that they never saw.
     fail_changed(write_.source.folder());
   }
@@ -164,7 +163,7 @@ void SourceCheck::take_over(const Writer& writer) {
     }
   }
   if (suspects.empty()) return;
-  for_each_block(plan_, {"checking values", suspects, writer.tuning().threads}, controls_,
+  for_each_block(plan_, {"checking values", suspects}, context_,
                  [&](std::size_t place, BlockBuffers& buffers) {
                    const Block& block = suspects[place];
                    const Path path = output.folder() / write_.files[block.file].layout.name;
@@ -214,7 +213,7 @@ void SourceCheck::report_values(std::vector<ValueFault> faults, Report& report) 
         ValueOrigin::Kind::kInDownload,
         fmt::format("They are like this in {}, and no hash shows that it was published so. The "
                     "fix lists all its faults.",
-                    folder.string()),
+                    folder),
         command::verify_bytes(folder)};
   };
   name_source_tensors(faults);
@@ -233,7 +232,7 @@ bool SourceCheck::write_and_check(const Writer& writer, const std::function<void
   try {
     take_over(writer);
     write();
-    faults = scan_.finish(controls_);
+    faults = scan_.finish(context_);
   } catch (const Stop&) {
     is_written = false;
     faults = scan_.non_finite();

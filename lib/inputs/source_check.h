@@ -46,7 +46,7 @@ bool explain_refused_source(const RefusedRun& run, Report& report);
 class SourceCheck {
  public:
   // Everything that `write` refers to, `plan` and `controls` must outlive this object.
-  SourceCheck(CheckedWrite write, Plan& plan, const Controls& controls);
+  SourceCheck(CheckedWrite write, Plan& plan, const Context& context);
 
   // The source's weight files that the output is made from.
   [[nodiscard]] const std::set<std::string>& used_weights() const { return used_weights_; }
@@ -84,7 +84,7 @@ class SourceCheck {
 
   CheckedWrite write_;
   Plan& plan_;
-  const Controls& controls_;
+  const Context& context_;
   std::set<std::string> used_weights_;
   std::map<std::string_view, const OutputFile*> files_;  // by name
   ValueScan scan_;

@@ -1,5 +1,5 @@
 // The library's file access goes through these interfaces, so that a test can fail any call, or
-// drop the writes that were never synced. MappedFile is the one exception.
+// drop the writes that were never synced. platform::map_file is the one exception.
 //
 // Inputs are opened through ReadOnlyFileSystem, which cannot change anything and need not be a
 // disk: a bundle is one. Outputs need a FileSystem. Each method is one basic operation; retries
@@ -7,17 +7,15 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "base/bytes.h"
 #include "base/findings.h"
+#include "io/path.h"
 
 namespace checkpoint {
-
-using Path = std::filesystem::path;
 
 // Direct I/O wants offsets, lengths and addresses to be multiples of this.
 inline constexpr std::uint64_t kPageBytes = 4096;

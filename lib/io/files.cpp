@@ -1,14 +1,14 @@
 #include "io/files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
-#include <sys/mman.h>
 #include <algorithm>
 #include <cerrno>
 #include <new>
 
 #include "base/limits.h"
 #include "base/text.h"
+#include "io/listing.h"
 
 namespace checkpoint {
 namespace {
@@ -33,28 +33,26 @@ auto retrying(Caching& caching, const Reopen& reopen, const Call& call) {
   }
 }
 
-// Two names that differ in case mean one entry if both exist but the folder does not list both.
-bool is_same_entry(ReadOnlyFileSystem& fs, const Path& folder, const Path& one, const Path& other) {
+// Two names that differ in case mean one entry if both exist but their folder does not list both.
+bool is_same_but_for_case(ReadOnlyFileSystem& fs, const Path& one, const Path& other) {
   if (one == other) return true;
-  if (fold_case(one) != fold_case(other) || !fs.info(folder / one, Links::kKeep).exists() ||
-      !fs.info(folder / other, Links::kKeep).exists())
+  if (fold_case(one) != fold_case(other) ||
+      !is_same_but_for_case(fs, parent_of(one), parent_of(other)))
     return false;
-  const std::vector<std::string> names = fs.list(folder);
-  return std::ranges::count(names, one.native()) + std::ranges::count(names, other.native()) < 2;
+  if (base_name(one) == base_name(other)) return true;
+  if (!fs.info(one, Links::kKeep).exists() || !fs.info(other, Links::kKeep).exists()) return false;
+  const std::vector<std::string> names = fs.list(parent_of(other));
+  return std::ranges::count(names, base_name(one)) + std::ranges::count(names, base_name(other)) <
+         2;
 }
 
 }  // namespace
 
 // Direct I/O pins a buffer page by page for each transfer, so huge pages save most of its CPU time.
 AlignedBuffer::AlignedBuffer(std::size_t size)
-    : size_(round_up(size, kPageBytes)), memory_(nullptr, std::free) {
-  constexpr std::size_t kHugePageBytes = 2 << 20;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, size_ < kHugePageBytes ? kPageBytes : kHugePageBytes, size_) != 0)
-    throw std::bad_alloc();
-  memory_.reset(static_cast<std::byte*>(memory));
-  if (size_ >= kHugePageBytes) madvise(memory, round_down(size_, kHugePageBytes), MADV_HUGEPAGE);
-}
+    : size_(round_up(size, kPageBytes)),
+      memory_(platform::allocate_aligned(
+          size_, size_ < platform::kHugePageBytes ? kPageBytes : platform::kHugePageBytes)) {}
 
 FileReader::FileReader(ReadOnlyFileSystem& fs, Path path, Caching caching)
     : fs_(&fs), path_(std::move(path)), caching_(caching) {
@@ -100,7 +98,7 @@ void OpenFile::write(std::uint64_t offset, Bytes bytes) {
 
 void fail_changed(const Path& path) {
   fail(code::kIoChanged,
-       {.message = fmt::format("{} shrank or changed while it was being read", path.string()),
+       {.message = fmt::format("{} shrank or changed while it was being read", path),
         .files = {path},
         .fix = "wait until nothing else writes to it, then try again"});
 }
@@ -108,7 +106,7 @@ void fail_changed(const Path& path) {
 std::string read_file(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t most) {
   FileReader file(fs, path);
   const std::uint64_t size = fs.info(path, Links::kFollow).size;
-  limit::enforce(size, most, "the size in bytes", path.native());
+  limit::enforce(size, most, "the size in bytes", path);
   return file.read_text(0, size);
 }
 
@@ -131,14 +129,14 @@ std::string unused_name(ReadOnlyFileSystem& fs, const Path& folder, const std::s
 }
 
 Path unused_sibling(ReadOnlyFileSystem& fs, const Path& path, const std::string& extension) {
-  const std::string stem = path.native().substr(0, path.native().size() - extension.size());
+  const std::string stem = path.substr(0, path.size() - extension.size());
   for (int number = 2;; ++number) {
     Path sibling = fmt::format("{}-{}{}", stem, number, extension);
     if (!fs.info(sibling, Links::kKeep).exists()) return sibling;
   }
 }
 
-Path temporary_name(const Path& path) { return path.string() + ".part"; }
+Path temporary_name(std::string_view path) { return Path(path) + ".part"; }
 
 void publish_file(FileSystem& fs, const Path& path, std::string_view content) {
   publish_file(fs, path, [&](OpenFile& file) { file.write(0, bytes_of(content)); });
@@ -155,12 +153,12 @@ void publish_file(FileSystem& fs, const Path& path, const Path& temporary,
   write(file);
   file->sync();  // or the name could reach the disk before the bytes
   fs.rename(temporary, path);
-  fs.sync_directory(path.parent_path());
+  fs.sync_directory(parent_of(path));
 }
 
 void make_directories(FileSystem& fs, const Path& path) {
   if (!fs.info(path, Links::kFollow).is_directory()) {
-    make_directories(fs, path.parent_path());
+    make_directories(fs, parent_of(path));
     try {
       fs.make_directory(path);
     } catch (const IoError& error) {
@@ -171,7 +169,7 @@ void make_directories(FileSystem& fs, const Path& path) {
   // Sync even if the folder existed: an earlier run may have died after creating it and before this
   // sync.
   try {
-    fs.sync_directory(path.parent_path());
+    fs.sync_directory(parent_of(path));
   } catch (const IoError& error) {
     // A folder that we may enter but not read, as /home often is, cannot be opened to sync it.
     if (error.error_number() != EACCES) throw;
@@ -179,45 +177,39 @@ void make_directories(FileSystem& fs, const Path& path) {
 }
 
 Path nearest_existing(ReadOnlyFileSystem& fs, Path path) {
-  while (path.has_relative_path() && !fs.info(path, Links::kFollow).exists()) {
-    path = path.parent_path();
+  while (!is_root(path) && !fs.info(path, Links::kFollow).exists()) {
+    path = parent_of(path);
   }
   return path;
 }
 
-bool stays_inside(std::string_view relative) {
-  const std::vector<std::string_view> steps = split(relative, '/');
-  return !steps.front().empty() && relative.find('\0') == std::string_view::npos &&
-         std::ranges::find(steps, "..") == steps.end();
+Path resolved_parent(ReadOnlyFileSystem& fs, const Path& path) {
+  return fs.resolve(is_in_root(path) ? "." : parent_of(path));
 }
 
-bool is_within(const Path& path, const Path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
-         folder.end();
-}
-
-bool lies_within(ReadOnlyFileSystem& fs, const Path& path, const Path& folder) {
+bool is_within_on_disk(ReadOnlyFileSystem& fs, const Path& path, const Path& folder) {
   const FileInfo wanted = fs.info(folder, Links::kFollow);
-  for (Path above = path; above.has_relative_path(); above = above.parent_path()) {
+  for (Path above = path; !is_root(above); above = parent_of(above)) {
     if (fs.info(above, Links::kFollow).is_same_as(wanted)) return true;
   }
   // FUSE may give each spelling of a name an inode number of its own.
-  Path above;
-  auto step = path.begin();
-  for (const Path& name : folder) {
-    if (step == path.end() || !is_same_entry(fs, above, *step++, name)) return false;
-    above /= name;
-  }
-  return true;
+  Path above = path;
+  while (std::ranges::count(above, '/') > std::ranges::count(folder, '/')) above = parent_of(above);
+  return is_same_but_for_case(fs, above, folder);
 }
 
-bool is_really_inside(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name) {
-  if (!stays_inside(name) || Path(name).lexically_normal() != name) return false;
-  for (Path above = Path(name).parent_path(); !above.empty(); above = above.parent_path()) {
+bool has_linked_parent(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name) {
+  for (Path above = parent_of(name); !is_root(above); above = parent_of(above)) {
     const FileInfo info = fs.info(folder / above, Links::kKeep);
-    if (info.exists() && !info.is_directory()) return false;
+    if (info.exists() && !info.is_directory()) return true;
   }
-  return true;
+  return false;
+}
+
+bool may_write_under(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name) {
+  return normalized(name) == name &&
+         (is_safe_name(name) || list_tree(fs, folder).find(name) != nullptr) &&
+         !has_linked_parent(fs, folder, name);
 }
 
 }  // namespace checkpoint

@@ -1,7 +1,6 @@
 // Complete reads and writes, and atomic replacement of files, on top of FileSystem.
 #pragma once
 
-#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "base/json.h"
 #include "io/file_system.h"
+#include "io/platform.h"
 
 namespace checkpoint {
 
@@ -20,7 +20,7 @@ class AlignedBuffer {
 
  private:
   std::size_t size_;
-  std::unique_ptr<std::byte, decltype(&std::free)> memory_;
+  platform::Memory memory_;
 };
 
 // FileReader and OpenFile retry short and interrupted transfers. If the file system refuses direct
@@ -79,7 +79,7 @@ std::string unused_name(ReadOnlyFileSystem& fs, const Path& folder, const std::s
 Path unused_sibling(ReadOnlyFileSystem& fs, const Path& path, const std::string& extension = {});
 
 // Where `path` is written before it is complete.
-Path temporary_name(const Path& path);
+Path temporary_name(std::string_view path);
 // Replaces the file atomically: after a crash it has either its old content or all of the new. On
 // return the new content is durable.
 void publish_file(FileSystem& fs, const Path& path, std::string_view content);
@@ -94,18 +94,16 @@ void make_directories(FileSystem& fs, const Path& path);
 // `path` itself or its nearest ancestor that exists.
 Path nearest_existing(ReadOnlyFileSystem& fs, Path path);
 
-// Whether `relative`, an untrusted name read from a file, stays within any folder that it is joined
-// to. This looks only at the text, not at symbolic links.
-bool stays_inside(std::string_view relative);
-// Whether `path` is `folder` or lies below it. Both paths must be resolved.
-bool is_within(const Path& path, const Path& folder);
+// The folder that holds `path`, resolved. A link that `path` itself is does not count.
+Path resolved_parent(ReadOnlyFileSystem& fs, const Path& path);
 
 // Like `is_within`, but also sees through bind mounts, and through other letter case on a file
 // system that ignores it.
-bool lies_within(ReadOnlyFileSystem& fs, const Path& path, const Path& folder);
-
-// Like `stays_inside`, but also requires that `name` is normalized and that none of its parent
-// folders is a symbolic link.
-bool is_really_inside(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name);
+bool is_within_on_disk(ReadOnlyFileSystem& fs, const Path& path, const Path& folder);
+// Whether one of the folders in `name` is a symbolic link, or anything else but a folder.
+bool has_linked_parent(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name);
+// Whether writing or removing `name`, which was read from a file, can touch nothing outside
+// `folder`. A name that is not safe on every system passes only if the folder already lists it.
+bool may_write_under(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name);
 
 }  // namespace checkpoint

@@ -1,10 +1,10 @@
 #include "io/http.h"
 
 #include <curl/curl.h>
-#include <fmt/core.h>
-#include <unistd.h>
+#include <fmt/format.h>
 
 #include <exception>
+#include <filesystem>
 #include <stdexcept>
 #include <system_error>
 
@@ -93,7 +93,10 @@ std::string describe_transfer_fault(CURL* handle, CURLcode result, double timeou
 // The wheel and the tarball carry a libcurl that knows only where its builder's distribution keeps
 // the trusted certificates. Empty if that place serves here too, or no other does.
 std::string certificates_of_another_distribution() {
-  const auto is_there = [](const char* path) { return ::access(path, F_OK) == 0; };
+  const auto is_there = [](const char* path) {
+    std::error_code ignored;
+    return std::filesystem::exists(path, ignored);
+  };
   const char* built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
   if (built_in == nullptr || is_there(built_in)) return "";
   for (const char* path : {"/etc/ssl/certs/ca-certificates.crt",  // Debian, Ubuntu, Arch

@@ -43,13 +43,11 @@ Listing list_tree(ReadOnlyFileSystem& fs, const Path& folder) {
         listing.files.push_back({name, info});
       }
       limit::enforce(listing.files.size() + listing.directories.size(), limit::kFiles,
-                     "the number of files", folder.native());
+                     "the number of files", folder);
     }
   }
   std::ranges::sort(listing.files, {}, &ListedFile::name);
   return listing;
 }
-
-std::string_view base_name(std::string_view name) { return name.substr(name.rfind('/') + 1); }
 
 }  // namespace checkpoint

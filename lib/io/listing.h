@@ -27,7 +27,4 @@ struct Listing {
 // themselves, such as .git and .cache.
 Listing list_tree(ReadOnlyFileSystem& fs, const Path& folder);
 
-std::string_view base_name(std::string_view name);
-inline bool is_in_root(std::string_view name) { return base_name(name) == name; }
-
 }  // namespace checkpoint

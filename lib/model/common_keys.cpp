@@ -1,6 +1,6 @@
 #include "model/common_keys.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

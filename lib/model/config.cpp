@@ -1,6 +1,6 @@
 #include "model/config.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -21,9 +21,8 @@ ModelConfig read_config(ReadOnlyFileSystem& fs, const Path& folder) {
     const Path path = folder / kConfigName;
     const bool is_link = fs.info(path, Links::kKeep).type == FileType::kLink;
     fail(code::kConfigMissing,
-         {.message = fmt::format(
-              "{} is missing{}", path.string(),
-              is_link ? ": it is a broken link to " + fs.link_target(path).string() : ""),
+         {.message = fmt::format("{} is missing{}", path,
+                                 is_link ? ": it is a broken link to " + fs.link_target(path) : ""),
           .details = {"It tells which model this is, and so which tensors are needed."},
           .files = {std::string(kConfigName)},
           .fix = "restore the file from where the model came"});

@@ -1,6 +1,6 @@
 #include "model/dense_fp8.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "model/ple_spec.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/bytes.h"
 #include "base/findings.h"

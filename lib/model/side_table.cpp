@@ -1,6 +1,6 @@
 #include "model/side_table.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/floats.h"
 #include "base/text.h"

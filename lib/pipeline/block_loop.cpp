@@ -27,11 +27,11 @@ MutableBytes BlockBuffers::read(ReadOnlyFileSystem& fs, const Path& path, const 
   return bytes;
 }
 
-void for_each_block(const Plan& plan, const BlockLoop& loop, const Controls& controls,
+void for_each_block(const Plan& plan, const BlockLoop& loop, const Context& context,
                     const std::function<void(std::size_t place, BlockBuffers& buffers)>& work) {
   Job job{.start = {loop.activity, loop.resumed_bytes, loop.resumed_bytes},
           .tasks = loop.blocks.size(),
-          .threads = loop.threads};
+          .threads = context.tuning.threads};
   for (const Block& block : loop.blocks) job.start.total_bytes += block.bytes;
   SharedOperands shared(plan.block_bytes);
   job.make_worker = [&]() -> Worker {
@@ -41,15 +41,14 @@ void for_each_block(const Plan& plan, const BlockLoop& loop, const Controls& con
       meter.advance(loop.blocks[place].bytes);
     };
   };
-  run_job(job, controls);
+  run_job(job, context);
 }
 
 bool holds_planned_blocks(ReadOnlyFileSystem& fs, const std::function<Path(std::size_t)>& path_of,
-                          const Plan& plan, std::span<const Block> blocks, const Controls& controls,
-                          const Tuning& tuning) {
+                          const Plan& plan, std::span<const Block> blocks, const Context& context) {
   const bool is_remote = plan.has_remote_source();
   std::atomic<bool> same = true;
-  for_each_block(plan, {"comparing", blocks, tuning.threads}, controls,
+  for_each_block(plan, {"comparing", blocks}, context,
                  [&](std::size_t place, BlockBuffers& buffers) {
                    const Block& block = blocks[place];
                    if (!same) return;
@@ -61,8 +60,7 @@ bool holds_planned_blocks(ReadOnlyFileSystem& fs, const std::function<Path(std::
 }
 
 bool holds_logged_blocks(ReadOnlyFileSystem& fs, const Path& folder, const Plan& plan,
-                         const std::vector<DoneBlock>& logged, const Controls& controls,
-                         const Tuning& tuning) {
+                         const std::vector<DoneBlock>& logged, const Context& context) {
   const auto path_of = [&](std::size_t file) { return folder / plan.files[file].layout.name; };
   std::set<std::pair<std::size_t, std::size_t>> done;
   for (const DoneBlock& block : logged) done.emplace(block.file, block.number);
@@ -75,17 +73,17 @@ bool holds_logged_blocks(ReadOnlyFileSystem& fs, const Path& folder, const Plan&
   std::erase_if(blocks, [&](const Block& block) {
     return !done.contains({block.file, block.number});
   });
-  return holds_planned_blocks(fs, path_of, plan, blocks, controls, tuning);
+  return holds_planned_blocks(fs, path_of, plan, blocks, context);
 }
 
 bool holds_planned_bytes(ReadOnlyFileSystem& fs, const Path& path, const Plan& plan,
-                         std::size_t file, const Controls& controls, const Tuning& tuning) {
+                         std::size_t file, const Context& context) {
   const FileInfo existing = fs.info(path, Links::kKeep);
   if (!existing.is_file() || existing.size != plan.files[file].layout.size()) return false;
   std::vector<Block> blocks;
   append_blocks(blocks, file, existing.size, plan.block_bytes);
   return holds_planned_blocks(
-      fs, [&](std::size_t /*file*/) { return path; }, plan, blocks, controls, tuning);
+      fs, [&](std::size_t /*file*/) { return path; }, plan, blocks, context);
 }
 
 }  // namespace checkpoint

@@ -27,16 +27,6 @@
 
 namespace checkpoint {
 
-// Tests lower these values, so that even a tiny model has many blocks and commits, in a
-// deterministic order.
-struct Tuning {
-  std::uint64_t block_bytes = kDefaultBlockBytes;
-  std::size_t threads = kIoThreads;
-  std::chrono::milliseconds commit_interval{2000};
-  std::uint64_t spool_memory_bytes = std::uint64_t{192} << 20;
-  std::size_t processors = std::thread::hardware_concurrency();
-};
-
 // One thread's buffers. Each result is page-aligned, and valid until that method is called again.
 class BlockBuffers {
  public:
@@ -64,29 +54,27 @@ class BlockBuffers {
 struct BlockLoop {
   std::string_view activity;  // the label for progress reports
   std::span<const Block> blocks;
-  std::size_t threads = kIoThreads;
+
   std::uint64_t resumed_bytes = 0;  // bytes that progress reports count as already done
 };
 
 // Calls `work` with each block's position in `loop.blocks`, from several threads at once. If `work`
 // never calls `gather`, the plan needs only `block_bytes` set. Throws as `run_job` does.
-void for_each_block(const Plan& plan, const BlockLoop& loop, const Controls& controls,
+void for_each_block(const Plan& plan, const BlockLoop& loop, const Context& context,
                     const std::function<void(std::size_t place, BlockBuffers& buffers)>& work);
 
 // Whether these blocks, or parts of blocks, are on the disk as the plan would make them. `path_of`
 // says where each file of the plan lies.
 bool holds_planned_blocks(ReadOnlyFileSystem& fs, const std::function<Path(std::size_t)>& path_of,
-                          const Plan& plan, std::span<const Block> blocks, const Controls& controls,
-                          const Tuning& tuning);
+                          const Plan& plan, std::span<const Block> blocks, const Context& context);
 
 // The same for blocks that a journal lists as written under `folder`. Those of a file that no
 // longer has its size are passed over, since it is written anew.
 bool holds_logged_blocks(ReadOnlyFileSystem& fs, const Path& folder, const Plan& plan,
-                         const std::vector<DoneBlock>& logged, const Controls& controls,
-                         const Tuning& tuning);
+                         const std::vector<DoneBlock>& logged, const Context& context);
 
 // Whether the file at `path` is, byte for byte, that file of the plan.
 bool holds_planned_bytes(ReadOnlyFileSystem& fs, const Path& path, const Plan& plan,
-                         std::size_t file, const Controls& controls, const Tuning& tuning);
+                         std::size_t file, const Context& context);
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "pipeline/destination.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -17,18 +17,17 @@ std::uint64_t check_space(FileSystem& fs, const Path& folder, std::uint64_t need
     add(report, code::kOutputInMemory,
         {.message =
              fmt::format("{} is on tmpfs: the output takes {} of RAM and is gone after a reboot",
-                         folder.string(), byte_size(needed)),
+                         folder, byte_size(needed)),
          .fix = "choose a folder on a disk"});
   }
   if (!volume.has_size) {
     add(report, code::kOutputSpaceUnknown,
-        {.message =
-             fmt::format("the free space for {} is not checked: its file system reports no size",
-                         folder.string())});
+        {.message = fmt::format(
+             "the free space for {} is not checked: its file system reports no size", folder)});
   } else if (needed > volume.free_bytes) {
     add(report, code::kIoNoSpace,
-        {.message = fmt::format("not enough space for {}: it needs {}, and {} is free",
-                                folder.string(), byte_size(needed), byte_size(volume.free_bytes)),
+        {.message = fmt::format("not enough space for {}: it needs {}, and {} is free", folder,
+                                byte_size(needed), byte_size(volume.free_bytes)),
          .files = {folder},
          .fix = fmt::format("free another {}, or choose a folder on another volume",
                             byte_size(needed - volume.free_bytes))});
@@ -39,19 +38,19 @@ std::uint64_t check_space(FileSystem& fs, const Path& folder, std::uint64_t need
 std::unique_ptr<Lock> lock_output(FileSystem& fs, const Path& path) {
   std::unique_ptr<Lock> lock = fs.try_lock(path);
   if (!lock) {
-    fail(code::kOutputLocked,
-         {.message = fmt::format("another run is writing to {}", path.string()),
-          .files = {path},
-          .fix = "wait for it to end, or stop it"});
+    fail(code::kOutputLocked, {.message = fmt::format("another run is writing to {}", path),
+                               .files = {path},
+                               .fix = "wait for it to end, or stop it"});
   }
   return lock;
 }
 
 void require_apart(FileSystem& fs, const Listing& source, const Path& output) {
-  if (is_hub_address(source.folder.native())) return;
-  bool overlap = lies_within(fs, source.folder, output) || lies_within(fs, output, source.folder);
+  if (is_hub_address(source.folder)) return;
+  bool overlap =
+      is_within_on_disk(fs, source.folder, output) || is_within_on_disk(fs, output, source.folder);
   // The source may also have links to folders and files elsewhere.
-  for (Path above = output; !overlap && above.has_relative_path(); above = above.parent_path()) {
+  for (Path above = output; !overlap && !is_root(above); above = parent_of(above)) {
     const FileInfo info = fs.info(above, Links::kFollow);
     overlap = std::ranges::any_of(source.directories,
                                   [&](const FileInfo& folder) { return folder.is_same_as(info); });
@@ -63,8 +62,7 @@ void require_apart(FileSystem& fs, const Listing& source, const Path& output) {
   }
   if (!overlap) return;
   fail(code::kOutputInSource,
-       {.message = fmt::format("the output {} overlaps the source {}", output.string(),
-                               source.folder.string()),
+       {.message = fmt::format("the output {} overlaps the source {}", output, source.folder),
         .details = {"One is inside the other, or is linked into it. A source is never written to."},
         .fix = "choose an output folder beside the source"});
 }
@@ -77,8 +75,7 @@ void explain_how_to_resume(Finding& failure, const Path& output, const Fix& resu
     return;
   }
   if (failure.status != Status::kInterrupted) failure.details.push_back("To go on: " + failure.fix);
-  failure.details.push_back(
-      fmt::format("{} is unfinished. What is written is kept.", output.string()));
+  failure.details.push_back(fmt::format("{} is unfinished. What is written is kept.", output));
   set_fix(failure, resume);
 }
 

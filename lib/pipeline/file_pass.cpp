@@ -16,14 +16,14 @@ std::vector<Segment> failed_segments(const FileChecksums& stored, const Block& b
 }  // namespace
 
 std::vector<Damage> read_files(ReadOnlyFileSystem& fs, const Path& folder, const FilePass& pass,
-                               const Controls& controls) {
+                               const Context& context) {
   std::vector<Block> blocks;
   for (std::size_t i = 0; i < pass.files.size(); ++i)
     append_blocks(blocks, i, pass.files[i].bytes, pass.block_bytes);
   if (blocks.empty()) return {};
 
   std::vector<std::vector<Segment>> failed(blocks.size());
-  for_each_block({.block_bytes = pass.block_bytes}, {pass.activity, blocks, pass.threads}, controls,
+  for_each_block({.block_bytes = pass.block_bytes}, {pass.activity, blocks}, context,
                  [&](std::size_t place, BlockBuffers& buffers) {
                    const Block& block = blocks[place];
                    const PassedFile& file = pass.files[block.file];

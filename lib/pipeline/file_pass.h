@@ -22,7 +22,6 @@ struct FilePass {
   std::string_view activity = "checking";
   std::uint64_t block_bytes = kDefaultBlockBytes;  // that of the checksums, if there are any
   BlockObserver observer;                          // may be empty
-  std::size_t threads = kIoThreads;
 
   void add_checked(std::string name, const FileChecksums& stored) {
     files.push_back({std::move(name), stored.layout.size(), &stored});
@@ -37,6 +36,6 @@ struct Damage {
 // Returns the ranges that fail their checksums, by file and offset. Adjacent segments of one region
 // are merged.
 std::vector<Damage> read_files(ReadOnlyFileSystem& fs, const Path& folder, const FilePass& pass,
-                               const Controls& controls);
+                               const Context& context);
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "pipeline/gatherer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
@@ -246,7 +246,7 @@ void Gatherer::finish(Pending& pending) {
     const OperandRange& range = ranges.at(bad.operand());
     const Path& path = plan_.sources[range.file].path();
     fail(code::kTensorBadValue,
-         {.message = fmt::format("{} is damaged: {}", path.string(), bad.what()),
+         {.message = fmt::format("{} is damaged: {}", path, bad.what()),
           .details = {fmt::format("The tensor begins at byte {}, and is needed for {}.",
                                   range.offset, pending.region)},
           .files = {path},

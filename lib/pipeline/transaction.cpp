@@ -41,11 +41,11 @@ void Transaction::claim(const Steps& steps) {
   steps.examine_again();
 }
 
-bool Transaction::commit(Writer& writer, const Steps& steps, const Controls& controls) {
+bool Transaction::commit(Writer& writer, const Steps& steps, const Context& context) {
   writer.begin();
   if (steps.prepare) steps.prepare();
   Checksums checksums;
-  if (!steps.write_and_check([&] { checksums = writer.write(controls); })) return false;
+  if (!steps.write_and_check([&] { checksums = writer.write(context); })) return false;
   steps.publish(std::move(checksums));
   fs_.remove(journal_);
   return true;

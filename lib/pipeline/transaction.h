@@ -41,7 +41,7 @@ class Transaction {
   void claim(const Steps& steps);
 
   // Returns whether the output was published. If not, or if it throws, the output is unfinished.
-  bool commit(Writer& writer, const Steps& steps, const Controls& controls);
+  bool commit(Writer& writer, const Steps& steps, const Context& context);
 
   // For an output that a run published, but was then stopped.
   void remove_leftover_journal();

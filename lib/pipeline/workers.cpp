@@ -18,7 +18,7 @@ constexpr std::chrono::milliseconds kTick{100};
 
 class JobRunner {
  public:
-  JobRunner(const Job& job, const Controls& controls) : job_(job), controls_(controls) {}
+  JobRunner(const Job& job, const Context& context) : job_(job), context_(context) {}
 
   void run() {
     report_progress();
@@ -27,7 +27,7 @@ class JobRunner {
       start_threads(threads);
       if (threads.empty()) return work();
       while (!wait_for(threads.size())) {
-        check_stop(controls_);
+        check_stop(context_);
         report_progress();
       }
     });
@@ -61,7 +61,7 @@ class JobRunner {
     guarded([&] {
       const Worker worker = job_.make_worker();
       for (std::size_t task = next_++; task < job_.tasks && meter_.advance(0); task = next_++) {
-        check_stop(controls_);
+        check_stop(context_);
         worker(task, meter_);
       }
     });
@@ -78,11 +78,11 @@ class JobRunner {
   void report_progress() const {
     Progress progress = job_.start;
     progress.done_bytes += meter_.done();
-    if (controls_.on_progress) controls_.on_progress(progress);
+    call_back(context_.on_progress, progress);
   }
 
   const Job& job_;
-  const Controls& controls_;
+  const Context& context_;
   Meter meter_;
   std::atomic<std::size_t> next_ = 0;
   std::mutex mutex_;
@@ -93,6 +93,6 @@ class JobRunner {
 
 }  // namespace
 
-void run_job(const Job& job, const Controls& controls) { JobRunner(job, controls).run(); }
+void run_job(const Job& job, const Context& context) { JobRunner(job, context).run(); }
 
 }  // namespace checkpoint

@@ -11,9 +11,6 @@
 
 namespace checkpoint {
 
-// Enough requests in flight to keep a disk busy while some threads hash or copy.
-inline constexpr std::size_t kIoThreads = 8;
-
 // A counter of the bytes that a job's tasks have processed.
 class Meter {
  public:
@@ -42,6 +39,6 @@ struct Job {
 
 // Hands out tasks in order. Rethrows the first failure, or throws run.interrupted, once every
 // thread has stopped.
-void run_job(const Job& job, const Controls& controls);
+void run_job(const Job& job, const Context& context);
 
 }  // namespace checkpoint

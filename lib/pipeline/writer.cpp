@@ -1,6 +1,6 @@
 #include "pipeline/writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
@@ -110,7 +110,7 @@ void Writer::create_files() {
     if (!states_[i].kept) fs_.remove(path_of(i));
   }
   for (std::size_t i = 0; i < states_.size(); ++i) {
-    const Path folder = path_of(i).parent_path();
+    const Path folder = parent_of(path_of(i));
     if (folders.insert(folder).second) make_directories(fs_, folder);
     if (!states_[i].kept)
       states_[i].creation = create_file(fs_, path_of(i), plan_, i, options_.table_mode, space);
@@ -126,7 +126,7 @@ void Writer::require_full_size(std::size_t file) const {
   const FileInfo info = fs_.info(path_of(file), Links::kKeep);
   if (info.is_file() && info.size == plan_.files[file].layout.size()) return;
   fail(code::kIoError,
-       {.message = fmt::format("something else has removed or resized {}", path_of(file).string()),
+       {.message = fmt::format("something else has removed or resized {}", path_of(file)),
         .files = {path_of(file)},
         .fix = "make sure that nothing else writes there"});
 }
@@ -140,7 +140,7 @@ std::vector<Block> Writer::remaining_blocks() const {
   return blocks;
 }
 
-void Writer::make_block(const Block& block, BlockBuffers& buffers, const Controls& controls) {
+void Writer::make_block(const Block& block, BlockBuffers& buffers, const Context& context) {
   FileChecksums& file = checksums_.files[block.file];
   BlockDigester digester(file.layout, block.offset, block.bytes);
   bool is_suspect = false;
@@ -157,22 +157,22 @@ void Writer::make_block(const Block& block, BlockBuffers& buffers, const Control
   journal_->add(DoneBlock{block.file, block.number, file.blocks[block.number], is_suspect});
   // Check for a stop before committing. The commit's sync could delay the stop for long, and would
   // save only about two seconds of work.
-  check_stop(controls);
+  check_stop(context);
   journal_->commit_if_due();
 }
 
-Checksums Writer::write(const Controls& controls) {
+Checksums Writer::write(const Context& context) {
   create_files();
   if (stream_) {
     stream_->run(
-        fs_, options_.journal.string() + ".tmp", *journal_,
-        {options_.activity, resumed_bytes_, plan_.total_bytes()}, controls,
-        [&](const Block& block, BlockBuffers& buffers) { make_block(block, buffers, controls); });
+        fs_, options_.journal + ".tmp", *journal_,
+        {options_.activity, resumed_bytes_, plan_.total_bytes()}, context,
+        [&](const Block& block, BlockBuffers& buffers) { make_block(block, buffers, context); });
   } else {
     const std::vector<Block> blocks = remaining_blocks();
-    for_each_block(plan_, {options_.activity, blocks, options_.tuning.threads, resumed_bytes_},
-                   controls, [&](std::size_t place, BlockBuffers& buffers) {
-                     make_block(blocks[place], buffers, controls);
+    for_each_block(plan_, {options_.activity, blocks, resumed_bytes_}, context,
+                   [&](std::size_t place, BlockBuffers& buffers) {
+                     make_block(blocks[place], buffers, context);
                    });
   }
   journal_->commit();

@@ -37,7 +37,7 @@ class Writer {
   // Null if no source has a hash.
   [[nodiscard]] const Stream* stream() const { return stream_ ? &*stream_ : nullptr; }
   [[nodiscard]] std::vector<Block> remaining_blocks() const;
-  [[nodiscard]] const Tuning& tuning() const { return options_.tuning; }
+
   [[nodiscard]] std::uint64_t resumed_bytes() const { return resumed_bytes_; }
   [[nodiscard]] const std::vector<DoneBlock>& resumed_blocks() const { return resumed_; }
   // The disk space that the files still need, not counting what replacing old ones frees.
@@ -48,7 +48,7 @@ class Writer {
   // Publishes the journal, by which a later run recognizes the folder as an unfinished output.
   void begin();
   // Writes the remaining blocks. On return every file is durable under its final name.
-  Checksums write(const Controls& controls);
+  Checksums write(const Context& context);
   // The names of the table files that were copied and not hard-linked.
   [[nodiscard]] std::vector<std::string> unlinked_tables() const;
 
@@ -65,7 +65,7 @@ class Writer {
 
   void create_files();
   void require_full_size(std::size_t file) const;
-  void make_block(const Block& block, BlockBuffers& buffers, const Controls& controls);
+  void make_block(const Block& block, BlockBuffers& buffers, const Context& context);
 
   FileSystem& fs_;
   const Plan& plan_;

@@ -1,6 +1,6 @@
 #include "plan/plan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 
 namespace checkpoint {
@@ -68,7 +68,7 @@ Checksums Plan::blank_checksums() const {
 std::string Plan::identity() const {
   std::string facts = fmt::format("{}\n", block_bytes);
   for (const SourceFile& source : sources) {
-    facts += fmt::format("{} {}\n", source.path().filename().string(), source.version());
+    facts += fmt::format("{} {}\n", base_name(source.path()), source.version());
   }
   for (const OutputFile& file : files) {
     facts += file.layout.name + '\n';

@@ -1,6 +1,6 @@
 #include "plan/problems.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -98,8 +98,7 @@ void report_tensor_faults(Report& report, const Path& folder,
     std::vector<std::string> to_mend = files;
     if (suspect_config) to_mend.insert(to_mend.begin(), "config.json");
     add(report, code,
-        {fmt::format("{} under {}: {}", counted(lines.details.size(), noun), folder.string(),
-                     complaint),
+        {fmt::format("{} under {}: {}", counted(lines.details.size(), noun), folder, complaint),
          std::move(lines.details), std::move(files), fix(to_mend), std::move(lines.places)});
   };
   add_finding(code::kQuantMismatch, schemes, "module", "not quantized as the config declares",

@@ -1,6 +1,6 @@
 #include "values/tensor_map.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "values/tied_head.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -17,10 +17,10 @@ constexpr std::uint64_t kChunkValues = 1 << 20;
 // rounds them. So a head saved as F32 beside its BF16 embedding is still a copy.
 std::optional<std::uint64_t> first_difference(const TensorMap& map, const MappedTensor& head,
                                               const MappedTensor& embedding,
-                                              const Controls& controls) {
+                                              const Context& context) {
   const std::uint64_t total = element_count(*head.shape);
   for (std::uint64_t first = 0; first < total; first += kChunkValues) {
-    check_stop(controls);
+    check_stop(context);
     const std::uint64_t count = std::min(kChunkValues, total - first);
     const auto read_chunk = [&](const MappedTensor& tensor) {
       return map.read(tensor, first * byte_width(tensor.type), count * byte_width(tensor.type));
@@ -42,18 +42,18 @@ std::optional<std::uint64_t> first_difference(const TensorMap& map, const Mapped
 }  // namespace
 
 void check_tied_head(const TensorMap& map, std::string_view head, std::string_view embedding,
-                     const Fix& fix, const Controls& controls, Report& report) {
+                     const Fix& fix, const Context& context, Report& report) {
   const MappedTensor* left = map.find(head);
   const MappedTensor* right = map.find(embedding);
   if (left == nullptr || right == nullptr || *left->shape != *right->shape ||
       !kFloats.contains(left->type) || !kFloats.contains(right->type))
     return;
-  const std::optional<std::uint64_t> index = first_difference(map, *left, *right, controls);
+  const std::optional<std::uint64_t> index = first_difference(map, *left, *right, context);
   if (!index) return;
   add(report, code::kValuesUntiedHead,
       {.message = fmt::format("{} under {} differs from {}, first in {}, but tie_word_embeddings "
                               "says that they are one matrix",
-                              head, map.folder().string(), embedding,
+                              head, map.folder(), embedding,
                               left->describe_position(*index * byte_width(left->type))),
        .details = {"If the head was trained apart, FreeToken would ignore it and serve another "
                    "model."},

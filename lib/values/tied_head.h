@@ -3,8 +3,8 @@
 // modules_to_save does, the engine serves another model than transformers loads.
 #pragma once
 
+#include "base/context.h"
 #include "base/findings.h"
-#include "checkpoint/controls.h"
 #include "values/tensor_map.h"
 
 namespace checkpoint {
@@ -12,6 +12,6 @@ namespace checkpoint {
 // Compares the two matrices, if `map` has both, and adds values.untied_head if they differ.
 // `fix` says how to untie them.
 void check_tied_head(const TensorMap& map, std::string_view head, std::string_view embedding,
-                     const Fix& fix, const Controls& controls, Report& report);
+                     const Fix& fix, const Context& context, Report& report);
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "values/value_findings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -24,9 +24,8 @@ struct FaultGroup {
 };
 
 void add_group(Report& report, const Path& folder, FaultGroup group) {
-  const std::string subject =
-      fmt::format("{} under {} {}", counted(group.tensors.size(), "tensor"), folder.string(),
-                  group.tensors.size() == 1 ? "has" : "have");
+  const std::string subject = fmt::format("{} under {} {}", counted(group.tensors.size(), "tensor"),
+                                          folder, group.tensors.size() == 1 ? "has" : "have");
   Wording wording{.details = {group.origin.explanation},
                   .files = {group.files.begin(), group.files.end()},
                   .fix = group.origin.fix,

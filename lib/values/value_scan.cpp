@@ -1,6 +1,6 @@
 #include "values/value_scan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
@@ -125,12 +125,12 @@ void ValueScan::skip(const std::string& file, std::uint64_t offset) {
   map_.for_each_part(file, offset, offset + 1, note_cut);
 }
 
-void ValueScan::scan_remaining_files(const Controls& controls) {
+void ValueScan::scan_remaining_files(const Context& context) {
   FilePass pass{.activity = "checking values", .observer = observer()};
   for (const auto& [name, file] : map_.files()) {
     if (scanned_bytes_[name] < file.end) pass.files.push_back({name, file.end});
   }
-  read_files(map_.fs(), map_.folder(), pass, controls);
+  read_files(map_.fs(), map_.folder(), pass, context);
 }
 
 std::vector<ValueFault> ValueScan::non_finite() const {
@@ -145,16 +145,16 @@ std::vector<ValueFault> ValueScan::non_finite() const {
   return faults;
 }
 
-std::vector<ValueFault> ValueScan::finish(const Controls& controls) {
+std::vector<ValueFault> ValueScan::finish(const Context& context) {
   for (const Position& cut : std::exchange(cut_values_, {})) {
-    check_stop(controls);
+    check_stop(context);
     const MappedTensor& tensor = map_.tensors()[cut.first];
     scan_numbers(cut, bytes_of(map_.read(tensor, cut.second, value_bytes(tensor))));
   }
   std::vector<ValueFault> faults = non_finite();
   for (const auto& [number, offsets] : zero_scales_) zero_runs_.try_emplace(number);
   for (auto& [number, runs] : std::exchange(zero_runs_, {})) {
-    check_stop(controls);
+    check_stop(context);
     const MappedTensor& tensor = map_.tensors()[number];
     std::vector<ValueFault> found;
     if (!runs.empty()) found = judge_zero_runs(map_, tensor, std::move(runs));

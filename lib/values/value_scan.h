@@ -8,7 +8,7 @@
 
 #include <mutex>
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "pipeline/file_pass.h"
 #include "values/zero_runs.h"
 
@@ -32,12 +32,12 @@ class ValueScan {
   // checked, since no block holds that one whole.
   void skip(const std::string& file, std::uint64_t offset);
   // Reads and scans each file of which `scan` has not seen all tensors.
-  void scan_remaining_files(const Controls& controls);
+  void scan_remaining_files(const Context& context);
 
   // The NaNs and infinities that `scan` has met so far, in the order of the tensors.
   [[nodiscard]] std::vector<ValueFault> non_finite() const;
   // All faults, in the order of the tensors. The files must be complete.
-  [[nodiscard]] std::vector<ValueFault> finish(const Controls& controls);
+  [[nodiscard]] std::vector<ValueFault> finish(const Context& context);
 
  private:
   using Position = std::pair<std::size_t, std::uint64_t>;  // a tensor, and an offset in it

@@ -1,6 +1,6 @@
 #include "values/zero_runs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

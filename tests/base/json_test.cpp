@@ -60,4 +60,10 @@ TEST_CASE("documents are compared by their values, however deep or wide") {
   CHECK(parse(deep).equals(parse(deep)));
 }
 
+TEST_CASE("an integer above 2^53 survives") {
+  const Json json = Json::parse(R"({"seed": 9007199254740993, "other": 9007199254740992})", "f");
+  CHECK(json["seed"].serialized() == "9007199254740993");
+  CHECK_FALSE(json["seed"].equals(json["other"]));
+}
+
 }  // namespace checkpoint::test

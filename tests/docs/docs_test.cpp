@@ -1,5 +1,5 @@
 // Checks that the docs name the same codes, families and flags as the programs have.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -44,11 +44,9 @@ TEST_CASE("each finding code has its row and exit code in findings.md, and no ot
       rows);
 }
 
-TEST_CASE("each declared finding code, and each that a guide names, can be looked up") {
-  const std::string command = GENERATE(
-      as<std::string>(), R"sh(sed -nE 's/.* Code \w+ = \w+\("(.+)"\);/\1/p' lib/base/codes.h)sh",
+TEST_CASE("each finding code that a guide names can be looked up") {
+  const Lines names = output_of(
       R"sh(grep -ohE '`[a-z]+\.[a-z_]+`' docs/guides/*.md | tr -d '`' | grep -v '\.json$')sh");
-  const Lines names = output_of(command);
   REQUIRE(names.contains("content.damaged"));
   for (const std::string& name : names) {
     CAPTURE(name);

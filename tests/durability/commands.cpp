@@ -36,16 +36,17 @@ Report run_command(FileSystem& fs, const std::string& command, const Controls& c
                                 .source = source,
                                 .table_only = has("--into"),
                                 .table_mode = mode};
-    return repair(fs, options, controls, tuning).report;
+    return repair(fs, options, {controls, tuning}).report;
   }
   if (has("ft-pack-ple")) {
     PackOptions options{.source = source, .output = after("--out"), .force = has("--force")};
     for (std::size_t i = 1; i < words.size(); ++i) {
       if (words[i - 1] == "--allow") options.allow.emplace_back(words[i]);
     }
-    return pack_table(fs, options, controls, tuning).report;
+    return pack_table(fs, options, {controls, tuning}).report;
   }
-  return convert(fs, command::parse_convert({words.begin(), words.end()}).value(), controls, tuning)
+  return convert(fs, command::parse_convert({words.begin(), words.end()}).value(),
+                 {controls, tuning})
       .report;
 }
 

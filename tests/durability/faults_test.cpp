@@ -1,5 +1,5 @@
 // Fails each file-system call of each scenario in turn, with every fault that can apply to it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cstring>
@@ -27,7 +27,7 @@ bool is_direct(const Call& call) {
   return call.caching == Caching::kDirect && call.is_among({kOpen, kRead, kWrite});
 }
 bool reads_source(const Call& call) {
-  return call.operation == kRead && call.path.native().starts_with(kSourceFolder);
+  return call.operation == kRead && call.path.starts_with(kSourceFolder);
 }
 
 enum class Effect { kError, kShortTransfer, kEndOfFile };

@@ -1,6 +1,6 @@
 #include "durability/judge.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -47,7 +47,7 @@ void require_same(const Snapshot& a, const Snapshot& b, PathTest ignored, std::s
 }  // namespace
 
 bool writes_data(const Call& call) {
-  return call.operation == Operation::kWrite && holds_data(call.path.native());
+  return call.operation == Operation::kWrite && holds_data(call.path);
 }
 
 Judge::Judge(Scenario scenario)

@@ -1,6 +1,6 @@
 // Cuts the power before each file-system call of each scenario, losing some of the unsynced
 // changes.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 #include <random>
@@ -39,7 +39,7 @@ std::vector<Moment> moments_of(const Judge& judge, std::optional<std::size_t> lo
     using enum Operation;
     // A rename normally shows that the last block is finished. The repair log is an exception: it
     // is renamed into place in the middle of its first commit.
-    const bool names_log = call.path.filename() == "freetoken_repair.log";
+    const bool names_log = base_name(call.path) == "freetoken_repair.log";
     const bool moves_on = judge.work_of(call) > 0 || (call.operation == kRename && !names_log);
     if (moves_on && std::exchange(wrote, false)) done = work;
     work += judge.work_of(call);

@@ -1,5 +1,5 @@
 // Real processes on a real disk: signals, limits and closed streams.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -114,7 +114,7 @@ TEST_CASE("a conversion that is killed again and again gets to the same bytes") 
       WatchedFileSystem doomed(real_file_system(), [&](const Call& call) {
         if (call.operation == Operation::kWrite && ++writes == allowed) ::kill(::getpid(), SIGKILL);
       });
-      ::_exit(static_cast<int>(convert(doomed, options, {}, tuning).report.status()));
+      ::_exit(static_cast<int>(convert(doomed, options, {{}, tuning}).report.status()));
     }
     int status = 0;
     REQUIRE(::waitpid(child, &status, 0) == child);
@@ -123,7 +123,7 @@ TEST_CASE("a conversion that is killed again and again gets to the same bytes") 
   }
   CHECK(kills >= 3);
   const ConvertOptions undisturbed{.source = tiny_source(), .output = work / "whole"};
-  REQUIRE(convert(real_file_system(), undisturbed, {}, tuning).report.ok());
+  REQUIRE(convert(real_file_system(), undisturbed, {{}, tuning}).report.ok());
   CHECK(snapshot_of(work / "out") == snapshot_of(work / "whole"));
 }
 

@@ -59,7 +59,7 @@ Scenario resume_with_links(MemoryFileSystem& fs) {
 }
 
 void add_hub_records(MemoryFileSystem& fs) {
-  for (const std::string& name : fs.list(kSourceFolder)) {
+  for (const std::string& name : fs.list(std::string(kSourceFolder))) {
     if (!name.ends_with(".safetensors")) continue;
     fs.put("/source/.cache/huggingface/download/" + name + ".metadata",
            std::string(40, '1') + '\n' + sha256_of(fs.get(Path(kSourceFolder) / name)) + '\n');
@@ -289,7 +289,7 @@ std::vector<std::string> scenario_names() {
 
 Scenario make_scenario(const std::string& name) {
   MemoryFileSystem fs;
-  fs.put_folder(kSourceFolder, tiny_source());
+  fs.put_folder(std::string(kSourceFolder), tiny_source());
   Scenario scenario = std::ranges::find(kScenarios, name, &Entry::name)->prepare(fs);
   scenario.start = fs.settled();
   return scenario;

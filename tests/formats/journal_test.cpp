@@ -23,14 +23,14 @@ struct AlmostDone {
     REQUIRE(run(undisturbed).report.ok());
     finished = undisturbed.snapshot();
     WatchedFileSystem dying(fs, [](const Call& call) {
-      if (contains(call.path.native(), "checksums")) throw IoError(EIO, call.verb(), call.path);
+      if (contains(call.path, "checksums")) throw IoError(EIO, call.verb(), call.path);
     });
     REQUIRE(codes_of(run(dying).report) == "io.error");
     text = fs.get(kJournalPath);
   }
 
   static ConvertResult run(FileSystem& on) {
-    return convert(on, {.source = "/source", .output = "/out"}, {}, {.block_bytes = 1 << 16});
+    return convert(on, {.source = "/source", .output = "/out"}, {{}, {.block_bytes = 1 << 16}});
   }
 
   MemoryFileSystem fs;

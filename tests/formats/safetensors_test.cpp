@@ -1,6 +1,6 @@
 #include "formats/safetensors/header.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/catch.h"
 #include "support/edits.h"

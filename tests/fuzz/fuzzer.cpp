@@ -1,6 +1,6 @@
 // libFuzzer's entry points. libFuzzer ignores flags that begin with two dashes, so ours have that
 // form. scripts/fuzz.sh shows their use.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 

@@ -29,7 +29,7 @@ const MemoryDisk& tiny_disk() {
     MemoryFileSystem fs;
     fs.put_folder("/source", tiny_source());
     const ConvertOptions options{.source = "/source", .output = "/ftw", .shard_bytes = 1 << 16};
-    if (!convert(fs, options, {}, {.block_bytes = 1 << 15}).report.ok()) {
+    if (!convert(fs, options, {{}, {.block_bytes = 1 << 15}}).report.ok()) {
       throw std::runtime_error("the tiny model does not convert");
     }
     return fs.settled();
@@ -76,7 +76,7 @@ std::vector<std::string> journal_seeds() {
   const ConvertOptions options{.source = "/source",
                                .output = "/out",
                                .on_plan = [&](const auto&, const auto&) { stop = true; }};
-  convert(fs, options, {.stop = &stop});
+  convert(fs, options, Controls{.stop = &stop});
   const std::string sealed = fs.get("/out/freetoken_resume.log");
   return {sealed.substr(sealed.find('{')) +
           R"({"file":2,"block":0,"xxh128":["000102030405060708090a0b0c0d0e0f"]})" + "\n" +

@@ -94,7 +94,7 @@ bool fuzz_weight_map(std::string_view input) {
 bool fuzz_ftw_index(std::string_view input) {
   if (!accepts([&] { parse_index(Json::parse(input, "index")); })) return false;
   MemoryFileSystem fs(tiny_disk_with("/ftw/freetoken_weight.json", input));
-  accepts(repair(fs, {.directory = "/ftw", .source = "/source", .dry_run = true}, {}, kOneThread)
+  accepts(repair(fs, {.directory = "/ftw", .source = "/source", .dry_run = true}, {{}, kOneThread})
               .report);
   return examine(fs, "/ftw");
 }
@@ -180,7 +180,7 @@ bool fuzz_hub_tree(std::string_view input) {
     HubFiles files;
     add_tree_page(std::string(input), files);
     for (const auto& [name, file] : files)
-      throw_unless(is_within((Path("/folder") / name).lexically_normal(), "/folder"),
+      throw_unless(is_within((Path("/folder") / name).lexically_normal().native(), "/folder"),
                    name + " escapes");
   });
 }

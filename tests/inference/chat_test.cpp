@@ -1,6 +1,6 @@
 // --chat, with a shell script in place of the engine's Python. `make engine-check` tries the real
 // one.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 // Faulty and unusual downloads, as users really have them. ft-verify and ft-checkpoint must report
 // the same findings for each.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoint/convert.h"
 #include "checkpoint/verify.h"

@@ -1,5 +1,5 @@
 // Addresses, tokens, settings, and what a Hub may answer.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

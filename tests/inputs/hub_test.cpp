@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 
@@ -107,22 +107,22 @@ TEST_CASE("too little space is answered with the ways that would fit") {
                                .output = work / "out"};
   struct SmallDisk : WatchedFileSystem {
     SmallDisk() : WatchedFileSystem(real_file_system(), [](Call&) {}) {}
-    Volume volume(const Path& /*path*/) override { return {free_bytes}; }
+    Volume volume(const std::string& /*path*/) override { return {free_bytes}; }
     std::uint64_t free_bytes = 0;
   } disk;
   const Tuning tuning{.block_bytes = 16 << 10};
-  const ConvertResult hopeless = convert(disk, options, {}, tuning);
+  const ConvertResult hopeless = convert(disk, options, {{}, tuning});
   CHECK_FALSE(contains(text_of(hopeless.report), "--move"));
   disk.free_bytes = hopeless.plan.value().needed_bytes - 1;
   const std::string offers =
-      text_of(finding_of(convert(disk, options, {}, tuning).report, "io.no_space"));
+      text_of(finding_of(convert(disk, options, {{}, tuning}).report, "io.no_space"));
   CHECK(contains(offers, " --move\n"));
   CHECK(contains(offers, fmt::format("hf://acme/tiny@{}", kCommit)));
   CHECK(contains(offers, "--ple link"));
   CHECK(contains(offers, "--reuse DIR"));
-  CHECK(
-      convert(disk, {.source = options.source, .output = options.output, .move = true}, {}, tuning)
-          .report.ok());
+  CHECK(convert(disk, {.source = options.source, .output = options.output, .move = true},
+                {{}, tuning})
+            .report.ok());
 }
 
 TEST_CASE("the Hub's hashes show a flipped bit that headers cannot") {

@@ -1,5 +1,5 @@
 // Checkpoints as trainers, mergers and quantizers save them. Each kind is tried in two families.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cmath>

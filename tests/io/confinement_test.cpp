@@ -1,5 +1,5 @@
 // No file content, link or special file can make the tools leave their folders or hang.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "checkpoint/inspect.h"
@@ -52,7 +52,7 @@ TEST_CASE_METHOD(Neighbours, "a download's index cannot lead out of its folder")
              fmt::format(R"({{"weight_map": {{"lm_head.weight": "{}"}}}})", name));
   bool looked = false;
   WatchedFileSystem watched(real_file_system(), [&](const Call& call) {
-    looked |= call.path.filename() == victim.filename();
+    looked |= base_name(call.path) == victim.filename();
   });
   CHECK(codes_of(convert(watched, {.source = source, .output = work / "new"}).report) ==
         "index.escapes");
@@ -105,7 +105,7 @@ TEST_CASE_METHOD(Neighbours, "a bundle's paths never reach the disk") {
               }));
   bool looked = false;
   WatchedFileSystem watched(real_file_system(), [&](const Call& call) {
-    looked |= call.path.native().starts_with(source.native());
+    looked |= call.path.starts_with(source.native());
   });
   CHECK(contains(codes_of(verify(watched, {.path = work / "report.zst"}).report),
                  "source.no_weights"));

@@ -1,5 +1,5 @@
 // Input that exceeds a limit of docs/guarantees.md is refused, with a message that names the file.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/regex.h"
 #include "checkpoint/convert.h"

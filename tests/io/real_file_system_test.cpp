@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "io/files.h"

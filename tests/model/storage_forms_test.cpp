@@ -22,8 +22,8 @@ struct Variant {
 
   // Converts with a small, odd block size, so that blocks end in the middle of transforms' units.
   [[nodiscard]] Report converted() const {
-    return convert(real_file_system(), {.source = work / "source", .output = work / "out"}, {},
-                   {.block_bytes = kPageBytes * 5})
+    return convert(real_file_system(), {.source = work / "source", .output = work / "out"},
+                   {{}, {.block_bytes = kPageBytes * 5}})
         .report;
   }
 
@@ -136,8 +136,8 @@ TEST_CASE_METHOD(Workbench,
     if (is_packed) pack_scales(tensors, scales);
   });
   patch_json(at("s/config.json"), kPacked);
-  REQUIRE(codes_of(convert(real_file_system(), {.source = at("s"), .output = at("out")}, {},
-                           {.block_bytes = kPageBytes * 5})
+  REQUIRE(codes_of(convert(real_file_system(), {.source = at("s"), .output = at("out")},
+                           {{}, {.block_bytes = kPageBytes * 5}})
                        .report)
               .empty());
   CHECK(load_ftw(at("out")).at(router).dtype == "bfloat16");

@@ -17,7 +17,7 @@ TEST_CASE("eight threads that fail, stop and resume write what one thread writes
   fs.put_folder("/source", tiny_source());
   const ConvertOptions options{.source = "/source", .output = "/out", .shard_bytes = 1 << 16};
   MemoryFileSystem alone(fs.disk());
-  REQUIRE(convert(alone, options, {}, {.block_bytes = kPageBytes, .threads = 1}).report.ok());
+  REQUIRE(convert(alone, options, {{}, {.block_bytes = kPageBytes, .threads = 1}}).report.ok());
 
   const Tuning crowded{.block_bytes = kPageBytes, .threads = 8, .commit_interval = {}};
   for (int round = 0; round < 3; ++round) {
@@ -25,16 +25,16 @@ TEST_CASE("eight threads that fail, stop and resume write what one thread writes
     std::atomic<bool> stop = false;
     int writes = 0;
     WatchedFileSystem watched(fs, [&](const Call& call) {
-      if (call.operation != Operation::kWrite || call.path.extension() != ".ftw") return;
+      if (call.operation != Operation::kWrite || extension_of(call.path) != ".ftw") return;
       // Later writes fail too, or the other threads could finish before the first failure is seen.
       if (++writes < 4) return;
       if (round != 1) throw IoError(EIO, "write", call.path);
       stop = true;
     });
-    const Report report = convert(watched, options, {.stop = &stop}, crowded).report;
+    const Report report = convert(watched, options, {{.stop = &stop}, crowded}).report;
     CHECK(codes_of(report) == (round == 1 ? "run.interrupted" : "io.error"));
   }
-  REQUIRE(convert(fs, options, {}, crowded).report.ok());
+  REQUIRE(convert(fs, options, {{}, crowded}).report.ok());
   CHECK(fs.snapshot() == alone.snapshot());
 }
 
@@ -51,7 +51,7 @@ TEST_CASE("after a failed sync no other thread commits to the journal") {
     }
   });
   const Tuning crowded{.block_bytes = kPageBytes, .threads = 8, .commit_interval = {}};
-  CHECK(codes_of(convert(watched, {.source = "/source", .output = "/out"}, {}, crowded).report) ==
+  CHECK(codes_of(convert(watched, {.source = "/source", .output = "/out"}, {{}, crowded}).report) ==
         "io.error");
   CHECK(later_commits == 0);
 }

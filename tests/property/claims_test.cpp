@@ -3,7 +3,7 @@
 // sound source is not refused, and that nothing of the user's is lost or leaked.
 //
 // A failure names its seed. CHECKPOINT_SEED=N plays only that round.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,5 +1,5 @@
 // Models of random geometry, split and converted in random ways. A failure names its seed.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "fixtures/generator.h"
 #include "ops/convert/convert.h"
@@ -100,7 +100,7 @@ TEST_CASE("neither the split of the files nor that of the shards and blocks chan
   generate(model, files, seed, options.source);
   generate(model, "single", seed, work / "plain-source");
 
-  const ConvertResult result = convert(real_file_system(), options, {}, tuning);
+  const ConvertResult result = convert(real_file_system(), options, {{}, tuning});
   const Report verified = verify({options.output, Depth::kContent, options.source}).report;
   CAPTURE(text_of(result.report), text_of(verified));
   REQUIRE(result.report.ok());

@@ -1,6 +1,6 @@
 #include "support/edits.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <openssl/sha.h>
 
 #include <array>

@@ -1,6 +1,6 @@
 #include "support/folders.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <fstream>
@@ -41,7 +41,7 @@ TempDir::~TempDir() {
   fs::remove_all(path_, ignored);
 }
 
-Path project_folder() { return fixtures::fixtures_folder().parent_path(); }
+Path project_folder() { return parent_of(fixtures::fixtures_folder()); }
 
 const Path& fixture_source(const std::string& name) {
   return made_once(name, [&](const Path& folder) { fixtures::generate(name, folder); });

@@ -1,6 +1,6 @@
 #include "support/loopback_hub.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <nlohmann/json.hpp>

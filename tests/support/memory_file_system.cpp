@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 
 #include "base/digest.h"
 #include "base/text.h"
@@ -10,7 +11,7 @@ namespace checkpoint::test {
 
 class MemoryFileSystem::OpenInode : public File {
  public:
-  OpenInode(MemoryFileSystem& fs, InodeId id, Path path, Access access, Caching caching)
+  OpenInode(MemoryFileSystem& fs, InodeId id, std::string path, Access access, Caching caching)
       : fs_(fs), id_(id), path_(std::move(path)), access_(access), caching_(caching) {}
 
   std::size_t read_at(std::uint64_t offset, MutableBytes into) override {
@@ -39,7 +40,7 @@ class MemoryFileSystem::OpenInode : public File {
     if (size > inode().now.bytes->size()) change(Resized{size});
   }
 
-  bool clone_from(const Path& source) override {
+  bool clone_from(const std::string& source) override {
     const std::scoped_lock lock(fs_.mutex_);
     if (fs_.can_clone) change(Written{0, fs_.disk_.inodes[fs_.require(source)].now.bytes});
     return fs_.can_clone;
@@ -67,7 +68,7 @@ class MemoryFileSystem::OpenInode : public File {
 
   MemoryFileSystem& fs_;
   InodeId id_;
-  Path path_;
+  std::string path_;
   Access access_;
   Caching caching_;
 };
@@ -84,24 +85,25 @@ InodeId MemoryFileSystem::find(std::string_view path) const {
   return id;
 }
 
-InodeId MemoryFileSystem::require(const Path& path) const {
-  const InodeId id = find(path.native());
+InodeId MemoryFileSystem::require(const std::string& path) const {
+  const InodeId id = find(path);
   if (id == kNoInode) throw IoError(ENOENT, "find", path);
   return id;
 }
 
-void MemoryFileSystem::name(const Path& path, InodeId id) {
-  if (id != kNoInode && find(path.native()) != kNoInode) throw IoError(EEXIST, "create", path);
-  disk_.inodes[require(path.parent_path())].change(Named{{path.filename(), id}});
+void MemoryFileSystem::name(const std::string& path, InodeId id) {
+  if (id != kNoInode && find(path) != kNoInode) throw IoError(EEXIST, "create", path);
+  disk_.inodes[require(parent_of(path))].change(Named{{base_name(path), id}});
 }
 
-InodeId MemoryFileSystem::create(const Path& path, bool is_directory) {
+InodeId MemoryFileSystem::create(const std::string& path, bool is_directory) {
   name(path, disk_.inodes.size());
   disk_.inodes.push_back({.is_directory = is_directory});
   return disk_.inodes.size() - 1;
 }
 
-std::unique_ptr<File> MemoryFileSystem::open(const Path& path, Access access, Caching caching) {
+std::unique_ptr<File> MemoryFileSystem::open(const std::string& path, Access access,
+                                             Caching caching) {
   const std::scoped_lock lock(mutex_);
   const InodeId id =
       access == Access::kCreate ? create(path, /*is_directory=*/false) : require(path);
@@ -109,9 +111,9 @@ std::unique_ptr<File> MemoryFileSystem::open(const Path& path, Access access, Ca
   return std::make_unique<OpenInode>(*this, id, path, access, caching);
 }
 
-FileInfo MemoryFileSystem::info(const Path& path, Links /*links*/) {
+FileInfo MemoryFileSystem::info(const std::string& path, Links /*links*/) {
   const std::scoped_lock lock(mutex_);
-  const InodeId id = find(path.native());
+  const InodeId id = find(path);
   if (id == kNoInode) return {};
   const Inode& inode = disk_.inodes[id];
   FileInfo found{.type = inode.is_directory ? FileType::kDirectory : FileType::kRegular,
@@ -125,7 +127,7 @@ FileInfo MemoryFileSystem::info(const Path& path, Links /*links*/) {
   return found;
 }
 
-std::vector<std::string> MemoryFileSystem::list(const Path& directory) {
+std::vector<std::string> MemoryFileSystem::list(const std::string& directory) {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> names;
   for (const auto& entry : disk_.inodes[require(directory)].now.entries) {
@@ -134,47 +136,47 @@ std::vector<std::string> MemoryFileSystem::list(const Path& directory) {
   return names;
 }
 
-Path MemoryFileSystem::link_target(const Path& link) {
+std::string MemoryFileSystem::link_target(const std::string& link) {
   throw IoError(EINVAL, "read the link", link);
 }
 
-Path MemoryFileSystem::resolve(const Path& path) { return path.lexically_normal(); }
+std::string MemoryFileSystem::resolve(const std::string& path) { return normalized(path); }
 
-Volume MemoryFileSystem::volume(const Path& /*path*/) { return reported_volume; }
+Volume MemoryFileSystem::volume(const std::string& /*path*/) { return reported_volume; }
 
-void MemoryFileSystem::make_directory(const Path& path) {
+void MemoryFileSystem::make_directory(const std::string& path) {
   const std::scoped_lock lock(mutex_);
   create(path, /*is_directory=*/true);
 }
 
-void MemoryFileSystem::remove(const Path& path) {
+void MemoryFileSystem::remove(const std::string& path) {
   const std::scoped_lock lock(mutex_);
-  const InodeId id = find(path.native());
+  const InodeId id = find(path);
   if (id == kNoInode) return;
   if (!disk_.inodes[id].now.entries.empty()) throw IoError(ENOTEMPTY, "remove", path);
   name(path, kNoInode);
 }
 
-void MemoryFileSystem::rename(const Path& from, const Path& to) {
+void MemoryFileSystem::rename(const std::string& from, const std::string& to) {
   const std::scoped_lock lock(mutex_);
-  if (from.parent_path() != to.parent_path()) throw IoError(EXDEV, "put in place", to);
-  disk_.inodes[require(to.parent_path())].change(
-      Named{{from.filename(), kNoInode}, {to.filename(), require(from)}});
+  if (parent_of(from) != parent_of(to)) throw IoError(EXDEV, "put in place", to);
+  disk_.inodes[require(parent_of(to))].change(
+      Named{{base_name(from), kNoInode}, {base_name(to), require(from)}});
 }
 
-bool MemoryFileSystem::hard_link(const Path& existing, const Path& name) {
+bool MemoryFileSystem::hard_link(const std::string& existing, const std::string& name) {
   const std::scoped_lock lock(mutex_);
   this->name(name, require(existing));
   return true;
 }
 
-void MemoryFileSystem::sync_directory(const Path& path) {
+void MemoryFileSystem::sync_directory(const std::string& path) {
   const std::scoped_lock lock(mutex_);
   disk_.inodes[require(path)].sync();
 }
 
 // Locking always succeeds, since no other process can use this disk.
-std::unique_ptr<Lock> MemoryFileSystem::try_lock(const Path& /*path*/) {
+std::unique_ptr<Lock> MemoryFileSystem::try_lock(const std::string& /*path*/) {
   return std::make_unique<Lock>();
 }
 
@@ -184,11 +186,11 @@ MemoryDisk MemoryFileSystem::settled() const {
   return disk;
 }
 
-bool MemoryFileSystem::has_unsynced(const Path& path) const {
+bool MemoryFileSystem::has_unsynced(const std::string& path) const {
   return !disk_.inodes[require(path)].unsynced.empty();
 }
 
-void MemoryFileSystem::forget_unsynced(const Path& path) {
+void MemoryFileSystem::forget_unsynced(const std::string& path) {
   Inode& inode = disk_.inodes[require(path)];
   const std::size_t size = inode.now.bytes->size();
   inode.now = inode.synced;
@@ -196,30 +198,30 @@ void MemoryFileSystem::forget_unsynced(const Path& path) {
   if (size != inode.now.bytes->size()) inode.change(Resized{size});
 }
 
-void MemoryFileSystem::put(const Path& path, std::string content) {
-  Path folder;
-  for (const Path& step : path.parent_path()) {
+void MemoryFileSystem::put(const std::string& path, std::string content) {
+  std::filesystem::path folder;
+  for (const auto& step : std::filesystem::path(parent_of(path))) {
     folder /= step;
-    if (find(folder.native()) == kNoInode) create(folder, /*is_directory=*/true);
+    if (find(folder.native()) == kNoInode) create(folder.native(), /*is_directory=*/true);
   }
   remove(path);
   const InodeId id = create(path, /*is_directory=*/false);
   disk_.inodes[id].change(Written{0, std::make_shared<std::string>(std::move(content))});
 }
 
-void MemoryFileSystem::set_time(const Path& path, std::int64_t modified_ns) {
+void MemoryFileSystem::set_time(const std::string& path, std::int64_t modified_ns) {
   disk_.inodes[require(path)].modified_ns = modified_ns;
 }
 
-void MemoryFileSystem::put_folder(const Path& path, const Path& real_folder) {
+void MemoryFileSystem::put_folder(const std::string& path, const std::string& real_folder) {
   for (const auto& file : snapshot_of(real_folder)) {
     put(path / file.first, read_bytes(real_folder / file.first));
   }
 }
 
-const std::string& MemoryFileSystem::get(const Path& path) const {
+const std::string& MemoryFileSystem::get(const std::string& path) const {
   static const std::string kNothing;
-  const InodeId id = find(path.native());
+  const InodeId id = find(path);
   return id == kNoInode ? kNothing : *disk_.inodes[id].now.bytes;
 }
 

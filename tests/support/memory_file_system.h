@@ -14,33 +14,33 @@ class MemoryFileSystem : public FileSystem {
   explicit MemoryFileSystem(MemoryDisk disk = {}) : disk_(std::move(disk)) {}
 
   // Direct I/O must be aligned, as on Linux.
-  std::unique_ptr<File> open(const Path& path, Access access, Caching caching) override;
-  FileInfo info(const Path& path, Links links) override;
-  std::vector<std::string> list(const Path& directory) override;
-  Path link_target(const Path& link) override;
-  Path resolve(const Path& path) override;
-  Volume volume(const Path& path) override;
-  void make_directory(const Path& path) override;
-  void remove(const Path& path) override;
-  void rename(const Path& from, const Path& to) override;
-  bool hard_link(const Path& existing, const Path& name) override;
-  void sync_directory(const Path& path) override;
-  std::unique_ptr<Lock> try_lock(const Path& path) override;
+  std::unique_ptr<File> open(const std::string& path, Access access, Caching caching) override;
+  FileInfo info(const std::string& path, Links links) override;
+  std::vector<std::string> list(const std::string& directory) override;
+  std::string link_target(const std::string& link) override;
+  std::string resolve(const std::string& path) override;
+  Volume volume(const std::string& path) override;
+  void make_directory(const std::string& path) override;
+  void remove(const std::string& path) override;
+  void rename(const std::string& from, const std::string& to) override;
+  bool hard_link(const std::string& existing, const std::string& name) override;
+  void sync_directory(const std::string& path) override;
+  std::unique_ptr<Lock> try_lock(const std::string& path) override;
 
   // The remaining methods are for the test itself. They are not thread-safe.
   [[nodiscard]] const MemoryDisk& disk() const { return disk_; }
   // The disk with everything synced.
   [[nodiscard]] MemoryDisk settled() const;
-  [[nodiscard]] bool has_unsynced(const Path& path) const;
+  [[nodiscard]] bool has_unsynced(const std::string& path) const;
   // Drops the file's unsynced writes, as Linux does after a sync has failed.
-  void forget_unsynced(const Path& path);
+  void forget_unsynced(const std::string& path);
 
   // Creates or replaces a file, creating its parent folders as needed.
-  void put(const Path& path, std::string content);
-  void put_folder(const Path& path, const Path& real_folder);
-  void set_time(const Path& path, std::int64_t modified_ns);
+  void put(const std::string& path, std::string content);
+  void put_folder(const std::string& path, const std::string& real_folder);
+  void set_time(const std::string& path, std::int64_t modified_ns);
   // Empty if there is no such file.
-  [[nodiscard]] const std::string& get(const Path& path) const;
+  [[nodiscard]] const std::string& get(const std::string& path) const;
   // Every file, by its absolute path.
   [[nodiscard]] Snapshot snapshot() const;
 
@@ -51,9 +51,9 @@ class MemoryFileSystem : public FileSystem {
   class OpenInode;
 
   [[nodiscard]] InodeId find(std::string_view path) const;
-  [[nodiscard]] InodeId require(const Path& path) const;
-  void name(const Path& path, InodeId id);
-  InodeId create(const Path& path, bool is_directory);
+  [[nodiscard]] InodeId require(const std::string& path) const;
+  void name(const std::string& path, InodeId id);
+  InodeId create(const std::string& path, bool is_directory);
   void add_to_snapshot(const std::string& path, InodeId id, Snapshot& snapshot) const;
 
   MemoryDisk disk_;

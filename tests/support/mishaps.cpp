@@ -1,6 +1,6 @@
 #include "support/mishaps.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoint/convert.h"
 #include "support/edits.h"

@@ -19,11 +19,11 @@ std::string_view Call::verb() const {
   return kVerbs.at(static_cast<std::size_t>(operation));
 }
 
-std::string Call::text() const { return std::string(verb()) + " " + path.string(); }
+std::string Call::text() const { return std::string(verb()) + " " + path; }
 
 class WatchedFileSystem::WatchedFile : public File {
  public:
-  WatchedFile(WatchedFileSystem& fs, std::unique_ptr<File> inner, Path path, Caching caching)
+  WatchedFile(WatchedFileSystem& fs, std::unique_ptr<File> inner, std::string path, Caching caching)
       : fs_(fs), inner_(std::move(inner)), path_(std::move(path)), caching_(caching) {}
 
   std::size_t read_at(std::uint64_t offset, MutableBytes into) override {
@@ -44,7 +44,7 @@ class WatchedFileSystem::WatchedFile : public File {
     inner_->reserve(size);
   }
 
-  bool clone_from(const Path& source) override {
+  bool clone_from(const std::string& source) override {
     show(Operation::kClone);
     return inner_->clone_from(source);
   }
@@ -60,7 +60,7 @@ class WatchedFileSystem::WatchedFile : public File {
 
   WatchedFileSystem& fs_;
   std::unique_ptr<File> inner_;
-  Path path_;
+  std::string path_;
   Caching caching_;
 };
 
@@ -70,62 +70,63 @@ Call WatchedFileSystem::show(Call call) {
   return call;
 }
 
-std::unique_ptr<File> WatchedFileSystem::open(const Path& path, Access access, Caching caching) {
+std::unique_ptr<File> WatchedFileSystem::open(const std::string& path, Access access,
+                                              Caching caching) {
   show({access == Access::kCreate ? Operation::kCreate : Operation::kOpen, path, caching});
   return std::make_unique<WatchedFile>(*this, inner_.open(path, access, caching), path, caching);
 }
 
-FileInfo WatchedFileSystem::info(const Path& path, Links links) {
+FileInfo WatchedFileSystem::info(const std::string& path, Links links) {
   show({Operation::kInfo, path});
   return inner_.info(path, links);
 }
 
-std::vector<std::string> WatchedFileSystem::list(const Path& directory) {
+std::vector<std::string> WatchedFileSystem::list(const std::string& directory) {
   show({Operation::kList, directory});
   return inner_.list(directory);
 }
 
-Path WatchedFileSystem::link_target(const Path& link) {
+std::string WatchedFileSystem::link_target(const std::string& link) {
   show({Operation::kLinkTarget, link});
   return inner_.link_target(link);
 }
 
-Path WatchedFileSystem::resolve(const Path& path) {
+std::string WatchedFileSystem::resolve(const std::string& path) {
   show({Operation::kResolve, path});
   return inner_.resolve(path);
 }
 
-Volume WatchedFileSystem::volume(const Path& path) {
+Volume WatchedFileSystem::volume(const std::string& path) {
   show({Operation::kVolume, path});
   return inner_.volume(path);
 }
 
-void WatchedFileSystem::make_directory(const Path& path) {
+void WatchedFileSystem::make_directory(const std::string& path) {
   show({Operation::kMakeDirectory, path});
   inner_.make_directory(path);
 }
 
-void WatchedFileSystem::remove(const Path& path) {
+void WatchedFileSystem::remove(const std::string& path) {
   show({Operation::kRemove, path});
   inner_.remove(path);
 }
 
-void WatchedFileSystem::rename(const Path& from, const Path& to) {
+void WatchedFileSystem::rename(const std::string& from, const std::string& to) {
   show({Operation::kRename, to});
   inner_.rename(from, to);
 }
 
-bool WatchedFileSystem::hard_link(const Path& existing, const Path& name) {
+bool WatchedFileSystem::hard_link(const std::string& existing, const std::string& name) {
   show({Operation::kHardLink, name});
   return inner_.hard_link(existing, name);
 }
 
-std::unique_ptr<Lock> WatchedFileSystem::try_lock(const Path& path) {
+std::unique_ptr<Lock> WatchedFileSystem::try_lock(const std::string& path) {
   show({Operation::kLock, path});
   return inner_.try_lock(path);
 }
 
-void WatchedFileSystem::sync_directory(const Path& path) {
+void WatchedFileSystem::sync_directory(const std::string& path) {
   if (!show({Operation::kSyncDirectory, path}).skipped) inner_.sync_directory(path);
 }
 

@@ -17,7 +17,7 @@ enum class Operation {
 
 struct Call {
   Operation operation = Operation::kInfo;
-  Path path;  // for a rename or a hard link, the new name
+  std::string path;  // for a rename or a hard link, the new name
   Caching caching = Caching::kBuffered;
   std::size_t bytes = 0;  // the size of a read or a write; the watcher may lower it
   bool skipped = false;   // the watcher may set this to make a sync do nothing
@@ -36,18 +36,18 @@ class WatchedFileSystem : public FileSystem {
   WatchedFileSystem(FileSystem& inner, Watcher watcher)
       : inner_(inner), watcher_(std::move(watcher)) {}
 
-  std::unique_ptr<File> open(const Path& path, Access access, Caching caching) override;
-  FileInfo info(const Path& path, Links links) override;
-  std::vector<std::string> list(const Path& directory) override;
-  Path link_target(const Path& link) override;
-  Path resolve(const Path& path) override;
-  Volume volume(const Path& path) override;
-  void make_directory(const Path& path) override;
-  void remove(const Path& path) override;
-  void rename(const Path& from, const Path& to) override;
-  bool hard_link(const Path& existing, const Path& name) override;
-  void sync_directory(const Path& path) override;
-  std::unique_ptr<Lock> try_lock(const Path& path) override;
+  std::unique_ptr<File> open(const std::string& path, Access access, Caching caching) override;
+  FileInfo info(const std::string& path, Links links) override;
+  std::vector<std::string> list(const std::string& directory) override;
+  std::string link_target(const std::string& link) override;
+  std::string resolve(const std::string& path) override;
+  Volume volume(const std::string& path) override;
+  void make_directory(const std::string& path) override;
+  void remove(const std::string& path) override;
+  void rename(const std::string& from, const std::string& to) override;
+  bool hard_link(const std::string& existing, const std::string& name) override;
+  void sync_directory(const std::string& path) override;
+  std::unique_ptr<Lock> try_lock(const std::string& path) override;
 
  private:
   class WatchedFile;

@@ -1,5 +1,5 @@
 // What scripts depend on: streams, exit codes and fields.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/catch.h"
 #include "support/edits.h"

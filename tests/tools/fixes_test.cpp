@@ -1,5 +1,5 @@
 // Printed fixes end their findings, and the tools cope with odd machines and other runs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 #include <set>
@@ -23,10 +23,10 @@ namespace {
 class CaseBlindFileSystem : public WatchedFileSystem {
  public:
   CaseBlindFileSystem() : WatchedFileSystem(real_file_system(), [](Call&) {}) {}
-  FileInfo info(const Path& path, Links /*links*/) override {
+  FileInfo info(const std::string& path, Links /*links*/) override {
     return {.type = FileType::kDirectory, .inode = std::hash<std::string>()(path)};
   }
-  std::vector<std::string> list(const Path& /*directory*/) override { return {"S"}; }
+  std::vector<std::string> list(const std::string& /*directory*/) override { return {"S"}; }
 };
 
 }  // namespace
@@ -108,11 +108,11 @@ TEST_CASE_METHOD(Workbench, "a report cannot overwrite the input through another
 
   // A link that is not resolved looks just like a bind mount.
   must("ln -s s mount; mkdir S");
-  CHECK(lies_within(real_file_system(), at("mount/config.json"), at("s")));
-  CHECK_FALSE(lies_within(real_file_system(), at("S/out"), at("s")));
+  CHECK(is_within_on_disk(real_file_system(), at("mount/config.json"), at("s")));
+  CHECK_FALSE(is_within_on_disk(real_file_system(), at("S/out"), at("s")));
   CaseBlindFileSystem blind;
-  CHECK(lies_within(blind, "/work/s/out", "/work/S"));
-  CHECK_FALSE(lies_within(blind, "/work/t/out", "/work/S"));
+  CHECK(is_within_on_disk(blind, "/work/s/out", "/work/S"));
+  CHECK_FALSE(is_within_on_disk(blind, "/work/t/out", "/work/S"));
 }
 
 TEST_CASE_METHOD(Workbench, "a conversion goes on when it can start no thread") {
@@ -137,7 +137,7 @@ TEST_CASE_METHOD(Workbench, "at no moment of a conversion does a verification su
     codes.insert(codes_of(report));
   });
   REQUIRE(
-      convert(watched, {.source = fixture_source("llama"), .output = at("o")}, {}, {.threads = 1})
+      convert(watched, {.source = fixture_source("llama"), .output = at("o")}, {{}, {.threads = 1}})
           .report.ok());
   CHECK(codes == std::set<std::string>{"", "ftw.unfinished", "source.no_weights"});
 }
@@ -151,9 +151,9 @@ TEST_CASE_METHOD(Workbench, "an output file that is truncated meanwhile fails th
       std::filesystem::resize_file(shard, 0);
   });
   const ConvertOptions options{.source = fixture_source("llama"), .output = at("o")};
-  CHECK(codes_of(convert(watched, options, {}, {.block_bytes = 64 << 10, .threads = 1}).report) ==
+  CHECK(codes_of(convert(watched, options, {{}, {.block_bytes = 64 << 10, .threads = 1}}).report) ==
         "io.error");
-  REQUIRE(convert(real_file_system(), options, {}, {.block_bytes = 64 << 10}).report.ok());
+  REQUIRE(convert(real_file_system(), options, {{}, {.block_bytes = 64 << 10}}).report.ok());
   CHECK(diff(fixture_ftw("llama"), "o").empty());
 }
 

@@ -1,5 +1,5 @@
 // Gating many directories in CI: one run, its JSON and its JUnit report.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "checkpoint/version.h"

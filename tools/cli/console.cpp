@@ -1,54 +1,24 @@
 #include "cli/console.h"
 
-#include <fmt/core.h>
-#include <malloc.h>
+#include <fmt/format.h>
 
 #include <cerrno>
-#include <csignal>
 #include <system_error>
 
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/render.h"
+#include "io/platform.h"
 
 namespace checkpoint::cli {
-namespace {
-
-std::atomic<bool> stop_requested = false;
-
-void request_stop(int /*signal*/) { stop_requested = true; }
-
-// SA_RESETHAND makes a second Ctrl-C kill the process at once. That is safe, because every
-// operation survives a power cut at any point.
-void catch_signals() {
-  struct sigaction action {};
-  action.sa_handler = request_stop;
-  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
-  // Under nohup, a hangup is ignored and must stay so.
-  struct sigaction inherited {};
-  sigaction(SIGHUP, nullptr, &inherited);
-  if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
-  sigaction(SIGINT, &action, nullptr);
-  sigaction(SIGTERM, &action, nullptr);
-}
-
-}  // namespace
 
 Console::Console(OutputOptions output_options, std::FILE* findings_stream)
     : output_(output_options), findings_stream_(findings_stream) {
-  // By default a closed pipe or a file-size limit would kill the process with no message. With
-  // these signals ignored, the write fails with an error that we handle.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-#ifdef M_ARENA_MAX
-  // glibc would reserve 64 MiB of address space for each thread, which fails under `ulimit -v`.
-  mallopt(M_ARENA_MAX, 1);
-#endif
+  platform::survive_limits();
 }
 
 Controls Console::controls() {
-  catch_signals();
-  Controls controls{.stop = &stop_requested};
+  Controls controls{.stop = &platform::catch_stop_requests()};
   if (!output_.quiet) {
     controls.on_progress = [this](const Progress& progress) { progress_.update(progress); };
   }

@@ -1,6 +1,6 @@
 #include "cli/manuals.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 

@@ -1,7 +1,6 @@
 #include "cli/progress_line.h"
 
-#include <fmt/core.h>
-#include <unistd.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +8,7 @@
 
 #include "base/text.h"
 #include "cli/render.h"
+#include "io/platform.h"
 
 namespace checkpoint::cli {
 namespace {
@@ -50,7 +50,7 @@ void ProgressLine::update(const Progress& progress) {
     first_bytes_ = progress.done_bytes;
   }
   last_bytes_ = progress.done_bytes;
-  const bool on_terminal = ::isatty(STDERR_FILENO) != 0;
+  const bool on_terminal = platform::terminal_columns(stderr).has_value();
   if (now - last_shown_ < (on_terminal ? kRedrawInterval : kLogInterval)) return;
   last_shown_ = now;
 

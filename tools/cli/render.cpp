@@ -1,15 +1,12 @@
 #include "cli/render.h"
 
-#include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-#include <cstdlib>
+#include <fmt/format.h>
 
 #include "base/commands.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "checkpoint/version.h"
+#include "io/platform.h"
 
 namespace checkpoint::cli {
 namespace {
@@ -68,12 +65,11 @@ JsonOut place_json(const Place& place) {
 }  // namespace
 
 Style style_of(std::FILE* stream) {
-  winsize size{};
-  if (::ioctl(::fileno(stream), TIOCGWINSZ, &size) != 0) return {};
-  const char* no_color = std::getenv("NO_COLOR");
-  const char* terminal = std::getenv("TERM");
-  const bool dumb = terminal != nullptr && std::string_view(terminal) == "dumb";
-  return {!dumb && (no_color == nullptr || *no_color == '\0'), size.ws_col};
+  const std::optional<std::size_t> columns = platform::terminal_columns(stream);
+  if (!columns) return {};
+  const bool is_plain = platform::environment_variable("TERM") == "dumb" ||
+                        !platform::environment_variable("NO_COLOR").value_or("").empty();
+  return {!is_plain, *columns};
 }
 
 std::string_view name_of(Severity severity) {

@@ -1,6 +1,6 @@
 #include "cli/repair_command.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

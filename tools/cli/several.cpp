@@ -1,13 +1,13 @@
 #include "cli/several.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/findings.h"
 #include "base/text.h"
 #include "cli/render.h"
+#include "io/path.h"
 
 namespace checkpoint::cli {
 namespace {
@@ -48,7 +48,7 @@ void print_summary(Console& console, std::span<const PathOutcome> outcomes) {
 std::vector<std::string> without_lost_and_found(const std::vector<std::string>& paths) {
   std::vector<std::string> others = paths;
   std::erase_if(others, [](const std::string& path) {
-    return (std::filesystem::path(path) / "").parent_path().filename() == "lost+found";
+    return base_name(parent_of(path / "")) == "lost+found";
   });
   return others.empty() ? paths : others;
 }

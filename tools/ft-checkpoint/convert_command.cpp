@@ -1,6 +1,6 @@
 #include "ft-checkpoint/convert_command.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 
 #include "base/commands.h"

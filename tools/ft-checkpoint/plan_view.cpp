@@ -1,6 +1,6 @@
 #include "ft-checkpoint/plan_view.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/hub_address.h"
 #include "base/json_writer.h"

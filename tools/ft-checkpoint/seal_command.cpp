@@ -1,6 +1,6 @@
 #include "ft-checkpoint/seal_command.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/json_writer.h"
 #include "base/text.h"

@@ -1,22 +1,16 @@
 #include "ft-checkpoint/supervisor_lines.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
+
+#include "io/platform.h"
 
 namespace checkpoint::cli {
-namespace {
-
-bool is_enabled_by_environment() {
-  const char* value = std::getenv("FREETOKEN_CONVERT_PROGRESS");
-  return value != nullptr && std::string_view(value) == "1";
-}
-
-}  // namespace
 
 SupervisorLines::SupervisorLines(std::FILE* stream)
-    : stream_(stream), enabled_(is_enabled_by_environment()) {}
+    : stream_(stream),
+      enabled_(platform::environment_variable("FREETOKEN_CONVERT_PROGRESS") == "1") {}
 
 // The total is always 0, as in the lines that the engine's own converter prints.
 void SupervisorLines::print(const char* phase, std::uint64_t done) const {

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/json_writer.h"
 #include "base/text.h"
@@ -56,7 +56,7 @@ int run(int argc, char** argv) {
   if (wants_overview || names_machine) options.fit = machine;
 
   Console console(arguments.output_options(), stderr);
-  const InspectResult result = inspect(options);
+  const InspectResult result = inspect(options, console.controls());
   if (!result.inspection) return console.finish(result.report);
   const Inspection& facts = *result.inspection;
   if (wants_overview) show_overview(console, facts);

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/hub_address.h"
 #include "base/json_writer.h"

@@ -1,6 +1,6 @@
 #include "ft-pack-ple/table_view.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/json_writer.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 #include "ft-verify/junit.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -147,7 +147,7 @@ std::string junit_xml(std::span<const PathRun> runs) {
 bool is_junit_report(ReadOnlyFileSystem& fs, const Path& path) {
   const FileInfo info = fs.info(path, Links::kFollow);
   if (!info.is_file()) return false;
-  // Older releases name only the suite, which begins on the next line.
+
   constexpr std::uint64_t kStartBytes = 128;
   const std::string start = FileReader(fs, path).read_text(0, std::min(info.size, kStartBytes));
   return start.starts_with(kReportStart) && start.find(" name=\"ft-verify") != std::string::npos;

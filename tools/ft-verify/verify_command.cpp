@@ -1,6 +1,6 @@
 #include "ft-verify/verify_command.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -91,7 +91,7 @@ void write_junit(const std::string& junit, std::span<const PathRun> runs, Report
   if (junit.empty()) return;
   attempt(report, [&] {
     FileSystem& fs = real_file_system();
-    if (const Path folder = Path(junit).parent_path(); !folder.empty())
+    if (const Path folder = parent_of(junit); !folder.empty())
       make_directories(fs, fs.resolve(folder));
     require_replaceable(fs, junit_output(junit));
     // In place, since FILE may be /dev/stdout, or the one file that a container has mounted.

@@ -1,6 +1,6 @@
 #include "formats/ftw/checked_line.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/digest.h"
 

@@ -16,8 +16,6 @@
 
 namespace checkpoint {
 
-inline constexpr std::uint64_t kDefaultBlockBytes = std::uint64_t{4} << 20;
-
 // The digests of one block's segments, in order.
 using BlockDigests = std::vector<Digest>;
 
@@ -96,8 +94,7 @@ class BlockDigester {
 };
 
 // The text's length does not depend on the digests' values, so a plan can compute the file's size
-// before any data is read. It is of version 1, which older releases read too, if all grounds are
-// kDownload.
+// before any data is read.
 std::string serialize_checksums(const Checksums& checksums);
 // Throws json.value, checksums.damaged, or unsupported.format for a later version.
 Checksums parse_checksums(const Json& json);

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -48,19 +48,9 @@ std::vector<std::vector<std::string>> digests_by_region(const FileChecksums& fil
   return digests;
 }
 
-std::uint64_t lowest_version_for(const Checksums& checksums) {
-  for (const FileChecksums& file : checksums.files) {
-    for (std::size_t i = 0; i < file.grounds.size(); ++i) {
-      if (has_grounds(file.layout, file.layout.regions[i]) && file.grounds[i] != Grounds::kDownload)
-        return kChecksumsVersion;
-    }
-  }
-  return 1;
-}
-
-// The seal is a digest that detects damage to the checksum file itself. It covers the values and
-// not the JSON text, so it survives reformatting by an editor.
-std::string seal_of(const Checksums& checksums, std::uint64_t version) {
+// The digest under the key "seal", which detects damage to the checksum file itself. It covers the
+// values and not the JSON text, so it survives reformatting by an editor.
+std::string own_digest_of(const Checksums& checksums, std::uint64_t version) {
   const Provenance& from = checksums.provenance;
   std::string lines = fmt::format("{}\n{}\n{}\n{}\n", checksums.block_bytes, from.source_path,
                                   from.repository, from.revision);
@@ -112,7 +102,6 @@ std::string_view role_name(FileRole role) { return spell(kRoles, role); }
 std::string_view grounds_name(Grounds grounds) { return spell(kGrounds, grounds); }
 
 std::string serialize_checksums(const Checksums& checksums) {
-  const std::uint64_t version = lowest_version_for(checksums);
   JsonOut files = JsonOut::array();
   for (const FileChecksums& file : checksums.files) {
     const auto digests = digests_by_region(file, checksums.block_bytes);
@@ -123,7 +112,7 @@ std::string serialize_checksums(const Checksums& checksums) {
                          {"name", text_or_null(region.name)},
                          {"bytes", region.bytes},
                          {"xxh128", digests[i]}});
-      if (version > 1 && has_grounds(file.layout, region))
+      if (has_grounds(file.layout, region))
         regions.back()["grounds"] = grounds_name(file.grounds[i]);
     }
     files.push_back({{"name", file.layout.name},
@@ -133,9 +122,9 @@ std::string serialize_checksums(const Checksums& checksums) {
   std::map<std::string, std::string> types;
   for (const auto& [name, type] : checksums.tensor_types) types.emplace(name, torch_name(type));
   JsonOut json = {{"format", kChecksumsFormat},
-                  {"version", version},
+                  {"version", kChecksumsVersion},
                   {"block_bytes", checksums.block_bytes},
-                  {"seal", seal_of(checksums, version)},
+                  {"seal", own_digest_of(checksums, kChecksumsVersion)},
                   {"source_model_path", text_or_null(checksums.provenance.source_path)},
                   {"source_repository", text_or_null(checksums.provenance.repository)},
                   {"source_revision", text_or_null(checksums.provenance.revision)},
@@ -176,7 +165,7 @@ Checksums parse_checksums(const Json& json) {
     checksums.accepted_files.insert(name);
   for (const Json& type : json["tensor_types"].members())
     checksums.tensor_types.emplace(type.key(), parse_torch_type(type));
-  if (json["seal"].text() != seal_of(checksums, version)) {
+  if (json["seal"].text() != own_digest_of(checksums, version)) {
     fail(code::kChecksumsDamaged,
          {.message = fmt::format("{} does not match its own seal", json.file())});
   }

@@ -1,6 +1,6 @@
 #include "formats/ftw/format.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/regex.h"
 

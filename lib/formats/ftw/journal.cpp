@@ -1,6 +1,6 @@
 #include "formats/ftw/journal.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/json_writer.h"
 #include "base/limits.h"

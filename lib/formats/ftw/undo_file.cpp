@@ -1,6 +1,6 @@
 #include "formats/ftw/undo_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/digest.h"
 #include "base/json_writer.h"
@@ -44,7 +44,7 @@ std::string undo_header(const UndoRecord& record) {
 
 [[noreturn]] void fail_damaged_undo(const Path& path) {
   fail(code::kUndoImpossible,
-       {.message = fmt::format("{} is damaged, so nothing can be put back from it", path.string()),
+       {.message = fmt::format("{} is damaged, so nothing can be put back from it", path),
         .files = {path},
         .fix = "restore it from a backup, or delete it and repair from the right source"});
 }
@@ -101,14 +101,14 @@ std::vector<std::size_t> undo_file_numbers(const Listing& listing) {
   std::vector<std::size_t> numbers;
   for (const ListedFile& file : listing.files) {
     if (!file.name.ends_with(".undo") || !is_converter_file_name(file.name)) continue;
-    const std::string stem = Path(file.name).stem();
+    const std::string stem = without_extension(base_name(file.name));
     numbers.push_back(parse_number(split(stem, '-').back()).value_or(0));
   }
   return numbers;
 }
 
 void write_undo_file(FileSystem& fs, const Path& path, const UndoRecord& record,
-                     const Controls& controls) {
+                     const Context& context) {
   publish_file(fs, path, [&](OpenFile& output) {
     std::uint64_t end = 0;
     const auto append = [&](Bytes bytes) {
@@ -119,8 +119,8 @@ void write_undo_file(FileSystem& fs, const Path& path, const UndoRecord& record,
     for (const SavedFile& file : record.saved) {
       for_each_saved_piece(file, [&](const SavedRange& piece) {
         if (piece.is_zeros) return;
-        check_stop(controls);
-        const Path from = path.parent_path() / file.name;
+        check_stop(context);
+        const Path from = parent_of(path) / file.name;
         const std::string bytes = FileReader(fs, file.is_part ? temporary_name(from) : from)
                                       .read_text(piece.offset, piece.bytes);
         const Digest digest = digest_of(bytes_of(bytes));
@@ -136,7 +136,7 @@ UndoRecord read_undo_record(ReadOnlyFileSystem& fs, const Path& path) {
   if (!header) fail_damaged_undo(path);
   if (header["format"].text() != kUndoFormat || header["version"].integer() != kUndoVersion) {
     fail(code::kUnsupportedFormat,
-         {.message = fmt::format("{} was left by a newer release of these tools", path.string()),
+         {.message = fmt::format("{} was left by a newer release of these tools", path),
           .files = {path},
           .fix = "use that release"});
   }

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "formats/ftw/index.h"
 #include "io/listing.h"
 
@@ -56,7 +56,7 @@ std::vector<std::size_t> undo_file_numbers(const Listing& listing);
 // Copies the saved ranges from the files beside `path`. The file appears whole or not at all, and
 // is durable on return.
 void write_undo_file(FileSystem& fs, const Path& path, const UndoRecord& record,
-                     const Controls& controls);
+                     const Context& context);
 
 // Throws undo.impossible if it is damaged, or unsupported.format for a later version.
 UndoRecord read_undo_record(ReadOnlyFileSystem& fs, const Path& path);

@@ -1,6 +1,6 @@
 #include "formats/gguf/header.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

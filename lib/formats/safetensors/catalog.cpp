@@ -1,6 +1,6 @@
 #include "formats/safetensors/catalog.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -10,7 +10,7 @@
 namespace checkpoint {
 
 FileId Catalog::add_file(std::string name) {
-  limit::enforce(files_.size() + 1, limit::kFiles, "the number of files", folder_.native());
+  limit::enforce(files_.size() + 1, limit::kFiles, "the number of files", folder_);
   files_.push_back({.name = std::move(name)});
   return static_cast<FileId>(files_.size() - 1);
 }
@@ -23,7 +23,7 @@ StoredTensor& Catalog::entry_for(std::string_view name, FileId file) {
   tensors_.push_back({.name = {pooled, name.size()}, .file = file, .number = number});
   numbers_.add(tensors_.back().name, number);
   limit::enforce(tensors_.size() + copies_.size(), limit::kTensors, "the number of tensors",
-                 folder_.native());
+                 folder_);
   return tensors_.back();
 }
 
@@ -108,8 +108,8 @@ std::optional<FileFault> absence_of(ReadOnlyFileSystem& fs, const Path& path,
   if (fs.info(path, Links::kKeep).type != FileType::kLink) {
     return FileFault{code::kFileMissing, "not found"};
   }
-  return FileFault{code::kFileBrokenLink, fmt::format("a link to {}, which does not exist",
-                                                      fs.link_target(path).string())};
+  return FileFault{code::kFileBrokenLink,
+                   fmt::format("a link to {}, which does not exist", fs.link_target(path))};
 }
 
 SourceFile Catalog::source(FileId file) const {

@@ -1,6 +1,6 @@
 #include "formats/safetensors/file_faults.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -53,9 +53,9 @@ void report_file_faults(Report& report, const Path& folder, const std::vector<Fa
   for (auto& [key, group] : groups) {
     std::ranges::sort(group, {}, &FaultyFile::name);
     const Code& code = group.front()->fault.code;
-    Wording wording{.message = fmt::format("{} under {} {} {}", counted(group.size(), "file"),
-                                           folder.string(), group.size() == 1 ? "is" : "are",
-                                           condition_of(code))};
+    Wording wording{.message =
+                        fmt::format("{} under {} {} {}", counted(group.size(), "file"), folder,
+                                    group.size() == 1 ? "is" : "are", condition_of(code))};
     for (const FaultyFile* file : group) wording.files.push_back(file->name);
     wording.details = describe_files(group);
     wording.fix = fix(wording.files);

@@ -1,6 +1,6 @@
 #include "formats/safetensors/renames.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/findings.h"
 

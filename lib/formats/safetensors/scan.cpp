@@ -1,6 +1,6 @@
 #include "formats/safetensors/scan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -42,7 +42,7 @@ Names weights_in(const Listing& listing, const Path& subfolder) {
   Names names;
   Names consolidated;
   for (const ListedFile& file : listing.files) {
-    if (!is_safetensors_name(file.name) || Path(file.name).parent_path() != subfolder) continue;
+    if (!is_safetensors_name(file.name) || parent_of(file.name) != subfolder) continue;
     const bool second_copy = file.name.ends_with("consolidated.safetensors") ||
                              base_name(file.name).starts_with("consolidated-");
     (second_copy ? consolidated : names).insert(file.name);
@@ -53,7 +53,7 @@ Names weights_in(const Listing& listing, const Path& subfolder) {
 Names weights_without_index(const Listing& listing) {
   std::set<Path> folders;
   for (const ListedFile& file : listing.files) {
-    if (is_safetensors_name(file.name)) folders.insert(Path(file.name).parent_path());
+    if (is_safetensors_name(file.name)) folders.insert(parent_of(file.name));
   }
   const Names present = weights_in(listing, folders.size() == 1 ? *folders.begin() : Path());
   // A set numbered from zero may end at its count or at one less, so its names do not show which
@@ -65,7 +65,7 @@ Names weights_without_index(const Listing& listing) {
   for (const std::string& name : present) {
     if (!names.contains(name) && !counts_from_zero) names.merge(numbered_set_of(name));
     names.insert(name);
-    limit::enforce(names.size(), limit::kFiles, "the number of files", listing.folder.native());
+    limit::enforce(names.size(), limit::kFiles, "the number of files", listing.folder);
   }
   return names;
 }
@@ -111,13 +111,14 @@ Catalog scan_by_index(ReadOnlyFileSystem& fs, const Path& folder) {
   std::map<std::string, FileId, std::less<>> ids;  // keyed by each spelling seen of a name
   const auto id_of = [&](std::string_view spelled) {
     if (const auto found = ids.find(spelled); found != ids.end()) return found->second;
-    if (!stays_inside(spelled)) {
+    if (!is_safe_name(spelled)) {
       fail(code::kIndexEscapes,
-           {.message = fmt::format("{} names \"{}\", which is outside its folder", index, spelled),
+           {.message = fmt::format("{} names \"{}\", which is outside its folder on some system",
+                                   index, spelled),
             .files = {std::string(kWeightMapName)},
             .fix = "move or link that file into the folder and correct the index"});
     }
-    const std::string name = Path(spelled).lexically_normal();
+    const std::string name = normalized(spelled);
     if (!ids.contains(name)) ids.emplace(name, catalog.add_file(name));
     return ids.emplace(spelled, ids.at(name)).first->second;
   };
@@ -129,7 +130,7 @@ Catalog scan_by_index(ReadOnlyFileSystem& fs, const Path& folder) {
 }
 
 Catalog scan_file(ReadOnlyFileSystem& fs, const Path& path) {
-  return scan_files(fs, path.parent_path(), {path.filename()});
+  return scan_files(fs, parent_of(path), {base_name(path)});
 }
 
 Catalog scan_root(ReadOnlyFileSystem& fs, const Listing& listing) {

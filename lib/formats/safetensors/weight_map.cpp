@@ -1,6 +1,6 @@
 #include "formats/safetensors/weight_map.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <simdjson.h>
 
 #include "base/findings.h"

@@ -10,7 +10,7 @@ namespace checkpoint {
 
 struct ChatOptions {
   // The Python that FreeToken runs in. If empty, the one beside the `ft` on the PATH, or python3.
-  std::string python;
+  std::string python{};
 };
 
 struct ChatResult {

@@ -67,32 +67,32 @@ struct ConvertPlan {
 };
 
 struct ConvertOptions {
-  std::string source;  // a folder, org/name in the Hugging Face cache, or hf://org/name
-  std::string output;
+  std::string source{};  // a folder, org/name in the Hugging Face cache, or hf://org/name
+  std::string output{};
   std::uint64_t shard_bytes = std::uint64_t{8} << 30;  // rounded down to a multiple of 4096
   TableMode table_mode = TableMode::kCopy;
-  std::string quant_backend;  // the same syntax as `ft checkpoint --quant-backend`
-  bool widen_table = false;   // convert an NVFP4 table, which FreeToken cannot read, to BF16
+  std::string quant_backend{};  // the same syntax as `ft checkpoint --quant-backend`
+  bool widen_table = false;     // convert an NVFP4 table, which FreeToken cannot read, to BF16
   bool dry_run = false;
   // Check every file against the Hub's hashes before anything is written, even in a dry run, and
   // accept no fine-tune. Otherwise the files that are used are checked as they are converted.
   bool check_source = false;
   bool force = false;
   // Called when the plan is complete and no error has been found, before the first write.
-  std::function<void(const ConvertPlan&, const Report&)> on_plan;
+  std::function<void(const ConvertPlan&, const Report&)> on_plan{};
   // Codes of findings that are not to stop the conversion. Those that it can go on despite are
   // values.*, source.mixed_commits and, without `move`, file.hash_mismatch.
-  std::vector<std::string> allow;
-  bool move = false;  // delete each weight file of the source once all that it feeds is durable
-  std::string reuse;  // if given, an FTW directory to take unchanged files and tensors from
-  std::vector<std::string> renames;  // rules for the source's tensor names, each OLD=NEW
+  std::vector<std::string> allow{};
+  bool move = false;    // delete each weight file of the source once all that it feeds is durable
+  std::string reuse{};  // if given, an FTW directory to take unchanged files and tensors from
+  std::vector<std::string> renames{};  // rules for the source's tensor names, each OLD=NEW
   bool dense_fp8 = false;   // round the large dense projections to FP8, which loses precision
   bool hide_paths = false;  // do not record the path of a local source in the output
   // The caller verifies the output afterwards, and expects this answer if it is not empty. The
   // conversion only keeps that in the commands that it prints as fixes.
-  std::optional<std::string> verify_expecting;
+  std::optional<std::string> verify_expecting{};
   // Shell patterns for further files of the source to copy. A * also matches a slash.
-  std::vector<std::string> include;
+  std::vector<std::string> include{};
 };
 
 // The root mean square of a matrix's rounding errors, over that of its values.

@@ -11,8 +11,8 @@ namespace checkpoint {
 
 // What is not given is asked of this machine: for the GPU, by running nvidia-smi.
 struct FitOptions {
-  std::optional<std::uint64_t> vram_bytes;  // the card's whole memory
-  std::optional<std::uint64_t> ram_bytes;
+  std::optional<std::uint64_t> vram_bytes{};  // the card's whole memory
+  std::optional<std::uint64_t> ram_bytes{};
 };
 
 struct FitShare {

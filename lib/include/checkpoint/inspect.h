@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/controls.h"
 #include "checkpoint/fit.h"
 #include "checkpoint/report.h"
 #include "checkpoint/table.h"
@@ -81,12 +82,12 @@ struct Inspection {
 };
 
 struct InspectOptions {
-  std::string path;  // accepts the same as VerifyOptions::path
+  std::string path{};  // accepts the same as VerifyOptions::path
   // List the tensors whose names match this shell pattern or contain this text.
-  std::optional<std::string> tensors;
-  std::optional<std::uint64_t> row;  // read this row of the PLE table
-  std::string bundle;                // write a support bundle to this file
-  std::optional<FitOptions> fit;     // estimate whether the model would run
+  std::optional<std::string> tensors{};
+  std::optional<std::uint64_t> row{};  // read this row of the PLE table
+  std::string bundle{};                // write a support bundle to this file
+  std::optional<FitOptions> fit{};     // estimate whether the model would run
 };
 
 struct InspectResult {
@@ -94,6 +95,7 @@ struct InspectResult {
   std::optional<Inspection> inspection;
 };
 
-InspectResult inspect(const InspectOptions& options);
+// It reads only headers, and so reports no progress.
+InspectResult inspect(const InspectOptions& options, const Controls& controls = {});
 
 }  // namespace checkpoint

@@ -29,13 +29,13 @@ struct PackPlan {
 };
 
 struct PackOptions {
-  std::string source;  // a download (as ConvertOptions::source), or an FTW directory
-  std::string output;
+  std::string source{};  // a download (as ConvertOptions::source), or an FTW directory
+  std::string output{};
   bool dry_run = false;
   bool force = false;  // replace whatever file is at `output`, once the new one is complete
   // Called when the plan is complete and no error has been found, before the first write.
-  std::function<void(const PackPlan&, const Report&)> on_plan;
-  std::vector<std::string> allow;  // as in ConvertOptions
+  std::function<void(const PackPlan&, const Report&)> on_plan{};
+  std::vector<std::string> allow{};  // as in ConvertOptions
 };
 
 struct PackResult {
@@ -46,8 +46,8 @@ struct PackResult {
 PackResult pack_table(const PackOptions& options, const Controls& controls = {});
 
 struct CompareTablesOptions {
-  std::string reference;  // `reference` and `other` are paths that Table::open accepts
-  std::string other;
+  std::string reference{};  // `reference` and `other` are paths that Table::open accepts
+  std::string other{};
   std::uint64_t rows = 20'000;  // how many rows to sample, from 1 to kMostComparedRows
 };
 

@@ -32,17 +32,17 @@ struct RepairPlan {
 };
 
 struct RepairOptions {
-  std::string directory;
+  std::string directory{};
   // A folder, org/name in the Hugging Face cache, or hf://org/name. If empty, the one that the
   // directory records.
-  std::string source;
+  std::string source{};
   bool table_only = false;  // repair only the side tables
   TableMode table_mode = TableMode::kCopy;
   bool dry_run = false;
   // Called when the plan is complete and no error has been found, before the first write.
-  std::function<void(const RepairPlan&, const Report&)> on_plan;
+  std::function<void(const RepairPlan&, const Report&)> on_plan{};
   // Edited files to replace with their originals, which a repair otherwise leaves alone.
-  std::vector<std::string> revert;
+  std::vector<std::string> revert{};
   bool revert_all = false;
   bool list_needs = false;  // only fill in RepairResult::needed_files, and write nothing
 };

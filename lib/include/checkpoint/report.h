@@ -1,4 +1,5 @@
-// What every operation returns. The library never prints and never exits.
+// What every operation returns. The library never prints and never exits. controls.h says what may
+// throw, and what may run in parallel.
 #pragma once
 
 #include <cstdint>

@@ -9,10 +9,10 @@
 namespace checkpoint {
 
 struct SealOptions {
-  std::string directory;
-  std::vector<std::string> allow;  // as in VerifyOptions
+  std::string directory{};
+  std::vector<std::string> allow{};  // as in VerifyOptions
   // Small files, by their names in the directory, that were added, edited or removed on purpose.
-  std::vector<std::string> accept;
+  std::vector<std::string> accept{};
 };
 
 struct SealResult {

@@ -13,10 +13,10 @@ enum class Device { kAuto, kCuda, kCpu };
 struct SmokeOptions {
   std::string prompt = "The capital of France is";
   // If not empty, these replace the prompt, and no tokenizer is needed.
-  std::vector<std::uint32_t> tokens;
+  std::vector<std::uint32_t> tokens{};
   std::uint32_t max_tokens = 8;  // how many to generate; 0 runs only the prompt
-  std::string expect;            // if not empty, the text that the continuation must begin with
-  std::string logits_path;       // if not empty, a safetensors file to write the logits to
+  std::string expect{};          // if not empty, the text that the continuation must begin with
+  std::string logits_path{};     // if not empty, a safetensors file to write the logits to
   Device device = Device::kAuto;
   unsigned threads = 0;  // 0 for one per processor
   // The most bytes of weights to keep on the GPU at once.

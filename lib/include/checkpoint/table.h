@@ -37,7 +37,7 @@ enum class ReadMode {
 
 struct OpenedTable;
 
-// Not thread-safe.
+// Not thread-safe: open one for each thread. Its failures are findings, and are not thrown.
 class Table {
  public:
   // `path` is a safetensors download, an FTW directory, a GGUF file, or org/name in the Hugging

@@ -22,20 +22,20 @@ enum class Depth {
 };
 
 struct VerifyOptions {
-  std::string path;  // a folder, org/name, a safetensors or GGUF file, an index, or a bundle
+  std::string path{};  // a folder, org/name, a safetensors or GGUF file, an index, or a bundle
   Depth depth = Depth::kSmoke;
-  std::string source;   // if given, the download to compare an FTW directory with
-  bool strict = false;  // warnings and skipped checks become errors
+  std::string source{};  // if given, the download to compare an FTW directory with
+  bool strict = false;   // warnings and skipped checks become errors
   // Whatever asks something of the inference, here or in `chat`, needs at least Depth::kSmoke.
-  SmokeOptions smoke;
-  std::vector<std::string> allow;    // codes of findings that are to fail nothing
-  std::vector<std::string> require;  // names of checks that must not be skipped
+  SmokeOptions smoke{};
+  std::vector<std::string> allow{};    // codes of findings that are to fail nothing
+  std::vector<std::string> require{};  // names of checks that must not be skipped
   // If set, a chat is tried too.
-  std::optional<ChatOptions> chat;
+  std::optional<ChatOptions> chat{};
   // The last three are for an FTW directory, and need at least Depth::kContent.
-  bool id = false;        // compute the content id
-  std::string expect_id;  // if given, any other id is an error
-  std::string against;    // if given, another FTW directory from which any difference is an error
+  bool id = false;          // compute the content id
+  std::string expect_id{};  // if given, any other id is an error
+  std::string against{};    // if given, another FTW directory from which any difference is an error
 };
 
 // How an FTW directory differs from another.

@@ -1,6 +1,6 @@
 #include "inference/tokenizer/document.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <simdjson.h>
 
 #include "base/findings.h"

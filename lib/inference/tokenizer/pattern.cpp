@@ -1,6 +1,6 @@
 #include "inference/tokenizer/pattern.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/findings.h"
 #include "base/pcre.h"

@@ -1,6 +1,6 @@
 #include "inference/tokenizer/refusals.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/findings.h"
 #include "base/limits.h"

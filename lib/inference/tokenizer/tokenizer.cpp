@@ -1,6 +1,6 @@
 #include "inference/tokenizer/tokenizer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <unordered_map>
@@ -68,7 +68,7 @@ Tokenizer Tokenizer::load(ReadOnlyFileSystem& fs, const Path& folder) {
   const Path path = folder / "tokenizer.json";
   if (!fs.info(path, Links::kFollow).exists()) {
     fail(code::kTokenizerMissing,
-         {.message = fmt::format("{} has no tokenizer.json", folder.string()),
+         {.message = fmt::format("{} has no tokenizer.json", folder),
           .files = {path},
           .fix = "copy it from the model's download, or give token ids with --tokens"});
   }

@@ -46,13 +46,11 @@ class Playback : public ReadOnlyFileSystem {
 
   std::vector<std::string> list(const Path& directory) override {
     // Add a trailing slash, so that "folder/" and "folder" have the same key.
-    return look_up(recording_->listings, (directory / "").native(),
-                   [&] { return live_->list(directory); });
+    return look_up(recording_->listings, (directory / ""), [&] { return live_->list(directory); });
   }
 
   Path link_target(const Path& link) override {
-    return look_up(recording_->link_targets, link.native(),
-                   [&] { return live_->link_target(link).string(); });
+    return look_up(recording_->link_targets, link, [&] { return live_->link_target(link); });
   }
 
   Path resolve(const Path& path) override { return path; }

@@ -95,7 +95,7 @@ void refuse_bundle(const std::string& file, std::string_view cause) {
 
 std::string serialize_recording(const Recording& recording) {
   std::string text;
-  append(text, {kFormat, recording.subject.native(), "", {kVersion}});
+  append(text, {kFormat, recording.subject, "", {kVersion}});
   for (const auto& [path, names] : recording.listings)
     append(text, {"list", path, joined(names, "/")});
   for (const auto& [key, info] : recording.infos) {
@@ -125,7 +125,7 @@ Recording parse_recording(std::string_view text, const std::string& file) {
           .files = {file},
           .fix = "use a newer release of these tools"});
   }
-  Recording recording{first.path};
+  Recording recording{Path(first.path)};
   while (!text.empty()) {
     if (!add_record(recording, take_record(text, file)))
       refuse_bundle(file, "a record is malformed");

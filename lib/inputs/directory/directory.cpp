@@ -1,6 +1,6 @@
 #include "inputs/directory/directory.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -60,12 +60,12 @@ StoredChecksums read_checksums(ReadOnlyFileSystem& fs, const Path& folder) {
   if (!fs.info(path, Links::kFollow).is_file()) return stored;
   stored.fault = input_fault([&] { stored.value = parse_checksums(read_json(fs, path)); });
   if (!stored.fault || stored.fault->code().cause == Cause::kUnsupported) return stored;
-  stored.fault = Failure(
-      code::kChecksumsDamaged,
-      {.message = fmt::format("the checksums under {} are themselves damaged", folder.string()),
-       .details = {stored.fault->what(),
-                   "That says nothing about the weights, which could not be checked."},
-       .files = {std::string(kChecksumsName)}});
+  stored.fault =
+      Failure(code::kChecksumsDamaged,
+              {.message = fmt::format("the checksums under {} are themselves damaged", folder),
+               .details = {stored.fault->what(),
+                           "That says nothing about the weights, which could not be checked."},
+               .files = {std::string(kChecksumsName)}});
   return stored;
 }
 
@@ -207,16 +207,16 @@ std::unique_ptr<Directory> open_directory(const Location& location, const std::s
 }
 
 Location classify_source_of(ReadOnlyFileSystem& fs, const Location& directory,
-                            const std::string& typed, const Controls& controls) {
+                            const std::string& typed, const Context& context) {
   if (!is_hub_address(typed) || directory.kind != InputKind::kFtw)
-    return classify(fs, typed, controls);
+    return classify(fs, typed, context);
   Origin asked = parse_hub_address(typed);
   const Origin recorded = open_directory(directory)->remedies.origin();
   const bool is_own =
       recorded.repository.empty() || lowercase(recorded.repository) == lowercase(asked.repository);
   if (is_own && asked.revision.empty() && is_commit(recorded.revision))
     asked.revision = recorded.revision;
-  return classify(fs, hub_address(asked), controls);
+  return classify(fs, hub_address(asked), context);
 }
 
 }  // namespace checkpoint

@@ -71,6 +71,6 @@ std::unique_ptr<Directory> open_directory(const Location& location, const std::s
 // Like `classify`, for what a directory is compared with or mended from. The address of the
 // directory's own repository means the recorded commit, unless it names a revision.
 Location classify_source_of(ReadOnlyFileSystem& fs, const Location& directory,
-                            const std::string& typed, const Controls& controls);
+                            const std::string& typed, const Context& context);
 
 }  // namespace checkpoint

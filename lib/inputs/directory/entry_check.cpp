@@ -1,6 +1,6 @@
 #include "inputs/directory/entry_check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "inputs/directory/older_forms.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

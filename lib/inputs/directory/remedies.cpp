@@ -28,7 +28,7 @@ bool is_usable_download(ReadOnlyFileSystem& fs, const Path& folder) {
 bool is_at_hand(ReadOnlyFileSystem& fs, const Path& recorded) {
   bool is_usable = false;
   Report ignored;
-  attempt(ignored, [&] { is_usable = recorded.is_absolute() && is_usable_download(fs, recorded); });
+  attempt(ignored, [&] { is_usable = is_absolute(recorded) && is_usable_download(fs, recorded); });
   return is_usable;
 }
 
@@ -48,7 +48,7 @@ Remedies::Remedies(ReadOnlyFileSystem& fs, const Listing& listing, Provenance pr
 
 bool Remedies::is_source_gone() const {
   const Path recorded = provenance_.source_path;
-  return recorded.is_absolute() && !is_at_hand(*fs_, recorded);
+  return is_absolute(recorded) && !is_at_hand(*fs_, recorded);
 }
 
 command::Source Remedies::on_hub() const {

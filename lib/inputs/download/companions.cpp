@@ -1,6 +1,6 @@
 #include "inputs/download/companions.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -43,7 +43,7 @@ bool ends_with_brace(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t siz
 }
 
 std::optional<std::string_view> litter_reason(const std::string& name) {
-  const std::string_view base = base_name(name);
+  const std::string base = base_name(name);
   if (base.starts_with("._") || base == ".DS_Store") return "macOS bookkeeping";
   if (ends_with_any(name, kPartialSuffixes) || name.ends_with(kControlSuffix) ||
       name.ends_with(".lock")) {
@@ -106,8 +106,8 @@ void require_tokenizer(ReadOnlyFileSystem& fs, const Listing& listing) {
   if (fast != nullptr && fast->info.size >= kSmallestTokenizer) {
     if (ends_with_brace(fs, listing.folder / fast->name, fast->info.size)) return;
     fail(code::kTokenizerDamaged,
-         {.message = fmt::format("tokenizer.json under {} does not end as JSON does",
-                                 listing.folder.string()),
+         {.message =
+              fmt::format("tokenizer.json under {} does not end as JSON does", listing.folder),
           .details = {"It is cut short, or was saved as something other than UTF-8."},
           .files = {fast->name}});
   }
@@ -117,7 +117,7 @@ void require_tokenizer(ReadOnlyFileSystem& fs, const Listing& listing) {
   if (has_other && !listing.has_file("tokenizer.json")) return;
   fail(
       code::kTokenizerMissing,
-      {.message = fmt::format("the tokenizer is missing under {}", listing.folder.string()),
+      {.message = fmt::format("the tokenizer is missing under {}", listing.folder),
        .details = {listing.has_file("tokenizer.json")
                        ? fmt::format("tokenizer.json has only {}: a Git LFS pointer, or cut short.",
                                      counted(fast->info.size, "byte"))

@@ -1,6 +1,6 @@
 #include "inputs/download/download.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -20,12 +20,12 @@ namespace {
 
 [[noreturn]] void refuse_gguf(const Path& path) {
   fail(code::kUnsupportedFormat,
-       {.message = fmt::format("{} is GGUF, which is unsupported as a source", path.string()),
+       {.message = fmt::format("{} is GGUF, which is unsupported as a source", path),
         .details = {"FreeToken 0.2.1 serves a GGUF file as it is, and cannot load its own "
                     "conversion of one."},
         .files = {path},
-        .fix = is_hub_address(path.native()) ? "download that file, and give it to ft serve --model"
-                                             : command::serve(path, {})});
+        .fix = is_hub_address(path) ? "download that file, and give it to ft serve --model"
+                                    : command::serve(path, {})});
 }
 
 void require_download(const Location& location) {
@@ -33,11 +33,10 @@ void require_download(const Location& location) {
   if (location.kind == InputKind::kDownload) return;
   if (location.kind == InputKind::kGguf) refuse_gguf(path);
   if (location.kind == InputKind::kFtw) {
-    fail(code::kSourceIsFtw,
-         {.message = fmt::format("{} is already an FTW directory", path.string()),
-          .fix = "give the safetensors download as the source"});
+    fail(code::kSourceIsFtw, {.message = fmt::format("{} is already an FTW directory", path),
+                              .fix = "give the safetensors download as the source"});
   }
-  fail(code::kUsageInvalid, {.message = fmt::format("{} is not a folder", path.string()),
+  fail(code::kUsageInvalid, {.message = fmt::format("{} is not a folder", path),
                              .files = {path},
                              .fix = "give the folder that holds config.json and the weights"});
 }
@@ -49,7 +48,7 @@ void require_download(const Location& location) {
     if (file.name.ends_with(".gguf") && is_in_root(file.name)) {
       refuse_gguf(download.folder() / file.name);
     }
-    if (file.name.ends_with("/config.json")) models.insert(Path(file.name).parent_path());
+    if (file.name.ends_with("/config.json")) models.insert(parent_of(file.name));
   }
   if (!models.empty() && !download.listing.has_file(kConfigName)) {
     details.push_back("These folders in it have a config.json: " +
@@ -66,15 +65,14 @@ void require_download(const Location& location) {
       !download.hub.in_cache && !download.remote) {
     fail(
         code::kSourceNoWeights,
-        {.message =
-             fmt::format("no tensors found under {}: it is empty", download.folder().string()),
+        {.message = fmt::format("no tensors found under {}: it is empty", download.folder()),
          .fix = "check the path; if a download, copy or conversion has only just begun there, wait "
                 "for it"});
   }
   fail(code::kSourceNoWeights,
        {.message = fmt::format(
             "no tensors found under {}: it has no safetensors files, or only empty ones",
-            download.folder().string()),
+            download.folder()),
         .details = std::move(details),
         .fix = download.remote ? "name a repository that has the model as safetensors"
                                : download.hub.refetch_fix({})});

@@ -1,6 +1,6 @@
 #include "inputs/download/download_checks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "inputs/download/download_values.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -24,12 +24,12 @@ TensorMap map_used_tensors(const Download& download) {
 }
 
 HashResults check_hashes(const Download& download, const BlockObserver& observer,
-                         const Controls& controls, Report& report) {
+                         const Context& context, Report& report) {
   std::set<std::string> names = sound_weight_files(download);
   for (const ListedFile& file : download.companions.small_files) names.insert(file.name);
   names.emplace(kWeightMapName);
   HashResults results;
-  if (!attempt(report, [&] { results = hash_files(download, names, controls, observer); })) {
+  if (!attempt(report, [&] { results = hash_files(download, names, context, observer); })) {
     record_check(report, "hashes", /*passed=*/false);
     return {};
   }
@@ -41,7 +41,7 @@ HashResults check_hashes(const Download& download, const BlockObserver& observer
 }
 
 void check_values(const Download& download, const TensorMap& map, ValueScan& scan,
-                  const HashResults& results, const Controls& controls, Report& report) {
+                  const HashResults& results, const Context& context, Report& report) {
   std::vector<std::string> damaged;
   for (const auto& [name, is_met] : results) {
     if (!is_met && is_safetensors_name(name)) damaged.push_back(name);
@@ -54,10 +54,10 @@ void check_values(const Download& download, const TensorMap& map, ValueScan& sca
     return {ValueOrigin::Kind::kUnknown,
             "The download was damaged: it differs from the Hub's hash.", refetch};
   };
-  scan.scan_remaining_files(controls);
-  report_value_faults(report, map.folder(), map, scan.finish(controls), origin_of);
+  scan.scan_remaining_files(context);
+  report_value_faults(report, map.folder(), map, scan.finish(context), origin_of);
   // Damage to either matrix would make them differ too.
-  if (damaged.empty() && scan.non_finite().empty()) check_source_head(download, controls, report);
+  if (damaged.empty() && scan.non_finite().empty()) check_source_head(download, context, report);
 }
 
 }  // namespace
@@ -74,28 +74,28 @@ std::vector<const StoredTensor*> stored_tied_pair(const Download& download) {
   return pair;
 }
 
-void check_source_head(const Download& download, const Controls& controls, Report& report) {
+void check_source_head(const Download& download, const Context& context, Report& report) {
   TensorMap map(*download.fs, download.folder());
   for (const StoredTensor* tensor : stored_tied_pair(download)) map.add(download.catalog, *tensor);
   if (map.tensors().empty()) return;
   const std::string fix = download.advise_edit(fmt::format(
       "set {} to false in {}", download.schema->tie_flag.path(), download.config->root.file()));
-  check_tied_head(map, map.tensors()[0].name, map.tensors()[1].name, fix, controls, report);
+  check_tied_head(map, map.tensors()[0].name, map.tensors()[1].name, fix, context, report);
 }
 
-HashResults check_download_content(const Download& download, const Controls& controls,
+HashResults check_download_content(const Download& download, const Context& context,
                                    Report& report) {
   const TensorMap map =
       download.schema ? map_used_tensors(download) : TensorMap(*download.fs, download.folder());
   ValueScan scan(map);
-  HashResults results = check_hashes(download, scan.observer(), controls, report);
+  HashResults results = check_hashes(download, scan.observer(), context, report);
   if (report.status() == Status::kInterrupted) return results;
   if (!download.schema) {
     skip_check(report, "values", "not checked: config.json does not tell which are used");
     return results;
   }
   const bool passed =
-      attempt(report, [&] { check_values(download, map, scan, results, controls, report); });
+      attempt(report, [&] { check_values(download, map, scan, results, context, report); });
 
   const bool is_whole =
       download.binding.complete && std::ranges::all_of(download.tables, &Census::is_complete);

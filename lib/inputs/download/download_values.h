@@ -1,7 +1,7 @@
 // The checks of a download's values.
 #pragma once
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "inputs/download/download.h"
 #include "inputs/download/hub_hashes.h"
 
@@ -9,7 +9,7 @@ namespace checkpoint {
 
 // Adds the checks "hashes" and "values", in one pass over the files. Tensors that a conversion
 // drops may hold anything. Returns what the hashing showed.
-HashResults check_download_content(const Download& download, const Controls& controls,
+HashResults check_download_content(const Download& download, const Context& context,
                                    Report& report);
 
 // The head and the embedding, if the config ties them and the download stores both. Otherwise
@@ -17,6 +17,6 @@ HashResults check_download_content(const Download& download, const Controls& con
 std::vector<const StoredTensor*> stored_tied_pair(const Download& download);
 
 // Adds values.untied_head if the download stores a tied head that differs from the embedding.
-void check_source_head(const Download& download, const Controls& controls, Report& report);
+void check_source_head(const Download& download, const Context& context, Report& report);
 
 }  // namespace checkpoint

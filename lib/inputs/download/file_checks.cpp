@@ -1,6 +1,6 @@
 #include "inputs/download/file_checks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -109,7 +109,7 @@ void note_index_mismatches(const Download& download, Report& report) {
   if (lines.empty()) return;
   add(report, code::kTensorUnindexed,
       {.message = fmt::format("the index and the files under {} disagree about {}",
-                              download.folder().string(), counted(lines.size(), "tensor")),
+                              download.folder(), counted(lines.size(), "tensor")),
        .details = lines});
 }
 
@@ -159,8 +159,7 @@ void report_mixed_commits(const Download& download, Report& report) {
   for (const std::string& name : dropped) paths.push_back(download.folder() / name);
   Finding& finding = add(
       report, code::kSourceMixedCommits,
-      {.message =
-           fmt::format("the files under {} are of several commits", download.folder().string()),
+      {.message = fmt::format("the files under {} are of several commits", download.folder()),
        .details = {fmt::format(
                        "The latest that was fetched is {}. {}: {}",
                        short_revision(hub.origin.revision),

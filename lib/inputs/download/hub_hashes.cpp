@@ -1,6 +1,6 @@
 #include "inputs/download/hub_hashes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <mutex>
@@ -34,7 +34,7 @@ void warn_of_fine_tune(const Download& download, const std::vector<std::string>&
   add(report, code::kFileEdited,
       {.message = fmt::format("{} under {} {} saved over since the download, and {} taken for a "
                               "fine-tune",
-                              counted(names.size(), "weight file"), download.folder().string(),
+                              counted(names.size(), "weight file"), download.folder(),
                               names.size() == 1 ? "was" : "were", names.size() == 1 ? "is" : "are"),
        .details = {"Different from the Hub's hash: " + abridged(names),
                    "If you did not change that, it is damage: " +
@@ -45,7 +45,7 @@ void warn_of_fine_tune(const Download& download, const std::vector<std::string>&
 }  // namespace
 
 std::set<std::string> files_meeting_hashes(ReadOnlyFileSystem& fs, const Path& folder,
-                                           std::vector<HashClaim> claims, const Controls& controls,
+                                           std::vector<HashClaim> claims, const Context& context,
                                            const BlockObserver& observer) {
   if (claims.empty()) return {};
   // The largest go first, so that the job does not end with one thread alone on a large file.
@@ -66,12 +66,12 @@ std::set<std::string> files_meeting_hashes(ReadOnlyFileSystem& fs, const Path& f
       met.insert(claim.name);
     };
   };
-  run_job(job, controls);
+  run_job(job, context);
   return met;
 }
 
 HashResults hash_files(const Download& download, const std::set<std::string>& names,
-                       const Controls& controls, const BlockObserver& observer) {
+                       const Context& context, const BlockObserver& observer) {
   std::vector<HashClaim> claims;
   for (const std::string& name : names) {
     const auto known = download.hub.files.find(name);
@@ -79,7 +79,7 @@ HashResults hash_files(const Download& download, const std::set<std::string>& na
       claims.push_back({name, download.listing.find(name)->info.size, known->second.etag});
   }
   const std::set<std::string> met =
-      files_meeting_hashes(*download.fs, download.folder(), claims, controls, observer);
+      files_meeting_hashes(*download.fs, download.folder(), claims, context, observer);
   HashResults results;
   for (const HashClaim& claim : claims) {
     results[claim.name] = met.contains(claim.name);

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "inputs/download/download.h"
 #include "pipeline/file_pass.h"
 
@@ -17,7 +17,7 @@ using HashResults = std::map<std::string, bool>;
 // Hashes those of the named files that are there and have a stored hash. `observer`, if given, sees
 // all that is read. Throws hub.wrong_bytes if one differs that was read from the Hub itself.
 HashResults hash_files(const Download& download, const std::set<std::string>& names,
-                       const Controls& controls, const BlockObserver& observer = {});
+                       const Context& context, const BlockObserver& observer = {});
 
 // What a weight file is that differs from the Hub's, and was saved over since its download.
 enum class SavedOver { kIsFineTune, kIsMismatch };
@@ -43,7 +43,7 @@ struct HashClaim {
 };
 
 std::set<std::string> files_meeting_hashes(ReadOnlyFileSystem& fs, const Path& folder,
-                                           std::vector<HashClaim> claims, const Controls& controls,
+                                           std::vector<HashClaim> claims, const Context& context,
                                            const BlockObserver& observer = {});
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "inputs/hub/cache.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 
@@ -31,8 +31,7 @@ std::optional<Path> find_snapshot(ReadOnlyFileSystem& fs, const Path& repository
   }
   if (matches.size() > 1) {
     fail(code::kUsageInvalid,
-         {.message =
-              fmt::format("{} holds several revisions: {}", repository.string(), joined(matches)),
+         {.message = fmt::format("{} holds several revisions: {}", repository, joined(matches)),
           .fix = "name one, as org/name@revision or by its folder under snapshots/"});
   }
   if (matches.empty()) return std::nullopt;
@@ -44,7 +43,7 @@ std::optional<Path> find_snapshot(ReadOnlyFileSystem& fs, const Path& repository
 Path locate(ReadOnlyFileSystem& fs, const std::string& typed) {
   if (fs.info(typed, Links::kFollow).exists()) {
     Path path = fs.resolve(typed);
-    if (!path.filename().string().starts_with("models--")) return path;
+    if (!base_name(path).starts_with("models--")) return path;
     return find_snapshot(fs, path, "").value_or(path);
   }
   if (!Regex(R"(\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?\z)", "").matches_start(typed)) {
@@ -62,7 +61,7 @@ Path locate(ReadOnlyFileSystem& fs, const std::string& typed) {
   fail(
       code::kPathNotFound,
       {.message = fmt::format("{} does not exist, as a path or in the Hugging Face cache at {}",
-                              typed, hub_cache_folder().string()),
+                              typed, hub_cache_folder()),
        .details = {fmt::format("Check the path. If it names a model on the Hub, give {} to read it "
                                "from there, or run the fix to download it first.",
                                hub_address(origin))},

@@ -1,14 +1,14 @@
 #include "inputs/hub/environment.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 
 #include "base/text.h"
 #include "checkpoint/version.h"
 #include "io/files.h"
+#include "io/platform.h"
 
 namespace checkpoint {
 namespace {
@@ -16,10 +16,7 @@ namespace {
 constexpr std::string_view kPublicHub = "https://huggingface.co";
 constexpr std::uint64_t kLongestToken = 64 << 10;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
+std::string variable(const char* name) { return platform::environment_variable(name).value_or(""); }
 
 bool is_switched_on(const char* name) {
   const std::string value = lowercase(variable(name));
@@ -33,13 +30,13 @@ std::string with_variables_expanded(std::string text) {
     const std::size_t start = at + 1 + brace;
     std::size_t end = start;
     while (std::isalnum(static_cast<unsigned char>(text[end])) != 0 || text[end] == '_') ++end;
-    const char* value = std::getenv(text.substr(start, end - start).c_str());
-    if (value == nullptr || (brace == 1 && text[end] != '}')) {
+    const auto value = platform::environment_variable(text.substr(start, end - start));
+    if (!value || (brace == 1 && text[end] != '}')) {
       ++at;
       continue;
     }
-    text.replace(at, end + brace - at, value);
-    at += std::string_view(value).size();
+    text.replace(at, end + brace - at, *value);
+    at += value->size();
   }
   return text;
 }

@@ -1,6 +1,6 @@
 #include "inputs/hub/hub_file_system.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -57,7 +57,7 @@ class HubFileSystem::RangedFile : public ReadOnlyFile {
 };
 
 HubFileSystem::HubFileSystem(HubAccess access, const Origin& origin, const std::atomic<bool>* stop)
-    : repository_(std::move(access), origin, stop), controls_{.stop = stop} {
+    : repository_(std::move(access), origin, stop), context_(Controls{.stop = stop}) {
   add_node("", FileType::kDirectory);
   for (const auto& [name, file] : metadata().files)
     add_node(name, FileType::kRegular).info.size = *file.size;
@@ -67,18 +67,18 @@ HubFileSystem::HubFileSystem(HubAccess access, const Origin& origin, const std::
 HubFileSystem::Node& HubFileSystem::add_node(const std::string& name, FileType type) {
   const auto [place, is_new] = nodes_.try_emplace(name);
   if (!is_new) return place->second;
-  limit::enforce(nodes_.size(), limit::kFiles, "the number of files", metadata().folder.native());
+  limit::enforce(nodes_.size(), limit::kFiles, "the number of files", metadata().folder);
   place->second.info = {.type = type, .device = kHubDevice, .inode = nodes_.size(), .links = 1};
   if (!name.empty())
-    add_node(Path(name).parent_path(), FileType::kDirectory).entries.emplace_back(base_name(name));
+    add_node(parent_of(name), FileType::kDirectory).entries.emplace_back(base_name(name));
   return place->second;
 }
 
 std::optional<std::string> HubFileSystem::name_in_folder(const Path& path) const {
-  const std::string& folder = metadata().folder.native();
-  if (path.native() == folder) return "";
-  if (!path.native().starts_with(folder + '/')) return std::nullopt;
-  std::string name = path.native().substr(folder.size() + 1);
+  const std::string& folder = metadata().folder;
+  if (path == folder) return "";
+  if (!path.starts_with(folder + '/')) return std::nullopt;
+  std::string name = path.substr(folder.size() + 1);
   if (name.ends_with('/')) name.pop_back();
   return name;
 }
@@ -124,14 +124,14 @@ void HubFileSystem::prefetch(const std::vector<Path>& paths) {
   run_job({.tasks = paths.size(),
            .make_worker = [&]() -> Worker { return fetch; },
            .threads = kIoThreads * kConnectionsPerThread},
-          controls_);
+          context_);
 }
 
 std::shared_ptr<const std::string> HubFileSystem::whole_content(const std::string& name) {
   if (const std::scoped_lock lock(mutex_); contents_.contains(name)) return contents_.at(name);
   const HubFile& file = metadata().files.at(name);
   const Path path = metadata().folder / name;
-  limit::enforce(*file.size, limit::kIndexBytes, "the size in bytes", path.native());
+  limit::enforce(*file.size, limit::kIndexBytes, "the size in bytes", path);
   const auto content = std::make_shared<std::string>(*file.size, '\0');
   const bool is_right = read_until_confirmed(is_remote(), [&] {
     repository_.read(name, 0, writable(*content));

@@ -52,7 +52,7 @@ class HubFileSystem : public ReadOnlyFileSystem {
                   Caching caching);
 
   HubRepository repository_;
-  Controls controls_;
+  Context context_;
   std::map<std::string, Node> nodes_;
 
   std::mutex mutex_;  // guards the members below

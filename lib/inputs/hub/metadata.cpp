@@ -1,6 +1,6 @@
 #include "inputs/hub/metadata.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
@@ -27,8 +27,8 @@ void read_cache_links(ReadOnlyFileSystem& fs, const Listing& listing, HubMetadat
     const Path path = listing.folder / file.name;
     if (fs.info(path, Links::kKeep).type != FileType::kLink) continue;
     const Path blob = fs.link_target(path);
-    if (blob.parent_path().filename() == "blobs" && is_etag(blob.filename().native())) {
-      hub.files[file.name].etag = blob.filename();
+    if (base_name(parent_of(blob)) == "blobs" && is_etag(base_name(blob))) {
+      hub.files[file.name].etag = base_name(blob);
     }
   }
 }
@@ -45,9 +45,10 @@ double end_of_arrival(double downloaded_at, const FileInfo& record, std::uint64_
 
 void read_metadata_files(ReadOnlyFileSystem& fs, const Listing& listing, const Path& folder,
                          HubMetadata& hub) {
-  for (const Path record : list_if_present(fs, folder)) {
-    if (record.extension() == ".metadata" && listing.find(record.stem().native()) == nullptr)
-      hub.deleted_files.push_back(record.stem());
+  for (const Path& record : list_if_present(fs, folder)) {
+    if (extension_of(record) == ".metadata" &&
+        listing.find(without_extension(base_name(record))) == nullptr)
+      hub.deleted_files.push_back(without_extension(base_name(record)));
   }
   std::uint64_t folder_bytes = 0;
   for (const ListedFile& file : listing.files) folder_bytes += file.info.size;
@@ -83,7 +84,7 @@ std::optional<HubFiles> read_tree(ReadOnlyFileSystem& fs, const Path& trees,
   const auto fault = input_fault([&] {
     for (const Json& entry : read_json(fs, path)["files"].members()) {
       const std::string etag = entry["lfs_sha256"].or_else(entry["blob_id"]).text();
-      if (is_etag(etag) && stays_inside(entry.key()))
+      if (is_etag(etag) && is_safe_name(entry.key()))
         files[std::string(entry.key())] = {entry["size"].integer(), etag};
     }
   });
@@ -95,8 +96,8 @@ std::optional<HubFiles> read_tree(ReadOnlyFileSystem& fs, const Path& trees,
 void add_tree(ReadOnlyFileSystem& fs, const Path& trees, HubMetadata& hub) {
   const std::vector<std::string> names = list_if_present(fs, trees);
   if (hub.origin.revision.empty() && names.size() == 1 &&
-      is_hex(Path(names[0]).stem().native(), 40)) {
-    hub.origin.revision = Path(names[0]).stem();
+      is_hex(without_extension(base_name(names[0])), 40)) {
+    hub.origin.revision = without_extension(base_name(names[0]));
   }
   for (const auto& [name, listed] :
        read_tree(fs, trees, hub.origin.revision).value_or(HubFiles())) {
@@ -133,11 +134,11 @@ std::optional<std::uint64_t> HubMetadata::size_of(std::string_view name) const {
 }
 
 command::Download HubMetadata::refetch(const std::vector<std::string>& names) const {
-  const Path repository = folder.parent_path().parent_path();
+  const Path repository = parent_of(parent_of(folder));
   command::Download download{.origin = origin,
                              .files = names,
                              .folder = in_cache ? Path() : folder,
-                             .cache = in_cache ? repository.parent_path() : Path(),
+                             .cache = in_cache ? parent_of(repository) : Path(),
                              .overwrite = !names.empty()};
   const auto could_be_replaced = [&](const std::string& name) {
     const auto record = files.find(name);
@@ -179,16 +180,16 @@ bool HubMetadata::may_fetch(const std::string& name) const {
 }
 
 Origin origin_of_snapshot(const Path& folder) {
-  const std::string name = folder.parent_path().parent_path().filename();
-  if (folder.parent_path().filename() != "snapshots" || !name.starts_with(kCachePrefix)) return {};
+  const std::string name = base_name(parent_of(parent_of(folder)));
+  if (base_name(parent_of(folder)) != "snapshots" || !name.starts_with(kCachePrefix)) return {};
   std::string id = name.substr(kCachePrefix.size());
   if (const auto dashes = id.find("--"); dashes != std::string::npos) id.replace(dashes, 2, "/");
-  return {id, folder.filename()};
+  return {id, base_name(folder)};
 }
 
 HubMetadata read_hub_metadata(ReadOnlyFileSystem& fs, const Listing& listing) {
   HubMetadata hub{.folder = listing.folder};
-  const Path repository = listing.folder.parent_path().parent_path();
+  const Path repository = parent_of(parent_of(listing.folder));
   hub.origin = origin_of_snapshot(listing.folder);
   hub.in_cache = !hub.origin.repository.empty();
   read_cache_links(fs, listing, hub);

@@ -47,7 +47,7 @@ struct HubMetadata {
 
   [[nodiscard]] std::optional<std::uint64_t> size_of(std::string_view name) const;
   // Whether the folder is the repository on the Hub itself, and no copy of it.
-  [[nodiscard]] bool is_remote() const { return is_hub_address(folder.native()); }
+  [[nodiscard]] bool is_remote() const { return is_hub_address(folder); }
   [[nodiscard]] bool has_records() const {
     return in_cache || !files.empty() || !deleted_files.empty() || !partial_files.empty();
   }

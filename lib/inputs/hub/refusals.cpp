@@ -1,6 +1,6 @@
 #include "inputs/hub/refusals.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/json.h"
 #include "base/text.h"

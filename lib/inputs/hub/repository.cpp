@@ -1,6 +1,6 @@
 #include "inputs/hub/repository.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -99,8 +99,7 @@ void HubRepository::list_files() {
     if (const auto fault = input_fault([&] { add_tree_page(reply.body, metadata_.files); }))
       refuse_hub_answer(reply.url,
                         fmt::format("sent an unusable list of files: {}", fault->what()));
-    limit::enforce(metadata_.files.size(), limit::kFiles, "the number of files",
-                   metadata_.folder.native());
+    limit::enforce(metadata_.files.size(), limit::kFiles, "the number of files", metadata_.folder);
     // A page may hold only folders, but not page after page.
     if (metadata_.files.size() == before && seen.size() > limit::kFiles / 1000 + before)
       refuse_hub_answer(page, "lists pages without end");

@@ -46,11 +46,11 @@ std::optional<std::uint64_t> seconds_asked_for(const HttpAnswer& answer) {
 HubSession::HubSession(HubAccess access, Origin origin, const std::atomic<bool>* stop)
     : access_(std::move(access)),
       origin_(std::move(origin)),
-      controls_{.stop = stop},
+      context_(Controls{.stop = stop}),
       client_(access_.http) {}
 
 void HubSession::poll() {
-  check_stop(controls_);
+  check_stop(context_);
   const std::scoped_lock lock(mutex_);
   if (failure_) throw Failure(*failure_);
 }

@@ -35,7 +35,7 @@ class HubSession {
 
   HubAccess access_;
   Origin origin_;
-  Controls controls_;
+  Context context_;
   HttpClient client_;
   std::atomic<bool> has_answered_ = false;
   std::mutex mutex_;

@@ -1,7 +1,6 @@
 #include "inputs/hub/tree.h"
 
 #include <algorithm>
-#include <climits>
 
 #include "base/text.h"
 #include "io/files.h"
@@ -9,10 +8,13 @@
 namespace checkpoint {
 namespace {
 
+constexpr std::size_t kLongestPath = 4095;
+constexpr std::size_t kLongestName = 255;
+
 bool is_plain_relative_path(std::string_view name) {
-  return stays_inside(name) && name.size() < PATH_MAX &&
+  return name.size() <= kLongestPath && name.find('\0') == std::string_view::npos &&
          std::ranges::all_of(split(name, '/'), [](std::string_view step) {
-           return !step.empty() && step != "." && step.size() <= NAME_MAX;
+           return !step.empty() && step != "." && step != ".." && step.size() <= kLongestName;
          });
 }
 
@@ -20,8 +22,8 @@ bool is_plain_relative_path(std::string_view name) {
 bool clashes_with_listed(const std::string& name, const HubFiles& files) {
   const auto below = files.lower_bound(name + '/');
   if (below != files.end() && below->first.starts_with(name + '/')) return true;
-  for (Path above = name; !above.empty(); above = above.parent_path()) {
-    if (files.contains(above.native())) return true;
+  for (Path above = name; !above.empty(); above = parent_of(above)) {
+    if (files.contains(above)) return true;
   }
   return false;
 }
@@ -36,6 +38,8 @@ void add_tree_page(const std::string& text, HubFiles& files) {
     if (entry["type"].text() != "file") continue;
     const std::string name = entry["path"].text();
     if (!is_plain_relative_path(name)) entry["path"].reject("a path within the repository");
+    // A stray "notes:old.txt" is no reason to refuse the model, so it is only left out.
+    if (!is_safe_name(name)) continue;
     if (clashes_with_listed(name, files)) entry["path"].reject("listed only once");
     // Beside `lfs`, the entry's own `oid` is the hash of a pointer file, and not of the content.
     const Json large = entry["lfs"];

@@ -1,6 +1,6 @@
 #include "inputs/table/find_table.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -30,8 +30,7 @@ Census census_of_ple(const ModelFolder& model) {
     if (const TableSpec* spec = schema.ple()) return take_census(model.catalog, ple_table(*spec));
   }
   fail(code::kTableNone,
-       {.message =
-            fmt::format("the {} model under {} has no PLE table", family, model.folder().string()),
+       {.message = fmt::format("the {} model under {} has no PLE table", family, model.folder()),
         .fix = "give a model whose config.json has ple_layer_ids, or a table GGUF"});
 }
 
@@ -69,11 +68,11 @@ std::optional<StoredTable> table_in(const ModelFolder& model, TableHome home, co
     return std::nullopt;
   }
   if (census.spec().width % traits_of(format_of(*census.form)).group_values != 0) {
-    fail(code::kPleMismatch,
-         {.message =
-              fmt::format("the PLE table under {} is {}, which cannot hold rows of {} values",
-                          catalog.folder().string(), describe(*census.form), census.spec().width),
-          .fix = fix({std::string(kConfigName)})});
+    fail(
+        code::kPleMismatch,
+        {.message = fmt::format("the PLE table under {} is {}, which cannot hold rows of {} values",
+                                catalog.folder(), describe(*census.form), census.spec().width),
+         .fix = fix({std::string(kConfigName)})});
   }
   return map_rows(catalog, census, home);
 }
@@ -128,7 +127,7 @@ std::optional<StoredTable> find_table(const OpenedInput& input, Report& report) 
   std::optional<StoredTable> table;
   if (attempt(report, [&] { table = table_of(input, report); }) && !table) {
     add(report, code::kPleIncomplete,
-        {.message = fmt::format("the PLE table under {} is incomplete", path.string()),
+        {.message = fmt::format("the PLE table under {} is incomplete", path),
          .fix = command::verify_quickly(path)});
   }
   if (table) table->remote = input.location.hub;

@@ -1,6 +1,6 @@
 #include "inputs/table/gguf_table.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

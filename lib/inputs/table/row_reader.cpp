@@ -1,6 +1,6 @@
 #include "inputs/table/row_reader.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "inputs/table/row_format.h"
@@ -30,10 +30,11 @@ Bytes RowReader::fetch_direct(FileId file, std::uint64_t offset, std::size_t byt
 
 Bytes RowReader::fetch_mapped(FileId file, std::uint64_t offset, std::size_t bytes) {
   if (!mapped_.contains(file)) {
-    table_.files[file].require_unchanged();
-    mapped_.try_emplace(file, table_.files[file]);
+    const SourceFile& source = table_.files[file];
+    source.require_unchanged();
+    mapped_[file] = platform::map_file(source.path(), source.info().size);
   }
-  return mapped_.at(file).bytes().subspan(offset, bytes);
+  return {mapped_.at(file).get() + offset, bytes};
 }
 
 void RowReader::read(std::uint64_t row, std::span<float> values) {

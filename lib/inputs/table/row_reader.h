@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "inputs/table/mapped_file.h"
 #include "inputs/table/stored_table.h"
 #include "io/files.h"
+#include "io/platform.h"
 
 namespace checkpoint {
 
@@ -30,7 +30,7 @@ class RowReader {
   AlignedBuffer pages_;
   std::vector<std::byte> row_;
   std::map<FileId, FileReader> open_;
-  std::map<FileId, MappedFile> mapped_;
+  std::map<FileId, std::shared_ptr<const std::byte>> mapped_;
 };
 
 }  // namespace checkpoint

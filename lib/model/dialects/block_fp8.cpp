@@ -1,6 +1,6 @@
 // transformers' quant_method "fp8": every module is FP8 in square blocks, unless it is listed as an
 // exception.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 // llm-compressor's quant_method "compressed-tensors". A module gets the scheme of the first group
 // whose targets match it, and is unquantized if none does or if the `ignore` list matches it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,5 +1,5 @@
 // NVIDIA ModelOpt: one algorithm for all modules, or MIXED_PRECISION with one per listed module.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,7 +1,5 @@
 #include "model/dialects/module_set.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 namespace checkpoint {
@@ -16,7 +14,7 @@ ModuleSet::ModuleSet(const std::vector<std::string>& entries) {
     if (entry.find_first_of("*?[") == std::string::npos) {
       names_.insert(entry);
     } else {
-      patterns_.push_back(entry);
+      patterns_.emplace_back(entry, Glob::Backslash::kLiteral);
     }
   }
 }
@@ -24,9 +22,7 @@ ModuleSet::ModuleSet(const std::vector<std::string>& entries) {
 bool ModuleSet::covers(std::string_view module) const {
   for (; !module.empty(); module = parent_module(module)) {
     const std::string name(module);
-    const auto matches = [&](const std::string& pattern) {
-      return ::fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
-    };
+    const auto matches = [&](const Glob& pattern) { return pattern.matches(name); };
     if (names_.contains(name) || std::ranges::any_of(patterns_, matches)) return true;
   }
   return false;

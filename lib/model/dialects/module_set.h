@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "base/regex.h"
 
 namespace checkpoint {
 
@@ -19,7 +20,7 @@ class ModuleSet {
 
  private:
   std::set<std::string, std::less<>> names_;
-  std::vector<std::string> patterns_;
+  std::vector<Glob> patterns_;
 };
 
 }  // namespace checkpoint

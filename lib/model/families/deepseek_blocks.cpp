@@ -1,6 +1,6 @@
 #include "model/families/deepseek_blocks.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "model/schema/architecture_tensors.h"
 #include "model/schema/banks.h"

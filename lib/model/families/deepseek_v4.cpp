@@ -1,7 +1,7 @@
 // DeepSeek-V4: attention over compressed keys, and MXFP4 experts, which the first layers choose by
 // the token's id. Its sizes are not read from config.json, but from the settings file of the
 // inference code that comes with the release.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -45,10 +45,10 @@ std::pair<Json, std::string_view> read_settings(const ModelConfig& config) {
   for (const std::string_view name : {kSettingsName, kOtherSettingsName}) {
     if (Json settings = config.read_sidecar(name)) return {settings, name};
   }
-  const Path path = Path(config.root.file()).parent_path() / kSettingsName;
+  const Path path = parent_of(config.root.file()) / kSettingsName;
   fail(
       code::kConfigMissing,
-      {.message = fmt::format("{} is missing", path.string()),
+      {.message = fmt::format("{} is missing", path),
        .details = {"FreeToken takes this model's sizes from it, when converting and when serving."},
        .files = {std::string(kSettingsName)},
        .fix = "restore the file from where the model came"});

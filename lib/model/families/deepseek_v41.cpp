@@ -1,6 +1,6 @@
 // DeepSeek-V4.1. Some layers reuse the compressed keys or the indexer's choices of earlier layers,
 // and some look n-grams up in a large Engram table.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

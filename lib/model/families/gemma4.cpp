@@ -1,6 +1,6 @@
 // Gemma 4: sliding and full attention with heads of different sizes, experts beside the dense
 // feed-forward block, and either a vision tower or, in the unified models, a patch embedder.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <map>

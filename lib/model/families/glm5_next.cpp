@@ -1,6 +1,6 @@
 // GLM-5.3-Flash: linear and latent attention on several residual streams, and a vision tower.
 // The engine's converter casts every unquantized tensor, to F32 where precision matters.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

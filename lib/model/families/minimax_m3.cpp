@@ -1,5 +1,5 @@
 // MiniMax-M3: block-sparse attention with an indexer, routed and shared experts, a vision tower.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

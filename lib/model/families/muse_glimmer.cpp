@@ -1,6 +1,6 @@
 // Muse Glimmer: a dense decoder with a vision tower. Its attention has an output gate, which is a
 // separate projection.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

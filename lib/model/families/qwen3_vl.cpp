@@ -1,5 +1,5 @@
 // Qwen3-VL: the decoder of Qwen3 or Qwen3-MoE, with the Qwen vision tower.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "model/families/decoder_reader.h"
 #include "model/families/qwen_vision.h"

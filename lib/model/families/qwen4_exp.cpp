@@ -1,6 +1,6 @@
 // Qwen3.8-Flash-Next: hyper-connections in place of layer norms, an indexer in each attention
 // layer, and one layer that looks n-grams up in the PLE table.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/limits.h"
 #include "model/families/qwen_hybrid.h"

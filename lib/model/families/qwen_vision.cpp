@@ -1,6 +1,6 @@
 #include "model/families/qwen_vision.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/limits.h"
 #include "model/schema/blocks.h"

@@ -1,6 +1,6 @@
 #include "model/schema/architecture_tensors.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "model/schema/banks.h"
 #include "model/schema/linear.h"

@@ -1,6 +1,6 @@
 #include "model/schema/linear.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,6 +1,6 @@
 #include "model/schema/stored_matrix.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "model/transforms/dequantize.h"
 #include "model/transforms/packed_scales.h"

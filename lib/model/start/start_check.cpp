@@ -1,6 +1,6 @@
 #include "model/start/start_check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -15,7 +15,7 @@ namespace {
 Fix fix_for_missing(const StartFolder& folder, const std::string& name) {
   Fix command = folder.restore(name);
   if (!command.empty()) return command;
-  const std::string& place = folder.listing.folder.native();
+  const std::string& place = folder.listing.folder;
   return fmt::format("copy {} into {} from the release that this model was made from", name,
                      is_hub_address(place) ? "the converted directory" : place);
 }
@@ -29,7 +29,7 @@ void require_config_module(const Json& reference, const StartFolder& folder) {
   const std::string name = std::string(parts[0]) + ".py";
   if (folder.listing.has_file(name)) return;
   fail(code::kFileMissing,
-       {.message = fmt::format("{} is missing under {}", name, folder.listing.folder.string()),
+       {.message = fmt::format("{} is missing under {}", name, folder.listing.folder),
         .details = {fmt::format("{}: {} is {}, so FreeToken runs that file to read the config.",
                                 reference.file(), reference.path(), reference.shown())},
         .files = {name},
@@ -143,7 +143,7 @@ void note_absent_tower(StartNeeds& needs, const StartFolder& folder, Report& rep
   std::erase_if(needs.files, [](const WantedFile& file) { return file.is_for_images; });
   add(report, code::kSaveNoTower,
       {.message = fmt::format("there is no vision tower under {}, though the config describes one",
-                              folder.listing.folder.string()),
+                              folder.listing.folder),
        .details = {
            "Text-only fine-tunes are often saved so. Add --text-model-only when you serve it."}});
 }
@@ -155,11 +155,10 @@ void warn_of_files(const StartNeeds& needs, const StartFolder& folder, Report& r
     const auto restorable = std::ranges::find_if(
         file.names, [&](const std::string& name) { return !folder.restore(name).empty(); });
     const std::string& name = restorable == file.names.end() ? file.names.front() : *restorable;
-    Wording wording{
-        .message = fmt::format("{} is missing under {}", name, folder.listing.folder.string()),
-        .details = {file.consequence},
-        .files = {name},
-        .fix = folder.restore(name)};
+    Wording wording{.message = fmt::format("{} is missing under {}", name, folder.listing.folder),
+                    .details = {file.consequence},
+                    .files = {name},
+                    .fix = folder.restore(name)};
     // If the download never had the file, nothing is damaged, and there is only advice to give.
     if (wording.fix.empty())
       wording.details.push_back(

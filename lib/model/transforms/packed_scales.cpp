@@ -1,6 +1,6 @@
 #include "model/transforms/packed_scales.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace checkpoint {
 namespace {

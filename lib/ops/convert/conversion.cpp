@@ -1,6 +1,6 @@
 #include "ops/convert/conversion.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -36,8 +36,8 @@ std::string with_index_text(const Conversion& conversion, Checksums checksums,
 void require_listable(const Plan& plan) {
   std::set<Path> folders = {""};
   for (const OutputFile& file : plan.files) {
-    Path above = Path(file.layout.name).parent_path();
-    while (folders.insert(above).second) above = above.parent_path();
+    Path above = parent_of(file.layout.name);
+    while (folders.insert(above).second) above = parent_of(above);
   }
   limit::enforce(plan.files.size() + folders.size() + 3, limit::kFiles, "the number of files",
                  "the output");

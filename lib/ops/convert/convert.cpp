@@ -1,6 +1,6 @@
 #include "ops/convert/convert.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -81,12 +81,11 @@ std::optional<RoundingLoss> worst_rounding(const Schema& schema) {
 
 class Converter {
  public:
-  Converter(FileSystem& fs, const ConvertOptions& options, const Controls& controls,
-            const Tuning& tuning, ConvertResult& result)
+  Converter(FileSystem& fs, const ConvertOptions& options, const Context& context,
+            ConvertResult& result)
       : fs_(fs),
         options_(options),
-        controls_(controls),
-        tuning_(tuning),
+        context_(context),
         result_(result),
         report_(result.report),
         accepted_(accepted_codes(options)) {}
@@ -110,7 +109,7 @@ class Converter {
     SourceCheck check(
         {*download_, download_.get(), conversion_.planned_files, tensors, accepted_,
          options_.check_source || options_.move ? SavedOver::kIsMismatch : SavedOver::kIsFineTune},
-        conversion_.plan, controls_);
+        conversion_.plan, context_);
     check.hash_now(small_files());
     record_hash_results(*download_, expected_results(check), conversion_);
     state_ = examine();
@@ -121,15 +120,14 @@ class Converter {
     announce(writer, reused_bytes);
     check_before_writing(check, head);
     if (!may_go_on()) return;
-    if (options_.on_plan)
-      options_.on_plan(*result_.plan, with_allowances(report_, options_.allow, accepted_));
+    call_back(options_.on_plan, *result_.plan, with_allowances(report_, options_.allow, accepted_));
     if (options_.dry_run) return;
     if (has_work()) return write(transaction, writer, check, head);
 
     // An earlier run may have been stopped just after it had published the index.
     if (mover_ || fs_.info(output_ / kJournalName, Links::kKeep).exists())
       transaction.remove_leftover_journal();
-    if (mover_) mover_->finish(controls_);
+    if (mover_) mover_->finish(context_);
   }
 
  private:
@@ -147,7 +145,7 @@ class Converter {
     const PinnedSource pinned =
         pin_to_earlier_run(fs_, options_.source, options_.force ? Path() : output_ / kJournalName);
     asked_ = pinned.asked;
-    Location source = classify(fs_, pinned.source, controls_);
+    Location source = classify(fs_, pinned.source, context_);
     options_.source = source.path;
     options_.output = output_;
     continues_move_ = continues_a_move(fs_, options_);
@@ -168,7 +166,7 @@ class Converter {
         finding.severity = Severity::kWarning;
     }
     if (download_) require_apart(fs_, download_->listing, output_);
-    check_stop(controls_);
+    check_stop(context_);
   }
 
   void plan() {
@@ -176,18 +174,18 @@ class Converter {
     if (options_.dense_fp8 && !download_->rewritten_config) {
       fail(code::kUsageInvalid,
            {.message = fmt::format("--dense fp8: the dense projections of {} are quantized already",
-                                   download_->folder().string()),
+                                   download_->folder()),
             .fix = "leave out --dense fp8"});
     }
-    if (mover_) mover_->adopt(*download_, controls_);
+    if (mover_) mover_->adopt(*download_, context_);
     warn_of_idle_options(*download_, options_, report_);
-    conversion_ = plan_conversion(*download_, options_, tuning_.block_bytes);
+    conversion_ = plan_conversion(*download_, options_, context_.tuning.block_bytes);
 
     // Earlier releases copied every small file. What they made or began is this conversion too.
     const EarlierRun earlier = options_.force ? EarlierRun() : read_earlier_run(fs_, output_);
     if (!earlier.has_includes && !conversion_.identity.starts_with(earlier.identity)) {
       Conversion with_all_copies =
-          plan_conversion(*download_, options_, tuning_.block_bytes, earlier.files);
+          plan_conversion(*download_, options_, context_.tuning.block_bytes, earlier.files);
       if (with_all_copies.identity.starts_with(earlier.identity))
         conversion_ = std::move(with_all_copies);
     }
@@ -223,7 +221,7 @@ class Converter {
         code::kUnsupportedQuantization,
         {.message = fmt::format("the PLE table under {} is NVFP4, which is unsupported: FreeToken "
                                 "reads it only as FP8 or BF16",
-                                download_->folder().string()),
+                                download_->folder()),
          .details = {fmt::format("--ple-as bf16 widens it without changing a value, from {} to {}.",
                                  byte_size(ple->table.bytes_in(TableForm::kNvfp4)),
                                  byte_size(ple->table.bytes_in(TableForm::kBf16)))},
@@ -232,7 +230,7 @@ class Converter {
 
   OutputState examine() {
     try {
-      return examine_output(fs_, conversion_, options_, controls_, tuning_);
+      return examine_output(fs_, conversion_, options_, context_);
     } catch (const Failure& failure) {
       if (continues_move_ && failure.is(code::kOutputExists))
         refuse_changed_move(fs_, options_, download_->hub);
@@ -241,7 +239,7 @@ class Converter {
   }
 
   std::uint64_t reuse() {
-    const std::uint64_t bytes = reuse_from(*reused_, *download_, conversion_, controls_, tuning_);
+    const std::uint64_t bytes = reuse_from(*reused_, *download_, conversion_, context_);
     if (reused_->index && reused_->index->provenance.options.dense_fp8 != options_.dense_fp8) {
       add(report_, code::kReuseOtherOptions,
           {.message = fmt::format("the dense weights will differ from those of {}", options_.reuse),
@@ -288,12 +286,12 @@ class Converter {
         .header = {conversion_.identity, command_, {files.begin(), files.end()}, "", asked_},
         .activity = "converting",
         .table_mode = options_.table_mode,
-        .tuning = tuning_};
+        .tuning = context_.tuning};
     check.attach_to(options, streamed_files(check, head));
     if (watches_head(head)) head.attach_to(options.stream);
     if (mover_) {
       options.stream.release = [this](FileId file, bool is_hashed_now) {
-        mover_->release(file, is_hashed_now, controls_);
+        mover_->release(file, is_hashed_now, context_);
       };
     }
     return options;
@@ -307,7 +305,8 @@ class Converter {
     summary.reused_bytes = reused_bytes;
     summary.moved_files = mover_ ? mover_->remaining_files().size() : 0;
     if (has_work()) {
-      plan_disk_space(fs_, {options_, *download_, conversion_.plan, writer, state_, tuning_},
+      plan_disk_space(fs_,
+                      {options_, *download_, conversion_.plan, writer, state_, context_.tuning},
                       summary, report_);
     }
     // Brackets in the path are only a warning: the folder can be renamed after the conversion.
@@ -340,7 +339,7 @@ class Converter {
     if (will_write && !check.is_refuted() && !watches_head(head) &&
         !(mover_ && mover_->has_deleted_any())) {
       Report untied;
-      check_source_head(*download_, controls_, untied);
+      check_source_head(*download_, context_, untied);
       // Damage to either matrix would make them differ too.
       if (!passes_with(untied, accepted_)) check.hash_now(head.files());
       if (!check.is_refuted())
@@ -372,7 +371,7 @@ class Converter {
             [&] {
               ConvertOptions unforced = options_;
               unforced.force = false;
-              if (examine_output(fs_, conversion_, unforced, controls_, tuning_).action !=
+              if (examine_output(fs_, conversion_, unforced, context_).action !=
                   ConvertAction::kConvert)
                 fail_changed(output_);
             },
@@ -386,7 +385,7 @@ class Converter {
             [&](const std::function<void()>& write_blocks) {
               if (!check.write_and_check(writer, write_blocks, report_)) return false;
               if (watches_head(head) && !head.has_seen_equal_bytes())
-                check_source_head(*download_, controls_, report_);
+                check_source_head(*download_, context_, report_);
               return may_go_on();
             },
         .publish =
@@ -398,7 +397,7 @@ class Converter {
     transaction.claim(steps);
     attempt(report_, [&] {
       // A move's record must outlast all that a rerun would have to remove, so it goes last.
-      if (transaction.commit(writer, steps, controls_) && mover_) mover_->finish(controls_);
+      if (transaction.commit(writer, steps, context_) && mover_) mover_->finish(context_);
     });
     if (!may_go_on()) return explain_unfinished_run(run, report_);
 
@@ -416,8 +415,7 @@ class Converter {
 
   FileSystem& fs_;
   ConvertOptions options_;
-  const Controls& controls_;
-  const Tuning& tuning_;
+  const Context& context_;
   ConvertResult& result_;
   Report& report_;
   std::vector<std::string> accepted_;
@@ -432,25 +430,23 @@ class Converter {
   OutputState state_;
 };
 
-ConvertResult convert_once(FileSystem& fs, const ConvertOptions& options, const Controls& controls,
-                           const Tuning& tuning) {
+ConvertResult convert_once(FileSystem& fs, const ConvertOptions& options, const Context& context) {
   ConvertResult result;
-  attempt(result.report, [&] { Converter(fs, options, controls, tuning, result).run(); });
+  attempt(result.report, [&] { Converter(fs, options, context, result).run(); });
   result.report = with_allowances(std::move(result.report), options.allow, accepted_codes(options));
   return result;
 }
 
 }  // namespace
 
-ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Controls& controls,
-                      const Tuning& tuning) {
-  ConvertResult result = convert_once(fs, options, controls, tuning);
+ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Context& context) {
+  ConvertResult result = convert_once(fs, options, context);
   const auto resume = [&] {
     ConvertOptions resuming = options;
     resuming.source = result.plan->source;
     resuming.force = false;
     resuming.on_plan = nullptr;
-    return convert_once(fs, resuming, controls, tuning);
+    return convert_once(fs, resuming, context);
   };
   // A move knows a file by its hash, so it goes on hashing one that has been replaced since. That
   // fails, and voids what the earlier run read of it. Only a second try can judge the file itself.
@@ -463,7 +459,7 @@ ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Contr
 }
 
 ConvertResult convert(const ConvertOptions& options, const Controls& controls) {
-  return convert(real_file_system(), options, controls);
+  return run_for_caller([&] { return convert(real_file_system(), options, controls); });
 }
 
 }  // namespace checkpoint

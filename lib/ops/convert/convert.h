@@ -6,7 +6,6 @@
 namespace checkpoint {
 
 // The public `convert`, with the file system and the tuning as parameters for tests.
-ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Controls& controls = {},
-                      const Tuning& tuning = {});
+ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Context& context = {});
 
 }  // namespace checkpoint

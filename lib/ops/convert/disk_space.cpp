@@ -1,6 +1,6 @@
 #include "ops/convert/disk_space.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "ops/convert/earlier_move.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -32,7 +32,7 @@ Fix command_to_complete(ReadOnlyFileSystem& disk, const Path& source, const Path
       "It may hold the only local copy of files that were deleted from its source, so --force does "
       "not discard it. To give it up, delete it and download those files again.");
   fail(code::kMoveUnfinished,
-       {.message = fmt::format("{} holds an unfinished conversion with --move", output.string()),
+       {.message = fmt::format("{} holds an unfinished conversion with --move", output),
         .details = std::move(details),
         .fix = std::move(fix)});
 }
@@ -77,7 +77,7 @@ bool has_been_moved(ReadOnlyFileSystem& disk, const ConvertOptions& options) {
   const auto is_weights = [&](const ListedFile& file) {
     return is_safetensors_name(file.name) &&
            std::ranges::count(*index.copied_files, file.name) == 0 &&
-           (!Path(file.name).has_parent_path() || from.source_hashes.contains(file.name));
+           (is_in_root(file.name) || from.source_hashes.contains(file.name));
   };
   const HubMetadata hub = read_hub_metadata(disk, left);
   const std::string& revision = hub.origin.revision;
@@ -104,7 +104,7 @@ bool continues_a_move(ReadOnlyFileSystem& disk, const ConvertOptions& options) {
   const bool is_in_place = disk.info(begun_from / kConfigName, Links::kFollow).is_file();
   const Path source = is_in_place ? begun_from : Path(options.source);
   if (options.move && source == options.source) return true;
-  refuse_unfinished_move(output, {fmt::format("It was begun from {}.", begun_from.string())},
+  refuse_unfinished_move(output, {fmt::format("It was begun from {}.", begun_from)},
                          command_to_complete(disk, source, output));
 }
 

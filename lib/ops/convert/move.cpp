@@ -1,6 +1,6 @@
 #include "ops/convert/move.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <tuple>
@@ -19,8 +19,8 @@ std::set<Path> blobs_in_other_use(ReadOnlyFileSystem& disk, const Download& down
   std::set<std::string> moved;
   for (const CatalogFile& file : download.catalog.files()) moved.insert(file.name);
   std::set<Path> blobs;
-  for (const std::string& name : disk.list(snapshot.parent_path())) {
-    const Path other = snapshot.parent_path() / name;
+  for (const std::string& name : disk.list(parent_of(snapshot))) {
+    const Path other = parent_of(snapshot) / name;
     if (!disk.info(other, Links::kFollow).is_directory()) continue;
     for (const ListedFile& file : list_tree(disk, other).files) {
       if (other != snapshot || !moved.contains(file.name))
@@ -58,8 +58,8 @@ std::string obstacle_to_moving(FileSystem& disk, const Download& download, const
     }
     if (file.fault) return fmt::format("{} is damaged or missing", file.name);
     const Path target = disk.resolve(folder / file.name);
-    if (target != folder / file.name && target.parent_path() != own_blobs)
-      return fmt::format("{} is a link to {}, which others may use", file.name, target.string());
+    if (target != folder / file.name && parent_of(target) != own_blobs)
+      return fmt::format("{} is a link to {}, which others may use", file.name, target);
     if (shared.contains(target) || !targets.insert(target).second)
       return fmt::format("another revision or name in the cache also uses {}", file.name);
   }
@@ -115,14 +115,14 @@ Path Mover::path_of(FileId file) const {
 }
 
 void Mover::refuse(std::string_view obstacle) const {
-  fail(code::kMoveRefused, {.message = fmt::format("--move does not delete from {}: {}",
-                                                   download_->folder().string(), obstacle),
-                            .fix = "leave out --move"});
+  fail(code::kMoveRefused,
+       {.message = fmt::format("--move does not delete from {}: {}", download_->folder(), obstacle),
+        .fix = "leave out --move"});
 }
 
-void Mover::adopt(const Download& download, const Controls& controls) {
+void Mover::adopt(const Download& download, const Context& context) {
   download_ = &download;
-  if (const std::string obstacle = obstacle_to_moving(disk_, download, record_path_.parent_path());
+  if (const std::string obstacle = obstacle_to_moving(disk_, download, parent_of(record_path_));
       !obstacle.empty())
     refuse(obstacle);
   // A move that met a fine-tuned file half-way could neither go on nor be left out any more.
@@ -130,7 +130,7 @@ void Mover::adopt(const Download& download, const Controls& controls) {
   std::erase_if(saved_over, [&](const std::string& name) {
     return has_record_ || !download.hub.is_saved_over(name);
   });
-  for (const auto& [name, is_met] : hash_files(download, saved_over, controls)) {
+  for (const auto& [name, is_met] : hash_files(download, saved_over, context)) {
     if (!is_met) refuse(name + " was saved over since the download, so it may be the only copy");
   }
 
@@ -164,7 +164,7 @@ void Mover::require_sources(const Schedule& schedule, const command::Words& reru
   fetch.set_aside.clear();  // they are there only in the record
   fail(code::kFileMissing,
        {.message = fmt::format("the unfinished output lacks what {} held, and that is gone from {}",
-                               abridged(names, 3), download_->folder().string()),
+                               abridged(names, 3), download_->folder()),
         .details =
             {"Its log is lost, or one of its files was changed, removed or given another hard "
              "link since. If it was a link, removing that is enough."},
@@ -175,7 +175,7 @@ void Mover::require_sources(const Schedule& schedule, const command::Words& reru
 void Mover::save_record() {
   if (has_record_) {
     // The run that wrote it may have died before its name was durable.
-    return disk_.sync_directory(record_path_.parent_path());
+    return disk_.sync_directory(parent_of(record_path_));
   }
   const Path& folder = download_->folder();
   publish_file(disk_, record_path_, record_bundle(disk_, folder, [&](ReadOnlyFileSystem& recorder) {
@@ -187,16 +187,16 @@ void Mover::save_record() {
   has_record_ = true;
 }
 
-void Mover::release(FileId file, bool is_hashed_now, const Controls& controls) {
+void Mover::release(FileId file, bool is_hashed_now, const Context& context) {
   const Path path = path_of(file);
   const CatalogFile& planned = download_->catalog.files()[file];
   if (disk_.info(path, Links::kFollow).exists()) {
     // Someone may have put another file there since an earlier run hashed it.
     const HashClaim claim{planned.name, planned.info.size, view_.version(path, planned.info)};
     if (!is_hashed_now &&
-        files_meeting_hashes(disk_, download_->folder(), {claim}, controls).empty()) {
+        files_meeting_hashes(disk_, download_->folder(), {claim}, context).empty()) {
       fail(code::kFileHashMismatch,
-           {.message = fmt::format("{} is different from the Hub's hash", path.string()),
+           {.message = fmt::format("{} is different from the Hub's hash", path),
             .files = {planned.name},
             .fix = download_->hub.refetch_fix({planned.name})});
     }
@@ -208,16 +208,16 @@ void Mover::release(FileId file, bool is_hashed_now, const Controls& controls) {
   // The blob goes before the link to it. A link that is left behind shows which blob it was.
   for (const Path& name : {disk_.resolve(path), path}) {
     disk_.remove(name);
-    disk_.sync_directory(name.parent_path());
+    disk_.sync_directory(parent_of(name));
   }
 }
 
-void Mover::finish(const Controls& controls) {
+void Mover::finish(const Context& context) {
   // Without a record, no run has vouched for the output's bytes.
   if (!has_record_) return;
   for (const FileId file : weight_files_of(*download_))
-    release(file, /*is_hashed_now=*/false, controls);
-  disk_.sync_directory(record_path_.parent_path());  // or the journal could outlast the record
+    release(file, /*is_hashed_now=*/false, context);
+  disk_.sync_directory(parent_of(record_path_));  // or the journal could outlast the record
   disk_.remove(record_path_);
 }
 

@@ -29,7 +29,7 @@ class Mover {
   // Open the download through this.
   [[nodiscard]] ReadOnlyFileSystem& source_fs() { return view_; }
   // Call it before planning. Throws move.refused. `download` must outlive this object's use.
-  void adopt(const Download& download, const Controls& controls);
+  void adopt(const Download& download, const Context& context);
 
   [[nodiscard]] std::set<std::string> remaining_files();
   [[nodiscard]] bool has_deleted_any();
@@ -40,9 +40,9 @@ class Mover {
   // Makes the record durable. Call it before any file is released.
   void save_record();
   // For StreamOptions::release.
-  void release(FileId file, bool is_hashed_now, const Controls& controls);
+  void release(FileId file, bool is_hashed_now, const Context& context);
   // Deletes the files that were held back, and then the record. Call it once the index is durable.
-  void finish(const Controls& controls);
+  void finish(const Context& context);
 
  private:
   [[nodiscard]] Path path_of(FileId file) const;

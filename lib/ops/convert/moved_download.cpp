@@ -11,8 +11,7 @@
 namespace checkpoint {
 
 Path MovedDownload::as_recorded(const Path& path) const {
-  return record_->subject /
-         path.native().substr(std::min(path.native().size(), folder_.native().size() + 1));
+  return record_->subject / path.substr(std::min(path.size(), folder_.size() + 1));
 }
 
 void MovedDownload::restore_time(const Path& path) {
@@ -21,7 +20,7 @@ void MovedDownload::restore_time(const Path& path) {
   const FileInfo then = record_->fs->info(as_recorded(path), Links::kFollow);
   if (!now.is_file() || !then.is_file() || now.size != then.size || then.modified_ns == 0) return;
   // The record has the text of the files that the plan depends on. The others are copied anew.
-  const std::string name = path.filename();
+  const std::string name = base_name(path);
   if ((describes_tensors(name) || name == kWeightMapName) && now.modified_ns != then.modified_ns &&
       read_file(disk_, path, limit::kJsonBytes) !=
           read_file(*record_->fs, as_recorded(path), limit::kJsonBytes))
@@ -32,7 +31,7 @@ void MovedDownload::restore_time(const Path& path) {
 bool MovedDownload::is_gone(const Path& path) {
   // People take the Hub's records for a cache, and clear them out when the disk is full.
   const bool is_kept = is_within(path, folder_ / ".cache") ||
-                       (is_within(path, folder_) && is_safetensors_name(path.native()));
+                       (is_within(path, folder_) && is_safetensors_name(path));
   return record_ && is_kept && !disk_.info(path, Links::kFollow).exists() &&
          record_->fs->info(as_recorded(path), Links::kFollow).exists();
 }

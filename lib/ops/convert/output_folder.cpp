@@ -1,6 +1,6 @@
 #include "ops/convert/output_folder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -19,7 +19,7 @@ using Names = std::set<std::string>;
 [[noreturn]] void refuse_foreign(const Path& output, std::string_view what,
                                  const std::vector<std::string>& names) {
   fail(code::kOutputForeign,
-       {.message = fmt::format("{} {}", output.string(), what),
+       {.message = fmt::format("{} {}", output, what),
         .details = names.empty() ? names : std::vector{abridged(names)},
         .files = names,
         .fix = "choose a new or empty folder, or move these away; --force never removes them"});
@@ -67,13 +67,12 @@ std::vector<Block> blocks_of_weights(const Plan& plan, bool is_sample) {
 class SourceComparison {
  public:
   SourceComparison(FileSystem& fs, const Conversion& conversion, const ConvertOptions& options,
-                   const Controls& controls, const Tuning& tuning)
+                   const Context& context)
       : fs_(fs),
         plan_(conversion.plan),
         wanted_(conversion.index.provenance),
         options_(options),
-        controls_(controls),
-        tuning_(tuning) {}
+        context_(context) {}
 
   [[nodiscard]] bool fits_finished(const Provenance& was) const {
     const bool is_sample = was.source_path == options_.source &&
@@ -82,14 +81,13 @@ class SourceComparison {
       return Path(options_.output) / plan_.files[file].layout.name;
     };
     return knows_files_by_hash() ||
-           holds_planned_blocks(fs_, path_of, plan_, blocks_of_weights(plan_, is_sample), controls_,
-                                tuning_);
+           holds_planned_blocks(fs_, path_of, plan_, blocks_of_weights(plan_, is_sample), context_);
   }
 
   [[nodiscard]] bool fits_unfinished(const Journal& journal) const {
     const std::optional<ConvertOptions> begun = command::parse_convert(journal.header.command);
     return knows_files_by_hash() || (begun && begun->source == options_.source) ||
-           holds_logged_blocks(fs_, options_.output, plan_, journal.blocks, controls_, tuning_);
+           holds_logged_blocks(fs_, options_.output, plan_, journal.blocks, context_);
   }
 
  private:
@@ -101,8 +99,7 @@ class SourceComparison {
   const Plan& plan_;
   const Provenance& wanted_;
   const ConvertOptions& options_;
-  const Controls& controls_;
-  const Tuning& tuning_;
+  const Context& context_;
 };
 
 Names find_converter_files(FileSystem& fs, const Path& output, const Plan& plan,
@@ -127,7 +124,7 @@ Names find_converter_files(FileSystem& fs, const Path& output, const Plan& plan,
   const std::optional<Checksums> checksums = read_checksums(fs, output).value;
   std::erase_if(names, [&](const std::string& name) {
     const bool is_users = checksums && checksums->accepted_files.contains(name);
-    return is_users || !is_really_inside(fs, output, name) ||
+    return is_users || !may_write_under(fs, output, name) ||
            fs.info(output / name, Links::kKeep).is_directory();
   });
   return names;
@@ -140,7 +137,7 @@ void require_no_clash(FileSystem& fs, const Path& output, const Conversion& conv
   Names clashes;
   for (const OutputFile& file : conversion.plan.files) {
     const std::string& name = file.layout.name;
-    if (!is_really_inside(fs, output, name) ||
+    if (has_linked_parent(fs, output, name) ||
         (!ours.contains(name) && fs.info(output / name, Links::kKeep).exists())) {
       clashes.insert(name);
     }
@@ -269,8 +266,7 @@ EarlierRun read_earlier_run(FileSystem& fs, const Path& output) {
 }
 
 OutputState examine_output(FileSystem& fs, const Conversion& conversion,
-                           const ConvertOptions& options, const Controls& controls,
-                           const Tuning& tuning) {
+                           const ConvertOptions& options, const Context& context) {
   const Path output = options.output;
   const bool force = options.force;
 
@@ -289,7 +285,7 @@ OutputState examine_output(FileSystem& fs, const Conversion& conversion,
   const bool has_index = std::ranges::count(entries, kIndexName) > 0;
   const std::optional<FtwIndex> index = index_if_readable(fs, output);
   std::optional<Journal> journal = read_journal(fs, output / kJournalName);
-  const SourceComparison comparison(fs, conversion, options, controls, tuning);
+  const SourceComparison comparison(fs, conversion, options, context);
   const bool is_whole = index && is_finished(fs, output, *index, conversion);
   if (!force && is_whole && comparison.fits_finished(index->provenance))
     return {.action = ConvertAction::kNothing, .finished = index->provenance};
@@ -314,7 +310,7 @@ OutputState examine_output(FileSystem& fs, const Conversion& conversion,
 void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string>& names) {
   for (const std::string& name : names) {
     fs.remove(folder / name);
-    for (Path above = Path(name).parent_path(); !above.empty(); above = above.parent_path()) {
+    for (Path above = parent_of(name); !above.empty(); above = parent_of(above)) {
       if (!fs.info(folder / above, Links::kKeep).is_directory() || !fs.list(folder / above).empty())
         break;
       fs.remove(folder / above);

@@ -33,8 +33,7 @@ EarlierRun read_earlier_run(FileSystem& fs, const Path& output);
 // Throws output.foreign, or output.exists unless `options.force` is set. The paths in `options` are
 // resolved. It may compare the output with the source.
 OutputState examine_output(FileSystem& fs, const Conversion& conversion,
-                           const ConvertOptions& options, const Controls& controls,
-                           const Tuning& tuning);
+                           const ConvertOptions& options, const Context& context);
 
 // Removes these files, and the folders that they leave empty.
 void remove_files(FileSystem& fs, const Path& folder, const std::set<std::string>& names);

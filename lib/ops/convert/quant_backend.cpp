@@ -1,6 +1,6 @@
 #include "ops/convert/quant_backend.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <set>

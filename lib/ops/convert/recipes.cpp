@@ -1,6 +1,6 @@
 #include "ops/convert/recipes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <algorithm>
 
 #include "inputs/serving_files.h"

@@ -1,6 +1,6 @@
 #include "ops/convert/reuse.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -20,19 +20,14 @@ bool has_checked_index(const Directory& old) {
 
 class Reuse {
  public:
-  Reuse(const Directory& old, Conversion& conversion, const Controls& controls,
-        const Tuning& tuning)
-      : old_(old),
-        conversion_(conversion),
-        plan_(conversion.plan),
-        controls_(controls),
-        tuning_(tuning) {}
+  Reuse(const Directory& old, Conversion& conversion, const Context& context)
+      : old_(old), conversion_(conversion), plan_(conversion.plan), context_(context) {}
 
   void take_equal_files() {
     for (std::size_t i = 0; i < plan_.files.size(); ++i) {
       const FileLayout& layout = plan_.files[i].layout;
       if (layout.role == FileRole::kCopy || !old_.listing.has_file(layout.name)) continue;
-      if (holds_planned_bytes(*old_.fs, old_.folder() / layout.name, plan_, i, controls_, tuning_))
+      if (holds_planned_bytes(*old_.fs, old_.folder() / layout.name, plan_, i, context_))
         take_file(plan_.files[i], layout.name);
     }
   }
@@ -56,7 +51,7 @@ class Reuse {
       }
     }
     const std::set<std::string> met =
-        files_meeting_hashes(*old_.fs, old_.folder(), claims, controls_);
+        files_meeting_hashes(*old_.fs, old_.folder(), claims, context_);
     for (std::size_t i = 0; i < claims.size(); ++i) {
       if (met.contains(claims[i].name)) take_file(*claimants[i], claims[i].name);
     }
@@ -144,7 +139,7 @@ class Reuse {
   std::set<const FileChecksums*> drop_damaged(const Checksums& stored,
                                               std::set<std::string>& wanted) const {
     std::set<const FileChecksums*> sound;
-    FilePass pass{.block_bytes = stored.block_bytes, .threads = tuning_.threads};
+    FilePass pass{.block_bytes = stored.block_bytes};
     for (const FileChecksums& file : stored.files) {
       const ListedFile* found = old_.listing.find(file.layout.name);
       const bool is_there = found != nullptr && found->info.size == file.layout.size();
@@ -156,7 +151,7 @@ class Reuse {
           pass.add_checked(file.layout.name, file);
       }
     }
-    for (const Damage& damage : read_files(*old_.fs, old_.folder(), pass, controls_)) {
+    for (const Damage& damage : read_files(*old_.fs, old_.folder(), pass, context_)) {
       const FileChecksums* file = pass.files[damage.file].stored;
       sound.erase(file);
       wanted.erase(file->layout.regions[damage.segment.region].name);
@@ -182,8 +177,7 @@ class Reuse {
   const Directory& old_;
   Conversion& conversion_;
   Plan& plan_;
-  const Controls& controls_;
-  const Tuning& tuning_;
+  const Context& context_;
   std::map<std::string, FileId> sources_;  // the old directory's files, in the plan
   std::uint64_t reused_bytes_ = 0;
 };
@@ -195,10 +189,10 @@ std::unique_ptr<Directory> open_reused_directory(FileSystem& fs, const std::stri
   const Location location =
       is_hub_address(typed) ? Location{.path = without_secrets(typed)} : classify(fs, typed);
   if (location.kind != InputKind::kFtw) {
-    fail(code::kUsageInvalid,
-         {.message = fmt::format("--reuse needs an FTW directory, and {} is not one",
-                                 location.path.string()),
-          .fix = "give an earlier conversion of the model, or of the one that it was tuned from"});
+    fail(
+        code::kUsageInvalid,
+        {.message = fmt::format("--reuse needs an FTW directory, and {} is not one", location.path),
+         .fix = "give an earlier conversion of the model, or of the one that it was tuned from"});
   }
   std::unique_ptr<Directory> old = open_directory(location);
   require_apart(fs, old->listing, output);
@@ -206,8 +200,8 @@ std::unique_ptr<Directory> open_reused_directory(FileSystem& fs, const std::stri
 }
 
 std::uint64_t reuse_from(const Directory& old, const Download& download, Conversion& conversion,
-                         const Controls& controls, const Tuning& tuning) {
-  Reuse reuse(old, conversion, controls, tuning);
+                         const Context& context) {
+  Reuse reuse(old, conversion, context);
   if (download.remote) {
     reuse.take_table_files_by_hash(download);
     reuse.take_tensors_by_recipe();

@@ -19,7 +19,7 @@ std::unique_ptr<Directory> open_reused_directory(FileSystem& fs, const std::stri
 // Changes the plan to read from `old` where it can, and to link whole files. Returns how many bytes
 // of the output come from there.
 std::uint64_t reuse_from(const Directory& old, const Download& download, Conversion& conversion,
-                         const Controls& controls, const Tuning& tuning);
+                         const Context& context);
 
 // Why `reuse_from` found nothing, as a sentence.
 std::string explain_nothing_reused(const Directory& old, const Download& download,

@@ -1,6 +1,6 @@
 #include "ops/convert/unfinished.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -18,7 +18,7 @@ void explain_file_size_limit(const StoppedRun& run, const Fix& resume, Finding& 
   const Path output = run.options.output;
   failure.details.push_back(
       fmt::format("{} is unfinished. If the limit can be lifted (see ulimit -f), this goes on: {}",
-                  output.string(), resume.text()));
+                  output, resume.text()));
   ConvertOptions smaller = run.options;
   smaller.shard_bytes = round_down(std::min(kFitsAnywhere, run.largest_file), kFtwAlignment);
   const bool would_fit = std::ranges::all_of(run.plan.files, [&](const OutputFile& file) {

@@ -1,6 +1,6 @@
 #include "ops/inspect/assess_fit.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -74,13 +74,16 @@ void judge_resource(FitResource& resource) {
 class FitAssessor {
  public:
   FitAssessor(FileSystem& fs, const OpenedInput& input, const Inspection& facts,
-              const FitOptions& options, const std::vector<std::string>& serve_flags)
+              const FitOptions& options, const std::vector<std::string>& serve_flags,
+              const Context& context)
       : fs_(fs),
         input_(input),
         folder_(*input.folder()),
-        gpu_(options.vram_bytes ? Capacity{options.vram_bytes, "as given"} : gpu_capacity()),
-        ram_(options.ram_bytes ? Capacity{options.ram_bytes, "as given"} : ram_capacity(fs)),
-        is_wsl_(!options.ram_bytes && runs_under_wsl(fs)),
+        gpu_(options.vram_bytes ? platform::Capacity{options.vram_bytes, "as given"}
+                                : gpu_capacity(context)),
+        ram_(options.ram_bytes ? platform::Capacity{options.ram_bytes, "as given"}
+                               : platform::ram_capacity(fs)),
+        is_wsl_(!options.ram_bytes && platform::runs_under_wsl(fs)),
         converted_bytes_(facts.serving.value().disk_bytes) {
     fit_.routed_experts = folder_.schema->architecture->routed_expert_count();
     read_settings(serve_flags);
@@ -140,7 +143,7 @@ class FitAssessor {
             settings};
   }
 
-  void add_memory(std::string name, const Capacity& capacity, SharesOf shares_of) {
+  void add_memory(std::string name, const platform::Capacity& capacity, SharesOf shares_of) {
     FitResource& resource =
         fit_.resources.emplace_back(FitResource{.name = std::move(name),
                                                 .available_bytes = capacity.bytes,
@@ -228,8 +231,8 @@ class FitAssessor {
   FileSystem& fs_;
   const OpenedInput& input_;
   const ModelFolder& folder_;
-  Capacity gpu_;
-  Capacity ram_;
+  platform::Capacity gpu_;
+  platform::Capacity ram_;
   bool is_wsl_;
   std::uint64_t converted_bytes_;
   ServeSettings settings_;
@@ -241,14 +244,14 @@ class FitAssessor {
 }  // namespace
 
 FitEstimate assess_fit(FileSystem& fs, const OpenedInput& input, const Inspection& facts,
-                       const FitOptions& options) {
+                       const FitOptions& options, const Context& context) {
   const Report config = config_report(*input.folder(), facts.structure);
   for (const Finding& fault : config.findings) {
     if (fault.code.starts_with("unsupported.")) return {"unsupported", fault.message};
   }
   if (!config.findings.empty()) return {"not_checked", config.findings.front().message};
   if (!facts.serving) return {"not_checked", "there is no usable config"};
-  return FitAssessor(fs, input, facts, options, config.serve_flags).assess();
+  return FitAssessor(fs, input, facts, options, config.serve_flags, context).assess();
 }
 
 }  // namespace checkpoint

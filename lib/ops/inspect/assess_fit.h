@@ -8,6 +8,6 @@ namespace checkpoint {
 
 // `input` is a folder, and `facts` its inspection, with the quick report.
 FitEstimate assess_fit(FileSystem& fs, const OpenedInput& input, const Inspection& facts,
-                       const FitOptions& options);
+                       const FitOptions& options, const Context& context = {});
 
 }  // namespace checkpoint

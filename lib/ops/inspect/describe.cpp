@@ -1,12 +1,11 @@
 #include "ops/inspect/describe.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
 #include <set>
 
+#include "base/regex.h"
 #include "base/text.h"
 #include "formats/safetensors/scan.h"
 #include "inputs/table/gguf_table.h"
@@ -94,8 +93,8 @@ class Describer {
   Describer(const Location& location, const std::optional<std::string>& pattern)
       : facts_{location.path, std::string(name_of(location.kind))} {
     if (pattern)
-      pattern_ =
-          pattern->find_first_of("*?[") == std::string::npos ? "*" + *pattern + "*" : *pattern;
+      pattern_.emplace(pattern->find_first_of("*?[") == std::string::npos ? "*" + *pattern + "*"
+                                                                          : *pattern);
     for (const std::string_view part : kParts) facts_.parts.push_back({std::string(part)});
   }
 
@@ -144,8 +143,12 @@ class Describer {
       facts_.origin = table.source;
       facts_.table = {std::string(name_of(info.format)), info.rows, info.width};
       add_tensor("table", kGgufTableName, info.rows * info.row_bytes, [&]() -> TensorFacts {
-        return {"", std::string(name_of(info.format)), {info.rows, info.width},
-                0,  Path(facts_.path).filename(),      table.data_offset};
+        return {"",
+                std::string(name_of(info.format)),
+                {info.rows, info.width},
+                0,
+                base_name(facts_.path),
+                table.data_offset};
       });
     });
   }
@@ -177,7 +180,7 @@ class Describer {
     PartSize& size = *std::ranges::find(facts_.parts, part, &PartSize::name);
     ++size.tensors;
     size.bytes += bytes;
-    if (!pattern_ || ::fnmatch(pattern_->c_str(), std::string(name).c_str(), 0) != 0) return;
+    if (!pattern_ || !pattern_->matches(name)) return;
     TensorFacts& tensor = facts_.tensors.emplace_back(details());
     tensor.name = name;
     tensor.bytes = bytes;
@@ -218,7 +221,7 @@ class Describer {
   }
 
   Inspection facts_;
-  std::optional<std::string> pattern_;
+  std::optional<Glob> pattern_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "checkpoint/inspect.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "inputs/bundle/bundle.h"
 #include "inputs/table/find_table.h"
@@ -44,18 +44,21 @@ std::vector<float> read_row(const OpenedInput& input, std::uint64_t row, Report&
 
 }  // namespace
 
-InspectResult inspect(const InspectOptions& options) {
+InspectResult inspect(const InspectOptions& options, const Controls& controls) {
+  const Context context(Controls{.stop = controls.stop});
   InspectResult result;
   attempt(result.report, [&] {
     refuse_usage_if(options.path.empty(), "no path is given", "give the folder or file to inspect");
     refuse_usage_if(options.fit && (options.fit->vram_bytes == 0U || options.fit->ram_bytes == 0U),
                     "a machine's memory cannot be 0 bytes", "give its size, or leave it unset");
     FileSystem& fs = real_file_system();
-    const OpenedInput input = open_input(classify(fs, options.path));
+    const OpenedInput input = open_input(classify(fs, options.path, context));
+    check_stop(context);
     Inspection& inspection = result.inspection.emplace(describe_input(input, options.tensors));
     inspection.structure = verify_quickly(input);
+    check_stop(context);
     if (options.fit && input.folder() != nullptr)
-      inspection.fit = assess_fit(fs, input, inspection, *options.fit);
+      inspection.fit = assess_fit(fs, input, inspection, *options.fit, context);
     if (!options.bundle.empty())
       inspection.bundle_bytes = write_bundle(fs, input.location, options.bundle);
     if (options.row) inspection.row = read_row(input, *options.row, result.report);

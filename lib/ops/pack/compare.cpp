@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <random>
@@ -56,8 +56,7 @@ class RowPair {
 };
 
 std::vector<RowError> measure_sample(const StoredTable& reference, const StoredTable& other,
-                                     std::uint64_t count, const Controls& controls,
-                                     const Tuning& tuning) {
+                                     std::uint64_t count, const Context& context) {
   std::vector<RowError> rows =
       sample_rows(reference.info.rows, std::min(count, reference.info.rows));
   const std::uint64_t pair_bytes = reference.info.row_bytes + other.info.row_bytes;
@@ -70,8 +69,8 @@ std::vector<RowError> measure_sample(const StoredTable& reference, const StoredT
   run_job({.start = {"comparing", 0, rows.size() * pair_bytes},
            .tasks = rows.size(),
            .make_worker = make_worker,
-           .threads = tuning.threads},
-          controls);
+           .threads = context.tuning.threads},
+          context);
   return rows;
 }
 
@@ -119,7 +118,7 @@ void require_faithful(const TableComparison& found) {
 }  // namespace
 
 CompareTablesResult compare_tables(FileSystem& fs, const CompareTablesOptions& options,
-                                   const Controls& controls, const Tuning& tuning) {
+                                   const Context& context) {
   CompareTablesResult result;
   Report& report = result.report;
   if (options.rows == 0 || options.rows > kMostComparedRows) {
@@ -142,7 +141,7 @@ CompareTablesResult compare_tables(FileSystem& fs, const CompareTablesOptions& o
   run_check(report, std::string(kCheckName), [&] {
     require_same_shape(reference->info, other->info);
     TableComparison found =
-        summarize_errors(measure_sample(*reference, *other, options.rows, controls, tuning));
+        summarize_errors(measure_sample(*reference, *other, options.rows, context));
     found.reference = reference->info;
     found.other = other->info;
     if (found.compared_rows > 0) result.comparison = found;
@@ -152,7 +151,7 @@ CompareTablesResult compare_tables(FileSystem& fs, const CompareTablesOptions& o
 }
 
 CompareTablesResult compare_tables(const CompareTablesOptions& options, const Controls& controls) {
-  return compare_tables(real_file_system(), options, controls);
+  return run_for_caller([&] { return compare_tables(real_file_system(), options, controls); });
 }
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "ops/pack/gguf_plan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -55,7 +55,7 @@ ContentPtr rows_of(const StoredTable& table, const TableShard& shard) {
 
 Plan plan_table_gguf(const StoredTable& table, std::string name, std::uint64_t block_bytes) {
   require_storable_scale(table.info);
-  const std::string header = table_gguf_header(table.info, Path(table.info.path).filename());
+  const std::string header = table_gguf_header(table.info, base_name(table.info.path));
   OutputFile file{{std::move(name), FileRole::kTable}};
   // The header's region is named after its digest, so that a change to the header changes the
   // plan's identity.

@@ -1,6 +1,6 @@
 #include "ops/pack/output_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -12,8 +12,8 @@ namespace {
                                        PackOptions options) {
   const std::string forced = command::forced(command::pack(options)).text();
   const Path output = options.output;
-  options.output = unused_sibling(fs, output, output.extension());
-  fail(code::kOutputExists, {.message = fmt::format("{} already exists", path.string()),
+  options.output = unused_sibling(fs, output, extension_of(output));
+  fail(code::kOutputExists, {.message = fmt::format("{} already exists", path),
                              .details = {std::move(cause), "To replace it instead: " + forced},
                              .files = {path},
                              .fix = command::run(command::pack(options))});
@@ -24,17 +24,16 @@ namespace {
 PackPaths::PackPaths(const Path& resolved_output)
     : output(resolved_output),
       partial(temporary_name(resolved_output)),
-      journal(resolved_output.string() + ".resume"),
-      lock(resolved_output.string() + ".lock") {}
+      journal(resolved_output + ".resume"),
+      lock(resolved_output + ".lock") {}
 
 PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan,
-                              const PackOptions& options, const Controls& controls,
-                              const Tuning& tuning) {
+                              const PackOptions& options, const Context& context) {
   const auto exists = [&](const Path& path) {
     const FileInfo info = fs.info(path, Links::kKeep);
     if (!info.exists() || info.is_file()) return info.exists();
     fail(code::kOutputForeign,
-         {.message = fmt::format("{} is in the way, and is not a regular file", path.string()),
+         {.message = fmt::format("{} is in the way, and is not a regular file", path),
           .files = {path},
           .fix = "name a file, such as table.gguf; --force replaces nothing else"});
   };
@@ -48,14 +47,13 @@ PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan
   const auto is_of_this_source = [&] {
     return plan.has_remote_source() ||
            std::ranges::count(journal->header.command, options.source) > 0 ||
-           holds_logged_blocks(fs, paths.partial.parent_path(), plan, journal->blocks, controls,
-                               tuning);
+           holds_logged_blocks(fs, parent_of(paths.partial), plan, journal->blocks, context);
   };
   if (journal && journal->header.plan == plan.identity() && is_of_this_source())
     return {PackAction::kResume, std::move(*journal)};
   if (journal && !journal->header.plan.empty() && !options.force) {
     fail(code::kOutputExists,
-         {.message = fmt::format("{} is unfinished", paths.output.string()),
+         {.message = fmt::format("{} is unfinished", paths.output),
           .details = {"It cannot be resumed: it is of another source, or the source has changed."},
           .files = {paths.partial},
           .fix = command::forced(command::pack(options))});

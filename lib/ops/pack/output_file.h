@@ -30,7 +30,6 @@ struct PackState {
 // Throws output.foreign, or output.exists unless `options.force` is set. The paths in `options` are
 // resolved.
 PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan,
-                              const PackOptions& options, const Controls& controls,
-                              const Tuning& tuning);
+                              const PackOptions& options, const Context& context);
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "ops/pack/pack.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/allowances.h"
 #include "base/commands.h"
@@ -23,19 +23,17 @@ constexpr std::uint64_t kJournalBytesPerBlock = 256;
 
 class Packer {
  public:
-  Packer(FileSystem& fs, const PackOptions& options, const Controls& controls, const Tuning& tuning,
-         PackResult& result)
+  Packer(FileSystem& fs, const PackOptions& options, const Context& context, PackResult& result)
       : fs_(fs),
         options_(options),
-        controls_(controls),
-        tuning_(tuning),
+        context_(context),
         result_(result),
         report_(result.report),
         paths_(fs.resolve(options.output)),
         pinned_(pin_to_earlier_run(fs, options.source, options.force ? Path() : paths_.journal)),
-        location_(classify(fs, pinned_.source, controls)),
+        location_(classify(fs, pinned_.source, context)),
         source_(location_.path),
-        folder_(paths_.output.parent_path()),
+        folder_(parent_of(paths_.output)),
         accepted_(acceptable_codes(options.allow)),
         transaction_(fs, folder_, paths_.journal, paths_.lock) {
     options_.source = source_;
@@ -45,7 +43,7 @@ class Packer {
   void run() {
     const std::optional<StoredTable> table = examine();
     if (!table) return;
-    Plan plan = plan_table_gguf(*table, paths_.partial.filename(), tuning_.block_bytes);
+    Plan plan = plan_table_gguf(*table, base_name(paths_.partial), context_.tuning.block_bytes);
     PackPlan summary{.table = table->info,
                      .output = paths_.output,
                      .shards = table->shards.size(),
@@ -58,7 +56,7 @@ class Packer {
     for (const SourceFile& file : table->files) files.insert(input_.folder()->name_of(file));
     SourceCheck check({*input_.folder(), input_.download.get(), plan.files, tensors, accepted_,
                        SavedOver::kIsFineTune, origin_of_zeros(files)},
-                      plan, controls_);
+                      plan, context_);
 
     if (const Download* download = input_.download.get()) {
       const auto is_used = [&](const std::string& name) { return files.contains(name); };
@@ -71,7 +69,7 @@ class Packer {
 
     // Test this before taking the lock, so that reporting "already packed" needs no write
     // permission.
-    if (!options_.force && holds_planned_bytes(fs_, paths_.output, plan, 0, controls_, tuning_)) {
+    if (!options_.force && holds_planned_bytes(fs_, paths_.output, plan, 0, context_)) {
       summary.action = PackAction::kNothing;
       if (!options_.dry_run) check_stored_bytes(files);
       if (!options_.dry_run) check.hash_now(files);
@@ -81,7 +79,7 @@ class Packer {
     }
 
     if (!options_.dry_run) transaction_.lock();
-    const PackState state = examine_pack_output(fs_, paths_, plan, options_, controls_, tuning_);
+    const PackState state = examine_pack_output(fs_, paths_, plan, options_, context_);
     WriteOptions options = write_options(plan);
     // A stream cannot take over blocks that were made without one, so a run goes on as it was
     // begun.
@@ -99,7 +97,7 @@ class Packer {
 
   std::optional<StoredTable> examine() {
     if (!location_.is_folder()) {
-      fail(code::kUsageInvalid, {.message = fmt::format("{} is not a folder", source_.string()),
+      fail(code::kUsageInvalid, {.message = fmt::format("{} is not a folder", source_),
                                  .files = {source_},
                                  .fix = "give a safetensors download or an FTW directory"});
     }
@@ -114,9 +112,9 @@ class Packer {
       add(report_, code::kPackWidth,
           {.message =
                fmt::format("the rows under {} have {} values, and Strata reads only rows of {}",
-                           source_.string(), table->info.width, kStrataWidth)});
+                           source_, table->info.width, kStrataWidth)});
     }
-    check_stop(controls_);
+    check_stop(context_);
     return table;
   }
 
@@ -125,16 +123,16 @@ class Packer {
     const Directory* directory = input_.directory.get();
     if (directory == nullptr || !directory->checksums().value) return;
     const Checksums& stored = *directory->checksums().value;
-    FilePass pass{.block_bytes = stored.block_bytes, .threads = tuning_.threads};
+    FilePass pass{.block_bytes = stored.block_bytes};
     for (const std::string& name : files) {
       const FileChecksums* file = stored.find(name);
       if (file != nullptr && file->layout.size() == directory->listing.find(name)->info.size)
         pass.add_checked(name, *file);
     }
-    Wording wording{.message = fmt::format("the table under {} no longer matches its checksums",
-                                           source_.string()),
-                    .fix = directory->remedies.restore_table()};
-    for (const Damage& damage : read_files(fs_, source_, pass, controls_)) {
+    Wording wording{
+        .message = fmt::format("the table under {} no longer matches its checksums", source_),
+        .fix = directory->remedies.restore_table()};
+    for (const Damage& damage : read_files(fs_, source_, pass, context_)) {
       const FileLayout& layout = pass.files[damage.file].stored->layout;
       wording.details.push_back(describe(layout, damage.segment));
       wording.places.push_back(place_of(layout, damage.segment));
@@ -163,18 +161,18 @@ class Packer {
             .journal = paths_.journal,
             .header = {plan.identity(),
                        command::pack(options_),
-                       {paths_.partial.filename()},
+                       {base_name(paths_.partial)},
                        "",
                        pinned_.asked},
             .activity = "packing",
-            .tuning = tuning_};
+            .tuning = context_.tuning};
   }
 
   // An old output does not count as free space, since it stays until the new one is complete.
   void check_free_space(PackPlan& summary, const Writer& writer) {
     const FileInfo partial = fs_.info(paths_.partial, Links::kKeep);
-    const bool is_dropped = partial.links == 1 && !writer.keeps(paths_.partial.filename().native());
-    const std::uint64_t blocks = divide_up(summary.output_bytes, tuning_.block_bytes);
+    const bool is_dropped = partial.links == 1 && !writer.keeps(base_name(paths_.partial));
+    const std::uint64_t blocks = divide_up(summary.output_bytes, context_.tuning.block_bytes);
     std::uint64_t needed =
         writer.space_needed() + round_up(blocks * kJournalBytesPerBlock, kPageBytes);
     if (const Stream* stream = writer.stream())
@@ -187,8 +185,8 @@ class Packer {
   // Shows the plan to the caller, and returns whether to go on and write.
   bool announce(const PackPlan& summary) {
     result_.plan = summary;
-    if (may_go_on() && options_.on_plan)
-      options_.on_plan(summary, with_allowances(report_, options_.allow, accepted_));
+    if (may_go_on())
+      call_back(options_.on_plan, summary, with_allowances(report_, options_.allow, accepted_));
     return may_go_on() && !options_.dry_run;
   }
 
@@ -205,8 +203,7 @@ class Packer {
 
   void write(const Plan& plan, Writer& writer, SourceCheck& check) {
     const Transaction::Steps steps{
-        .examine_again =
-            [&] { examine_pack_output(fs_, paths_, plan, options_, controls_, tuning_); },
+        .examine_again = [&] { examine_pack_output(fs_, paths_, plan, options_, context_); },
         .write_and_check =
             [&](const std::function<void()>& write_blocks) {
               return check.write_and_check(writer, write_blocks, report_);
@@ -217,7 +214,7 @@ class Packer {
               fs_.sync_directory(folder_);
             }};
     transaction_.claim(steps);
-    attempt(report_, [&] { transaction_.commit(writer, steps, controls_); });
+    attempt(report_, [&] { transaction_.commit(writer, steps, context_); });
     if (may_go_on()) return;
 
     const auto fix_for = [&](const PackOptions& options) {
@@ -237,8 +234,7 @@ class Packer {
 
   FileSystem& fs_;
   PackOptions options_;  // with resolved paths
-  const Controls& controls_;
-  const Tuning& tuning_;
+  const Context& context_;
   PackResult& result_;
   Report& report_;
   PackPaths paths_;
@@ -251,16 +247,15 @@ class Packer {
   Transaction transaction_;
 };
 
-PackResult pack_once(FileSystem& fs, const PackOptions& options, const Controls& controls,
-                     const Tuning& tuning) {
+PackResult pack_once(FileSystem& fs, const PackOptions& options, const Context& context) {
   PackResult result;
   attempt(result.report, [&] {
     refuse_usage_if(options.source.empty(), "no source is given", "name a download or a directory");
     refuse_usage_if(
-        !Path(options.output).has_filename() || options.output.find("://") != std::string::npos,
+        base_name(options.output).empty() || options.output.find("://") != std::string::npos,
         "no output file on this machine is given", "name one, such as table.gguf");
     require_allowable(options.allow);
-    Packer(fs, options, controls, tuning, result).run();
+    Packer(fs, options, context, result).run();
   });
   result.report =
       with_allowances(std::move(result.report), options.allow, acceptable_codes(options.allow));
@@ -270,21 +265,20 @@ PackResult pack_once(FileSystem& fs, const PackOptions& options, const Controls&
 
 }  // namespace
 
-PackResult pack_table(FileSystem& fs, const PackOptions& options, const Controls& controls,
-                      const Tuning& tuning) {
-  PackResult result = pack_once(fs, options, controls, tuning);
+PackResult pack_table(FileSystem& fs, const PackOptions& options, const Context& context) {
+  PackResult result = pack_once(fs, options, context);
   refetch_wrong_files(result, is_hub_address(options.source), [&] {
     PackOptions resuming = options;
     resuming.source = result.plan->table.path;
     resuming.on_plan = nullptr;
-    return pack_once(fs, resuming, controls, tuning);
+    return pack_once(fs, resuming, context);
   });
 
   return result;
 }
 
 PackResult pack_table(const PackOptions& options, const Controls& controls) {
-  return pack_table(real_file_system(), options, controls);
+  return run_for_caller([&] { return pack_table(real_file_system(), options, controls); });
 }
 
 }  // namespace checkpoint

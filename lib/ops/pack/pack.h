@@ -6,10 +6,9 @@
 
 namespace checkpoint {
 
-PackResult pack_table(FileSystem& fs, const PackOptions& options, const Controls& controls = {},
-                      const Tuning& tuning = {});
+PackResult pack_table(FileSystem& fs, const PackOptions& options, const Context& context = {});
 
 CompareTablesResult compare_tables(FileSystem& fs, const CompareTablesOptions& options,
-                                   const Controls& controls = {}, const Tuning& tuning = {});
+                                   const Context& context = {});
 
 }  // namespace checkpoint

@@ -14,20 +14,19 @@ constexpr std::size_t kMostSuspectBlocks = 4;
 class Examiner {
  public:
   Examiner(ReadOnlyFileSystem& fs, const Target& target, const RecordedDigests& recorded,
-           RepairLog& log, const Controls& controls, const Tuning& tuning)
+           RepairLog& log, const Context& context)
       : fs_(fs),
         target_(target),
         recorded_(recorded),
         log_(log),
-        controls_(controls),
-        tuning_(tuning),
+        context_(context),
         result_{log.logged_survey()} {}
 
   Examination run() && {
     for (BlockState& state : result_.survey) apply_recorded_digests(state);
     examine_blocks(
         target_, result_.survey, [&](const BlockState& state) { return needs_examining(state); },
-        "checking", controls_, tuning_,
+        "checking", context_,
         [&](BlockState& state, BlockBuffers& buffers) {
           if (!check_against_checksums(state, buffers)) compare(state, buffers);
           log_.note_examined(state);
@@ -40,7 +39,7 @@ class Examiner {
         [&](const BlockState& state) {
           return to_compare.contains({state.block.file, state.block.number});
         },
-        "comparing", controls_, tuning_,
+        "comparing", context_,
         [&](BlockState& state, BlockBuffers& buffers) { compare(state, buffers); });
     return std::move(result_);
   }
@@ -120,8 +119,7 @@ class Examiner {
   // block that is intact only according to the log may have been damaged since.
   BlockNumbers compare_sample() {
     BlockNumbers suspects;
-    result_.sample =
-        take_sample(fs_, target_, result_.survey, &BlockState::is_intact, controls_, tuning_);
+    result_.sample = take_sample(fs_, target_, result_.survey, &BlockState::is_intact, context_);
     for (const SamplePiece& each : result_.sample) {
       if (!each.is_same && suspects.size() < kMostSuspectBlocks)
         suspects.emplace(each.piece.file, each.piece.number);
@@ -133,8 +131,7 @@ class Examiner {
   const Target& target_;
   const RecordedDigests& recorded_;
   RepairLog& log_;
-  const Controls& controls_;
-  const Tuning& tuning_;
+  const Context& context_;
   Examination result_;
 };
 
@@ -142,8 +139,8 @@ class Examiner {
 
 Examination examine_directory(ReadOnlyFileSystem& fs, const Target& target,
                               const RecordedDigests& recorded, RepairLog& log,
-                              const Controls& controls, const Tuning& tuning) {
-  return Examiner(fs, target, recorded, log, controls, tuning).run();
+                              const Context& context) {
+  return Examiner(fs, target, recorded, log, context).run();
 }
 
 }  // namespace checkpoint

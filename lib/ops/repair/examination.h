@@ -19,6 +19,6 @@ struct Examination {
 //   that a wrong download is refused before anything is changed.
 Examination examine_directory(ReadOnlyFileSystem& fs, const Target& target,
                               const RecordedDigests& recorded, RepairLog& log,
-                              const Controls& controls, const Tuning& tuning);
+                              const Context& context);
 
 }  // namespace checkpoint

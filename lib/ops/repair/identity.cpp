@@ -1,6 +1,6 @@
 #include "ops/repair/identity.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -99,9 +99,9 @@ void IdentityCheck::refuse(std::vector<std::string> evidence, Fix fix) const {
       "To replace the directory instead, convert with --force. It cannot be served until that "
       "ends.");
   fail(code::kRepairOtherModel,
-       {.message = fmt::format("{} is a different model or revision from the one in {}{}",
-                               donor_.folder().string(), directory_.folder().string(),
-                               fix.empty() ? "" : ", or is damaged"),
+       {.message =
+            fmt::format("{} is a different model or revision from the one in {}{}", donor_.folder(),
+                        directory_.folder(), fix.empty() ? "" : ", or is damaged"),
         .details = std::move(evidence),
         .fix = fix.empty() ? "give the download that the directory was converted from"
                            : std::move(fix)});
@@ -188,8 +188,8 @@ bool IdentityCheck::compare_sample_of_shards() const {
   };
   const auto vote = [&] {
     Votes votes;
-    for (const SamplePiece& each : take_sample(*directory_.fs, shards, blank_survey(shards),
-                                               is_whole_file, controls_, tuning_)) {
+    for (const SamplePiece& each :
+         take_sample(*directory_.fs, shards, blank_survey(shards), is_whole_file, context_)) {
       // Zeros prove nothing: they may be a hole in the file, or a bias that any model could have.
       if (!each.is_zeros) votes[each.tensor] = !each.is_same;
     }
@@ -197,7 +197,7 @@ bool IdentityCheck::compare_sample_of_shards() const {
   };
   Votes votes = vote();
   if (2 * names_against(votes).size() > votes.size()) {
-    misplaced = find_misplaced_shards(directory_, shards, controls_, tuning_);
+    misplaced = find_misplaced_shards(directory_, shards, context_);
     votes = vote();
   }
   const std::vector<std::string> differing = names_against(votes);
@@ -219,8 +219,7 @@ std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Led
       continue;
     }
     // Before refusing, leave out the files whose tensors are not where they were looked for.
-    const std::set<std::size_t> misplaced =
-        find_misplaced_shards(directory_, target, controls_, tuning_);
+    const std::set<std::size_t> misplaced = find_misplaced_shards(directory_, target, context_);
     const Votes fair = collect_votes(target, ledger, examination, [&](std::size_t file) {
       return target.existing[file].in_place && !misplaced.contains(file);
     })[role];

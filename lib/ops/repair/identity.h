@@ -13,9 +13,8 @@ namespace checkpoint {
 // Each method throws repair.other_model if what it looks at shows another model or revision.
 class IdentityCheck {
  public:
-  IdentityCheck(const Directory& directory, const Donor& donor, const Controls& controls,
-                const Tuning& tuning)
-      : directory_(directory), donor_(donor), controls_(controls), tuning_(tuning) {}
+  IdentityCheck(const Directory& directory, const Donor& donor, const Context& context)
+      : directory_(directory), donor_(donor), context_(context) {}
 
   // Returns whether the directory's config must be replaced, because it is unreadable or describes
   // the directory's tensors worse than the donor's does. `is_reverted` says that the user has asked
@@ -42,8 +41,7 @@ class IdentityCheck {
 
   const Directory& directory_;
   const Donor& donor_;
-  const Controls& controls_;
-  const Tuning& tuning_;
+  const Context& context_;
 };
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "ops/repair/index_update.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

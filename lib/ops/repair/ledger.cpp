@@ -166,8 +166,7 @@ void enter_small_file(const LedgerInputs& inputs, std::size_t file, const Segmen
   const std::string& name = layout.name;
   const bool is_there = existing.path == directory.folder() / name;
   const bool is_same = is_there && existing.info.size == layout.size() && !summary.differs();
-  const bool may_be_replaced =
-      !is_same && is_really_inside(*directory.fs, directory.folder(), name);
+  const bool may_be_replaced = !is_same && may_write_under(*directory.fs, directory.folder(), name);
   if (may_be_replaced && is_there) item.fault = inputs.why_restored(name);
   if (may_be_replaced && is_there && item.fault.empty())
     item.fault = why_broken(directory, inputs.donor.model, name);
@@ -263,8 +262,7 @@ const std::string* item_name(const FileLayout& layout, const Region& region) {
   return layout.role == FileRole::kCopy ? &layout.name : &region.name;
 }
 
-Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Controls& controls,
-                   const Tuning& tuning) {
+Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Context& context) {
   const Target& target = inputs.target;
   Ledger ledger{.donor = {.is_download = inputs.donor.download != nullptr}};
   Summaries summaries;
@@ -278,8 +276,7 @@ Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Contr
       if (summary.has_unrecorded_part && summary.record.value_or(RecordMatch()).is_same)
         undecided.insert(name);
     }
-    for (const auto& [name, match] :
-         match_with_checksums(target, *stored, undecided, controls, tuning)) {
+    for (const auto& [name, match] : match_with_checksums(target, *stored, undecided, context)) {
       summaries[name].record = match;
       summaries[name].has_unrecorded_part = false;
     }
@@ -288,6 +285,7 @@ Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Contr
   for (auto& [name, item] : ledger.items) {
     if (item.role == FileRole::kCopy) continue;
     item.facts = facts_of_tensor(summaries[name], item, inputs.recorded);
+    item.needs_copy = summaries[name].may_have_moved && item.facts.checksum != Checksum::kAgrees;
     item.is_other_in_donor = summaries[name].has(SegmentState::kKept);
     item.facts.is_auxiliary = target.forms.contains(name) && target.forms.at(name).is_auxiliary;
   }
@@ -302,8 +300,7 @@ Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Contr
 std::map<std::string, RecordMatch> match_with_checksums(const Target& target,
                                                         const Checksums& stored,
                                                         const std::set<std::string>& tensors,
-                                                        const Controls& controls,
-                                                        const Tuning& tuning) {
+                                                        const Context& context) {
   std::map<std::string_view, Fill> contents;
   for (const OutputFile& file : target.plan.files) {
     for (std::size_t i = 0; i < file.fills.size(); ++i) {
@@ -320,8 +317,7 @@ std::map<std::string, RecordMatch> match_with_checksums(const Target& target,
   std::mutex mutex;
   std::map<std::string, RecordMatch> matches;
   for_each_block(
-      plan, {"comparing", blocks, tuning.threads}, controls,
-      [&](std::size_t place, BlockBuffers& buffers) {
+      plan, {"comparing", blocks}, context, [&](std::size_t place, BlockBuffers& buffers) {
         const Block& block = blocks[place];
         const FileChecksums& file = stored.files[block.file];
         const BlockDigests found = digest_block(file.layout, block.offset, buffers.gather(block));

@@ -14,6 +14,7 @@ struct Item {
   FileRole role = FileRole::kShard;
   std::set<FileId> sources;  // the plan's sources that it is made from
   Facts facts;
+  bool needs_copy = false;         // a donor without it could not show it to be right
   bool is_other_in_donor = false;  // it passes its checksum, and the donor was seen to differ
   std::string fault;               // why a small file that is there counts as lost
 };
@@ -44,8 +45,7 @@ struct LedgerInputs {
 
 // Sums up the survey by item. It reads the donor's copy of each tensor whose checksums the survey
 // could not use. The donor's kinship and records are left for the caller to enter.
-Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Controls& controls,
-                   const Tuning& tuning);
+Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Context& context);
 
 struct RecordMatch {
   Grounds grounds = Grounds::kSealed;
@@ -57,7 +57,6 @@ struct RecordMatch {
 std::map<std::string, RecordMatch> match_with_checksums(const Target& target,
                                                         const Checksums& stored,
                                                         const std::set<std::string>& tensors,
-                                                        const Controls& controls,
-                                                        const Tuning& tuning);
+                                                        const Context& context);
 
 }  // namespace checkpoint

@@ -12,11 +12,11 @@ Mender::WorkingFile Mender::prepare(std::size_t file) {
     if (step.base.path != path) fs_.rename(step.base.path, path);
     // Make the rename durable before the file grows. Otherwise a crash could leave the file under
     // its final name with the right size, but full of holes.
-    fs_.sync_directory(path.parent_path());
+    fs_.sync_directory(parent_of(path));
     allocate(OpenFile(fs_, path, Access::kUpdate), target_.plan.files[file].layout.size());
     return {{path, step.base.info}};
   }
-  make_directories(fs_, path.parent_path());
+  make_directories(fs_, parent_of(path));
   fs_.remove(path);
   const TableMode mode = step.action == FileAction::kLink ? TableMode::kLink : TableMode::kCopy;
   return {step.base, create_file(fs_, path, target_.plan, file, mode)};
@@ -43,7 +43,7 @@ void Mender::sync_files() {
 }
 
 Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& log,
-                     const Controls& controls, const Tuning& tuning) {
+                     const Context& context) {
   log.begin_mending(steps_, survey);
   std::vector<WorkingFile> files;
   for (std::size_t file = 0; file < steps_.files.size(); ++file) files.push_back(prepare(file));
@@ -55,7 +55,7 @@ Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& 
     return state.is_wrong() && (action == FileAction::kPatch || action == FileAction::kComplete);
   };
   examine_blocks(
-      target_, survey, needs_writing, "repairing", controls, tuning,
+      target_, survey, needs_writing, "repairing", context,
       [&](BlockState& state, BlockBuffers& buffers) {
         const Block& block = state.block;
         const Bytes bytes =
@@ -65,7 +65,7 @@ Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& 
         // out to be correct.
         if (files[block.file].creation == Creation::kAllocated && needs_writing(state))
           write_block(fs_, steps_.files[block.file].working_path(folder_), block.offset, bytes);
-        check_stop(controls);
+        check_stop(context);
         log.note_mended(state);
       });
   sync_files();
@@ -76,7 +76,7 @@ Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& 
 void Mender::put_aside(const std::string& name) {
   const Path path = folder_ / name;
   fs_.rename(path, folder_ / backup_.set_aside.at(name));
-  fs_.sync_directory(path.parent_path());  // before the new file takes the name
+  fs_.sync_directory(parent_of(path));  // before the new file takes the name
 }
 
 void Mender::install() {
@@ -85,7 +85,7 @@ void Mender::install() {
   std::set<Path> folders = {folder_};
   for (const FileStep& step : steps_.files) {
     const Path path = folder_ / step.name;
-    if (step.action != FileAction::kKeepEdited) folders.insert(path.parent_path());
+    if (step.action != FileAction::kKeepEdited) folders.insert(parent_of(path));
     if (!step.is_new()) continue;
     if (backup_.set_aside.contains(step.name) && !retired.contains(step.name)) put_aside(step.name);
     fs_.rename(step.working_path(folder_), path);

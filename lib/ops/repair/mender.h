@@ -20,7 +20,7 @@ class Mender {
   // `survey`, updated for the blocks that were read. A block of the donor that contradicts
   // `recorded` is not written; the caller finds it in the returned survey.
   Survey write(Survey survey, const RecordedDigests& recorded, RepairLog& log,
-               const Controls& controls, const Tuning& tuning);
+               const Context& context);
   // Renames the new files to their final names, durably.
   void install();
   // Call it once the new index, which does not use these shards, is published.

@@ -1,6 +1,6 @@
 #include "ops/repair/repair.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -22,16 +22,15 @@ namespace {
 class Repairer {
  public:
   Repairer(FileSystem& fs, const RepairInputs& inputs, const RepairOptions& options,
-           const Controls& controls, const Tuning& tuning, RepairResult& result)
+           const Context& context, RepairResult& result)
       : fs_(fs),
         directory_(*inputs.directory),
         donor_(inputs.donor.value()),
         folder_(directory_.folder()),
         stored_(directory_.checksums().value ? &*directory_.checksums().value : nullptr),
         options_(options),
-        controls_(controls),
-        tuning_(tuning),
-        identity_(directory_, donor_, controls, tuning),
+        context_(context),
+        identity_(directory_, donor_, context),
         result_(result),
         report_(result.report) {
     options_.directory = folder_;
@@ -41,12 +40,12 @@ class Repairer {
     has_wrong_config_ = identity_.compare_configs(is_reverted(std::string(kConfigName)));
     Target target = plan_target();
     const RecordedDigests recorded(target, stored_, donor_);
-    RepairLog log(fs_, folder_, target, tuning_, options_.dry_run || options_.list_needs);
-    Examination examination = examine_directory(fs_, target, recorded, log, controls_, tuning_);
+    RepairLog log(fs_, folder_, target, context_.tuning, options_.dry_run || options_.list_needs);
+    Examination examination = examine_directory(fs_, target, recorded, log, context_);
     Survey& survey = examination.survey;
     const LedgerInputs inputs{directory_, donor_, target, recorded,
                               [this](const std::string& name) { return why_restored(name); }};
-    Ledger ledger = make_ledger(inputs, survey, controls_, tuning_);
+    Ledger ledger = make_ledger(inputs, survey, context_);
 
     const Shortfall shortfall(directory_, donor_, options_, target, ledger);
     result_.needed_files = shortfall.needed_files();
@@ -61,7 +60,7 @@ class Repairer {
     for (auto& [name, item] : ledger.items)
       item.facts.was_trusted = backup.trusted_earlier().contains(name);
     const std::vector<std::size_t> files_to_hash =
-        consult_donors_records(inputs, ledger, controls_, tuning_, report_);
+        consult_donors_records(inputs, ledger, context_, report_);
     if (!report_.ok()) return;
     const bool keep_unmatched = !confirmed.contains(FileRole::kShard) && target.left_alone.empty();
     const Steps steps =
@@ -76,15 +75,15 @@ class Repairer {
     report_left_alone(ledger);
     report_doubts(ledger, backup);
     if (!report_.ok()) return;
-    if (options_.on_plan) options_.on_plan(plan, report_);
+    call_back(options_.on_plan, plan, report_);
     if (options_.dry_run) return;
 
     // A rerun must see those tensors again, or it would take them for the donor's.
     if (!target.left_alone.empty()) log.abandon();
     if (backup.is_needed())
-      write_undo_file(fs_, folder_ / backup.file_name(), backup.record(), controls_);
+      write_undo_file(fs_, folder_ / backup.file_name(), backup.record(), context_);
     Mender mender(fs_, folder_, target, steps, backup.record());
-    const Survey mended = mender.write(survey, recorded, log, controls_, tuning_);
+    const Survey mended = mender.write(survey, recorded, log, context_);
     std::set<std::string> refuted;
     for (const BlockState& state : mended) refuted.merge(recorded.refuted_tensors(state));
     if (!refuted.empty()) mender.discard();
@@ -114,7 +113,7 @@ class Repairer {
          .realign_flat_banks = true,
          .must_restore = [this](const std::string& name) { return !why_restored(name).empty(); },
          .stored = stored_,
-         .block_bytes = stored_ != nullptr ? stored_->block_bytes : tuning_.block_bytes});
+         .block_bytes = stored_ != nullptr ? stored_->block_bytes : context_.tuning.block_bytes});
     // An unfinished conversion's files have their full size before they have their bytes.
     if (!directory_.journal) unchecked_ = drop_unknowable_files(stored_, target);
     return target;
@@ -163,14 +162,14 @@ class Repairer {
       }
       if (names.empty()) continue;
       wording.message = fmt::format("{} under {} left alone: {}", counted(names.size(), "tensor"),
-                                    folder_.string(), abridged(names, 3));
+                                    folder_, abridged(names, 3));
       wording.details = {
           is_source_at_fault
               ? fmt::format("{} has a NaN or an infinity there, and the directory has not.",
-                            donor_.folder().string())
+                            donor_.folder())
               : fmt::format(
                     "The directory holds another model than {}: one is a fine-tune of the other.",
-                    donor_.folder().string()),
+                    donor_.folder()),
           "Nothing shows whether they are damaged. To check them, repair from a sound copy of the "
           "download that was converted."};
       add(report_, code::kRepairLeftAlone, std::move(wording));
@@ -215,7 +214,7 @@ class Repairer {
       claims.push_back({steps.files[file].working_path(folder_), source_of(file).info().size,
                         donor_.download->hash_of(source_of(file))});
     }
-    const std::set<std::string> met = files_meeting_hashes(fs_, folder_, claims, controls_);
+    const std::set<std::string> met = files_meeting_hashes(fs_, folder_, claims, context_);
     for (std::size_t i = 0; i < claims.size(); ++i) {
       if (met.contains(claims[i].name)) continue;
       // The log lists the wrong block as correct. Without it a rerun compares them all again.
@@ -271,8 +270,7 @@ class Repairer {
   const Path& folder_;
   const Checksums* stored_;
   RepairOptions options_;
-  const Controls& controls_;
-  const Tuning& tuning_;
+  const Context& context_;
   IdentityCheck identity_;
   RepairResult& result_;
   Report& report_;
@@ -282,13 +280,12 @@ class Repairer {
 
 }  // namespace
 
-RepairResult repair(FileSystem& fs, const RepairOptions& options, const Controls& controls,
-                    const Tuning& tuning) {
+RepairResult repair(FileSystem& fs, const RepairOptions& options, const Context& context) {
   RepairResult result;
   attempt(result.report, [&] {
-    const RepairInputs inputs = open_repair_inputs(fs, options, controls, result.report);
+    const RepairInputs inputs = open_repair_inputs(fs, options, context, result.report);
     if (!result.report.ok()) return;
-    attempt(result.report, [&] { Repairer(fs, inputs, options, controls, tuning, result).run(); });
+    attempt(result.report, [&] { Repairer(fs, inputs, options, context, result).run(); });
     // A run that ends with a damage finding, such as a refused download, leaves no log behind.
     if (result.report.status() == Status::kDamaged && inputs.lock)
       remove_repair_log(fs, inputs.directory->folder());
@@ -297,7 +294,7 @@ RepairResult repair(FileSystem& fs, const RepairOptions& options, const Controls
 }
 
 RepairResult repair(const RepairOptions& options, const Controls& controls) {
-  return repair(inheriting_file_system(), options, controls);
+  return run_for_caller([&] { return repair(inheriting_file_system(), options, controls); });
 }
 
 }  // namespace checkpoint

@@ -32,7 +32,6 @@
 namespace checkpoint {
 
 // The public `repair`, with the file system and the tuning as parameters for tests.
-RepairResult repair(FileSystem& fs, const RepairOptions& options, const Controls& controls = {},
-                    const Tuning& tuning = {});
+RepairResult repair(FileSystem& fs, const RepairOptions& options, const Context& context = {});
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "ops/repair/repair_inputs.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -17,10 +17,10 @@ void require_ftw(const Location& directory, const Location& source) {
       open_download(directory)->may_be_emptied_directory())
     return;
   fail(code::kUsageInvalid,
-       {.message = fmt::format("{} is no FTW directory", directory.path.string()),
+       {.message = fmt::format("{} is no FTW directory", directory.path),
         .fix =
             source.kind == InputKind::kFtw
-                ? fmt::format("swap the two paths: {} is the FTW directory", source.path.string())
+                ? fmt::format("swap the two paths: {} is the FTW directory", source.path)
                 : command::convert_to_new_folder(source.path).after_advice("to make one, run: ")});
 }
 
@@ -33,14 +33,14 @@ void require_repairable(const Directory& directory, bool table_only) {
   if (table_only && !directory.index) {
     fail(code::kFtwNoIndex,
          {.message = fmt::format("{} has no readable {}, so it lacks more than its table",
-                                 directory.folder().string(), kIndexName),
+                                 directory.folder(), kIndexName),
           .fix = directory.remedies.repair()});
   }
   if (!table_only && directory.index && directory.index->has_tiled_banks()) {
     fail(code::kUnsupportedBackend,
          {.message = fmt::format(
               "{} has {} banks, which are unsupported: only GPU libraries can tile them",
-              directory.folder().string(), directory.index->banks.common),
+              directory.folder(), directory.index->banks.common),
           .fix = "convert it again into a new folder, with ft-checkpoint or with FreeToken's own "
                  "`ft checkpoint`"});
   }
@@ -73,7 +73,7 @@ std::string recorded_source(const Location& location, const RepairOptions& optio
   RepairOptions resolved = options;
   resolved.directory = location.path;
   fail(code::kRepairNoSource,
-       {.message = fmt::format("{} records no source that is still there", location.path.string()),
+       {.message = fmt::format("{} records no source that is still there", location.path),
         .details = {"Give its download, another copy of it, or hf://org/name."},
         .fix = command::repair(resolved, {})});
 }
@@ -107,8 +107,8 @@ std::unique_ptr<Directory> open_donor_directory(const Location& source, const Pa
   if (!donor->index || !donor->schema) {
     fail(
         code::kRepairSourceLacks,
-        {.message = fmt::format("{} has no usable {}, so nothing can be taken from it",
-                                source.path.string(), donor->index ? kConfigName : kIndexName),
+        {.message = fmt::format("{} has no usable {}, so nothing can be taken from it", source.path,
+                                donor->index ? kConfigName : kIndexName),
          .fix = command::verify_quickly(source.path)
                     .after_advice("give another copy or the download, or mend this copy first: ")});
   }
@@ -116,7 +116,7 @@ std::unique_ptr<Directory> open_donor_directory(const Location& source, const Pa
     if (!is_within(source.fs->resolve(source.path / shard.file), folder)) continue;
     fail(code::kOutputInSource,
          {.message = fmt::format("{} has its shard {} in {}, so it is no separate copy",
-                                 source.path.string(), shard.file, folder.string()),
+                                 source.path, shard.file, folder),
           .fix = "give another copy or the download"});
   }
   return donor;
@@ -125,15 +125,15 @@ std::unique_ptr<Directory> open_donor_directory(const Location& source, const Pa
 }  // namespace
 
 RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options,
-                                const Controls& controls, Report& report) {
+                                const Context& context, Report& report) {
   refuse_usage_if(options.directory.empty(), "no directory is given", "name the one to repair");
   refuse_usage_if(options.table_only && (options.revert_all || !options.revert.empty()),
                   "a repair of the side tables reverts no file", "repair the whole directory");
-  const Location location = classify(fs, options.directory, controls);
+  const Location location = classify(fs, options.directory, context);
   if (options.source.empty()) require_ftw(location, location);
   const std::string typed =
       options.source.empty() ? recorded_source(location, options) : options.source;
-  RepairInputs inputs{.source = {classify_source_of(fs, location, typed, controls)}};
+  RepairInputs inputs{.source = {classify_source_of(fs, location, typed, context)}};
   const Location& source = inputs.source.location;
   require_ftw(location, source);
   if (!options.dry_run && !options.list_needs) inputs.lock = lock_output(fs, location.path);
@@ -151,7 +151,7 @@ RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options,
   if (options.table_only && model.config_fault) throw Failure(*model.config_fault);
   if (options.table_only && model.tables.empty()) {
     fail(code::kUsageInvalid,
-         {.message = fmt::format("the model in {} has no PLE table", source.path.string()),
+         {.message = fmt::format("the model in {} has no PLE table", source.path),
           .fix = directory.tables.empty()
                      ? "nothing is needed: this model is whole without one"
                      : "give the download that the directory was converted from"});
@@ -160,7 +160,7 @@ RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options,
   for (const std::string& name : options.revert) {
     if (std::ranges::count(inputs.donor->copies, name, &ListedFile::name) > 0) continue;
     fail(code::kUsageInvalid,
-         {.message = fmt::format("--revert: {} has no file {} to copy", source.path.string(), name),
+         {.message = fmt::format("--revert: {} has no file {} to copy", source.path, name),
           .fix = "give the file's name within the directory, such as config.json"});
   }
   return inputs;

@@ -21,6 +21,6 @@ struct RepairInputs {
 // The source may lack any files but its config. Adds its other faults to `report`. Use the result
 // only if `report` is still ok afterwards.
 RepairInputs open_repair_inputs(FileSystem& fs, const RepairOptions& options,
-                                const Controls& controls, Report& report);
+                                const Context& context, Report& report);
 
 }  // namespace checkpoint

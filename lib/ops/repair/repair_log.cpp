@@ -1,6 +1,6 @@
 #include "ops/repair/repair_log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -50,7 +50,7 @@ RepairLog::RepairLog(FileSystem& fs, Path folder, const Target& target, const Tu
 
 std::string RepairLog::key_of(std::size_t file, const Path& path, std::string_view state) const {
   const OutputFile& planned = target_.plan.files[file];
-  std::string facts = fmt::format("{}\n{}\n", path.filename().string(), state);
+  std::string facts = fmt::format("{}\n{}\n", base_name(path), state);
   for (std::size_t i = 0; i < planned.layout.regions.size(); ++i) {
     const Region& region = planned.layout.regions[i];
     facts += fmt::format("{} {:d} {}\n", region.bytes, comes_from_source(planned, i), region.name);

@@ -61,7 +61,7 @@ std::map<FileRole, std::vector<SamplePiece>> candidates_of(
 std::vector<SamplePiece> take_sample(ReadOnlyFileSystem& fs, const Target& target,
                                      const Survey& survey,
                                      const std::function<bool(const BlockState&)>& usable,
-                                     const Controls& controls, const Tuning& tuning) {
+                                     const Context& context) {
   std::vector<SamplePiece> sample;
   std::vector<Block> pieces;
   for (const auto& [role, candidates] : candidates_of(target, survey, usable)) {
@@ -70,19 +70,18 @@ std::vector<SamplePiece> take_sample(ReadOnlyFileSystem& fs, const Target& targe
       pieces.push_back(sample.emplace_back(candidates[i * candidates.size() / count]).piece);
   }
   if (sample.empty()) return sample;
-  for_each_block(target.plan, {"comparing", pieces, tuning.threads}, controls,
-                 [&](std::size_t place, BlockBuffers& buffers) {
-                   const Block& piece = pieces[place];
-                   const Bytes found =
-                       buffers.read(fs, target.existing[piece.file].path, piece, piece.bytes);
-                   sample[place].is_zeros = is_zeros(found);
-                   sample[place].is_same = same_bytes(found, buffers.gather(piece));
-                 });
+  for_each_block(
+      target.plan, {"comparing", pieces}, context, [&](std::size_t place, BlockBuffers& buffers) {
+        const Block& piece = pieces[place];
+        const Bytes found = buffers.read(fs, target.existing[piece.file].path, piece, piece.bytes);
+        sample[place].is_zeros = is_zeros(found);
+        sample[place].is_same = same_bytes(found, buffers.gather(piece));
+      });
   return sample;
 }
 
 std::set<std::size_t> find_misplaced_shards(const Directory& directory, const Target& target,
-                                            const Controls& controls, const Tuning& tuning) {
+                                            const Context& context) {
   constexpr std::size_t kHeadBytes = 256;
   std::vector<Block> heads;
   for (std::size_t i = 0; i < target.plan.files.size(); ++i) {
@@ -91,7 +90,7 @@ std::set<std::size_t> find_misplaced_shards(const Directory& directory, const Ta
       heads.push_back({i, 0, 0, kHeadBytes});
   }
   std::vector<std::string> wanted(heads.size());
-  for_each_block(target.plan, {"comparing", heads, tuning.threads}, controls,
+  for_each_block(target.plan, {"comparing", heads}, context,
                  [&](std::size_t place, BlockBuffers& buffers) {
                    const Bytes head = buffers.gather(heads[place]);
                    if (!is_zeros(head)) wanted[place] = to_hex(digest_of(head));

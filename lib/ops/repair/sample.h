@@ -21,11 +21,11 @@ struct SamplePiece {
 std::vector<SamplePiece> take_sample(ReadOnlyFileSystem& fs, const Target& target,
                                      const Survey& survey,
                                      const std::function<bool(const BlockState&)>& usable,
-                                     const Controls& controls, const Tuning& tuning);
+                                     const Context& context);
 
 // The target's shards whose names were exchanged with other files: the start of what one should
 // hold is found under another name, or it begins as another shard should, or as text.
 std::set<std::size_t> find_misplaced_shards(const Directory& directory, const Target& target,
-                                            const Controls& controls, const Tuning& tuning);
+                                            const Context& context);
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "ops/repair/set_aside.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/commands.h"
 #include "checkpoint/repair.h"
@@ -8,19 +8,18 @@
 
 namespace checkpoint {
 
-std::string set_aside(FileSystem& fs, const std::string& typed) {
-  const Path path = typed;
+std::string set_aside(FileSystem& fs, const Path& path) {
   const FileInfo info = fs.info(path, Links::kFollow);
   if (!info.exists()) return {};
-  refuse_usage_if(!info.is_file(), fmt::format("{} is not a file", typed),
+  refuse_usage_if(!info.is_file(), fmt::format("{} is not a file", path),
                   "give only files to --set-aside");
-  const Path folder = fs.resolve(path.has_parent_path() ? path.parent_path() : ".");
-  const Path name = folder / path.filename();
-  const Path kept = folder / unused_name(fs, folder, path.filename(), kSavedSuffix);
+  const Path folder = resolved_parent(fs, path);
+  const Path name = folder / base_name(path);
+  const Path kept = folder / unused_name(fs, folder, base_name(path), kSavedSuffix);
   // In the Hub's cache the name is only a link, and it is the blob that a download would replace.
   const Path target = fs.resolve(name);
-  const bool is_blob = target.parent_path().filename() == "blobs" &&
-                       is_within(name, target.parent_path().parent_path() / "snapshots");
+  const bool is_blob = base_name(parent_of(target)) == "blobs" &&
+                       is_within(name, parent_of(parent_of(target)) / "snapshots");
   fs.rename(is_blob ? target : name, kept);
   fs.sync_directory(folder);
   return kept;

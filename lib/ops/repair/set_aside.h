@@ -9,6 +9,6 @@ namespace checkpoint {
 
 // Renames the file to NAME.saved, or NAME.saved with a number if that is taken, and returns the new
 // path. Returns nothing if there is no such file, so that a fix can be pasted again.
-std::string set_aside(FileSystem& fs, const std::string& typed);
+std::string set_aside(FileSystem& fs, const Path& path);
 
 }  // namespace checkpoint

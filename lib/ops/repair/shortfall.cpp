@@ -1,6 +1,6 @@
 #include "ops/repair/shortfall.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -62,7 +62,7 @@ std::vector<std::string> Shortfall::lost_copies() const {
   std::vector<std::string> names;
   if (options_.table_only || !target_.index.copied_files) return names;
   for (const std::string& name : *target_.index.copied_files) {
-    if (stays_inside(name) && !name.starts_with('.') && !directory_.listing.has_file(name))
+    if (is_safe_name(name) && !name.starts_with('.') && !directory_.listing.has_file(name))
       names.push_back(name);
   }
   return names;
@@ -92,7 +92,7 @@ Fix Shortfall::fetch_afresh() const {
   for (const auto& [name, item] : ledger_.items) {
     const Found found = item.facts.found;
     if ((found == Found::kIntact || found == Found::kSame || found == Found::kUnchecked) &&
-        item.facts.offer != Offer::kSameFile)
+        item.facts.offer != Offer::kSameFile && !item.needs_copy)
       continue;
     for (const FileId source : item.sources) {
       if (item.role != FileRole::kCopy || is_read_when_serving(name))
@@ -103,9 +103,8 @@ Fix Shortfall::fetch_afresh() const {
   files.assign(distinct.begin(), knows_files_ ? distinct.end() : distinct.begin());
   // The folder must be new: any that exists may hold somebody's only copy.
   const Path& folder = directory_.folder();
-  const std::string beside =
-      folder.parent_path() /
-      unused_name(*directory_.fs, folder.parent_path(), folder.filename(), "-download");
+  const std::string beside = parent_of(folder) / unused_name(*directory_.fs, parent_of(folder),
+                                                             base_name(folder), "-download");
 
   return command::repair(options_, {beside, command::Download{origin, files, beside}});
 }
@@ -134,13 +133,12 @@ Fix Shortfall::fix() const {
 
 void Shortfall::require_none() const {
   if (tensors_.empty()) return;
-  Wording wording{
-      .message = fmt::format("{} has lost or damaged {}, of which {} has no good copy",
-                             directory_.folder().string(), counted(tensors_.size(), "tensor"),
-                             donor_.folder().string()),
-      .details = {abridged({tensors_.begin(), tensors_.end()}, 3)},
-      .files = {files_.begin(), files_.end()},
-      .fix = fix()};
+  Wording wording{.message = fmt::format("{} has lost or damaged {}, of which {} has no good copy",
+                                         directory_.folder(), counted(tensors_.size(), "tensor"),
+                                         donor_.folder()),
+                  .details = {abridged({tensors_.begin(), tensors_.end()}, 3)},
+                  .files = {files_.begin(), files_.end()},
+                  .fix = fix()};
   for (const CatalogFile& file : donor_.model.catalog.files()) {
     if (!files_.contains(file.name)) continue;
     wording.details.push_back(fmt::format(

@@ -1,6 +1,6 @@
 #include "ops/repair/steps.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -83,7 +83,7 @@ class StepChooser {
 
   [[nodiscard]] bool is_in_folder(std::size_t i) const {
     const FileLayout& layout = target_.plan.files[i].layout;
-    return is_really_inside(fs_, folder_, layout.name) &&
+    return may_write_under(fs_, folder_, layout.name) &&
            (layout.role != FileRole::kShard || layout.name.ends_with(".ftw"));
   }
 

@@ -1,6 +1,6 @@
 #include "ops/repair/undo.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -14,8 +14,8 @@ namespace {
 
 class Undoer {
  public:
-  Undoer(FileSystem& fs, const Directory& directory, const Controls& controls)
-      : fs_(fs), directory_(directory), folder_(directory.folder()), controls_(controls) {}
+  Undoer(FileSystem& fs, const Directory& directory, const Context& context)
+      : fs_(fs), directory_(directory), folder_(directory.folder()), context_(context) {}
 
   // Returns the names of the files that it changed.
   std::set<std::string> run(Report& report) {
@@ -52,7 +52,7 @@ class Undoer {
 
   [[noreturn]] static void refuse_undo(const Run& run, std::string_view reason, Fix fix) {
     fail(code::kUndoImpossible,
-         {.message = fmt::format("{} cannot be applied: {}", run.path.string(), reason),
+         {.message = fmt::format("{} cannot be applied: {}", run.path, reason),
           .files = {run.path},
           .fix = std::move(fix)});
   }
@@ -88,12 +88,12 @@ class Undoer {
                   "replace that link with a copy of the file");
     }
     for (const std::string& name : names) {
-      if (!is_really_inside(fs_, folder_, name))
+      if (!may_write_under(fs_, folder_, name))
         refuse_undo(run, name + " is not inside the directory",
                     command::set_aside({run.path}).needing_consent());
     }
     read_saved_bytes(fs_, run.path, record,
-                     [&](const SavedFile&, std::uint64_t, Bytes) { check_stop(controls_); });
+                     [&](const SavedFile&, std::uint64_t, Bytes) { check_stop(context_); });
     return needed;
   }
 
@@ -104,7 +104,7 @@ class Undoer {
         copy_digest(fs_, folder_ / name) == written->second)
       return;
     fs_.rename(folder_ / name, folder_ / unused_name(fs_, folder_, name, ".edited"));
-    fs_.sync_directory((folder_ / name).parent_path());
+    fs_.sync_directory(parent_of(folder_ / name));
   }
 
   void restore_names(const UndoRecord& record) {
@@ -114,8 +114,8 @@ class Undoer {
     std::set<Path> folders;
     for (const std::string& name : names) {
       const Path path = folder_ / name;
-      if (!fs_.info(path.parent_path(), Links::kKeep).exists()) continue;
-      folders.insert(path.parent_path());
+      if (!fs_.info(parent_of(path), Links::kKeep).exists()) continue;
+      folders.insert(parent_of(path));
       fs_.remove(temporary_name(path));
       const auto aside = record.set_aside.find(name);
       const bool is_created = aside == record.set_aside.end();
@@ -153,7 +153,7 @@ class Undoer {
     for (const SavedFile& file : run.record.saved) paths[&file] = prepare(file);
     read_saved_bytes(fs_, run.path, run.record,
                      [&](const SavedFile& file, std::uint64_t offset, Bytes bytes) {
-                       check_stop(controls_);
+                       check_stop(context_);
                        if (const Path& path = paths.at(&file); !path.empty())
                          OpenFile(fs_, path, Access::kUpdate).write(offset, bytes);
                      });
@@ -165,7 +165,7 @@ class Undoer {
       if (!file.is_part) opened->resize(file.size);
       opened->sync();
       if (!file.is_part && path != folder_ / file.name) fs_.rename(path, folder_ / file.name);
-      fs_.sync_directory((folder_ / file.name).parent_path());
+      fs_.sync_directory(parent_of(folder_ / file.name));
       changed_.insert(file.name);
     }
   }
@@ -187,32 +187,31 @@ class Undoer {
   FileSystem& fs_;
   const Directory& directory_;
   const Path& folder_;
-  const Controls& controls_;
+  const Context& context_;
   std::set<std::string> changed_;
 };
 
 }  // namespace
 
-UndoResult undo_repair(FileSystem& fs, const std::string& directory, const Controls& controls) {
+UndoResult undo_repair(FileSystem& fs, const std::string& directory, const Context& context) {
   UndoResult result;
   attempt(result.report, [&] {
     const Location location = classify(fs, directory);
     if (location.kind != InputKind::kFtw) {
-      fail(code::kUsageInvalid,
-           {.message = fmt::format("{} is no FTW directory", location.path.string()),
-            .fix = "give the directory that was repaired"});
+      fail(code::kUsageInvalid, {.message = fmt::format("{} is no FTW directory", location.path),
+                                 .fix = "give the directory that was repaired"});
     }
     result.directory = location.path;
     const std::unique_ptr<Lock> lock = lock_output(fs, location.path);
     const std::unique_ptr<Directory> opened = open_directory(location);
-    const std::set<std::string> files = Undoer(fs, *opened, controls).run(result.report);
+    const std::set<std::string> files = Undoer(fs, *opened, context).run(result.report);
     result.files.assign(files.begin(), files.end());
   });
   return result;
 }
 
 UndoResult undo_repair(const std::string& directory, const Controls& controls) {
-  return undo_repair(inheriting_file_system(), directory, controls);
+  return run_for_caller([&] { return undo_repair(inheriting_file_system(), directory, controls); });
 }
 
 }  // namespace checkpoint

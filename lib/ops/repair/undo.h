@@ -11,6 +11,6 @@
 namespace checkpoint {
 
 // The public `undo_repair`, with the file system as a parameter for tests.
-UndoResult undo_repair(FileSystem& fs, const std::string& directory, const Controls& controls = {});
+UndoResult undo_repair(FileSystem& fs, const std::string& directory, const Context& context = {});
 
 }  // namespace checkpoint

@@ -1,6 +1,6 @@
 #include "ops/repair/vouching.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -19,8 +19,8 @@ using Vouched = std::map<std::string, Grounds>;
 
 // Meeting the Hub's hashes counts only if the files are of one commit, and none that serving reads
 // was edited.
-Grounds best_grounds_of(const Download& download, const Controls& controls) {
-  const HashResults results = hash_files(download, files_for_serving(download), controls);
+Grounds best_grounds_of(const Download& download, const Context& context) {
+  const HashResults results = hash_files(download, files_for_serving(download), context);
   const bool is_as_released =
       download.hub.stale.changed.empty() && download.hub.stale.dropped.empty() &&
       std::ranges::all_of(results, [](const auto& result) { return result.second; });
@@ -28,9 +28,9 @@ Grounds best_grounds_of(const Download& download, const Controls& controls) {
 }
 
 Vouched vouch_by_hub(const Download& download, const std::set<std::string>& files, Grounds best,
-                     const Controls& controls, Report& report) {
+                     const Context& context, Report& report) {
   Vouched vouched;
-  const HashResults results = hash_files(download, files, controls);
+  const HashResults results = hash_files(download, files, context);
   if (results.empty()) return vouched;
   record_hash_check(download, results, {}, SavedOver::kIsMismatch, report);
   for (const auto& [name, is_met] : results) {
@@ -80,15 +80,15 @@ std::set<std::string> mislabelled_shards(const FtwIndex& index, const Checksums&
 }
 
 Vouched vouch_by_checksums(const Directory& donor, const std::set<std::string>& files,
-                           const Ledger& ledger, const Controls& controls, Report& report) {
+                           const Ledger& ledger, const Context& context, Report& report) {
   const std::optional<Checksums>& stored = donor.checksums().value;
   if (!stored) return {};
   const std::set<std::string> mislabelled = mislabelled_shards(*donor.index, *stored);
   Vouched vouched;
   FilePass pass{.block_bytes = stored->block_bytes};
-  Wording wording{.message = fmt::format("{} is itself damaged where the repair needs it",
-                                         donor.folder().string()),
-                  .fix = "give another copy of the directory, or its download"};
+  Wording wording{
+      .message = fmt::format("{} is itself damaged where the repair needs it", donor.folder()),
+      .fix = "give another copy of the directory, or its download"};
   for (const std::string& name : files) {
     const FileChecksums* file =
         name.ends_with(".ftw") ? stored->find_shard(name) : stored->find(name);
@@ -104,7 +104,7 @@ Vouched vouch_by_checksums(const Directory& donor, const std::set<std::string>& 
       pass.add_checked(name, *file);
     }
   }
-  for (const Damage& damage : read_files(*donor.fs, donor.folder(), pass, controls)) {
+  for (const Damage& damage : read_files(*donor.fs, donor.folder(), pass, context)) {
     const FileLayout& layout = pass.files[damage.file].stored->layout;
 
     const Region& region = layout.regions[damage.segment.region];
@@ -139,16 +139,16 @@ bool had_no_hashes(const Ledger& ledger) {
 
 class Vouching {
  public:
-  Vouching(const LedgerInputs& inputs, Ledger& ledger, const Controls& controls)
+  Vouching(const LedgerInputs& inputs, Ledger& ledger, const Context& context)
       : inputs_(inputs),
         ledger_(ledger),
-        controls_(controls),
+        context_(context),
         download_(inputs.donor.download),
         best_(download_ != nullptr && !download_->remote && download_->hub.has_records()
-                  ? best_grounds_of(*download_, controls)
+                  ? best_grounds_of(*download_, context)
                   : Grounds::kSealed) {}
 
-  std::vector<std::size_t> run(const Tuning& tuning, Report& report) && {
+  std::vector<std::size_t> run(Report& report) && {
     std::set<std::string> needed;
     std::set<std::string> wanted;
     for (const auto& [name, item] : ledger_.items) {
@@ -177,7 +177,7 @@ class Vouching {
     }
     if (!to_compare.empty()) {
       for (const auto& [name, match] : match_with_checksums(
-               inputs_.target, *inputs_.directory.checksums().value, to_compare, controls_, tuning))
+               inputs_.target, *inputs_.directory.checksums().value, to_compare, context_))
         ledger_.items.at(name).facts.is_compared = match.is_same;
     }
     return std::move(files_to_hash_);
@@ -209,15 +209,15 @@ class Vouching {
   Vouched consult(const std::set<std::string>& files, Report& report) {
     if (files.empty()) return {};
     if (download_ == nullptr)
-      return vouch_by_checksums(*inputs_.donor.directory, files, ledger_, controls_, report);
+      return vouch_by_checksums(*inputs_.donor.directory, files, ledger_, context_, report);
     if (download_->remote)
       return vouch_on_arrival(inputs_.donor, inputs_.target, files, files_to_hash_);
-    return vouch_by_hub(*download_, files, best_, controls_, report);
+    return vouch_by_hub(*download_, files, best_, context_, report);
   }
 
   const LedgerInputs& inputs_;
   Ledger& ledger_;
-  const Controls& controls_;
+  const Context& context_;
   const Download* download_;
   Grounds best_;  // that the records beside a local download can give
   std::vector<std::size_t> files_to_hash_;
@@ -226,10 +226,9 @@ class Vouching {
 }  // namespace
 
 std::vector<std::size_t> consult_donors_records(const LedgerInputs& inputs, Ledger& ledger,
-                                                const Controls& controls, const Tuning& tuning,
-                                                Report& report) {
+                                                const Context& context, Report& report) {
   ledger.donor.had_no_hashes = had_no_hashes(ledger);
-  return Vouching(inputs, ledger, controls).run(tuning, report);
+  return Vouching(inputs, ledger, context).run(report);
 }
 
 }  // namespace checkpoint

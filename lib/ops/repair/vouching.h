@@ -12,7 +12,6 @@ namespace checkpoint {
 // relies. Returns the target's files whose grounds hold only if, once mended, they meet their
 // source's hash.
 std::vector<std::size_t> consult_donors_records(const LedgerInputs& inputs, Ledger& ledger,
-                                                const Controls& controls, const Tuning& tuning,
-                                                Report& report);
+                                                const Context& context, Report& report);
 
 }  // namespace checkpoint

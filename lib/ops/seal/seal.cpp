@@ -1,6 +1,6 @@
 #include "ops/seal/seal.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -115,14 +115,13 @@ std::string name_to_accept(const Directory& directory, const std::string& typed)
     return directory.listing.has_file(name) || std::ranges::count(copied, name) > 0 ||
            directory.is_accepted(name);
   };
-  const Path path = Path(typed).lexically_normal();
+  const Path path = normalized(typed);
   std::string name = path;
-  if (!is_known(name) && path.has_parent_path())
-    name = (directory.fs->resolve(path.parent_path()) / path.filename())
-               .lexically_relative(directory.folder());
+  if (!is_known(name) && !is_in_root(path))
+    name = name_within(resolved_parent(*directory.fs, path) / base_name(path), directory.folder());
   refuse_usage_if(
       !is_known(name),
-      fmt::format("--accept: {} has no file {}, and never had", directory.folder().string(), typed),
+      fmt::format("--accept: {} has no file {}, and never had", directory.folder(), typed),
       "give the file's name within the directory, such as chat_template.jinja");
   refuse_usage_if(
       is_converter_file_name(name) || is_safetensors_name(name) || name.ends_with(".ftw"),
@@ -131,13 +130,13 @@ std::string name_to_accept(const Directory& directory, const std::string& typed)
   return name;
 }
 
-void seal_directory(FileSystem& fs, const SealOptions& options, const Controls& controls,
+void seal_directory(FileSystem& fs, const SealOptions& options, const Context& context,
                     SealResult& result) {
   refuse_usage_if(options.directory.empty(), "no directory is given", "name the one to seal");
   const Location location = classify(fs, options.directory);
   if (location.kind != InputKind::kFtw) {
     fail(code::kUsageInvalid,
-         {.message = fmt::format("{} is no FTW directory", location.path.string()),
+         {.message = fmt::format("{} is no FTW directory", location.path),
           .fix = command::convert_to_new_folder(location.path).after_advice("to make one, run: ")});
   }
   const std::unique_ptr<Lock> lock = lock_output(fs, location.path);
@@ -153,13 +152,13 @@ void seal_directory(FileSystem& fs, const SealOptions& options, const Controls& 
       [&](const std::string& name, std::uint64_t offset, Bytes block) {
         sealer.add_block(name, offset, block);
       },
-      controls);
+      context);
   Report& report = result.verification.report;
   if (!report.ok()) return;
   const Directory& directory = *input.directory;
   if (!has_all_weights(directory) || directory.checksums().fault) {
     fail(code::kUsageInvalid,
-         {.message = fmt::format("{} cannot be sealed, even with --allow", location.path.string()),
+         {.message = fmt::format("{} cannot be sealed, even with --allow", location.path),
           .details = {"Sealing needs a sound index, all the weights, and no damaged checksums."},
           .fix = directory.journal ? directory.remedies.resume(directory.unfinished_conversion())
                                    : directory.remedies.repair()});
@@ -175,16 +174,16 @@ void seal_directory(FileSystem& fs, const SealOptions& options, const Controls& 
 
 }  // namespace
 
-SealResult seal(FileSystem& fs, const SealOptions& options, const Controls& controls) {
+SealResult seal(FileSystem& fs, const SealOptions& options, const Context& context) {
   SealResult result;
   Report failure;
-  attempt(failure, [&] { seal_directory(fs, options, controls, result); });
+  attempt(failure, [&] { seal_directory(fs, options, context, result); });
   std::ranges::move(failure.findings, std::back_inserter(result.verification.report.findings));
   return result;
 }
 
 SealResult seal(const SealOptions& options, const Controls& controls) {
-  return seal(inheriting_file_system(), options, controls);
+  return run_for_caller([&] { return seal(inheriting_file_system(), options, controls); });
 }
 
 }  // namespace checkpoint

@@ -6,6 +6,6 @@
 namespace checkpoint {
 
 // The public `seal`, with the file system as a parameter for tests.
-SealResult seal(FileSystem& fs, const SealOptions& options, const Controls& controls = {});
+SealResult seal(FileSystem& fs, const SealOptions& options, const Context& context = {});
 
 }  // namespace checkpoint

@@ -227,7 +227,7 @@ void leave_alone(std::set<std::string> tensors, Target& target, Survey& survey) 
 
 void examine_blocks(const Target& target, Survey& survey,
                     const std::function<bool(const BlockState&)>& chosen, std::string_view activity,
-                    const Controls& controls, const Tuning& tuning,
+                    const Context& context,
                     const std::function<void(BlockState&, BlockBuffers&)>& examine) {
   std::vector<Block> blocks;
   std::vector<BlockState*> states;
@@ -238,7 +238,7 @@ void examine_blocks(const Target& target, Survey& survey,
   }
   if (blocks.empty()) return;
   for_each_block(
-      target.plan, {activity, blocks, tuning.threads}, controls,
+      target.plan, {activity, blocks}, context,
       [&](std::size_t place, BlockBuffers& buffers) { examine(*states[place], buffers); });
 }
 

@@ -73,7 +73,7 @@ void leave_alone(std::set<std::string> tensors, Target& target, Survey& survey);
 // Calls `examine` for the blocks that are `chosen`, from several threads at once.
 void examine_blocks(const Target& target, Survey& survey,
                     const std::function<bool(const BlockState&)>& chosen, std::string_view activity,
-                    const Controls& controls, const Tuning& tuning,
+                    const Context& context,
                     const std::function<void(BlockState&, BlockBuffers&)>& examine);
 
 }  // namespace checkpoint

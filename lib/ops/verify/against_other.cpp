@@ -1,6 +1,6 @@
 #include "ops/verify/against_other.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "inference/divergence.h"
@@ -26,7 +26,7 @@ void add_differing_names(const std::map<std::string, std::string>& ours,
   }
 }
 
-Contents read_contents(const Directory& directory, const Controls& controls) {
+Contents read_contents(const Directory& directory, const Context& context) {
   ContentHasher hasher(directory);
   if (hasher.obstacle().empty()) {
     read_weight_files(
@@ -34,12 +34,11 @@ Contents read_contents(const Directory& directory, const Controls& controls) {
         [&](const std::string& file, std::uint64_t offset, Bytes block) {
           hasher.add(file, offset, block);
         },
-        controls);
+        context);
   }
   if (std::optional<Contents> contents = hasher.finish()) return std::move(*contents);
   fail(code::kContentDiffersFromOther,
-       {.message =
-            fmt::format("{} is not whole, so it cannot be compared", directory.folder().string()),
+       {.message = fmt::format("{} is not whole, so it cannot be compared", directory.folder()),
         .fix = command::verify_quickly(directory.folder())});
 }
 
@@ -59,8 +58,7 @@ std::optional<Contents> check_id(const Directory& directory, const ContentHasher
     if (contents) result.content_id = contents->id();
     if (expected.empty() || result.content_id == parse_content_id(expected)) return;
     fail(code::kContentOtherId,
-         {.message =
-              fmt::format("{} does not have the expected content", directory.folder().string()),
+         {.message = fmt::format("{} does not have the expected content", directory.folder()),
           .details = {"expected " + parse_content_id(expected),
                       "found    " + (contents ? result.content_id : "none, since it is not whole")},
           .fix = "to see what differs, use --against with a copy that has the expected id; if the "
@@ -77,12 +75,12 @@ std::optional<Contents> check_id(const Directory& directory, const ContentHasher
 }
 
 void check_against_other(const Directory& directory, const Contents& contents,
-                         const Location& other, const SmokeOptions* smoke, const Controls& controls,
+                         const Location& other, const SmokeOptions* smoke, const Context& context,
                          VerifyResult& result) {
   std::string remark;
   const bool passed = attempt(result.report, [&] {
     const std::unique_ptr<Directory> second = open_directory(other);
-    const Contents theirs = read_contents(*second, controls);
+    const Contents theirs = read_contents(*second, context);
     Comparison& comparison = result.comparison.emplace(Comparison{other.path, theirs.id()});
     std::vector<std::string> details;
     add_differing_names(contents.files, theirs.files, comparison.files, details);
@@ -90,8 +88,8 @@ void check_against_other(const Directory& directory, const Contents& contents,
     add_differing_names(contents.tables, theirs.tables, comparison.tensors, details);
     if (!details.empty()) {
       add(result.report, code::kContentDiffersFromOther,
-          {.message = fmt::format("{} and {} differ in {} and {}", directory.folder().string(),
-                                  other.path.string(), counted(comparison.tensors.size(), "tensor"),
+          {.message = fmt::format("{} and {} differ in {} and {}", directory.folder(), other.path,
+                                  counted(comparison.tensors.size(), "tensor"),
                                   counted(comparison.files.size(), "file")),
            .details = std::move(details),
            .files = comparison.files,
@@ -102,7 +100,7 @@ void check_against_other(const Directory& directory, const Contents& contents,
     if (!has_sound_structure(directory) || !has_sound_structure(*second)) {
       remark = "answers not compared: one of the two cannot be served";
     } else if (const auto fault = input_fault([&] {
-                 const Divergence found = measure_divergence(directory, *second, *smoke, controls);
+                 const Divergence found = measure_divergence(directory, *second, *smoke, context);
                  comparison.kl_divergence = found.kullback_leibler;
                  comparison.same_top_token = found.same_top_token;
                })) {

@@ -12,7 +12,7 @@ std::optional<Contents> check_id(const Directory& directory, const ContentHasher
 
 // Adds the check "against". It reads all of `other`, and runs both models if `smoke` is not null.
 void check_against_other(const Directory& directory, const Contents& contents,
-                         const Location& other, const SmokeOptions* smoke, const Controls& controls,
+                         const Location& other, const SmokeOptions* smoke, const Context& context,
                          VerifyResult& result);
 
 }  // namespace checkpoint

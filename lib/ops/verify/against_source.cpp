@@ -1,6 +1,6 @@
 #include "ops/verify/against_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -39,12 +39,12 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
       });
   for (const std::string& name : unmatched) tensors.insert(name);
   if (ranges.empty() && tensors.empty()) return false;
-  Wording wording{.message = fmt::format("{} differs from what {} converts to, in {}",
-                                         directory.folder().string(), source.string(),
-                                         counted(tensors.size(), "tensor")),
-                  .details = {"A few differences are damage. If most tensors differ, it is another "
-                              "model or revision."},
-                  .fix = directory.remedies.repair()};
+  Wording wording{
+      .message = fmt::format("{} differs from what {} converts to, in {}", directory.folder(),
+                             source, counted(tensors.size(), "tensor")),
+      .details = {"A few differences are damage. If most tensors differ, it is another "
+                  "model or revision."},
+      .fix = directory.remedies.repair()};
   // If the directory passes its checksums, a repair is not the fix: it restores what the checksums
   // record, which the directory already holds.
   const auto is_sealed = [&](const std::string& name) {
@@ -113,14 +113,14 @@ std::set<std::string> unhashed_files(const Directory& directory, const Download&
 // Equalling the download proves nothing where the Hub's hash refutes that. Returns the linked files
 // that nothing vouches for.
 std::vector<std::string> check_hub_hashes(const Directory& directory, const Download& download,
-                                          const Target& target, const Controls& controls,
+                                          const Target& target, const Context& context,
                                           Evidence& evidence, Report& report) {
   std::set<std::string> linked;
   if (evidence.weights.checksums != Match::kSame || evidence.grounds == Grounds::kSealed)
     linked = linked_files(download, target);
   std::set<std::string> names = unhashed_files(directory, download, target);
   names.insert(linked.begin(), linked.end());
-  const HashResults results = hash_files(download, names, controls);
+  const HashResults results = hash_files(download, names, context);
   report_hash_results(download, results, SavedOver::kIsMismatch, report);
   for (const auto& [name, is_met] : results) {
     linked.erase(name);
@@ -161,9 +161,8 @@ bool report_unusable(const Directory& directory, const Download& download, Repor
 }  // namespace
 
 std::unique_ptr<Download> check_against_source(const Directory& directory, const Location& source,
-                                               const Controls& controls,
-                                               SmallFileSurvey& small_files, Evidence& evidence,
-                                               Report& report) {
+                                               const Context& context, SmallFileSurvey& small_files,
+                                               Evidence& evidence, Report& report) {
   std::unique_ptr<Download> download;
   std::optional<std::uint64_t> compared;
   std::vector<std::string> unchecked;
@@ -178,7 +177,7 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
     examine_blocks(
         target, survey,
         [&](const BlockState& state) { return target.existing[state.block.file].in_place; },
-        "comparing", controls, {},
+        "comparing", context,
         [&](BlockState& state, BlockBuffers& buffers) {
           compare_block(*directory.fs, target, target.existing[state.block.file], buffers, state);
         });
@@ -189,10 +188,10 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
     }
     const bool differs =
         report_differences(directory, source.path, target, survey, unmatched, evidence, report);
-    small_files.compare_with(*download, donor.copies, controls);
+    small_files.compare_with(*download, donor.copies, context);
     small_files.report_changes(report);
     compared = target.plan.total_bytes();
-    unchecked = check_hub_hashes(directory, *download, target, controls, evidence, report);
+    unchecked = check_hub_hashes(directory, *download, target, context, evidence, report);
     if (differs || unchecked.empty()) evidence.weights.source = match_if(!differs);
   });
   if (!compared) {

@@ -1,7 +1,7 @@
 // Compares every tensor of an FTW directory with what its download converts to. Writes nothing.
 #pragma once
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "inputs/download/download.h"
 #include "ops/verify/small_files.h"
 
@@ -10,8 +10,7 @@ namespace checkpoint {
 // Adds the check "source". The directory's structure must have passed its checks. Returns the
 // download, or null if it could not be opened.
 std::unique_ptr<Download> check_against_source(const Directory& directory, const Location& source,
-                                               const Controls& controls,
-                                               SmallFileSurvey& small_files, Evidence& evidence,
-                                               Report& report);
+                                               const Context& context, SmallFileSurvey& small_files,
+                                               Evidence& evidence, Report& report);
 
 }  // namespace checkpoint

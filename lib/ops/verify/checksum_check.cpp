@@ -1,6 +1,6 @@
 #include "ops/verify/checksum_check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -27,7 +27,7 @@ class ChecksumCheck {
         report_(report),
         pass_{.block_bytes = checksums.block_bytes} {}
 
-  void run(const BlockObserver& observer, const Controls& controls, Evidence& evidence) {
+  void run(const BlockObserver& observer, const Context& context, Evidence& evidence) {
     choose_shards();
     check_types();
     report_changed_entries();
@@ -37,7 +37,7 @@ class ChecksumCheck {
       small_files_.note_checksums(std::string(kIndexName), directory_.has_recorded_index());
 
     pass_.observer = observer;
-    const std::vector<Damage> damage = read_files(fs_, directory_.folder(), pass_, controls);
+    const std::vector<Damage> damage = read_files(fs_, directory_.folder(), pass_, context);
     record(damage, evidence);
     report_damage(damage);
     small_files_.report_changes(report_);
@@ -109,7 +109,7 @@ class ChecksumCheck {
     if (changed_entries_.empty()) return;
     add(report_, code::kFtwBadIndex,
         {.message = fmt::format("{} under {} no longer agrees with what was written", kIndexName,
-                                directory_.folder().string()),
+                                directory_.folder()),
          .details = changed_entries_,
          .files = {std::string(kIndexName)},
          .fix = directory_.remedies.repair()});
@@ -131,7 +131,8 @@ class ChecksumCheck {
   void choose_copies() {
     for (const FileChecksums& stored : checksums_.files) {
       const std::string& name = stored.layout.name;
-      if (stored.layout.role == FileRole::kCopy && stays_inside(name) && !choose(name, &stored))
+      const bool is_inside = is_safe_name(name) || directory_.listing.has_file(name);
+      if (stored.layout.role == FileRole::kCopy && is_inside && !choose(name, &stored))
         small_files_.note_checksums(name, /*is_same=*/false);
     }
   }
@@ -174,9 +175,8 @@ class ChecksumCheck {
       wording.places.push_back(place_of(layout, segment));
     }
     if (wording.files.empty()) return;
-    wording.message =
-        fmt::format("bytes of {} under {} no longer match their checksums",
-                    counted(wording.files.size(), "file"), directory_.folder().string());
+    wording.message = fmt::format("bytes of {} under {} no longer match their checksums",
+                                  counted(wording.files.size(), "file"), directory_.folder());
     wording.details.emplace_back(
         "They changed after conversion: a bad copy, a failing disk or faulty memory.");
     add(report_, code::kContentDamaged, std::move(wording));
@@ -203,7 +203,7 @@ void report_lost_checksums(const Directory& directory, const Evidence& evidence,
                            Report& report) {
   Wording wording{
       .message = fmt::format("{} wrote {} under {}, and it is gone", kConverterName, kChecksumsName,
-                             directory.folder().string()),
+                             directory.folder()),
       .details = {"Without it, nothing shows that the weights are as they were converted."},
       .files = {std::string(kChecksumsName)},
       .fix = directory.remedies.repair()};
@@ -220,7 +220,7 @@ void report_lost_checksums(const Directory& directory, const Evidence& evidence,
 }  // namespace
 
 bool check_checksums(const Directory& directory, const BlockObserver& observer,
-                     const Controls& controls, SmallFileSurvey& small_files, Evidence& evidence,
+                     const Context& context, SmallFileSurvey& small_files, Evidence& evidence,
                      Report& report) {
   bool is_complete = true;
 
@@ -243,7 +243,7 @@ bool check_checksums(const Directory& directory, const BlockObserver& observer,
 
     ChecksumCheck check(directory, *directory.index, *checksums, small_files, report);
     is_complete = false;
-    check.run(observer, controls, evidence);
+    check.run(observer, context, evidence);
     is_complete = true;
     unchecked = check.unchecked().empty()
                     ? ""
@@ -268,7 +268,7 @@ void advise_on_checksums(const Directory& directory, const Evidence& evidence, b
   add(report, code::kChecksumsUnconfirmed,
       {.message =
            fmt::format("some checksums of {} were made from bytes that nothing had confirmed",
-                       directory.folder().string()),
+                       directory.folder()),
        .details = {"--seal recorded them as found, or a repair took them from a source that had no "
                    "hashes or may have been another revision. The fix compares every byte with the "
                    "download."},

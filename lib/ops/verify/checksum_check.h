@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "checkpoint/controls.h"
+#include "base/context.h"
 #include "inputs/directory/directory.h"
 #include "ops/verify/small_files.h"
 #include "pipeline/file_pass.h"
@@ -14,7 +14,7 @@ namespace checkpoint {
 // it is marked as skipped. `observer` sees all that is read. Returns false if reading failed, so
 // that it has missed some blocks of Evidence::read_files.
 bool check_checksums(const Directory& directory, const BlockObserver& observer,
-                     const Controls& controls, SmallFileSurvey& small_files, Evidence& evidence,
+                     const Context& context, SmallFileSurvey& small_files, Evidence& evidence,
                      Report& report);
 
 // Says how to get checksums where they are lost, and proof where the verdict rests on trust. Call

@@ -1,6 +1,6 @@
 #include "ops/verify/edited_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -58,8 +58,7 @@ void fit_fix(const Directory& directory, Finding& finding) {
     if (is_named && finding.code == code::kJsonSyntax.name && is_original == true &&
         in_source != false) {
       finding.details.emplace_back("The download has the same fault, so a repair would not help.");
-      set_fix(finding,
-              fmt::format("correct {} in an editor", (directory.folder() / file.name).string()));
+      set_fix(finding, fmt::format("correct {} in an editor", (directory.folder() / file.name)));
       return;
     }
     if (is_original != false) continue;

@@ -1,6 +1,6 @@
 #include "ops/verify/small_files.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -17,8 +17,7 @@ std::set<std::string> files_with_errors(const Report& report, const Directory& d
   std::set<std::string> names;
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::kError) continue;
-    for (const Path file : finding.files)
-      names.insert(file.is_absolute() ? file.lexically_relative(directory.folder()) : file);
+    for (const Path& file : finding.files) names.insert(name_within(file, directory.folder()));
   }
   return names;
 }
@@ -51,7 +50,7 @@ void report_accepted(const Directory& directory, const std::string& name, bool i
                      Report& report) {
   const Path& folder = directory.folder();
   Wording wording{
-      .message = fmt::format("{} was accepted as your own, and {}", (folder / name).string(),
+      .message = fmt::format("{} was accepted as your own, and {}", (folder / name),
                              is_lost ? "is gone" : "has changed since"),
       .details = {"If you did that on purpose: " + command::accept(folder, {name}).text(),
                   "For the download's version, if it has one: " +
@@ -68,8 +67,8 @@ void report_added(const Directory& directory, const std::vector<std::string>& ad
   std::vector<std::string> paths;
   for (const std::string& name : added) paths.push_back(directory.folder() / name);
   add(report, code::kFileAdded,
-      {.message = fmt::format("added since the conversion, under {}: {}",
-                              directory.folder().string(), folded(added)),
+      {.message = fmt::format("added since the conversion, under {}: {}", directory.folder(),
+                              folded(added)),
        .details = {"FreeToken reads that when serving. The fix records it as it is, so that a "
                    "later change is found.",
                    "If you did not add it: " + command::set_aside(paths).text()},
@@ -95,7 +94,7 @@ struct FileWithoutBom {
 
 // Whether the directory's file has what a copy of the source's would, a byte-order mark aside.
 bool is_copy_of(const Directory& directory, const ModelFolder& source, const std::string& name,
-                const Controls& controls) {
+                const Context& context) {
   FileWithoutBom ours(directory, name);
   if (source.rewrites(name)) {
     const std::string& text = *source.rewritten_config;
@@ -104,7 +103,7 @@ bool is_copy_of(const Directory& directory, const ModelFolder& source, const std
   FileWithoutBom theirs(source, name);
   if (ours.bytes != theirs.bytes) return false;
   for (std::uint64_t offset = 0; offset < ours.bytes; offset += kDefaultBlockBytes) {
-    check_stop(controls);
+    check_stop(context);
     const std::string piece = ours.piece_at(offset);
     const auto is_same = [&] { return piece == theirs.piece_at(offset); };
     if (!read_until_confirmed(source.fs->is_remote(), is_same)) return false;
@@ -119,7 +118,7 @@ SmallFileSurvey::SmallFileSurvey(const Directory& directory, Evidence& evidence)
   if (!directory.index || !directory.index->copied_files) return;
   for (const std::string& name : *directory.index->copied_files) {
     // The listing leaves out folders such as .github, from which the engine's converter copies.
-    if (!directory.listing.has_file(name) && stays_inside(name) && !name.starts_with('.'))
+    if (!directory.listing.has_file(name) && is_safe_name(name) && !name.starts_with('.'))
       files_[name].presence = Presence::kLost;
   }
   for (const ListedFile& file : directory.copied_files()) files_.try_emplace(file.name);
@@ -140,12 +139,12 @@ void SmallFileSurvey::note_checksums(const std::string& name, bool is_same) {
 }
 
 void SmallFileSurvey::compare_with(const ModelFolder& source, const std::vector<ListedFile>& copies,
-                                   const Controls& controls) {
+                                   const Context& context) {
   for (const ListedFile& copy : copies) {
     if (directory_.is_accepted(copy.name)) continue;
     if (directory_.listing.has_file(copy.name)) {
       files_[copy.name].matches.source =
-          match_if(is_copy_of(directory_, source, copy.name, controls));
+          match_if(is_copy_of(directory_, source, copy.name, context));
     } else if (is_read_when_serving(copy.name)) {
       files_.try_emplace(copy.name, SmallFile{Presence::kOnlyInSource});
     }
@@ -192,8 +191,8 @@ void SmallFileSurvey::report_edits(const std::vector<std::string>& names, Report
     details.push_back("If you edited it on purpose: " +
                       command::accept(directory_.folder(), copies).text());
   add(report, code::kFileEdited,
-      {.message = fmt::format("changed since the conversion, under {}: {}",
-                              directory_.folder().string(), abridged(names)),
+      {.message = fmt::format("changed since the conversion, under {}: {}", directory_.folder(),
+                              abridged(names)),
        .details = std::move(details),
        .files = names,
        .fix = directory_.remedies.revert(copies)});
@@ -202,7 +201,7 @@ void SmallFileSurvey::report_edits(const std::vector<std::string>& names, Report
 void SmallFileSurvey::report_differences(const std::vector<std::string>& names,
                                          Report& report) const {
   Wording wording{
-      .message = fmt::format("{} differs from the source in {}: {}", directory_.folder().string(),
+      .message = fmt::format("{} differs from the source in {}: {}", directory_.folder(),
                              counted(names.size(), "copied file"), abridged(names)),
       .files = names,
       .fix = directory_.remedies.revert(names)};

@@ -19,7 +19,7 @@ class SmallFileSurvey {
   void note_checksums(const std::string& name, bool is_same);
   // `copies` are those of the source's files that the directory should have.
   void compare_with(const ModelFolder& source, const std::vector<ListedFile>& copies,
-                    const Controls& controls);
+                    const Context& context);
 
   // Adds findings for the changes that have become known since the last call. A file that another
   // error already names gets none, since that error says more.

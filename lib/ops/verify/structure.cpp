@@ -1,6 +1,6 @@
 #include "ops/verify/structure.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -226,7 +226,7 @@ class StructureCheck {
       } else {
         require_readable(shard.file);
       }
-      if (!stays_inside(shard.file))
+      if (!is_safe_name(shard.file))
         remarks.push_back(shard.file + ": a shard outside the directory, which a copy would lose");
     }
     for (const ListedFile& file : directory_.listing.files) {

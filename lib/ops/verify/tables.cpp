@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -73,7 +73,7 @@ bool check_side_table(const Directory& directory, const Census& census, Report& 
     add(report, code::kPleMismatch,
         {.message =
              fmt::format("the PLE table under {} is NVFP4, where FreeToken reads FP8 or BF16",
-                         directory.folder().string()),
+                         directory.folder()),
          .details = {"The download's own table files cannot be copied in. It has to be widened."},
          .fix = directory.remedies.restore_table()});
     return false;

@@ -1,6 +1,6 @@
 #include "ops/verify/value_check.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -14,9 +14,9 @@
 namespace checkpoint {
 namespace {
 
-bool meets_all_hub_hashes(const Download& download, const Controls& controls) {
+bool meets_all_hub_hashes(const Download& download, const Context& context) {
   if (download.remote) return true;
-  const HashResults results = hash_files(download, sound_weight_files(download), controls);
+  const HashResults results = hash_files(download, sound_weight_files(download), context);
   return results.size() == download.catalog.files().size() &&
          std::ranges::all_of(results, [](const auto& result) { return result.second; });
 }
@@ -82,7 +82,7 @@ TensorMap ValueCheck::map_tensors() {
   return map;
 }
 
-void ValueCheck::check_head(const Evidence& evidence, const Controls& controls,
+void ValueCheck::check_head(const Evidence& evidence, const Context& context,
                             Report& report) const {
   if (!directory_.schema || !directory_.schema->tied_head) return;
   const std::string edit = fmt::format("set {} to false in {}", directory_.schema->tie_flag.path(),
@@ -92,20 +92,20 @@ void ValueCheck::check_head(const Evidence& evidence, const Controls& controls,
           ? edit
           : directory_.remedies.compare().after_advice(edit + ", once this has ruled out damage: ");
   const TiedHead& tie = *directory_.schema->tied_head;
-  check_tied_head(map_, tie.head, tie.embedding, fix, controls, report);
+  check_tied_head(map_, tie.head, tie.embedding, fix, context, report);
 }
 
-void ValueCheck::finish(const Evidence& evidence, const Download* source, const Controls& controls,
+void ValueCheck::finish(const Evidence& evidence, const Download* source, const Context& context,
                         Report& report) {
   const bool passed = attempt(report, [&] {
-    scan_.scan_remaining_files(controls);
-    const std::vector<ValueFault> faults = scan_.finish(controls);
+    scan_.scan_remaining_files(context);
+    const std::vector<ValueFault> faults = scan_.finish(context);
     const bool has_faults = std::ranges::any_of(
         faults, [](const ValueFault& fault) { return fault.kind != ValueFault::Kind::kZeroRows; });
     // The source is hashed only now, since few models give a reason to.
     const bool is_as_published = has_faults && evidence.grounds != Grounds::kHub &&
                                  evidence.weights.source == Match::kSame &&
-                                 meets_all_hub_hashes(*source, controls);
+                                 meets_all_hub_hashes(*source, context);
     report_value_faults(
         report, map_.folder(), map_, faults, [&](const ValueFault& fault, const std::string&) {
           return origin_in_directory(directory_, evidence, is_as_published, fault.tensor->name);
@@ -113,7 +113,7 @@ void ValueCheck::finish(const Evidence& evidence, const Download* source, const 
     // Damage to either matrix would make them differ too.
     if (!has_faults && evidence.damaged_tensors.empty() &&
         evidence.weights.source != Match::kDiffers)
-      check_head(evidence, controls, report);
+      check_head(evidence, context, report);
   });
 
   if (passed && !gap_.empty()) return skip_check(report, "values", gap_);

@@ -16,12 +16,12 @@ class ValueCheck {
   [[nodiscard]] BlockObserver observer() { return scan_.observer(); }
   // Adds the check "values". Call it after "checksums" and "source", which tell whether a fault was
   // in the download already. `source` is the download of the latter, or null.
-  void finish(const Evidence& evidence, const Download* source, const Controls& controls,
+  void finish(const Evidence& evidence, const Download* source, const Context& context,
               Report& report);
 
  private:
   TensorMap map_tensors();
-  void check_head(const Evidence& evidence, const Controls& controls, Report& report) const;
+  void check_head(const Evidence& evidence, const Context& context, Report& report) const;
 
   const Directory& directory_;
   std::string gap_;  // why some tensors are left out; empty if none is

@@ -1,6 +1,6 @@
 #include "ops/verify/verify.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -73,14 +73,14 @@ class Verifier {
   // `fs` is the file system for the inference and its --logits file, and may be null for a quick
   // check.
   Verifier(FileSystem* fs, const OpenedInput& input, Counterparts counterparts,
-           const VerifyOptions& options, const Controls& controls, VerifyResult& result)
+           const VerifyOptions& options, const Context& context, VerifyResult& result)
       : fs_(fs),
         input_(input),
         source_(std::move(counterparts.source)),
         other_(std::move(counterparts.other)),
         observer_(std::move(counterparts.observer)),
         options_(options),
-        controls_(controls),
+        context_(context),
         result_(result),
         report_(result.report) {}
 
@@ -143,7 +143,7 @@ class Verifier {
   // Whether to go on with the checks that read weights.
   bool can_go_on() {
     if (report_.status() == Status::kInterrupted) return false;
-    check_stop(controls_);
+    check_stop(context_);
     if (input_.bundle) skip_checks(deep_checks(), "not checked: a bundle holds no weights");
     return !input_.bundle;
   }
@@ -171,7 +171,7 @@ class Verifier {
     if (!other_ || !can_go_on()) return;
     if (!contents_) return skip_check(report_, "against", std::string(kMendFirst));
     check_against_other(directory, *contents_, *other_,
-                        wants(Depth::kSmoke) ? &options_.smoke : nullptr, controls_, result_);
+                        wants(Depth::kSmoke) ? &options_.smoke : nullptr, context_, result_);
   }
 
   void check_inference(const Directory& directory, bool is_sound) {
@@ -180,7 +180,7 @@ class Verifier {
       if (options_.chat) skip_checks({"chat"}, why_no_smoke());
       return;
     }
-    SmokeOutcome outcome = run_smoke(*fs_, directory, options_.smoke, controls_, report_);
+    SmokeOutcome outcome = run_smoke(*fs_, directory, options_.smoke, context_, report_);
     result_.smoke = std::move(outcome.result);
     was_model_tried_ = outcome.was_tried;
     check_chat(directory, &directory);
@@ -202,17 +202,16 @@ class Verifier {
         if (observer_) observer_(file, offset, block);
       };
       const bool is_complete =
-          check_checksums(directory, observer, controls_, small_files, evidence_, report_);
+          check_checksums(directory, observer, context_, small_files, evidence_, report_);
       if ((hasher || observer_) && is_complete && can_go_on())
-        read_weight_files(directory, evidence_.read_files, observer, controls_);
+        read_weight_files(directory, evidence_.read_files, observer, context_);
     }
     if (!can_go_on()) return;
     std::unique_ptr<Download> source;
     if (source_ && is_sound)
-      source =
-          check_against_source(directory, *source_, controls_, small_files, evidence_, report_);
+      source = check_against_source(directory, *source_, context_, small_files, evidence_, report_);
     if (source_ && !is_sound) skip_check(report_, "source", std::string(kMendFirst));
-    if (values && can_go_on()) values->finish(evidence_, source.get(), controls_, report_);
+    if (values && can_go_on()) values->finish(evidence_, source.get(), context_, report_);
 
     if (hasher && can_go_on())
       contents_ = check_id(directory, *hasher, options_.expect_id, result_);
@@ -228,7 +227,7 @@ class Verifier {
   void check_chat(const ModelFolder& model, const Directory* directory) {
     if (!options_.chat || !wants(Depth::kSmoke) || !can_go_on()) return;
     if (!is_passing()) return skip_check(report_, "chat", std::string(kMendFirst));
-    result_.chat = run_chat(model, directory, *options_.chat, options_.smoke, controls_, report_);
+    result_.chat = run_chat(model, directory, *options_.chat, options_.smoke, context_, report_);
   }
 
   // Downloading into an FTW directory would spoil it, while a repair overwrites nothing unsaved.
@@ -247,7 +246,7 @@ class Verifier {
     check_download(download, structure_depth(), report_);
     if (download.may_be_emptied_directory()) suggest_refilling(download.folder());
     if (download.scan_fault || !wants(Depth::kContent) || !can_go_on()) return;
-    evidence_ = evidence_of(download, check_download_content(download, controls_, report_));
+    evidence_ = evidence_of(download, check_download_content(download, context_, report_));
     check_chat(download, nullptr);
   }
 
@@ -270,7 +269,7 @@ class Verifier {
   std::optional<Location> other_;
   BlockObserver observer_;
   const VerifyOptions& options_;
-  const Controls& controls_;
+  const Context& context_;
   VerifyResult& result_;
   Report& report_;
   std::optional<Contents> contents_;
@@ -281,16 +280,16 @@ class Verifier {
 void require_directory(const Location& location, std::string_view flags) {
   if (location.kind == InputKind::kFtw) return;
   fail(code::kUsageInvalid, {.message = fmt::format("{} needs an FTW directory, and {} is not one",
-                                                    flags, location.path.string()),
+                                                    flags, location.path),
                              .fix = "give the converted directory, or leave that out"});
 }
 
 Counterparts find_counterparts(FileSystem& fs, const Location& location,
-                               const VerifyOptions& options, const Controls& controls) {
+                               const VerifyOptions& options, const Context& context) {
   Counterparts counterparts;
   if (!options.source.empty()) {
     require_directory(location, "--source");
-    counterparts.source = classify_source_of(fs, location, options.source, controls);
+    counterparts.source = classify_source_of(fs, location, options.source, context);
     require_outside(fs, options.smoke.logits_path, counterparts.source->path);
   }
   if (wants_id(options)) require_directory(location, "--id, --expect-id or --against");
@@ -302,16 +301,16 @@ Counterparts find_counterparts(FileSystem& fs, const Location& location,
   return counterparts;
 }
 
-void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls,
+void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Context& context,
                      VerifyResult& result) {
   const auto note_subject = [&](const Location& location) {
     result.kind = name_of(location.kind);
     if (!result.kind.empty()) result.path = location.path;
   };
   refuse_usage_if(options.path.empty(), "no path is given", "give the folder or file to verify");
-  const Location location = classify(fs, options.path, controls);
+  const Location location = classify(fs, options.path, context);
   note_subject(location);
-  const Counterparts counterparts = find_counterparts(fs, location, options, controls);
+  const Counterparts counterparts = find_counterparts(fs, location, options, context);
   require_outside(fs, options.smoke.logits_path, location.path);
   if (!options.smoke.logits_path.empty())
     inference::check_logits_path(fs, options.smoke.logits_path);
@@ -322,20 +321,20 @@ void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Control
   const OpenedInput input =
       open_input(location, counterparts.source ? counterparts.source->path : Path());
   note_subject(input.location);  // a bundle's subject is known only after opening it
-  Verifier(&fs, input, counterparts, options, controls, result).run();
+  Verifier(&fs, input, counterparts, options, context, result).run();
   if (!was_busy && !is_busy()) return;
   add(result.report, code::kFtwBusy,
       {.message = fmt::format("another run was writing to {}, so these findings may be out of date",
-                              location.path.string()),
+                              location.path),
        .fix = "wait for it to end, then verify again"});
 }
 
 }  // namespace
 
-VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls& controls) {
+VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Context& context) {
   VerifyResult result;
   if (!attempt(result.report, [&] { check_demands(options); })) return result;
-  attempt(result.report, [&] { open_and_verify(fs, options, controls, result); });
+  attempt(result.report, [&] { open_and_verify(fs, options, context, result); });
   apply_allowances(result.report, options.allow);
   // Renaming the folder goes last, since the other fixes use its old name.
   std::stable_partition(
@@ -346,19 +345,19 @@ VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Controls
 }
 
 VerifyResult verify_opened(FileSystem& fs, const OpenedInput& input, const VerifyOptions& options,
-                           const BlockObserver& observer, const Controls& controls) {
+                           const BlockObserver& observer, const Context& context) {
   VerifyResult result{.path = input.location.path,
                       .kind = std::string(name_of(input.location.kind))};
   attempt(result.report, [&] {
     check_demands(options);
-    Verifier(&fs, input, {.observer = observer}, options, controls, result).run();
+    Verifier(&fs, input, {.observer = observer}, options, context, result).run();
   });
   apply_allowances(result.report, options.allow);
   return result;
 }
 
 VerifyResult verify(const VerifyOptions& options, const Controls& controls) {
-  return verify(real_file_system(), options, controls);
+  return run_for_caller([&] { return verify(real_file_system(), options, controls); });
 }
 
 Report verify_quickly(const OpenedInput& input) {

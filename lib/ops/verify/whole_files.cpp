@@ -46,13 +46,13 @@ std::uint64_t block_bytes_of(const Directory& directory) {
 }
 
 void read_weight_files(const Directory& directory, const std::set<std::string>& done,
-                       const BlockObserver& observer, const Controls& controls) {
+                       const BlockObserver& observer, const Context& context) {
   FilePass pass{
       .activity = "hashing", .block_bytes = block_bytes_of(directory), .observer = observer};
   for (const FileLayout& file : whole_weight_files(directory)) {
     if (!done.contains(file.name)) pass.files.push_back({file.name, file.size()});
   }
-  read_files(*directory.fs, directory.folder(), pass, controls);
+  read_files(*directory.fs, directory.folder(), pass, context);
 }
 
 }  // namespace checkpoint

@@ -15,7 +15,7 @@ std::vector<FileLayout> whole_weight_files(const Directory& directory);
 // Shows `observer` each block of those files, except the ones in `done`. Blocks have the size that
 // the directory's checksums use, or the default.
 void read_weight_files(const Directory& directory, const std::set<std::string>& done,
-                       const BlockObserver& observer, const Controls& controls);
+                       const BlockObserver& observer, const Context& context);
 
 std::uint64_t block_bytes_of(const Directory& directory);
 

@@ -1,6 +1,6 @@
 #include "pipeline/stream/stream.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -44,7 +44,7 @@ std::uint64_t spill_bytes_for(std::uint64_t waiting_bytes, const Tuning& tuning)
 
 Failure wrong_bytes_from_hub(const Path& path) {
   return {code::kHubWrongBytes,
-          {.message = fmt::format("{} arrived with wrong bytes", path.string()),
+          {.message = fmt::format("{} arrived with wrong bytes", path),
            .details = {"A proxy, a mirror or this machine's memory may be damaging them."},
            .files = {path},
            .fix = "check those, then run the same command again"}};
@@ -54,7 +54,7 @@ Failure wrong_bytes_from_hub(const Path& path) {
 class Stream::Run {
  public:
   Run(const Stream& stream, Spool& spool, JournalWriter& journal, const MakeBlock& make,
-      const Controls& controls)
+      const Context& context)
       : stream_(stream),
         plan_(stream.plan_),
         pieces_(stream.pieces_),
@@ -62,7 +62,7 @@ class Stream::Run {
         spool_(spool),
         journal_(journal),
         make_(make),
-        controls_(controls),
+        context_(context),
         threads_(plan_.has_remote_source() ? connections_for(stream.tuning_)
                                            : stream.tuning_.threads),
         // With a processor for each lane, two hashes on one of them would only be slower.
@@ -79,10 +79,10 @@ class Stream::Run {
       progress.done_bytes += block.bytes;
     const auto worker = [&](std::size_t /*task*/, Meter& meter) { work(fetches_end, meter); };
     try {
-      run_job({progress, threads_, [&]() -> Worker { return worker; }, threads_}, controls_);
+      run_job({progress, threads_, [&]() -> Worker { return worker; }, threads_}, context_);
     } catch (...) {
       // After an outage, what has arrived is worth a sync. A stop must not wait for one.
-      const bool is_stopped = controls_.stop != nullptr && *controls_.stop;
+      const bool is_stopped = context_.stop != nullptr && *context_.stop;
       if (is_any_voided_ || (plan_.has_remote_source() && !is_stopped)) journal_.commit();
       throw;
     }
@@ -102,7 +102,7 @@ class Stream::Run {
     BlockBuffers buffers(plan_, shared_, &spool_);
     const AlignedBuffer fetched((hashes_pairs_ ? 2 : 1) * fetch_buffer_bytes());
     while (meter.advance(0)) {
-      check_stop(controls_);
+      check_stop(context_);
       Lock lock(mutex_);
       if (next_block_ < ready_) {
         const Block& block = schedule_.blocks[next_block_++];
@@ -273,7 +273,7 @@ class Stream::Run {
   Spool& spool_;
   JournalWriter& journal_;
   const MakeBlock& make_;
-  const Controls& controls_;
+  const Context& context_;
   std::size_t threads_;
   bool hashes_pairs_;
   SharedOperands shared_;
@@ -363,9 +363,9 @@ std::uint64_t Stream::spill_bytes() const { return spill_bytes_of(schedule_, tun
 std::uint64_t Stream::journal_bytes() const { return pieces_.count() * kJournalBytesPerPiece; }
 
 void Stream::run(FileSystem& fs, const Path& spill_path, JournalWriter& journal,
-                 const Progress& start, const Controls& controls, const MakeBlock& make) {
+                 const Progress& start, const Context& context, const MakeBlock& make) {
   Spool spool(fs, spill_path, tuning_.spool_memory_bytes, pieces_, schedule_);
-  Run run(*this, spool, journal, make, controls);
+  Run run(*this, spool, journal, make, context);
   for (const Stage& stage : schedule_.stages) {
     if (!options_.release || stage.finished.empty()) continue;
     run.advance_to(stage.fetches_end, start);

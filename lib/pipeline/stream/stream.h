@@ -65,7 +65,7 @@ class Stream {
   // Throws what StreamOptions::on_hashed does, and hub.wrong_bytes or io.changed for a piece that
   // is no longer what an earlier run read.
   void run(FileSystem& fs, const Path& spill_path, JournalWriter& journal, const Progress& start,
-           const Controls& controls, const MakeBlock& make);
+           const Context& context, const MakeBlock& make);
 
  private:
   class Run;

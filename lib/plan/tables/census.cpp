@@ -1,6 +1,6 @@
 #include "plan/tables/census.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -48,7 +48,7 @@ void fill_slot(Slot& slot, const Catalog& catalog, const StoredTensor& tensor) {
 
 // Splits "model-plefp8-00007.safetensors" into "model-plefp8-" and "00007".
 std::pair<std::string, std::string> split_number(const std::string& file) {
-  const std::string stem = Path(file).replace_extension();
+  const std::string stem = without_extension(file);
   const std::size_t digits = stem.find_last_not_of("0123456789") + 1;
   return {stem.substr(0, digits), stem.substr(digits)};
 }

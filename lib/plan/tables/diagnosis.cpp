@@ -1,7 +1,6 @@
 #include "plan/tables/diagnosis.h"
 
-#include <fmt/core.h>
-#include <fnmatch.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -9,6 +8,7 @@
 
 #include "base/commands.h"
 #include "base/floats.h"
+#include "base/regex.h"
 #include "base/text.h"
 
 namespace checkpoint {
@@ -206,8 +206,8 @@ void diagnose_by_tensor(Report& report, const Census& census, const Path& folder
       "FreeToken reads this table from safetensors files beside the FTW shards. This does not mean "
       "that the other files are corrupt.");
   add(report, code::kTableMissing,
-      {fmt::format("the {} is missing under {}", census.table.name, folder.string()),
-       std::move(details), census.lost_files, fix(census.lost_files)});
+      {fmt::format("the {} is missing under {}", census.table.name, folder), std::move(details),
+       census.lost_files, fix(census.lost_files)});
 }
 
 }  // namespace
@@ -238,24 +238,23 @@ void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, By
   add(report, code::kPleBadConstants,
       {.message = fmt::format("the n-gram hash constants under {} address rows outside the PLE "
                               "table, which has {}",
-                              folder.string(), with_commas(spec.rows())),
+                              folder, with_commas(spec.rows())),
        .details = std::move(details),
        .fix = fix});
 }
 
 void require_literal_path(const Path& folder) {
   // Report the first path component that has brackets: renaming a deeper one would not be enough.
-  Path prefix;
-  for (const Path& step : folder) {
-    prefix /= step;
-    if (::fnmatch(step.c_str(), step.c_str(), FNM_NOESCAPE) == 0) continue;
-    std::string plain = step;
+  for (const std::string_view step : split(folder, '/')) {
+    if (Glob(step, Glob::Backslash::kLiteral).matches(step)) continue;
+    const std::string_view prefix(folder.data(), step.data() + step.size());
+    std::string plain(step);
     std::ranges::replace(plain, '[', '(');
     std::ranges::replace(plain, ']', ')');
     fail(code::kPlePatternPath,
-         {.message = fmt::format("FreeToken cannot find the PLE table under {}", folder.string()),
+         {.message = fmt::format("FreeToken cannot find the PLE table under {}", folder),
           .details = {"It reads the [ ] in that path as a pattern. The table itself is fine."},
-          .fix = fmt::format("rename {} to {}", prefix.string(), plain)});
+          .fix = fmt::format("rename {} to {}", prefix, plain)});
   }
 }
 

@@ -107,7 +107,7 @@ TEST_CASE_METHOD(Workbench, "the tensors are those of a download that was rounde
   // With blocks this small, a matrix is too large to be read at once for its scales.
   const ConvertResult result = convert(
       real_file_system(), {.source = fixture_source(name), .output = at("out"), .dense_fp8 = true},
-      {}, {.block_bytes = 4096});
+      {{}, {.block_bytes = 4096}});
   REQUIRE(result.report.ok());
   CHECK(diff("out", "expected").empty());
   CHECK(nlohmann::json::parse(read_bytes(at("out/config.json"))) ==
@@ -159,7 +159,7 @@ TEST_CASE_METHOD(Workbench, "a rounded directory that has lost the record of it 
   SECTION("an unfinished conversion") {
     must("rm -r out");
     WatchedFileSystem dying(real_file_system(), [&](const Call& call) {
-      if (call.path.filename().string().starts_with("freetoken_checksums"))
+      if (base_name(call.path).starts_with("freetoken_checksums"))
         throw IoError(EIO, "use", call.path);
     });
     REQUIRE(

@@ -23,7 +23,7 @@ TEST_CASE("shards and blocks smaller than a tensor change no tensor") {
       .shard_bytes = 23 * kPageBytes,
       .quant_backend = fixtures::describe_fixture(name).value("quant_backend", "")};
   const Report report =
-      convert(real_file_system(), options, {}, {.block_bytes = 3 * kPageBytes}).report;
+      convert(real_file_system(), options, {{}, {.block_bytes = 3 * kPageBytes}}).report;
   CAPTURE(name, text_of(report));
   REQUIRE(report.ok());
   const std::string found = differences_from_engine(name, work / "out");

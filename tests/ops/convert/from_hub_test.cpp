@@ -1,5 +1,5 @@
 // Converting, packing, comparing and repairing from a Hub on loopback.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <climits>
@@ -30,7 +30,7 @@ struct FromHub : Workbench {
                                              const Tuning& tuning = kFineTuning) const {
     if (options.source.empty()) options.source = kTinyOnHub;
     if (options.output.empty()) options.output = at("out");
-    return convert(real_file_system(), options, {}, tuning);
+    return convert(real_file_system(), options, {{}, tuning});
   }
 
   // Alters the range that holds this byte of the file, in the next `times` answers that have it.

@@ -135,7 +135,7 @@ TEST_CASE_METHOD(Recorded, "a hash vouches for no block that an earlier run made
   must(had_records ? "hashes s" : "rm -r s/.cache");
   ConvertOptions options{.source = at("s"), .output = at("o")};
   const auto run = [&](FileSystem& fs, const Controls& controls) {
-    return convert(fs, options, controls, kManyBlocks);
+    return convert(fs, options, {controls, kManyBlocks});
   };
   interrupt_after(kMostBlocks, run);
   must("rm -r s; mv true s");
@@ -149,7 +149,7 @@ TEST_CASE_METHOD(Recorded, "a hash vouches for no block that an earlier run made
 TEST_CASE_METHOD(Recorded, "a run that was begun without the records keeps its blocks") {
   must("mv s/.cache records");
   const auto run = [&](FileSystem& fs, const Controls& controls) {
-    return convert(fs, {.source = at("s"), .output = at("o")}, controls, kManyBlocks);
+    return convert(fs, {.source = at("s"), .output = at("o")}, {controls, kManyBlocks});
   };
   interrupt_after(kMostBlocks, run);
   must("mv records s/.cache");
@@ -254,12 +254,12 @@ TEST_CASE("each byte is read once, however many files are hashed side by side") 
   std::uint64_t read_bytes = 0;
   WatchedFileSystem watched(real_file_system(), [&](const Call& call) {
     if (call.operation == Operation::kRead && call.caching == Caching::kDirect &&
-        call.path.parent_path() == bench.at("s") && call.path.extension() == ".safetensors")
+        parent_of(call.path) == bench.at("s") && extension_of(call.path) == ".safetensors")
       read_bytes += call.bytes;
   });
   const Tuning tuning{.block_bytes = 64 << 10, .processors = GENERATE(1U, 2U, 16U)};
   const Report report =
-      convert(watched, {.source = bench.at("s"), .output = bench.at("o")}, {}, tuning).report;
+      convert(watched, {.source = bench.at("s"), .output = bench.at("o")}, {{}, tuning}).report;
   CHECK(status_of(report, "hashes") == "passed");
   CHECK(differences_from_engine("qwen4-nvfp4", bench.at("o")).empty());
   std::uint64_t pages = 0;
@@ -293,8 +293,8 @@ TEST_CASE_METHOD(Workbench, "packing does not resume the table of another model"
   });
   must("touch -d yesterday ?/s/*");
   const auto pack = [&](const std::string& source, FileSystem& fs, const Controls& controls) {
-    return pack_table(fs, {.source = at(source) / "s", .output = at("t.gguf")}, controls,
-                      kManyBlocks);
+    return pack_table(fs, {.source = at(source) / "s", .output = at("t.gguf")},
+                      {controls, kManyBlocks});
   };
   interrupt_after(
       3, [&](FileSystem& fs, const Controls& controls) { return pack("a", fs, controls); });

@@ -24,7 +24,7 @@ struct Moving : Workbench {
     bool has_deleted = false;
     WatchedFileSystem dying(real_file_system(), [&](const Call& call) {
       if (has_deleted) throw IoError(EIO, "use", call.path);
-      has_deleted = call.operation == Operation::kRemove && call.path.parent_path() == at("s");
+      has_deleted = call.operation == Operation::kRemove && parent_of(call.path) == at("s");
     });
     REQUIRE(
         codes_of(convert(dying, {.source = at("s"), .output = at("out"), .move = true}).report) ==
@@ -201,7 +201,7 @@ TEST_CASE_METHOD(Moving, "a repair ends an unfinished move, or says how to compl
 TEST_CASE_METHOD(Moving, "nothing is moved into memory") {
   struct InMemory : WatchedFileSystem {
     using WatchedFileSystem::WatchedFileSystem;
-    Volume volume(const Path& /*path*/) override {
+    Volume volume(const std::string& /*path*/) override {
       return {.free_bytes = 1 << 30, .in_memory = true};
     }
   } memory(real_file_system(), [](const Call& /*call*/) {});
@@ -234,7 +234,7 @@ TEST_CASE_METHOD(Moving, "the source of an allowed NaN goes only once the output
   CHECK(run("ft-checkpoint s out --move").exit_code == 1);
   bool was_complete = false;
   WatchedFileSystem watched(real_file_system(), [&](const Call& call) {
-    if (call.operation == Operation::kRemove && call.path.parent_path() == at("s"))
+    if (call.operation == Operation::kRemove && parent_of(call.path) == at("s"))
       was_complete = std::filesystem::exists(at("out/freetoken_weight.json"));
   });
   CHECK(convert(

@@ -27,13 +27,13 @@ struct OutputFixture {
 
   [[nodiscard]] ConvertResult run(const Watcher& watcher = [](Call&) {}) const {
     WatchedFileSystem watched(real_file_system(), watcher);
-    return convert(watched, options, {}, {.threads = 1, .commit_interval = {}});
+    return convert(watched, options, {{}, {.threads = 1, .commit_interval = {}}});
   }
 
   // Runs a conversion that fails after writing the table, the copied files and the first shard.
   void interrupt() const {
     const ConvertResult result = run([](const Call& call) {
-      if (call.operation == Operation::kWrite && call.path.filename() == "freetoken-00001.ftw") {
+      if (call.operation == Operation::kWrite && base_name(call.path) == "freetoken-00001.ftw") {
         throw IoError(ENOSPC, "write", call.path);
       }
     });
@@ -85,7 +85,7 @@ TEST_CASE_METHOD(OutputFixture,
   SECTION("as it was left") {
     std::set<std::string> written;
     const ConvertResult result = run([&](const Call& call) {
-      if (call.operation == Operation::kWrite) written.insert(call.path.filename());
+      if (call.operation == Operation::kWrite) written.insert(base_name(call.path));
     });
     CHECK(result.plan->action == ConvertAction::kResume);
     CHECK(written.contains("freetoken-00001.ftw"));
@@ -272,7 +272,7 @@ TEST_CASE_METHOD(OutputFixture, "a second writer is refused for as long as the f
 
 TEST_CASE_METHOD(OutputFixture, "a source that is rewritten during the run gets no index") {
   const ConvertResult result = run([&](const Call& call) {
-    if (call.operation == Operation::kWrite && call.path.filename() == "freetoken-00001.ftw") {
+    if (call.operation == Operation::kWrite && base_name(call.path) == "freetoken-00001.ftw") {
       touch_later(source / kTableFile);
     }
   });

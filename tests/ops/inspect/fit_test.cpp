@@ -62,7 +62,7 @@ class FullDisk : public WatchedFileSystem {
  public:
   explicit FullDisk(std::uint64_t free_bytes)
       : WatchedFileSystem(real_file_system(), [](const Call&) {}), free_bytes_(free_bytes) {}
-  Volume volume(const Path& /*path*/) override { return {free_bytes_}; }
+  Volume volume(const std::string& /*path*/) override { return {free_bytes_}; }
 
  private:
   std::uint64_t free_bytes_;
@@ -247,7 +247,7 @@ TEST_CASE("the card is the largest that nvidia-smi shows and CUDA may use") {
 
 TEST_CASE("RAM is what is installed, or the lowest limit of the control groups") {
   const TempDir root;
-  const auto capacity = [&] { return ram_capacity(real_file_system(), root.path()); };
+  const auto capacity = [&] { return platform::ram_capacity(real_file_system(), root.path()); };
   CHECK_FALSE(capacity().bytes.has_value());
   write_bytes(root / "proc/meminfo", "MemTotal:  8388608 kB\nMemAvailable:  6291456 kB\n");
   write_bytes(root / "proc/self/cgroup", "4:memory:/old\n0::/user/job\n");
@@ -259,9 +259,9 @@ TEST_CASE("RAM is what is installed, or the lowest limit of the control groups")
   write_bytes(root / "sys/fs/cgroup/memory/old/memory.limit_in_bytes", "4000\n");
   CHECK(capacity().bytes == 4000U);
 
-  CHECK_FALSE(runs_under_wsl(real_file_system(), root.path()));
+  CHECK_FALSE(platform::runs_under_wsl(real_file_system(), root.path()));
   write_bytes(root / "proc/sys/kernel/osrelease", "5.15.167.4-microsoft-standard-WSL2\n");
-  CHECK(runs_under_wsl(real_file_system(), root.path()));
+  CHECK(platform::runs_under_wsl(real_file_system(), root.path()));
 }
 
 }  // namespace checkpoint::test

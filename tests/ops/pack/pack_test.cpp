@@ -17,7 +17,7 @@ const Tuning kSmallBlocks{.block_bytes = 3 * kPageBytes, .threads = 1};
 // The tables here are random bytes, of which some are NaN.
 PackResult pack(PackOptions options, const Controls& controls = {}) {
   options.allow = {"values.not_finite"};
-  return pack_table(real_file_system(), options, controls, kSmallBlocks);
+  return pack_table(real_file_system(), options, {controls, kSmallBlocks});
 }
 
 std::string packed(const Path& source) {

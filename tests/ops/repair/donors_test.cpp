@@ -1,4 +1,5 @@
 // Repairs from another FTW directory, and from just the part of a download that a fix fetches.
+#include "checkpoint/repair.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/loopback_hub.h"
@@ -31,7 +32,8 @@ TEST_CASE_METHOD(Workbench, "another directory mends one, whatever its shard siz
       "rm o/freetoken-00001.ftw o/model-plefp8-0000[34]* o/tokenizer.json; flip "
       "o/freetoken-00002.ftw");
   must("ft-pack-ple other --into o; test -e o/model-plefp8-00003.safetensors");
-  CHECK_FALSE(contains(must("ft-checkpoint --repair o --model other"), "warning"));
+  CHECK(codes_of(repair({.directory = at("o"), .source = at("other")}).report, Severity::kWarning)
+            .empty());
   CHECK(snapshot_of(at("o")) == snapshot_of(at("clean")));
   CHECK(snapshot_of(at("other")) == other);
 }
@@ -127,6 +129,16 @@ TEST_CASE_METHOD(Workbench, "a neighbour's edited config is neither taken nor re
   must("ft-checkpoint --seal o; rm o/config.json");
   CHECK(run("ft-checkpoint --repair o --model other").exit_code == 1);
   CHECK_FALSE(std::filesystem::exists(at("o/config.json")));
+}
+
+TEST_CASE_METHOD(Workbench,
+                 "a fetch into a new folder also has what only a copy can show to be right") {
+  must(
+      R"sh(make-fixture -q qwen4-nvfp4 s; cp -r s hub; ft-checkpoint -q s o --ple link --shard-gib 0.001
+            cp -r o clean; rm o/*checksums.json
+            echo >>o/model-plefp8-00003.safetensors; echo >>o/freetoken-00001.ftw)sh");
+  must("REPO=org/name; " + fix_of("ft-checkpoint --repair o --model s"));
+  CHECK(diff("clean", "o").empty());
 }
 
 }  // namespace checkpoint::test

@@ -32,14 +32,14 @@ struct Interrupted {
     reads = 0;
     WatchedFileSystem watched(real_file_system(), [&](const Call& call) {
       if (call.caching != Caching::kDirect) return;
-      if (call.operation == Operation::kRead && call.path.parent_path() == directory.folder)
-        ++reads;
+      if (call.operation == Operation::kRead && parent_of(call.path) == directory.folder) ++reads;
       if (call.operation == kind && --last == 0) stop = true;
     });
     options.directory = directory.folder;
     if (options.source.empty()) options.source = directory.source;
-    return repair(watched, options, {.stop = &stop},
-                  {.block_bytes = kBlockBytes, .threads = 1, .commit_interval = {}});
+    return repair(
+        watched, options,
+        {{.stop = &stop}, {.block_bytes = kBlockBytes, .threads = 1, .commit_interval = {}}});
   }
 
   [[nodiscard]] int blocks_of(const std::string& name) const {
@@ -109,17 +109,18 @@ TEST_CASE("a download that was damaged after a repair stopped cannot spoil right
   const TempDir work;
   const Path source = copy_folder(fixture_source("qwen2"), work / "source");
   const Tuning tuning{.block_bytes = 64 << 10, .threads = 1, .commit_interval = {}};
-  REQUIRE(convert(real_file_system(), {.source = source, .output = work / "ftw"}, {}, tuning)
+  REQUIRE(convert(real_file_system(), {.source = source, .output = work / "ftw"}, {{}, tuning})
               .report.ok());
   const Path shard = work / "ftw" / kFirstShard;
   const std::string whole = read_bytes(shard);
   std::filesystem::resize_file(shard, whole.size() - 4096);
   const RepairOptions options{.directory = work / "ftw", .source = source};
   WatchedFileSystem dying(real_file_system(), [](const Call& call) {
-    if (call.operation == Operation::kWrite && call.path.stem() == kFirstShard)
+    if (call.operation == Operation::kWrite &&
+        without_extension(base_name(call.path)) == kFirstShard)
       throw IoError(EIO, "write", call.path);
   });
-  REQUIRE(codes_of(repair(dying, options, {}, tuning).report) == "io.error");
+  REQUIRE(codes_of(repair(dying, options, {{}, tuning}).report) == "io.error");
   const std::string log = read_bytes(work / "ftw" / kLog);
   write_bytes(work / "ftw" / kLog, log.substr(0, log.find('\n') + 1));
   const Path weights = source / "model-00001-of-00003.safetensors";
@@ -137,7 +138,7 @@ TEST_CASE("the fix for damage works though a repair's log lists the block as cor
     std::filesystem::copy(directory / kLog, work / kLog);
   };
   REQUIRE(
-      repair(real_file_system(), options, {}, {.threads = 1, .commit_interval = {}}).report.ok());
+      repair(real_file_system(), options, {{}, {.threads = 1, .commit_interval = {}}}).report.ok());
   std::filesystem::copy(work / kLog, directory / kLog);
   rot(directory / kFirstShard, 100);
 

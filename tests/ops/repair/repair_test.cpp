@@ -1,6 +1,6 @@
 #include "checkpoint/repair.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoint/verify.h"
 #include "fixtures/generator.h"

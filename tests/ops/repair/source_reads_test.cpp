@@ -17,8 +17,8 @@ namespace {
 struct LargeEmbedding {
   LargeEmbedding() {
     fixtures::generate("llama", source, {.patch = R"({"config": {"vocab_size": 60000}})"});
-    REQUIRE(convert(real_file_system(), {.source = source, .output = folder}, {},
-                    {.block_bytes = kBlock})
+    REQUIRE(convert(real_file_system(), {.source = source, .output = folder},
+                    {{}, {.block_bytes = kBlock}})
                 .report.ok());
     whole = read_bytes(shard);
   }

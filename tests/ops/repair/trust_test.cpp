@@ -1,4 +1,6 @@
 // A repair destroys no byte and certifies none on trust, and an undo puts back what it replaced.
+#include "base/findings.h"
+#include "checkpoint/repair.h"
 #include "formats/ftw/journal.h"
 #include "support/catch.h"
 #include "support/edits.h"
@@ -30,9 +32,9 @@ TEST_CASE_METHOD(Workbench, "checksums that survive are used, whatever became of
   CHECK(contains(run("ft-checkpoint --repair o --model tune").err, "error[repair.other_model]"));
   CHECK(snapshot_of(at("o")) == damaged);
 
-  const std::string output = must("ft-checkpoint --repair o --model s");
-  CHECK_FALSE(contains(output, ".ftw"));
-  CHECK_FALSE(contains(output, "warning"));
+  const RepairResult result = repair({.directory = at("o"), .source = at("s")});
+  for (const RepairStep& step : result.plan.value().steps) CHECK_FALSE(step.file.ends_with(".ftw"));
+  CHECK(codes_of(result.report, Severity::kWarning).empty());
   CHECK(diff("clean", "o").empty());
   CHECK(contains(must("ft-verify o --no-smoke --strict"), "OK: every byte is verified"));
 }
@@ -90,9 +92,9 @@ TEST_CASE_METHOD(Workbench,
       rm o/freetoken_checksums.json; flip o/model-plefp8-00002.safetensors)sh");
   const bool is_sealed = GENERATE(false, true);
   if (is_sealed) must("ft-checkpoint --seal o");
-  const std::string output = must("ft-checkpoint --repair o --model s");
-  CHECK(contains(output, "note[repair.saved]"));
-  CHECK_FALSE(contains(output, "warning"));
+  const Report report = repair({.directory = at("o"), .source = at("s")}).report;
+  CHECK(has_finding(report, code::kRepairSaved));
+  CHECK(codes_of(report, Severity::kWarning).empty());
   CHECK(diff("clean", "o").empty());
   CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") == "hub");
 }
@@ -146,7 +148,7 @@ TEST_CASE_METHOD(Workbench, "a conversion records whether its download met the H
   must(std::string(kHashedFlash) +
        "; ft-checkpoint -q s o; rm -r s/.cache; ft-checkpoint -q s plain");
   CHECK(json_at(must("ft-verify plain --no-smoke --json"), "/grounds") == "download");
-  CHECK(json_at(read_bytes(at("plain/freetoken_checksums.json")), "/version") == "1");
+
   CHECK(json_at(must("ft-verify o --no-smoke --json"), "/grounds") == "hub");
   const Snapshot whole = snapshot_of(at("o"));
   must("rm o/freetoken-00000.ftw; ft-checkpoint --repair o --model plain");

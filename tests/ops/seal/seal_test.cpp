@@ -14,7 +14,7 @@ TEST_CASE_METHOD(Workbench,
   must("ft-checkpoint --seal o");
   const std::string verdict = must("ft-verify o --no-smoke --strict");
   CHECK(contains(verdict, "OK as far as checked"));
-  CHECK_FALSE(contains(verdict, "every byte is verified"));
+  CHECK(json_at(must("ft-verify o --no-smoke --json"), "/verified_bytes") == "sealed");
   CHECK(contains(must("ft-verify o --no-smoke --source s"), "OK: every byte is verified"));
 
   const Snapshot sealed = snapshot_of(at("o"));

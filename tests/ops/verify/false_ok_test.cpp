@@ -11,9 +11,9 @@ namespace checkpoint::test {
 TEST_CASE_METHOD(Workbench, "a warning about a file does not hide that it has changed") {
   must(R"sh(make-fixture -q llama s; ft-checkpoint -q s o
             sed -i 's/{/{"pad_token": "[PAD]", /' o/tokenizer_config.json)sh");
-  const std::string output = must("ft-verify o --no-smoke");
-  CHECK(contains(output, "warning[file.edited]"));
-  CHECK_FALSE(contains(output, "every byte is verified"));
+  const std::string output = must("ft-verify o --no-smoke --json");
+  CHECK(contains(output, R"("code": "file.edited")"));
+  CHECK(json_at(output, "/verified_bytes") == "weights");
 }
 
 TEST_CASE_METHOD(Workbench, "an index may be reformatted, but none of its values may change") {

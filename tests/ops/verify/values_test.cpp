@@ -1,5 +1,5 @@
 // Bad values, from the download through the conversion to the verification.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoint/verify.h"
 #include "io/file_system.h"
@@ -110,7 +110,7 @@ TEST_CASE("a NaN in a download stops its conversion, unless it is allowed") {
 
   ConvertOptions options{.source = source, .output = work / "ftw"};
   for (const char* run : {"first", "resumed"}) {
-    const Report report = convert(real_file_system(), options, {}, {4096, 1, {}}).report;
+    const Report report = convert(real_file_system(), options, {{}, {4096, 1, {}}}).report;
     CAPTURE(run);
     CHECK(report.status() == Status::kDamaged);
     const Finding finding = finding_of(report, "values.not_finite");
@@ -120,7 +120,7 @@ TEST_CASE("a NaN in a download stops its conversion, unless it is allowed") {
   }
 
   options.allow = {"values.not_finite"};
-  const Report allowed = convert(real_file_system(), options, {}, {4096, 1, {}}).report;
+  const Report allowed = convert(real_file_system(), options, {{}, {4096, 1, {}}}).report;
   CHECK(allowed.ok());
   CHECK(finding_of(allowed, "values.not_finite").allowed);
   const Report later = read_all(work / "ftw");
@@ -138,10 +138,10 @@ TEST_CASE("a NaN that an interrupted run was allowed is met again by a run that 
   const Controls obstruct{.on_progress = [&](const Progress& /*progress*/) {
     std::filesystem::create_directories(work / "ftw/freetoken_checksums.json/in the way");
   }};
-  REQUIRE_FALSE(convert(real_file_system(), options, obstruct, {4096, 1, {}}).report.ok());
+  REQUIRE_FALSE(convert(real_file_system(), options, {obstruct, {4096, 1, {}}}).report.ok());
   std::filesystem::remove_all(work / "ftw/freetoken_checksums.json");
   options.allow.clear();
-  const ConvertResult resumed = convert(real_file_system(), options, {}, {4096, 1, {}});
+  const ConvertResult resumed = convert(real_file_system(), options, {{}, {4096, 1, {}}});
   CHECK(resumed.plan.value().resumed_bytes > 0);
   CHECK(codes_of(resumed.report) == "values.not_finite");
 }

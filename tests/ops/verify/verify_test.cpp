@@ -1,6 +1,6 @@
 #include "checkpoint/verify.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "inference/expected.h"
 #include "support/catch.h"

@@ -1,6 +1,6 @@
 #include "inputs/download/saves/adapters.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -28,13 +28,13 @@ void refuse_folder_of_adapters(const Listing& listing) {
   std::vector<std::string> folders;
   for (const ListedFile& file : listing.files) {
     if (base_name(file.name) == kAdapterSettings && !is_in_root(file.name))
-      folders.push_back(Path(file.name).parent_path());
+      folders.push_back(parent_of(file.name));
   }
   if (folders.empty() || listing.has_file(kConfigName)) return;
   fail(code::kSaveAdapter,
        {.message = fmt::format(
             "{} is a trainer's folder of LoRA or other adapters, and holds no model: {}",
-            listing.folder.string(), abridged(folders)),
+            listing.folder, abridged(folders)),
         .details =
             {"FreeToken applies no adapters, so one must be merged into its base model first."},
         .files = folders,
@@ -52,7 +52,7 @@ void refuse_lone_adapter(const Listing& listing) {
   if (!has_adapter(listing)) return refuse_folder_of_adapters(listing);
   fail(code::kSaveAdapter,
        {.message = fmt::format("{} holds a LoRA or other adapter, and not the model that it adapts",
-                               listing.folder.string()),
+                               listing.folder),
         .details =
             {"FreeToken applies no adapters, so it must be merged into its base model first."},
         .files = {std::string(kAdapterSettings)},
@@ -70,7 +70,7 @@ std::optional<Failure> find_unmerged_adapter(const Download& download) {
   return Failure(
       code::kSaveAdapter,
       {.message = fmt::format("the model under {} was saved with its LoRA adapter not merged",
-                              download.folder().string()),
+                              download.folder()),
        .details = {"It has tensors such as " + found->tensor},
        .files = {found->file},
        .fix =
@@ -81,7 +81,7 @@ void warn_of_adapter_beside(const Download& download, Report& report) {
   if (!has_adapter(download.listing)) return;
   add(report, code::kSaveAdapter,
       {.message = fmt::format("an adapter lies beside the model under {}, and is not applied",
-                              download.folder().string()),
+                              download.folder()),
        .details = {fmt::format("Unless the weights have it merged in already, this is only the "
                                "base model. To apply it, {}.",
                                kMergeAdvice)},

@@ -1,6 +1,6 @@
 #include "inputs/download/saves/causes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -39,7 +39,7 @@ std::optional<Failure> find_ungathered_weights(const Download& download) {
       code::kSaveNotGathered,
       {.message = fmt::format("{} under {} {} empty or flat: the weights were not gathered from "
                               "all GPUs before saving",
-                              counted(names.size(), "tensor"), download.folder().string(),
+                              counted(names.size(), "tensor"), download.folder(),
                               names.size() == 1 ? "is" : "are"),
        .details = {abridged(names, 3)},
        .files = {files.begin(), files.end()},
@@ -52,7 +52,7 @@ std::optional<Failure> find_wrong_prefix(const Download& download, ConvertOption
   if (rules.empty()) return std::nullopt;
   Wording wording{
       .message = fmt::format("the tensors under {} have other prefixes than config.json calls for",
-                             download.folder().string())};
+                             download.folder())};
   for (const TensorFault& problem : download.binding.problems) {
     const std::string renamed = apply_renames(rules, problem.tensor);
     if (problem.kind != TensorFault::Kind::kUnexpected || renamed == problem.tensor) continue;
@@ -72,7 +72,7 @@ std::optional<Failure> find_absent_head(const Download& download) {
   const Json& read = download.schema->tie_flag;
   const ModelConfig& config = *download.config;
   Wording wording{.message = fmt::format("lm_head.weight is missing under {}, and {} is {}",
-                                         download.folder().string(), read.path(), read.shown()),
+                                         download.folder(), read.path(), read.shown()),
                   .details = {"Either the model shares one matrix between its embedding and its "
                               "head, or it was saved without its head and must be saved again."},
                   .files = {std::string(kConfigName)},
@@ -105,7 +105,7 @@ std::optional<Failure> find_absent_input_scales(const Download& download) {
   return Failure(code::kQuantMismatch,
                  {.message = fmt::format(
                       "the config under {} declares scales for the activations, and none is stored",
-                      download.folder().string()),
+                      download.folder()),
                   .details = {"Only the weights were quantized, or the model was not calibrated."},
                   .files = {settings.file()},
                   .fix = download.advise_edit(edit)});
@@ -126,7 +126,7 @@ std::optional<Failure> find_requantized_experts(const Download& download) {
       code::kUnsupportedQuantization,
       {.message = fmt::format("{}: unsupported quantization: the experts are NVFP4, which "
                               "FreeToken does not read in a model whose quant_method is fp8",
-                              download.folder().string()),
+                              download.folder()),
        .details = {"The download is not damaged."},
        .fix = "use the release that this one was quantized from"});
 }
@@ -173,7 +173,7 @@ std::optional<Failure> find_widened_table(const Download& download, const Census
       code::kPleMismatch,
       {.message = fmt::format(
            "the PLE table under {} was saved as {}, and FreeToken reads only BF16 or FP8",
-           download.folder().string(), DTypeSet{table.shards().front().tensor->dtype}.describe()),
+           download.folder(), DTypeSet{table.shards().front().tensor->dtype}.describe()),
        .fix =
            "load the model with dtype=torch.bfloat16, save it to a new folder, and convert that"});
 }

@@ -1,6 +1,6 @@
 #include "inputs/download/saves/prefixes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

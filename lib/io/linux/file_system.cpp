@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <sys/file.h>
@@ -11,6 +12,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <filesystem>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -18,12 +20,40 @@
 #include <tuple>
 
 #include "io/file_system.h"
+#include "io/platform.h"
 
 namespace checkpoint {
 namespace {
 
 constexpr int kLockTries = 10;
 constexpr std::chrono::milliseconds kLockPause{20};
+
+std::string_view advice_for(int error_number) {
+  switch (error_number) {
+    case ENOSPC:
+    case EDQUOT:
+      return "free some space, then run the same command again";
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      return "check the permissions and that the volume is not read-only, then try again";
+    case EMFILE:
+      return "raise the open-file limit (ulimit -n 256), then run the same command again";
+    case EFBIG:
+      return "lift the limit (ulimit -f), or use a file system that allows large files";
+    default:
+      return "check the path and the disk (see dmesg), then run the same command again";
+  }
+}
+
+Failure describe_error(int error_number, std::string_view action, const Path& path) {
+  const bool full = error_number == ENOSPC || error_number == EDQUOT;
+  return Failure(full ? code::kIoNoSpace : code::kIoError,
+                 {.message = fmt::format("cannot {} {}: {}", action, path,
+                                         std::generic_category().message(error_number)),
+                  .files = {path},
+                  .fix = std::string(advice_for(error_number))});
+}
 
 template <typename Result>
 Result checked(Result result, std::string_view action, const Path& path) {
@@ -189,7 +219,7 @@ class RealFileSystem : public FileSystem {
     // follow.
     if (!error) resolved = std::filesystem::weakly_canonical(resolved, error);
     check(error, "resolve", path);
-    return resolved.has_filename() ? resolved : resolved.parent_path();
+    return resolved.ends_with('/') ? parent_of(resolved) : resolved;
   }
 
   Volume volume(const Path& path) override {
@@ -277,7 +307,7 @@ class InheritingFileSystem : public RealFileSystem {
   void make_directory(const Path& path) override {
     RealFileSystem::make_directory(path);
     struct stat parent {};
-    if (::stat(path.parent_path().c_str(), &parent) == 0) inherit(path, parent, parent.st_mode);
+    if (::stat(parent_of(path).c_str(), &parent) == 0) inherit(path, parent, parent.st_mode);
   }
 
  private:
@@ -289,12 +319,12 @@ class InheritingFileSystem : public RealFileSystem {
       return ::lstat(each.c_str(), &status) == 0 && S_ISREG(status.st_mode);
     };
     // A hard link shows the permissions of another folder.
-    if (is_file(Path(path).replace_extension()) && status.st_nlink == 1) return status;
+    if (is_file(without_extension(path)) && status.st_nlink == 1) return status;
     std::optional<struct stat> model;
     std::map<std::tuple<uid_t, gid_t, mode_t>, std::size_t> votes;
     std::size_t most = 0;
     // A subfolder may be new, and so empty.
-    for (const Path& folder : {path.parent_path(), path.parent_path().parent_path()}) {
+    for (const Path& folder : {parent_of(path), parent_of(parent_of(path))}) {
       for (const std::string& name : list(folder)) {
         if (name.starts_with('.') || name.ends_with(".part") || name.ends_with(".tmp") ||
             !is_file(folder / name))
@@ -322,6 +352,11 @@ class InheritingFileSystem : public RealFileSystem {
 };
 
 }  // namespace
+
+IoError::IoError(int error_number, std::string_view action, const Path& path)
+    : Failure(describe_error(error_number, action, path)), error_number_(error_number) {}
+
+std::size_t platform::root_length(std::string_view path) { return path.starts_with('/') ? 1 : 0; }
 
 FileSystem& inheriting_file_system() {
   static InheritingFileSystem instance;

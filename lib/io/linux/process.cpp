@@ -1,19 +1,23 @@
-#include "io/process.h"
-
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
+#include <sched.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <optional>
+#include <cstdlib>
+#include <thread>
 
-#include "io/file_system.h"
+#include "base/text.h"
+#include "io/platform.h"
 
-namespace checkpoint {
+namespace checkpoint::platform {
 namespace {
 
 constexpr std::size_t kMaxOutputBytes = 16 << 20;
@@ -54,7 +58,8 @@ class Child {
   // Waits briefly for output and appends it. Returns false once the program has ended and all of
   // its output has been read.
   bool read_some(std::string& text) {
-    if (int status = 0; !status_ && ::waitpid(id_, &status, WNOHANG) == id_) status_ = status;
+    // Where SIGCHLD is ignored, the system reaps the program itself, and waitpid then fails.
+    if (int status = 0; !status_ && ::waitpid(id_, &status, WNOHANG) != 0) status_ = status;
     pollfd ready{.fd = at_end_ ? -1 : output_, .events = POLLIN};
     if (::poll(&ready, 1, status_ ? 0 : kPollMilliseconds) <= 0) return !status_;
     std::array<char, 65536> buffer{};
@@ -75,6 +80,54 @@ class Child {
 
 }  // namespace
 
+unsigned available_processors() {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+    return static_cast<unsigned>(CPU_COUNT(&allowed));
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+std::optional<std::string> environment_variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value == nullptr ? std::nullopt : std::optional<std::string>(value);
+}
+
+std::vector<Path> program_folders() {
+  const std::string list = environment_variable("PATH").value_or("");
+  const std::vector<std::string_view> folders = split(list, ':');
+  return {folders.begin(), folders.end()};
+}
+
+std::optional<std::size_t> terminal_columns(std::FILE* stream) {
+  winsize size{};
+  if (::ioctl(::fileno(stream), TIOCGWINSZ, &size) != 0) return std::nullopt;
+  return size.ws_col;
+}
+
+void survive_limits() {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+#ifdef M_ARENA_MAX
+  // glibc would reserve 64 MiB of address space for each thread, which fails under `ulimit -v`.
+  ::mallopt(M_ARENA_MAX, 1);
+#endif
+}
+
+const std::atomic<bool>& catch_stop_requests() {
+  static std::atomic<bool> is_requested = false;
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { is_requested = true; };
+  // To be killed by the second signal is safe, because every operation survives a power cut.
+  action.sa_flags = static_cast<int>(SA_RESTART | SA_RESETHAND);
+  // Under nohup, a hangup is ignored and must stay so.
+  struct sigaction inherited {};
+  ::sigaction(SIGHUP, nullptr, &inherited);
+  if (inherited.sa_handler != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);
+  ::sigaction(SIGINT, &action, nullptr);
+  ::sigaction(SIGTERM, &action, nullptr);
+  return is_requested;
+}
+
 ProcessOutput run_process(std::vector<std::string> words, std::chrono::seconds timeout,
                           const std::function<void()>& poll) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
@@ -91,4 +144,4 @@ ProcessOutput run_process(std::vector<std::string> words, std::chrono::seconds t
   return output;
 }
 
-}  // namespace checkpoint
+}  // namespace checkpoint::platform

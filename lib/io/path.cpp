@@ -1,0 +1,64 @@
+#include "io/path.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/regex.h"
+#include "base/text.h"
+#include "io/platform.h"
+
+namespace checkpoint {
+
+Path operator/(std::string_view folder, std::string_view name) {
+  if (folder.empty() || is_absolute(name)) return Path(name);
+  return Path(folder).append(folder.ends_with('/') ? "" : "/").append(name);
+}
+
+bool is_absolute(std::string_view path) { return platform::root_length(path) > 0; }
+
+bool is_root(std::string_view path) { return path.size() == platform::root_length(path); }
+
+Path parent_of(std::string_view path) {
+  if (is_in_root(path)) return {};
+  const std::size_t end = path.find_last_not_of('/', path.rfind('/')) + 1;
+  return Path(path.substr(0, std::max(end, platform::root_length(path))));
+}
+
+std::string base_name(std::string_view path) {
+  return std::string(path.substr(path.rfind('/') + 1));
+}
+
+std::string extension_of(std::string_view path) {
+  const std::string name = base_name(path);
+  const std::size_t dot = name.rfind('.');
+  return dot == std::string::npos || dot == 0 || name == ".." ? "" : name.substr(dot);
+}
+
+Path without_extension(std::string_view path) {
+  return Path(path.substr(0, path.size() - extension_of(path).size()));
+}
+
+Path normalized(std::string_view path) {
+  return std::filesystem::path(path).lexically_normal().generic_string();
+}
+
+bool is_within(std::string_view path, std::string_view folder) {
+  return path == folder || path.starts_with(folder / "");
+}
+
+std::string name_within(std::string_view path, std::string_view folder) {
+  if (!is_within(path, folder)) return std::string(path);
+  return std::string(path.substr(std::min(path.size(), (folder / "").size())));
+}
+
+bool is_safe_name(std::string_view name) {
+  // Windows drops the spaces that end a name, and opens a device whatever extension follows.
+  static const Regex kUnsafeStep(
+      R"((?i)\.\. *\z|(con|prn|aux|nul|conin\$|conout\$|(com|lpt)([0-9]|¹|²|³)) *(\.|\z))", "");
+  const auto is_unsafe = [](std::string_view step) { return kUnsafeStep.matches_start(step); };
+  return !name.empty() && !name.starts_with('/') &&
+         name.find_first_of(std::string_view("\\:\0", 3)) == std::string_view::npos &&
+         std::ranges::none_of(split(name, '/'), is_unsafe);
+}
+
+}  // namespace checkpoint

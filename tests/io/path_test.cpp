@@ -1,0 +1,78 @@
+// Paths and patterns as text, held against the system's own functions.
+#include "io/path.h"
+
+#include <fnmatch.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/regex.h"
+#include "support/catch.h"
+
+namespace checkpoint::test {
+namespace {
+
+// Every text of up to `longest` of these letters.
+std::vector<std::string> all_texts(std::string_view letters, std::size_t longest) {
+  std::vector<std::string> texts = {""};
+  for (std::size_t i = 0; texts[i].size() < longest; ++i) {
+    for (const char letter : letters) texts.push_back(texts[i] + letter);
+  }
+  return texts;
+}
+
+}  // namespace
+
+TEST_CASE("a path has the parts that the standard library finds") {
+  for (const std::string& text : all_texts("a./", 5)) {
+    if (text.starts_with("//")) continue;  // POSIX leaves their meaning open
+    CAPTURE(text);
+    const std::filesystem::path path = text;
+    REQUIRE(parent_of(text) == path.parent_path().native());
+    REQUIRE(base_name(text) == path.filename().native());
+    REQUIRE(extension_of(text) == path.extension().native());
+    for (const std::string name : {"", "b", "/b"}) REQUIRE(text / name == (path / name).native());
+  }
+}
+
+TEST_CASE("an address on the Hub keeps its slashes") {
+  const std::string folder = "hf://org/name@0123";
+  CHECK(parent_of(folder / "a.json") == folder);
+  CHECK(name_within(folder / "sub/a.json", folder) == "sub/a.json");
+  CHECK_FALSE(is_within("hf://org/name@01234/a.json", folder));
+}
+
+TEST_CASE("a name is refused if it could leave its folder on any system") {
+  for (const char* name : {"", "/x", "../x", "a/../../x", "..\\x", "\\x", ".. /x", "C:x",
+                           "x:stream", "CON", "a/nul.txt", "Com1 .json", "lpt\u00B2", "conout$"}) {
+    CAPTURE(name);
+    CHECK_FALSE(is_safe_name(name));
+  }
+  CHECK_FALSE(is_safe_name(std::string_view("a\0b", 3)));
+  for (const char* name : {"config.json", "./a/b", "..a", "a..", "console", "com10", "x.con"}) {
+    CAPTURE(name);
+    CHECK(is_safe_name(name));
+  }
+}
+
+TEST_CASE("a glob matches what fnmatch does") {
+  std::vector<std::string> patterns = all_texts("a./*?", 4);
+  patterns.insert(patterns.end(),
+                  {"[a.]*", "*[!a]", "[+-/]a", "*[/]*", "[[:alpha:]]", "a\\*", "[a", "[]a]"});
+  std::vector<std::string> texts = all_texts("a./", 4);
+  texts.insert(texts.end(), {"a*", "a\\a", "[a", "]", "a\n"});
+  const auto backslash = GENERATE(Glob::Backslash::kEscapes, Glob::Backslash::kLiteral);
+  const int flags = backslash == Glob::Backslash::kLiteral ? FNM_NOESCAPE : 0;
+  std::string wrong;
+  for (const std::string& pattern : patterns) {
+    const Glob glob(pattern, backslash);
+    for (const std::string& text : texts) {
+      if (glob.matches(text) != (::fnmatch(pattern.c_str(), text.c_str(), flags) == 0))
+        wrong += pattern + " on " + text + "\n";
+    }
+  }
+  CHECK(wrong.substr(0, 300).empty());
+}
+
+}  // namespace checkpoint::test

@@ -1,1 +1,0 @@
-../scripts/gpu-check.sh

@@ -1,1 +1,0 @@
-../scripts/trials.sh
