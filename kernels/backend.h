@@ -29,7 +29,7 @@ class Processor {
 
 // A processor that can also multiply by matrices on disk. It decodes their values as it multiplies.
 // It keeps as many matrices in memory as its budget allows, and reads the others again each time.
-// All matrices must come from the same Storage, because they are recognized by their offset.
+// It recognizes a kept matrix by its offset, so offsets must be unique across every Storage.
 class Backend : public Processor {
  public:
   // The budget for matrices that stay in memory.

@@ -9,13 +9,15 @@ from pathlib import Path
 # A folder may include its own headers, the public ones, and those of the folders in earlier rows.
 LAYERS = [
     ["base"],
-    ["io", "kernels"],
+    ["io"],
+    ["commands", "kernels"],
     ["formats"],
     ["model"],
     ["plan"],
     ["pipeline"],
     ["values"],
     ["inputs"],
+    ["checks"],
     ["inference"],
     ["ops/target"],
     ["ops/convert", "ops/verify", "ops/pack"],
@@ -23,10 +25,18 @@ LAYERS = [
 ]
 RANKS = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
 # The tools go through the public API. They need the classifier to keep --junit out of an input.
-OPEN_TO_TOOLS = ("checkpoint/", "cli/", "ft-", "base/", "io/", "inputs/location.h")
-COMMAND_OWNERS = ("lib/base/commands.cpp", "lib/base/fix.cpp", "lib/base/fix.h")
+OPEN_TO_TOOLS = ("checkpoint/", "cli/", "ft-", "base/", "io/", "commands/", "inputs/location.h")
+SYSTEM_FOLDERS = ("lib/io/linux/",)
+# Our dependencies and the compiler's own. Any other header that ends in .h is taken for a system's.
+LIBRARY_HEADERS = (
+    *("cuda_", "curl/", "fmt/", "openssl/", "pcre2.h", "simdjson.h", "utf8proc.h", "xxh", "zstd.h"),
+    *("cpuid.h", "immintrin.h"),
+)
+COMMAND_OWNERS = ("lib/commands/commands.cpp", "lib/base/fix.cpp", "lib/base/fix.h")
 
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
+C_HEADER = re.compile(r"^# *include <([^>]+\.h)>", re.MULTILINE)
+SYSTEM_MACRO = re.compile(r"\b(?:_WIN32|_WIN64|__linux__|__unix__|__APPLE__|__MINGW32__)\b")
 PRIVATE_BLOCK = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 NAMESPACE = re.compile(r"^namespace (\S+) \{$", re.MULTILINE)
 FUNCTION = re.compile(r"^(?![ /#}])[^(=\n]*[ &*]([a-z_0-9]+)\(", re.MULTILINE)
@@ -52,6 +62,16 @@ def wrong_includes(name: str, text: str) -> Iterator[str]:
             yield f"may not include {header}"
 
 
+def system_dependence(name: str, text: str) -> Iterator[str]:
+    if name.startswith(SYSTEM_FOLDERS):
+        return
+    for header in C_HEADER.findall(text):
+        if not header.startswith(LIBRARY_HEADERS):
+            yield f"includes <{header}>: what needs the system belongs behind io/platform.h"
+    for macro in SYSTEM_MACRO.findall(text):
+        yield f"tests {macro}: what differs between systems belongs behind io/platform.h"
+
+
 def shared_private_names(sources: dict[str, str]) -> Iterator[str]:
     """In a unity build two such functions become overloads, and a call may pick the wrong one."""
     owners: dict[tuple[tuple[str, ...], str], str] = {}
@@ -72,6 +92,7 @@ def main() -> int:
     faults = list(shared_private_names(sources))
     for name, text in sources.items():
         faults += [f"{name}: {fault}" for fault in wrong_includes(name, text)]
+        faults += [f"{name}: {fault}" for fault in system_dependence(name, text)]
         if name.startswith("lib/") and name not in COMMAND_OWNERS and "Fix::run(" in text:
             faults.append(f"{name}: spells a command line, which belongs in {COMMAND_OWNERS[0]}")
     for fault in faults:

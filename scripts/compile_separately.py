@@ -17,7 +17,7 @@ from pathlib import Path
 
 # Nearly every file includes these through base/findings.h and io/file_system.h, so parsing them
 # once hides next to nothing, and halves the time.
-COMMON_HEADERS = ["filesystem", "functional", "memory", "optional", "span", "string", "vector"]
+COMMON_HEADERS = ["functional", "memory", "optional", "span", "string", "vector"]
 
 
 def compiler_and_flags(entry: dict[str, str]) -> list[str]:

@@ -6,7 +6,7 @@
 
 #include "base/findings.h"
 #include "base/text.h"
-#include "inputs/chat_files.h"
+#include "checks/chat_files.h"
 
 namespace checkpoint::inference {
 namespace {

@@ -1,15 +1,92 @@
 #include "inference/divergence.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
+#include <mutex>
 
-#include "inference/devices.h"
+#include "base/limits.h"
 #include "inference/loaded_model.h"
+#include "inference/model_run.h"
 #include "inference/plain_text.h"
-#include "inference/source_matrices.h"
+#include "inference/weights/weight_store.h"
+#include "inputs/download/download.h"
 
 namespace checkpoint {
 namespace {
+
+// The matrices that --dense fp8 rounds, as the download has them.
+class SourceMatrices final : public kernels::Storage {
+ public:
+  // Substitutes them in `store`, which must not be used once this object or `download` is gone.
+  // Throws unsupported.model if the parts of a matrix differ in type.
+  SourceMatrices(const Download& download, inference::WeightStore& store);
+
+  void read(std::uint64_t offset, MutableBytes into) const override;
+
+ private:
+  // A stretch of one part. Slabs are small, and each read from the Hub is a request.
+  struct Window {
+    std::uint64_t offset = 0;
+    std::string bytes;
+  };
+
+  [[nodiscard]] const Window& window_at(std::uint64_t offset) const;
+
+  const Catalog& catalog_;
+  std::map<std::uint64_t, OperandRange> parts_;  // by their offset in this storage
+  mutable std::mutex mutex_;                     // guards `windows_`
+  mutable std::array<Window, 2> windows_;        // the newest first
+};
+
+constexpr std::uint64_t kWindowBytes = std::uint64_t{16} << 20;
+
+SourceMatrices::SourceMatrices(const Download& download, inference::WeightStore& store)
+    : catalog_(download.catalog) {
+  std::uint64_t next = 2 * limit::kBytes;
+  for (const BoundTensor& bound : download.rounded_tensors()) {
+    const StoredForm& form = *bound.spec->form;
+    const std::uint64_t first = next;
+    for (const Extent& extent : bound.tensor.content->extents) {
+      const OperandRange& part = parts_[next] = std::get<Derived>(extent.origin).operands.front();
+      next += part.bytes;
+      if (part.type != parts_[first].type) {
+        fail(code::kUnsupportedModel,
+             {.message = "not checked: the parts of " + form.module + " differ in type"});
+      }
+    }
+    store.substitute(form.module,
+                     {.form = {inference::float_number(parts_[first].type), form.columns},
+                      .rows = form.rows,
+                      .storage = this,
+                      .codes_at = first});
+  }
+}
+
+const SourceMatrices::Window& SourceMatrices::window_at(std::uint64_t offset) const {
+  const auto& [start, part] = *std::prev(parts_.upper_bound(offset));
+  const std::uint64_t skip = round_down(offset - start, kWindowBytes);
+  if (windows_[0].offset != start + skip) std::swap(windows_[0], windows_[1]);
+  if (windows_[0].offset != start + skip) {
+    FileReader file(catalog_.source(part.file).open(Caching::kBuffered));
+    windows_[0] = {start + skip,
+                   file.read_text(part.offset + skip, std::min(kWindowBytes, part.bytes - skip))};
+  }
+  return windows_[0];
+}
+
+void SourceMatrices::read(std::uint64_t offset, MutableBytes into) const {
+  const std::scoped_lock lock(mutex_);
+  while (!into.empty()) {
+    const Window& window = window_at(offset);
+    const Bytes rest = bytes_of(window.bytes).subspan(offset - window.offset);
+    const std::size_t count = std::min(rest.size(), into.size());
+    std::memcpy(into.data(), rest.data(), count);
+    into = into.subspan(count);
+    offset += count;
+  }
+}
 
 double log_sum_exp(std::span<const float> logits) {
   const double best = std::ranges::max(logits);
@@ -81,7 +158,7 @@ Divergence measure_rounding(const Directory& directory, const Download& download
                             const SmokeOptions& options, const Context& context) {
   inference::LoadedModel rounded(directory);
   inference::LoadedModel unrounded(directory);
-  const inference::SourceMatrices matrices(download, unrounded.store());
+  const SourceMatrices matrices(download, unrounded.store());
   return compare_models(unrounded, rounded,
                         tokens_of(directory, inference::kVariedText, inference::kMostVariedTokens),
                         options, context);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "inputs/table/find_table.h"
-#include "model/unsupported.h"
+#include "model/config.h"
 
 namespace checkpoint::inference {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "inference/rope_angles.h"
+#include "inference/blocks/rope.h"
 
 namespace checkpoint::inference {
 namespace {
@@ -97,8 +97,8 @@ void Model::run_block(const ConnectedBlock& connected, const Step& step, Grid re
 Grid Model::run_layers(Step& step) {
   for (const Rope& rope : state_.ropes) {
     std::vector<float> angles;
-    for (const Segment& segment : step.segments) {
-      std::ranges::copy(rope_angles(rope, {.first = segment.start, .count = segment.tokens}),
+    for (const Chunk& chunk : step.chunks) {
+      std::ranges::copy(rope_angles(rope, {.first = chunk.start, .count = chunk.tokens}),
                         std::back_inserter(angles));
     }
     step.angles.push_back(workspace_.upload(angles, rope.width));
@@ -160,8 +160,7 @@ std::vector<float> Model::feed(std::span<const Feed> feeds) {
       const std::size_t count = std::min(rest.size(), kStepTokens - step.tokens);
       std::ranges::copy(rest.first(count), std::back_inserter(tokens_));
       rest = rest.subspan(count);
-      step.segments.push_back(
-          {step.tokens, start, count, slot_, std::span(tokens_).subspan(slot_)});
+      step.chunks.push_back({step.tokens, start, count, slot_, std::span(tokens_).subspan(slot_)});
       if (feed.wanted == Logits::kAll) wanted.push_back({step.tokens, count});
       step.tokens += count;
     }

@@ -1,18 +1,17 @@
 // The forward pass: runs any Architecture, from token ids to logits.
 //
-// The parts. Four layers lead from the check to the arithmetic:
+// The parts. Three layers lead from the check to the arithmetic:
 //
 //   smoke.h       is the check that ft-verify makes. It tokenizes, and judges the result.
-//   devices.h     picks the back end, and starts again on the CPU if the GPU fails.
-//   model_run.h   measures the perplexity of a text and decodes greedily, on one back end.
-//   model.h       builds a Block or Connector (blocks.h) for each value of the Architecture.
+//   model_run.h   picks the back end, measures the perplexity of a text, and decodes greedily.
+//   model.h       builds a Block or Connector (blocks/) for each value of the Architecture.
 //
 // Blocks do all their work through a Workspace, which owns the memory on the back end
-// (kernels/backend.h) and finds weights through the WeightStore. Nothing in this folder knows a
+// (kernels/backend.h) and finds weights through the WeightStore. No block knows a
 // family, a config key or a tensor's name: sizes, settings and names come from the Architecture,
 // and the stored form of each matrix from the Schema.
 //
-// The data flow. `feed` cuts its tokens into steps. A step may hold segments of several sequences,
+// The data flow. `feed` cuts its tokens into steps. A step may hold chunks of several sequences,
 // which share the matrix products and are apart in all that looks at earlier tokens. For each step
 // the host reads the tokens' embedding rows and uploads them as the residual. Each layer then runs
 // its mixer and its feed-forward block: a connector makes the block's input from the residual, and
@@ -30,7 +29,7 @@
 //   address but must never read or write through it.
 // - Scratch memory is a stack. A grid from it is valid until the enclosing Workspace::Scope ends.
 //   Whatever a block remembers between steps is reserved when the block is built.
-// - Segments arrive in order, and once a sequence begins, those before it are over. So there is one
+// - Chunks arrive in order, and once a sequence begins, those before it are over. So there is one
 //   recurrent state, which is zeroed then. Each sequence has its own rows of a cache, and together
 //   they never outgrow the workspace's capacity.
 // - Every matrix product is checked for NaN and infinity on the back end, and the host looks at the
@@ -40,7 +39,7 @@
 
 #include <functional>
 
-#include "inference/engram_block.h"
+#include "inference/blocks/engram.h"
 
 namespace checkpoint::inference {
 

@@ -5,6 +5,7 @@
 #include "base/context.h"
 #include "checkpoint/smoke.h"
 #include "inference/model.h"
+#include "kernels/cuda/gpu.h"
 
 namespace checkpoint::inference {
 
@@ -29,5 +30,14 @@ struct RunResult {
 };
 
 RunResult run_model(const RunRequest& request, kernels::Backend& backend, const Context& context);
+
+// Choosing the back end, and falling back from the GPU to the CPU.
+using GpuOpener = std::function<std::unique_ptr<kernels::Gpu>()>;
+
+// Runs the request on the device that the options choose. Throws smoke.no_gpu if they demand a GPU
+// and it is absent or fails. Under Device::kAuto, the CPU has the last word on any run that fails
+// on the GPU. Tests pass an `open` that returns an emulated GPU.
+RunResult run_on_device(const RunRequest& request, const SmokeOptions& options,
+                        const Context& context, const GpuOpener& open = kernels::open_gpu);
 
 }  // namespace checkpoint::inference

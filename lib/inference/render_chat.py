@@ -1,5 +1,5 @@
 """Renders a chat with a model's template, as FreeToken would. The library holds this text and runs it
-with `python -c`; lib/inference/chat_template.cpp reads the JSON object on its last line.
+with `python -c`; lib/inference/chat.cpp reads the JSON object on its last line.
 
 Arguments: the model's folder, a question and an answer.
 """

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "base/context.h"
 #include "checkpoint/report.h"
@@ -23,4 +24,15 @@ struct SmokeOutcome {
 SmokeOutcome run_smoke(FileSystem& fs, const Directory& directory, const SmokeOptions& options,
                        const Context& context, Report& report);
 
+namespace inference {
+
+// The safetensors file of --logits: `tokens` I64 [T] and `logits` F32 [T, vocabulary].
+
+// Throws usage.invalid if the path holds what may not be replaced, and path.not_found if its folder
+// is absent.
+void check_logits_path(FileSystem& fs, const Path& path);
+void write_logits(FileSystem& fs, const Path& path, std::span<const std::uint32_t> tokens,
+                  std::span<const float> logits);
+
+}  // namespace inference
 }  // namespace checkpoint

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "inference/prefetcher.h"
+#include "inference/weights/prefetcher.h"
 #include "kernels/backend.h"
 
 namespace checkpoint::inference {

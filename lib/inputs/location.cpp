@@ -8,7 +8,7 @@
 #include "formats/ftw/format.h"
 #include "formats/safetensors/scan.h"
 #include "inputs/bundle/bundle.h"
-#include "inputs/hub/cache.h"
+#include "inputs/hub/environment.h"
 #include "inputs/hub/hub_file_system.h"
 #include "model/config.h"
 #include "plan/binding.h"

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "base/hub_address.h"
+#include "commands/hub_address.h"
 #include "io/file_system.h"
 
 namespace checkpoint {

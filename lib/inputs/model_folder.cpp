@@ -1,7 +1,7 @@
 #include "inputs/model_folder.h"
 
 #include "base/limits.h"
-#include "plan/files.h"
+#include "plan/plan.h"
 
 namespace checkpoint {
 

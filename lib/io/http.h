@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "base/url.h"
+#include "io/url.h"
 
 namespace checkpoint {
 

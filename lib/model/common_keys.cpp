@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/limits.h"
-#include "model/unsupported.h"
+#include "model/config.h"
 
 namespace checkpoint {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "model/common_keys.h"
-#include "model/unsupported.h"
+#include "model/config.h"
 
 namespace checkpoint {
 namespace {

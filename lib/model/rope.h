@@ -2,7 +2,7 @@
 //
 // RoPE rotates pairs of a head's values by an angle that grows with the token's position, each
 // pair at its own frequency. A scaling changes those frequencies so that the model can take a
-// longer context than it was trained on. inference/rope_angles.h computes the angles.
+// longer context than it was trained on. inference/blocks/rope.h computes the angles.
 #pragma once
 
 #include <cstdint>

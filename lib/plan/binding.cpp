@@ -236,7 +236,7 @@ class Binder {
   // failure, so that one run reports all faults.
   bool claim_all(const Recipe& recipe, std::vector<BoundPiece>& pieces) {
     bool all_found = true;
-    for (const Run& run : recipe) {
+    for (const RepeatedPieces& run : recipe) {
       for (std::uint64_t i = 0; i < run.repeat * run.pieces.size(); ++i) {
         BoundPiece& bound = pieces.emplace_back(BoundPiece{&run.pieces[i % run.pieces.size()]});
         for (const Input& input : bound.piece->inputs) {

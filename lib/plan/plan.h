@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "formats/ftw/checksums.h"
+#include "io/listing.h"
 #include "io/source_file.h"
+#include "plan/binding.h"
 #include "plan/extents.h"
 
 namespace checkpoint {
@@ -50,5 +52,16 @@ std::set<FileId> sources_of(const std::vector<OutputFile>& files);
 
 // A plan without output files, whose sources are the catalog's files.
 Plan start_plan(const Catalog& catalog, std::uint64_t block_bytes);
+
+// The shards and the copied files of an FTW directory, as parts of a plan.
+
+// Plans the shard files of `index`. Each tensor's region is filled from the entry of `tensors` with
+// the same name, and is left without content if there is none.
+std::vector<OutputFile> plan_shards(const FtwIndex& index, const std::vector<BoundTensor>& tensors);
+
+// Plans a copy of `file`, and adds it to the plan's sources. The copy of a JSON file drops any
+// byte-order mark, which Python's parser refuses.
+OutputFile plan_copy(ReadOnlyFileSystem& fs, Plan& plan, const Path& folder,
+                     const ListedFile& file);
 
 }  // namespace checkpoint

@@ -1,4 +1,4 @@
-#include "base/convert_flags.h"
+#include "commands/convert_flags.h"
 
 #include "base/text.h"
 #include "support/catch.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/commands.h"
 #include "base/text.h"
+#include "commands/commands.h"
 #include "ops/convert/convert.h"
 #include "ops/pack/pack.h"
 #include "ops/repair/repair.h"

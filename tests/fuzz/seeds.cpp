@@ -4,7 +4,7 @@
 
 #include "base/json_writer.h"
 #include "fixtures/description.h"
-#include "inputs/bundle/playback.h"
+#include "inputs/bundle/recording.h"
 #include "ops/convert/convert.h"
 #include "ops/pack/pack.h"
 #include "ops/verify/verify.h"

@@ -12,7 +12,7 @@
 #include "fuzz/seeds.h"
 #include "inference/tokenizer/tokenizer.h"
 #include "inputs/bundle/bundle.h"
-#include "inputs/hub/tree.h"
+#include "inputs/hub/repository.h"
 #include "inputs/table/gguf_table.h"
 #include "inputs/table/row_reader.h"
 #include "model/schema/schema.h"

@@ -1,4 +1,4 @@
-#include "inference/devices.h"
+#include "inference/model_run.h"
 
 #include "durability/scenarios.h"
 #include "inference/expected.h"

@@ -1,6 +1,6 @@
 // CTest shows this file as skipped on a machine without a GPU.
-#include "inference/devices.h"
 #include "inference/expected.h"
+#include "inference/model_run.h"
 #include "kernels/backends.h"
 #include "support/catch.h"
 

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "base/hub_address.h"
+#include "commands/hub_address.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/loopback_hub.h"

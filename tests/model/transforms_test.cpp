@@ -4,7 +4,7 @@
 
 #include "base/floats.h"
 #include "model/transforms/dequantize.h"
-#include "model/transforms/packed_scales.h"
+#include "model/transforms/scales.h"
 #include "model/transforms/transpose.h"
 #include "support/catch.h"
 

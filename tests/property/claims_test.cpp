@@ -7,12 +7,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/commands.h"
-#include "base/convert_flags.h"
 #include "base/text.h"
+#include "commands/commands.h"
+#include "commands/convert_flags.h"
 #include "durability/commands.h"
 #include "durability/scenarios.h"
-#include "ops/repair/set_aside.h"
+#include "ops/repair/undo.h"
 #include "ops/verify/verify.h"
 #include "property/drawn_source.h"
 #include "support/catch.h"

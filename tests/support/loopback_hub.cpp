@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "base/url.h"
+#include "io/url.h"
 #include "support/edits.h"
 
 namespace checkpoint::test {

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/commands.h"
 #include "base/text.h"
+#include "commands/commands.h"
 #include "io/files.h"
 #include "ops/convert/convert.h"
 #include "ops/verify/verify.h"

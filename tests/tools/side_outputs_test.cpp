@@ -1,5 +1,5 @@
 // What --junit, --logits and --bundle may replace, and what they may hold.
-#include "base/url.h"
+#include "io/url.h"
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/reports.h"

@@ -1,10 +1,10 @@
 // Text on a terminal of 80 columns: prose is wrapped, and commands stay fit to paste.
 #include <algorithm>
 
-#include "base/commands.h"
-#include "base/hub_address.h"
 #include "base/text.h"
 #include "cli/render.h"
+#include "commands/commands.h"
+#include "commands/hub_address.h"
 #include "support/catch.h"
 #include "support/reports.h"
 #include "support/tool.h"

@@ -6,9 +6,9 @@
 
 #include "base/findings.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "checkpoint/version.h"
 #include "cli/suggestions.h"
+#include "io/url.h"
 
 namespace checkpoint::cli {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "base/commands.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "checkpoint/version.h"
+#include "commands/commands.h"
 #include "io/platform.h"
 
 namespace checkpoint::cli {

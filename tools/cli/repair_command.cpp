@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "base/commands.h"
 #include "base/findings.h"
-#include "base/hub_address.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/verification_view.h"
+#include "commands/commands.h"
+#include "commands/hub_address.h"
 
 namespace checkpoint::cli {
 namespace {

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/render.h"
 #include "io/path.h"
+#include "io/url.h"
 
 namespace checkpoint::cli {
 namespace {

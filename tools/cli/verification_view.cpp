@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "base/findings.h"
-#include "base/hub_address.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/render.h"
+#include "commands/hub_address.h"
 
 namespace checkpoint::cli {
 namespace {

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <algorithm>
 
-#include "base/commands.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/verification_view.h"
+#include "commands/commands.h"
 #include "ft-checkpoint/plan_view.h"
 #include "ft-checkpoint/supervisor_lines.h"
 

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "base/hub_address.h"
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "commands/hub_address.h"
 
 namespace checkpoint::cli {
 namespace {

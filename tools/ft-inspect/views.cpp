@@ -6,9 +6,9 @@
 #include <map>
 
 #include "base/dtype.h"
-#include "base/hub_address.h"
 #include "base/text.h"
 #include "cli/render.h"
+#include "commands/hub_address.h"
 
 namespace checkpoint::cli {
 namespace {

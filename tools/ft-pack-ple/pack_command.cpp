@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "base/hub_address.h"
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "commands/hub_address.h"
 #include "ft-pack-ple/commands.h"
 #include "ft-pack-ple/table_view.h"
 

@@ -9,7 +9,6 @@
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "cli/render.h"
 #include "cli/several.h"
 #include "cli/verification_view.h"
@@ -17,6 +16,7 @@
 #include "inputs/location.h"
 #include "io/files.h"
 #include "io/side_output.h"
+#include "io/url.h"
 
 namespace checkpoint::cli {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "base/convert_flags.h"
 #include "base/findings.h"
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "commands/convert_flags.h"
 #include "formats/ftw/checksums.h"
 
 namespace checkpoint {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/bytes.h"
-#include "base/convert_flags.h"
-#include "base/hub_address.h"
 #include "base/limits.h"
+#include "commands/convert_flags.h"
+#include "commands/hub_address.h"
 
 namespace checkpoint {
 

@@ -43,8 +43,10 @@ struct Provenance {
   std::map<std::string, std::vector<std::string>> table_sources;
   // The Hub's hash of each file that was used and met it.
   std::map<std::string, std::string> source_hashes;
-  // The recipe of each tensor that was made from such files alone; see ops/convert/recipes.h.
-  std::map<std::string, std::string> recipes;
+  // For each tensor that was made from such files alone, a digest of their hashes and of the ranges
+  // in them. Tensors with the same name and origin digest are equal. The index calls these
+  // "recipes".
+  std::map<std::string, std::string> origin_digests;
   // The files that were used although they are not those of the recorded revision.
   std::vector<std::string> changed_sources;
   ConvertOptions options;  // those of Kept::kInDirectory

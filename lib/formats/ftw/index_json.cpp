@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/convert_flags.h"
 #include "base/findings.h"
 #include "base/json_writer.h"
+#include "commands/convert_flags.h"
 #include "formats/ftw/index.h"
 
 namespace checkpoint {
@@ -90,7 +90,7 @@ FtwIndex parse_index(const Json& json) {
     }
   }
   index.provenance.source_hashes = lenient_text_map(json["source_hashes"]);
-  index.provenance.recipes = lenient_text_map(json["recipes"]);
+  index.provenance.origin_digests = lenient_text_map(json["recipes"]);
   parse_conversion_keys(json, index.provenance);
   if (json["copied_metadata"]) index.copied_files = lenient_texts(json["copied_metadata"]);
   index.side_files = lenient_texts(json["side_files"]);
@@ -145,8 +145,9 @@ std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
   if (!provenance.changed_sources.empty()) json["changed_sources"] = provenance.changed_sources;
   if (!provenance.source_hashes.empty()) json["source_hashes"] = provenance.source_hashes;
   // An ordered object searches its keys one by one, so this one is built in a single step.
-  if (!provenance.recipes.empty())
-    json["recipes"] = JsonOut::object_t(provenance.recipes.begin(), provenance.recipes.end());
+  if (!provenance.origin_digests.empty())
+    json["recipes"] =
+        JsonOut::object_t(provenance.origin_digests.begin(), provenance.origin_digests.end());
   return to_text(json);
 }
 

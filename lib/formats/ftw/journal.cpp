@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "base/digest.h"
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/ftw/checked_line.h"
 #include "io/files.h"
 
 namespace checkpoint {
@@ -45,6 +45,17 @@ HashedPart parse_hashed_part(const Json& line) {
 }
 
 }  // namespace
+
+std::string checked_line(std::string_view json_text) {
+  return fmt::format("{} {}\n", hex_digest_of(json_text), json_text);
+}
+
+Json parse_checked_line(std::string_view line, const std::string& file) {
+  constexpr std::size_t kChecksumDigits = 32;
+  if (line.size() <= kChecksumDigits) return {};
+  const std::string_view text = line.substr(kChecksumDigits + 1);
+  return line.starts_with(hex_digest_of(text) + ' ') ? Json::parse(text, file) : Json();
+}
 
 Journal parse_journal(std::string_view text, const std::string& file) {
   const std::vector<std::string_view> lines = split(text, '\n');

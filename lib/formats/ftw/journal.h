@@ -6,13 +6,22 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/json.h"
 #include "base/sha.h"
 #include "formats/ftw/checksums.h"
 #include "io/file_system.h"
 
 namespace checkpoint {
+
+// A line of JSON that carries its own checksum, as the logs and the undo files have them.
+
+// `json_text` must be on one line. The result ends with a line end.
+std::string checked_line(std::string_view json_text);
+// Returns an absent value if the line, given without its end, does not match its checksum.
+Json parse_checked_line(std::string_view line, const std::string& file);
 
 // Version 2 adds the hashing of sources, and version 3 `differs` and `is_suspect`.
 inline constexpr std::uint64_t kJournalVersion = 3;

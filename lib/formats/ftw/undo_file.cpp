@@ -6,8 +6,8 @@
 #include "base/json_writer.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/ftw/checked_line.h"
 #include "formats/ftw/format.h"
+#include "formats/ftw/journal.h"
 #include "io/files.h"
 
 namespace checkpoint {

@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 #include <simdjson.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "formats/safetensors/name_table.h"
 #include "io/files.h"
 
 namespace checkpoint {
@@ -146,6 +147,10 @@ Header faulty(const Code& code, std::string cause) {
   return {.fault = FileFault{code, std::move(cause)}};
 }
 
+std::uint32_t hash_of(std::string_view name) {
+  return static_cast<std::uint32_t>(std::hash<std::string_view>()(name));
+}
+
 }  // namespace
 
 Header parse_header(std::string_view text, std::uint64_t file_size) {
@@ -186,6 +191,47 @@ Header read_header(ReadOnlyFileSystem& fs, const Path& path, std::uint64_t file_
                                                 with_commas(file_size), with_commas(length)));
   }
   return parse_header(file.read_text(kLengthBytes, length), file_size);
+}
+
+std::string lay_out_header(std::vector<HeaderEntry>& entries) {
+  nlohmann::json fields = nlohmann::json::object();
+  std::uint64_t end = 0;
+  for (HeaderEntry& entry : entries) {
+    entry.offset = end;
+    end += entry.bytes;
+    fields[entry.name] = {{"dtype", safetensors_name(entry.dtype)},
+                          {"shape", entry.shape},
+                          {"data_offsets", {entry.offset, end}}};
+  }
+  std::string header = std::string(sizeof(std::uint64_t), '\0') + fields.dump();
+  header.resize(round_up(header.size(), kPageBytes), ' ');
+  store<std::uint64_t>(std::as_writable_bytes(std::span(header)), 0,
+                       header.size() - sizeof(std::uint64_t));
+  for (HeaderEntry& entry : entries) entry.offset += header.size();
+  return header;
+}
+
+std::size_t NameTable::slot_of(std::string_view name, std::uint32_t hash) const {
+  for (std::size_t place = hash;; ++place) {
+    place &= slots_.size() - 1;
+    const Slot& slot = slots_[place];
+    if (slot.name.data() == nullptr || (slot.hash == hash && slot.name == name)) return place;
+  }
+}
+
+std::optional<std::uint32_t> NameTable::find(std::string_view name) const {
+  const Slot& slot = slots_[slot_of(name, hash_of(name))];
+  return slot.name.data() == nullptr ? std::nullopt : std::optional(slot.number);
+}
+
+void NameTable::add(std::string_view name, std::uint32_t number) {
+  if (4 * ++used_ > 3 * slots_.size()) {
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+      if (slot.name.data() != nullptr) slots_[slot_of(slot.name, slot.hash)] = slot;
+    }
+  }
+  const std::uint32_t hash = hash_of(name);
+  slots_[slot_of(name, hash)] = {name, hash, number};
 }
 
 }  // namespace checkpoint

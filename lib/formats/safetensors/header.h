@@ -1,8 +1,10 @@
 // The header of a safetensors file, validated by the same rules as the reference library.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/dtype.h"
@@ -37,5 +39,28 @@ Header parse_header(std::string_view text, std::uint64_t file_size);
 // Returns the length field and the header for `entries`, stored in the given order. The header is
 // padded so that the data starts on a page boundary. Also sets each entry's offset.
 std::string lay_out_header(std::vector<HeaderEntry>& entries);
+
+// An open-addressing hash table from a tensor name to its number. Planning looks up each of a large
+// release's 296,475 names three times, and std::unordered_map spent a third of that time on cache
+// misses between its nodes.
+class NameTable {
+ public:
+  [[nodiscard]] std::optional<std::uint32_t> find(std::string_view name) const;
+  // `name` must be new, and outlive the table.
+  void add(std::string_view name, std::uint32_t number);
+
+ private:
+  struct Slot {
+    std::string_view name;  // data() is null while the slot is free
+    std::uint32_t hash = 0;
+    std::uint32_t number = 0;
+  };
+
+  // The index of the slot that holds `name`, or else of the free slot where it belongs.
+  [[nodiscard]] std::size_t slot_of(std::string_view name, std::uint32_t hash) const;
+
+  std::vector<Slot> slots_ = std::vector<Slot>(16);  // a power of two, never more than 3/4 full
+  std::size_t used_ = 0;
+};
 
 }  // namespace checkpoint

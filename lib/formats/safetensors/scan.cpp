@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <map>
 
-#include "base/commands.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "commands/commands.h"
 #include "formats/safetensors/weight_map.h"
 #include "io/files.h"
 

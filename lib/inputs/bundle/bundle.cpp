@@ -7,7 +7,7 @@
 
 #include "base/limits.h"
 #include "formats/safetensors/header.h"
-#include "inputs/bundle/playback.h"
+#include "inputs/bundle/recording.h"
 #include "io/files.h"
 
 namespace checkpoint {

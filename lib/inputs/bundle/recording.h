@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -29,5 +30,11 @@ std::string serialize_recording(const Recording& recording);
 Recording parse_recording(std::string_view text, const std::string& file);
 
 [[noreturn]] void refuse_bundle(const std::string& file, std::string_view cause);
+
+// Returns a file system that answers from `recording`. Without `live` it never touches a disk. With
+// `live`, a request that is not recorded yet is forwarded there, and the result is added to the
+// recording.
+std::shared_ptr<ReadOnlyFileSystem> play_back(std::shared_ptr<Recording> recording,
+                                              ReadOnlyFileSystem* live = nullptr);
 
 }  // namespace checkpoint

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/commands.h"
+#include "commands/commands.h"
 #include "formats/ftw/index.h"
 #include "formats/safetensors/file_faults.h"
 #include "io/listing.h"

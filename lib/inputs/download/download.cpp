@@ -9,14 +9,41 @@
 #include "base/text.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
-#include "inputs/download/file_checks.h"
-#include "inputs/download/saves/adapters.h"
+#include "inputs/download/adapters.h"
 #include "inputs/hub/hub_file_system.h"
 #include "inputs/serving_files.h"
 #include "model/dense_fp8.h"
 
 namespace checkpoint {
 namespace {
+
+std::optional<std::string> hub_partial_file(const HubMetadata& hub, const std::string& name) {
+  const auto known = hub.files.find(name);
+  for (const std::string& partial : hub.partial_files) {
+    // The Hub's client names a partial file after the file's hash. If the hash is unknown, any
+    // partial file may belong to `name`.
+    if (known == hub.files.end() || partial.find(known->second.etag) != std::string::npos) {
+      return partial;
+    }
+  }
+  return std::nullopt;
+}
+
+// Marks a file as unfinished, and not as damaged or missing, if a downloader's partial or control
+// file for it exists.
+void mark_unfinished_files(Download& download) {
+  Catalog& catalog = download.catalog;
+  for (FileId id = 0; id < catalog.files().size(); ++id) {
+    const CatalogFile& file = catalog.files()[id];
+    std::optional<std::string> partial =
+        find_partial_file(download.listing, file.name, !file.fault);
+    if (!partial && !file.info.exists()) partial = hub_partial_file(download.hub, file.name);
+    if (!partial) continue;
+    catalog.set_fault(id, {code::kFileUnfinished,
+                           fmt::format("{}its downloader left {}",
+                                       file.fault ? file.fault->cause + "; " : "", *partial)});
+  }
+}
 
 [[noreturn]] void refuse_gguf(const Path& path) {
   fail(code::kUnsupportedFormat,

@@ -1,4 +1,5 @@
-// The environment variables of the Hub's own client, huggingface_hub, read in its order.
+// What the Hub's own client, huggingface_hub, has on this machine: its environment variables, read
+// in its order, and its cache.
 #pragma once
 
 #include <string>
@@ -19,5 +20,9 @@ struct HubAccess {
 
 // Throws hub.offline, or usage.invalid for a value that cannot be used.
 HubAccess read_hub_access(ReadOnlyFileSystem& fs);
+
+// The resolved form of a path, or the snapshot of `org/name[@revision]` in the local Hugging Face
+// cache. A repository's own cache folder stands for its main snapshot. Throws path.not_found.
+Path locate(ReadOnlyFileSystem& fs, const std::string& typed);
 
 }  // namespace checkpoint

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/commands.h"
+#include "commands/commands.h"
 #include "io/listing.h"
 
 namespace checkpoint {

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "inputs/hub/hub_file_system.h"
 #include "inputs/table/gguf_table.h"
-#include "inputs/table/row_format.h"
+#include "inputs/table/stored_table.h"
 #include "io/files.h"
 #include "model/families/registry.h"
 #include "plan/tables/diagnosis.h"
@@ -43,7 +43,7 @@ RowFormat format_of(TableForm form) {
 // them.
 std::vector<FaultyFile> faulty_table_files(const Catalog& catalog, const Census& census) {
   std::set<std::string> holders;
-  for (const Slot& slot : census.slots) {
+  for (const CensusEntry& slot : census.slots) {
     if (slot.in_faulty_file) holders.insert(slot.file_name);
   }
   std::vector<FaultyFile> faulty;
@@ -108,7 +108,7 @@ StoredTable map_rows(const Catalog& catalog, const Census& census, TableHome hom
     if (is_new) table.files.push_back(catalog.source(tensor.file));
     return entry->second;
   };
-  const auto part_of = [&](const Slot& slot) {
+  const auto part_of = [&](const CensusEntry& slot) {
     return RowPart{id_of(*slot.tensor), slot.tensor->offset, slot.tensor->bytes / table.shard_rows};
   };
   for (std::size_t number = 0; number < census.shards().size(); ++number) {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/commands.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "inputs/table/row_format.h"
+#include "commands/commands.h"
+#include "inputs/table/stored_table.h"
 
 namespace checkpoint {
 namespace {

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "inputs/table/row_format.h"
+#include "checkpoint/table.h"
+#include "inputs/table/find_table.h"
+#include "inputs/table/stored_table.h"
 
 namespace checkpoint {
 namespace {
@@ -11,6 +13,22 @@ namespace {
 // Enough for any published table, which has at most 33 files, yet low enough that several readers
 // together stay under the usual open-file limit of 1,024.
 constexpr std::size_t kMostOpenFiles = 40;
+
+class ReportingTable : public Table {
+ public:
+  ReportingTable(StoredTable table, ReadMode mode) : reader_(std::move(table), mode) {}
+
+  [[nodiscard]] const TableInfo& info() const override { return reader_.info(); }
+
+  Report read_row(std::uint64_t row, std::span<float> values) override {
+    Report report;
+    attempt(report, [&] { reader_.read(row, values); });
+    return report;
+  }
+
+ private:
+  RowReader reader_;
+};
 
 }  // namespace
 
@@ -57,6 +75,22 @@ void RowReader::read(std::uint64_t row, std::span<float> values) {
     row_.insert(row_.end(), stored.begin(), stored.end());
   }
   decode_row(table.format, table.scale, row_, values);
+}
+
+std::string_view name_of(TableHome home) {
+  if (home == TableHome::kDownload) return "download";
+  return home == TableHome::kFtw ? "ftw" : "gguf";
+}
+
+OpenedTable Table::open(const std::string& path, ReadMode mode) {
+  OpenedTable opened;
+  attempt(opened.report, [&] {
+    if (std::optional<StoredTable> table =
+            find_table(classify(real_file_system(), path), opened.report)) {
+      opened.table = std::make_unique<ReportingTable>(std::move(*table), mode);
+    }
+  });
+  return opened;
 }
 
 }  // namespace checkpoint

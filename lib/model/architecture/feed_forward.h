@@ -5,7 +5,7 @@
 #include <string_view>
 #include <variant>
 
-#include "model/architecture/parts.h"
+#include "model/architecture/modules.h"
 
 namespace checkpoint {
 

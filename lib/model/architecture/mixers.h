@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "model/architecture/parts.h"
+#include "model/architecture/modules.h"
 #include "model/rope.h"
 
 namespace checkpoint {

@@ -1,6 +1,6 @@
 #include "model/families/decoder_reader.h"
 
-#include "model/unsupported.h"
+#include "model/config.h"
 
 namespace checkpoint {
 

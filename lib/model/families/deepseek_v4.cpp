@@ -5,13 +5,12 @@
 
 #include <algorithm>
 
+#include "model/config.h"
 #include "model/families/deepseek_blocks.h"
 #include "model/families/registry.h"
 #include "model/rope.h"
 #include "model/schema/architecture_tensors.h"
 #include "model/start/needs.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
 
 namespace checkpoint::deepseek_v4 {
 namespace {

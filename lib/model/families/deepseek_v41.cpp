@@ -5,12 +5,12 @@
 #include <set>
 
 #include "base/limits.h"
+#include "model/config.h"
 #include "model/families/deepseek_blocks.h"
 #include "model/families/registry.h"
 #include "model/schema/architecture_tensors.h"
 #include "model/schema/stored_matrix.h"
 #include "model/start/needs.h"
-#include "model/unsupported.h"
 
 namespace checkpoint::deepseek_v41 {
 namespace {
@@ -193,7 +193,8 @@ void add_grouped_output(SchemaBuilder& builder, const Linear& output) {
     codes.types = {DType::kBF16, DType::kF16, DType::kF32, DType::kE4M3};
     // This recipe copies only the codes. It lists the scale as an input too, so that a download
     // that has FP8 codes without their scale is refused.
-    codes.recipes.push_back({Run{{Piece{element_count(shape), {matrix.codes(), matrix.scale()}}}}});
+    codes.recipes.push_back(
+        {RepeatedPieces{{Piece{element_count(shape), {matrix.codes(), matrix.scale()}}}}});
   }
   builder.copy_from(name + "_scale", matrix.scale()).optional = !fp8;
 }
@@ -236,7 +237,8 @@ void add_vision(SchemaBuilder& builder, const Json& vision, const Architecture& 
       architecture.hidden);
   const std::uint64_t layers = architecture.layers.size();
   const std::uint64_t experts = architecture.routed_expert_count() / layers;
-  const Run biases{{copy_of({"layers.{}.ffn.gate.bias_vl", kFloats, {experts}})}, layers};
+  const RepeatedPieces biases{{copy_of({"layers.{}.ffn.gate.bias_vl", kFloats, {experts}})},
+                              layers};
   builder.add({"visual.routing_bias", kFloats, {layers, experts}, {{biases}}});
 }
 

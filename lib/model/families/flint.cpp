@@ -2,10 +2,10 @@
 // shared one.
 #include <set>
 
+#include "model/config.h"
 #include "model/families/decoder_reader.h"
 #include "model/families/registry.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
+#include "model/start/needs.h"
 
 namespace checkpoint::flint {
 namespace {

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 
+#include "model/config.h"
 #include "model/families/glm_blocks.h"
 #include "model/families/registry.h"
 #include "model/families/stream_blocks.h"
 #include "model/start/needs.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
 
 namespace checkpoint::glm5_next {
 namespace {

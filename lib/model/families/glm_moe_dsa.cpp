@@ -1,10 +1,10 @@
 // GLM-5.2: latent attention whose layers may reuse the selection of an earlier layer's indexer.
 #include <algorithm>
 
+#include "model/config.h"
 #include "model/families/glm_blocks.h"
 #include "model/families/registry.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
+#include "model/start/needs.h"
 
 namespace checkpoint::glm_moe_dsa {
 namespace {

@@ -2,7 +2,7 @@
 #include "model/families/decoder_reader.h"
 #include "model/families/registry.h"
 #include "model/schema/builder.h"
-#include "model/start/rope_needs.h"
+#include "model/start/needs.h"
 
 namespace checkpoint::gpt_oss {
 namespace {

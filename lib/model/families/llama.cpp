@@ -1,9 +1,9 @@
 // Llama, and the families that differ from it only in their attention or feed-forward block.
+#include "model/config.h"
 #include "model/families/decoder_reader.h"
 #include "model/families/registry.h"
 #include "model/schema/builder.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
+#include "model/start/needs.h"
 
 namespace checkpoint::llama_like {
 namespace {

@@ -3,7 +3,7 @@
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
-#include "model/start/rope_needs.h"
+#include "model/start/needs.h"
 
 namespace checkpoint::minimax_m2 {
 namespace {

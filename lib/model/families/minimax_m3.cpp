@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
+#include "model/config.h"
 #include "model/families/decoder_reader.h"
 #include "model/families/registry.h"
 #include "model/schema/banks.h"
 #include "model/schema/blocks.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
+#include "model/start/needs.h"
 
 namespace checkpoint::minimax_m3 {
 namespace {

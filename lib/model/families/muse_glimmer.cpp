@@ -4,11 +4,11 @@
 
 #include <map>
 
+#include "model/config.h"
 #include "model/families/decoder_reader.h"
 #include "model/families/registry.h"
 #include "model/schema/blocks.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
+#include "model/start/needs.h"
 
 namespace checkpoint::muse_glimmer {
 namespace {

@@ -1,12 +1,12 @@
 // Qwen3-VL: the decoder of Qwen3 or Qwen3-MoE, with the Qwen vision tower.
 #include <fmt/format.h>
 
+#include "model/config.h"
 #include "model/families/decoder_reader.h"
 #include "model/families/qwen_vision.h"
 #include "model/families/registry.h"
 #include "model/schema/blocks.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
+#include "model/start/needs.h"
 
 namespace checkpoint::qwen3_vl {
 namespace {

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include "base/limits.h"
+#include "model/config.h"
 #include "model/families/qwen_hybrid.h"
 #include "model/families/qwen_vision.h"
 #include "model/families/registry.h"
 #include "model/rope.h"
 #include "model/start/needs.h"
-#include "model/unsupported.h"
 
 namespace checkpoint::qwen4_exp {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "model/config.h"
 #include "model/families/qwen_vision.h"
 #include "model/schema/blocks.h"
-#include "model/start/rope_needs.h"
-#include "model/unsupported.h"
+#include "model/start/needs.h"
 
 namespace checkpoint {
 namespace {

@@ -94,7 +94,7 @@ struct BlockTensors {
                       queries));
     }
     add(net.input);
-    Run run;
+    RepeatedPieces run;
     for (const std::string& part : net.convolution_parts) {
       run.pieces.push_back(copy_of({builder.source_name(part),
                                     kFloats,
@@ -200,7 +200,8 @@ void add_tensors(SchemaBuilder& builder, const Parameter& parameter) {
   TensorSpec& spec = builder.copy_from(
       parameter.name, {builder.source_name(source), parameter.types, parameter.shape});
   if (parameter.cast_to) spec.cast_to = parameter.cast_to;
-  if (parameter.may_be_absent) spec.recipes.push_back({Run{{Piece{element_count(spec.shape)}}}});
+  if (parameter.may_be_absent)
+    spec.recipes.push_back({RepeatedPieces{{Piece{element_count(spec.shape)}}}});
 }
 
 void add_tensors(SchemaBuilder& builder, const RmsNorm& norm) {

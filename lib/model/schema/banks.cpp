@@ -4,11 +4,84 @@
 
 #include <numeric>
 
-#include "model/schema/stacked_banks.h"
+#include "model/architecture.h"
+#include "model/schema/builder.h"
 #include "model/schema/stored_matrix.h"
 
 namespace checkpoint {
 namespace {
+
+// Adds the three banks of one projection. The engine's kernel wants the output axis last, so codes
+// and scales are transposed. That is done byte by byte, which keeps the two 4-bit codes of a byte
+// together. The rows of gate and up alternate in the download, and stay in that order.
+void add_mxfp4_matrices(SchemaBuilder& builder, const Experts& experts, std::uint64_t layer,
+                        const std::string& name, std::uint64_t rows, std::uint64_t columns) {
+  const std::string source = experts.module + "." + name + "_proj";
+  const std::uint64_t groups = columns / kMxGroup;
+  const auto add = [&](const char* role, DType type, Shape shape, Piece piece) -> TensorSpec& {
+    return builder.add({bank_entry_name(name + role, layer),
+                        {type},
+                        std::move(shape),
+                        {{RepeatedPieces{{std::move(piece)}}}},
+                        TensorKind::kBank});
+  };
+  add("_blocks", DType::kU8, {experts.count, columns / 2, rows},
+      transposed({source + "_blocks", {DType::kU8}, {experts.count, rows, groups, kMxGroup / 2}}))
+      .form = {.module = source,
+               .rows = rows,
+               .columns = columns,
+               .encoding = Encoding::kMxfp4,
+               .block_columns = kMxGroup,
+               .block_scales = bank_entry_name(name + "_scales", layer),
+               .biases = bank_entry_name(name + "_bias", layer),
+               .is_transposed = true};
+  add("_scales", DType::kU8, {experts.count, groups, rows},
+      transposed({source + "_scales", {DType::kU8}, {experts.count, rows, groups}}));
+  add("_bias", DType::kBF16, {experts.count, rows},
+      copy_of({source + "_bias", kFloats, {experts.count, rows}}));
+}
+
+// The banks of the families whose downloads hold all experts of a layer in one tensor.
+//
+// The engine wants [expert, out, in], which newer versions of transformers save. The original
+// releases store [expert, in, out], and must be transposed. The shape tells which a download has.
+void add_stacked_banks(SchemaBuilder& builder, const Experts& experts) {
+  const std::string source = builder.source_name(experts.module);
+  const Scheme scheme = builder.scheme_of({source + ".gate_up_proj", source + ".down_proj"});
+  if (!scheme.is_plain()) {
+    refuse_quantization(builder.config().quantization,
+                        "FreeToken reads the experts of qwen3_vl only unquantized, not as " +
+                            std::string(describe(scheme.encoding)));
+  }
+  const std::uint64_t layer = builder.add_bank_layer("bf16", experts.count);
+  std::vector<std::pair<std::string, Shape>> banks = {
+      {"gate_up", {experts.count, 2 * experts.width, experts.hidden}},
+      {"down", {experts.count, experts.hidden, experts.width}}};
+  // If gate_up is square, its shape does not tell. Then down is added first, and the recipe that
+  // fits it decides for gate_up too.
+  if (2 * experts.width == experts.hidden) std::swap(banks[0], banks[1]);
+  for (const auto& [name, shape] : banks) {
+    const std::string stack = source + "." + name + "_proj";
+    builder
+        .add({bank_entry_name(name, layer),
+              {DType::kBF16},
+              shape,
+              {{RepeatedPieces{{transposed({stack, kFloats, {shape[0], shape[2], shape[1]}})}}},
+               {RepeatedPieces{{copy_of({stack, kFloats, shape})}}}},
+              TensorKind::kBank})
+        .form = StoredForm{experts.module + "." + name + "_proj", shape[1], shape[2]};
+  }
+}
+
+void add_biased_mxfp4_banks(SchemaBuilder& builder, const Experts& experts) {
+  if (builder.scheme_of({experts.module}).is_plain()) {
+    refuse_quantization(builder.config().quantization,
+                        "FreeToken serves " + experts.module + " only as MXFP4");
+  }
+  const std::uint64_t layer = builder.add_bank_layer("mxfp4_triton", experts.count);
+  add_mxfp4_matrices(builder, experts, layer, "gate_up", 2 * experts.width, experts.hidden);
+  add_mxfp4_matrices(builder, experts, layer, "down", experts.hidden, experts.width);
+}
 
 // The source matrices that one bank holds for each expert: gate and up joined, or down alone.
 struct BankProjection {
@@ -29,8 +102,8 @@ class BankLayer {
 
   void add_plain(const BankProjection& projection) {
     TensorSpec& bank = add_codes(projection, "", DType::kBF16, projection.columns);
-    bank.recipes.push_back(
-        {Run{{copy_of({builder_.source_name(projection.module), kFloats, bank.shape})}}});
+    bank.recipes.push_back({RepeatedPieces{
+        {copy_of({builder_.source_name(projection.module), kFloats, bank.shape})}}});
   }
 
   void add_fp8(const BankProjection& projection) {
@@ -84,7 +157,7 @@ class BankLayer {
   static Piece stored_scales(const StoredMatrix& matrix) { return copy_of(matrix.scale()); }
 
   [[nodiscard]] Recipe recipe(const BankProjection& projection, const PieceOf& piece_of) const {
-    Run run{.repeat = experts_.count};
+    RepeatedPieces run{.repeat = experts_.count};
     for (const StoredMatrix& matrix : projection.matrices) run.pieces.push_back(piece_of(matrix));
     return {std::move(run)};
   }

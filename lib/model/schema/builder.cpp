@@ -7,7 +7,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "model/common_keys.h"
-#include "model/unsupported.h"
+#include "model/config.h"
 
 namespace checkpoint {
 namespace {
@@ -119,7 +119,7 @@ TensorSpec& SchemaBuilder::copy(const std::string& name, Shape shape, DTypeSet t
 TensorSpec& SchemaBuilder::copy_from(const std::string& name, Input source) {
   TensorSpec spec{name, source.types, source.shape};
   if (source.types.contains(DType::kF32)) spec.cast_to = overrides_.cast_to;
-  spec.recipes = {Recipe{Run{{copy_of(std::move(source))}}}};
+  spec.recipes = {Recipe{RepeatedPieces{{copy_of(std::move(source))}}}};
   return add(std::move(spec));
 }
 
@@ -130,7 +130,7 @@ std::uint64_t SchemaBuilder::add_bank_layer(std::string format, std::uint64_t ex
   return schema_.bank_formats.size() - 1;
 }
 
-void SchemaBuilder::extend_bank_vector(const std::string& name, Run run) {
+void SchemaBuilder::extend_bank_vector(const std::string& name, RepeatedPieces run) {
   auto vector = std::ranges::find(bank_vectors_, name, &TensorSpec::name);
   if (vector == bank_vectors_.end()) {
     vector =

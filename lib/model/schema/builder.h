@@ -72,7 +72,7 @@ class SchemaBuilder {
   // first such layer gets 0, however many dense layers come before it.
   std::uint64_t add_bank_layer(std::string format, std::uint64_t experts);
   // Appends one layer's values to a tensor that has one value for each expert of every layer.
-  void extend_bank_vector(const std::string& name, Run run);
+  void extend_bank_vector(const std::string& name, RepeatedPieces run);
   void set_table(TableSpec table) { add_side_table(ple_table(std::move(table))); }
   void add_side_table(SideTable table) { schema_.side_tables.push_back(std::move(table)); }
   // Records a file that the engine reads while serving; see Schema::served_files.

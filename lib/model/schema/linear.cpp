@@ -118,7 +118,7 @@ class PartJoiner {
 
   TensorSpec& add(std::string name, DTypeSet types, Shape shape, std::vector<Piece> pieces) {
     return builder_.add(
-        {std::move(name), types, std::move(shape), {Recipe{Run{std::move(pieces)}}}});
+        {std::move(name), types, std::move(shape), {Recipe{RepeatedPieces{std::move(pieces)}}}});
   }
 
   [[nodiscard]] Shape stacked_shape(Input (StoredMatrix::*tensor)() const) const {
@@ -227,11 +227,11 @@ TensorSpec& add_dequantized_linear(SchemaBuilder& builder, const std::string& mo
   TensorSpec& weight = builder.copy_from(make_linear(module, rows, columns).weight_name(),
                                          StoredMatrix(builder, source, {}, rows, columns).codes());
   weight.form = StoredForm{module, rows, columns};
-  if (piece) weight.recipes.insert(weight.recipes.begin(), {Run{{*piece}}});
+  if (piece) weight.recipes.insert(weight.recipes.begin(), {RepeatedPieces{{*piece}}});
   // A download may have unpacked its scales, though its config still says packed.
   if (Scheme scheme = builder.declared_scheme(source); std::exchange(scheme.packed_scales, false)) {
     if (const auto unpacked = dequantized(builder, source, scheme, rows, columns))
-      weight.recipes.push_back({Run{{*unpacked}}});
+      weight.recipes.push_back({RepeatedPieces{{*unpacked}}});
   }
   return weight;
 }

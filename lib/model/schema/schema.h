@@ -41,13 +41,13 @@ Piece copy_of(Input input);
 Piece transposed(Input stack);
 
 // A sequence of pieces that is written `repeat` times, for example once for each expert.
-struct Run {
+struct RepeatedPieces {
   std::vector<Piece> pieces;
   std::uint64_t repeat = 1;
 };
 
 // One way to make an output tensor: its runs, one after the other.
-using Recipe = std::vector<Run>;
+using Recipe = std::vector<RepeatedPieces>;
 
 // How a weight matrix, or a bank of equal matrices, is stored in the FTW directory. The tensor that
 // carries this form holds the codes, and

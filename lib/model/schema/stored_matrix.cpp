@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "model/transforms/dequantize.h"
-#include "model/transforms/packed_scales.h"
+#include "model/transforms/scales.h"
 
 namespace checkpoint {
 

@@ -3,11 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
-#include "model/unsupported.h"
+#include "model/config.h"
 
 namespace checkpoint {
+namespace {
+
+void require_rope_base(const Json& text, const Json& settings, bool null_is_usual) {
+  const Json& section = settings["rope_theta"].is_absent() ? text : settings;
+  if (section["rope_theta"] || !null_is_usual) require_positive(section, {"rope_theta"});
+}
+
+}  // namespace
 
 void require_keys(const Json& section, Names keys) {
   for (const std::string_view key : keys) {
@@ -72,6 +81,88 @@ bool need_tower(StartNeeds& needs, AbsentTower absent) {
                          "With --text-model-only it does not load the vision tower.",
                          /*is_for_images=*/true});
   return true;
+}
+
+void require_rope_head(const Json& key, std::uint64_t width) {
+  if (width == 64 || width == 128 || width == 256 || width == 512) return;
+  if (key) refuse_value(key, "heads of 64, 128, 256 or 512");
+  refuse_model(key, fmt::format("without {} a head is {} wide, but FreeToken takes only heads of "
+                                "64, 128, 256 or 512",
+                                key.path(), width));
+}
+
+void require_rotated_part(const Json& key, double rotated, std::uint64_t width) {
+  const double whole = std::floor(rotated);
+  if (whole > 0 && whole <= static_cast<double>(width) && std::fmod(whole, 2) == 0) return;
+  refuse_value(
+      key, fmt::format("RoPE on an even number of a head's {} values, not on {}", width, whole));
+}
+
+std::uint64_t require_partial_rope(const Json& text, std::uint64_t width, double default_share) {
+  const Json share = rope_setting(text, "partial_rotary_factor");
+  const double rotated = static_cast<double>(width) * share.number_or(default_share);
+  require_rotated_part(share, rotated, width);
+  return static_cast<std::uint64_t>(rotated);
+}
+
+void require_scaling_keys(const Json& settings, std::string_view type) {
+  if (type == "llama3") {
+    require_keys(settings, {"factor", "low_freq_factor", "high_freq_factor"});
+    require_positive(settings, {"low_freq_factor", "high_freq_factor"});
+  } else if (type == "yarn") {
+    require_keys(settings, {"factor"});
+    require_positive(settings, {"beta_fast", "beta_slow"});
+    for (const char* key : {"attention_factor", "mscale", "mscale_all_dim"}) {
+      if (settings[key].number_or(0) < 0) settings[key].reject("at least 0");
+    }
+  } else {
+    return;
+  }
+  require_positive(settings, {"factor", "original_max_position_embeddings"});
+}
+
+void require_scaled_rope(const StartNeeds& needs, RopeUse use) {
+  const Json& text = needs.config.text;
+  // Only transformers' classes know the newer key, and fill in the two that older configs lack.
+  const bool is_plain_json = needs.loader == ConfigLoader::kPlainJson;
+  const Json settings = is_plain_json ? text["rope_scaling"] : rope_object(text);
+  if (is_plain_json && settings.truthy()) require_keys(settings, {"rope_type"});
+  const Json type = rope_type_of(settings);
+  if (type || !use.drops_lists)
+    require_implemented(type, {"default", "llama3", "yarn", "proportional"});
+  const std::string name = type.text_or("default");
+  if (is_plain_json && (name == "llama3" || name == "yarn"))
+    require_keys(settings, {"original_max_position_embeddings"});
+  require_scaling_keys(settings, name);
+  require_rope_base(text, settings, use.null_base_is_usual);
+  for (const Json& setting : use.drops_lists ? std::vector<Json>() : settings.members()) {
+    if (setting.is_array() || setting.is_object())
+      refuse_value(setting, "single values among this family's RoPE settings");
+  }
+}
+
+void require_plain_rope(const Json& text) {
+  const Json settings = rope_object(text);
+  if (const Json type = rope_type_of(settings)) require_implemented(type, {"default"});
+  require_rope_base(text, settings, /*null_is_usual=*/false);
+}
+
+void require_rope_sections(const Json& text, std::uint64_t rotated, std::uint64_t width) {
+  const Json settings = rope_object(text);
+  const Json sections = settings["mrope_section"];
+  if (sections.is_absent()) return;
+  std::vector<std::uint64_t> shares;
+  for (const Json& share : sections.elements()) shares.push_back(share.integer());
+  const std::uint64_t pairs = rotated / 2;
+  if (shares.size() != 3 || shares[0] + shares[1] + shares[2] != pairs)
+    sections.reject(fmt::format("three numbers that add up to a head's {} rotated pairs", pairs));
+  // Interleaved, height gets every third pair from the second on, and width from the third on.
+  if (settings["mrope_interleaved"].truthy() && !settings["mrope_interleaved_glm"].truthy() &&
+      (3 * shares[1] > pairs + 1 || 3 * shares[2] > pairs)) {
+    refuse_value(sections, "interleaved sections that give height and width a third each at most");
+  }
+  if (rope_type_of(settings).text_or("") == "proportional" && rotated != width)
+    refuse_value(rope_type_of(settings), "default, llama3, yarn beside mrope_section");
 }
 
 }  // namespace checkpoint

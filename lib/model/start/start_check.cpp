@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/hub_address.h"
 #include "base/text.h"
+#include "commands/hub_address.h"
 #include "model/families/registry.h"
 #include "model/start/needs.h"
 

@@ -3,15 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "base/findings.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "checkpoint/version.h"
+#include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
 #include "inputs/serving_files.h"
 #include "io/files.h"
-#include "plan/files.h"
+#include "plan/plan.h"
 #include "plan/tables/table_files.h"
 
 namespace checkpoint {
@@ -23,7 +26,7 @@ std::string with_index_text(const Conversion& conversion, Checksums checksums,
                             std::string_view index_text) {
   for (FileChecksums& file : checksums.files) {
     for (std::size_t i = 0; i < file.grounds.size(); ++i) {
-      if (conversion.index.provenance.recipes.contains(file.layout.regions[i].name))
+      if (conversion.index.provenance.origin_digests.contains(file.layout.regions[i].name))
         file.grounds[i] = Grounds::kHub;
     }
   }
@@ -51,6 +54,55 @@ std::uint64_t bytes_saved_by_rounding(const Download& download) {
     saved += form.rows * (form.columns - std::min(form.columns, sizeof(float)));
   }
   return saved;
+}
+
+// `hashes` are by FileId. `arithmetic` names all that may change what a transform computes.
+std::string origin_digest_of(const Content& content, const std::vector<std::string>& hashes,
+                             const std::string& arithmetic) {
+  std::string facts;
+  for (const Extent& extent : content.extents) {
+    facts += fmt::format("\n{} {}", extent.origin.index(), extent.bytes);
+    if (const auto* copied = std::get_if<Copied>(&extent.origin)) {
+      facts += fmt::format(" {} {}", hashes[copied->file], copied->offset);
+    } else if (const auto* derived = std::get_if<Derived>(&extent.origin)) {
+      facts += fmt::format(" {} {}", arithmetic, torch_name(derived->type));
+      for (const OperandRange& operand : derived->operands)
+        facts += fmt::format(" {} {} {}", hashes[operand.file], operand.offset, operand.bytes);
+    } else if (const auto* literal = std::get_if<std::string>(&extent.origin)) {
+      facts += *literal;
+    }
+  }
+  return hex_digest_of(facts);
+}
+
+using Names = std::set<std::string>;
+
+constexpr std::string_view kNvfp4Experts = "moe.nvfp4";
+
+// The kernels that the engine accepts for `key`, which is either "layer.kind" or just "layer" for
+// all of its kinds.
+Names kernels_of(std::string_view key) {
+  static const std::map<std::string_view, Names> kKernels = {
+      {"embedding.gguf", {"ggml"}},
+      {"embedding.none", {"indexing"}},
+      {"linear.fp8_block", {"dsv4", "triton"}},
+      {"linear.fp8_tensor", {"emulation", "torch", "triton"}},
+      {"linear.gguf", {"ggml"}},
+      {"linear.mxfp8", {"emulation", "triton"}},
+      {"linear.none", {"torch"}},
+      {"linear.nvfp4", {"b12x", "cublas", "emulation", "marlin", "triton"}},
+      {"moe.fp8_block", {"triton"}},
+      {"moe.gguf", {"ggml"}},
+      {"moe.mxfp4", {"triton", "triton_gptoss"}},
+      {"moe.none", {"fused"}},
+      {kNvfp4Experts, {"b12x", "marlin", "triton", "w4a4"}},
+  };
+  Names names;
+  for (const auto& [table, kernels] : kKernels) {
+    if (table == key || split(table, '.').front() == key)
+      names.insert(kernels.begin(), kernels.end());
+  }
+  return names;
 }
 
 }  // namespace
@@ -198,6 +250,67 @@ void publish_index(FileSystem& fs, const Path& folder, const Conversion& convers
   publish_file(fs, folder / kChecksumsName,
                with_index_text(conversion, std::move(checksums), index_text));
   publish_file(fs, folder / kIndexName, index_text);
+}
+
+void record_hash_results(const Download& download, const HashResults& results,
+                         Conversion& conversion) {
+  Provenance& provenance = conversion.index.provenance;
+  const StaleFiles& stale = download.hub.stale;
+  std::set<std::string> changed(stale.changed.begin(), stale.changed.end());
+  changed.insert(stale.dropped.begin(), stale.dropped.end());
+  provenance.source_hashes.clear();
+  for (const FileId file : sources_of(conversion.planned_files)) {
+    const SourceFile& source = conversion.plan.sources[file];
+    const auto result = results.find(download.name_of(source));
+    if (result != results.end() && result->second)
+      provenance.source_hashes[result->first] = download.hash_of(source);
+  }
+  const std::set<std::string> served = files_for_serving(download);
+  for (const auto& [name, is_met] : results) {
+    if (!is_met && (is_safetensors_name(name) || served.contains(name))) changed.insert(name);
+  }
+  provenance.changed_sources.assign(changed.begin(), changed.end());
+
+  std::vector<std::string> hashes;
+  for (const CatalogFile& file : download.catalog.files()) {
+    const auto met = provenance.source_hashes.find(file.name);
+    hashes.push_back(met != provenance.source_hashes.end() ? met->second : "");
+  }
+  const auto is_met = [&](FileId file) { return !hashes[file].empty(); };
+  provenance.origin_digests.clear();
+  if (std::ranges::all_of(hashes, &std::string::empty)) return;
+
+  const std::string arithmetic = fmt::format(
+      "{} {} {}", provenance.converter, download.schema->family, download.schema->quantization());
+  for (const OutputFile& file : conversion.planned_files) {
+    for (std::size_t i = 0; i < file.fills.size(); ++i) {
+      const Region& region = file.layout.regions[i];
+      const auto& [content, skip] = file.fills[i];
+      if (region.kind == RegionKind::kTensor && skip == 0 &&
+          std::ranges::all_of(content->sources(), is_met))
+        provenance.origin_digests[region.name] = origin_digest_of(*content, hashes, arithmetic);
+    }
+  }
+}
+
+std::string nvfp4_expert_kernel(std::string_view quant_backend) {
+  std::string text = lowercase(quant_backend);
+  std::erase(text, ' ');
+  std::map<std::string_view, std::string> chosen;
+  for (const std::string_view item : split(text, ',')) {
+    if (item.empty()) continue;
+    const std::vector<std::string_view> sides = split(item, '=');
+    const Names known = kernels_of(sides.front());
+    if (sides.size() != 2 || !known.contains(std::string(sides.back()))) {
+      fail(code::kUsageInvalid,
+           {.message = fmt::format("--quant-backend: \"{}\" names no kernel of FreeToken", item),
+            .fix = known.empty() ? "write it as layer[.kind]=kernel, such as moe.nvfp4=triton"
+                                 : "choose one of " + joined({known.begin(), known.end()})});
+    }
+    chosen[sides.front()] = sides.back();
+  }
+  const std::string kernel = chosen.contains(kNvfp4Experts) ? chosen[kNvfp4Experts] : chosen["moe"];
+  return kernel != "triton" && kernels_of(kNvfp4Experts).contains(kernel) ? kernel : "";
 }
 
 }  // namespace checkpoint

@@ -1,7 +1,11 @@
 // Plans the FTW directory that a valid download converts to.
 #pragma once
 
+#include <string>
+#include <string_view>
+
 #include "checkpoint/convert.h"
+#include "checks/download_hashes.h"
 #include "inputs/download/download.h"
 #include "plan/plan.h"
 #include "plan/tables/table_files.h"
@@ -36,5 +40,18 @@ void list_output_files(const Conversion& conversion, ConvertPlan& summary);
 // Writes the checksums, then the index that makes the directory a checkpoint.
 void publish_index(FileSystem& fs, const Path& folder, const Conversion& conversion,
                    Checksums checksums);
+
+// Sets all that the conversion's index says of the Hub's hashes: the source hashes, the changed
+// sources and the origin digests. A tensor gets an origin digest, and with it Grounds::kHub, only
+// if each file that it is made from has met its hash.
+void record_hash_results(const Download& download, const HashResults& results,
+                         Conversion& conversion);
+
+// The engine's --quant-backend: a list of layer[.kind]=kernel.
+
+// Returns the kernel chosen for NVFP4 experts, which is the only choice that changes the output.
+// Returns an empty string for the default, portable kernel (triton). Throws usage.invalid for any
+// value that the engine would refuse.
+std::string nvfp4_expert_kernel(std::string_view quant_backend);
 
 }  // namespace checkpoint

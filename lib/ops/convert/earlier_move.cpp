@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/commands.h"
 #include "base/text.h"
+#include "commands/commands.h"
 #include "formats/ftw/index.h"
 #include "formats/ftw/journal.h"
 #include "formats/safetensors/scan.h"

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/convert_flags.h"
 #include "base/text.h"
+#include "commands/convert_flags.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
 #include "inputs/directory/directory.h"

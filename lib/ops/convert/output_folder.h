@@ -5,8 +5,8 @@
 #include <set>
 #include <string>
 
-#include "base/commands.h"
 #include "checkpoint/convert.h"
+#include "commands/commands.h"
 #include "formats/ftw/journal.h"
 #include "ops/convert/conversion.h"
 #include "pipeline/block_loop.h"

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "base/url.h"
+#include "checks/download_hashes.h"
 #include "formats/safetensors/scan.h"
-#include "inputs/download/hub_hashes.h"
+#include "io/url.h"
 #include "pipeline/destination.h"
 #include "pipeline/file_pass.h"
 
@@ -120,14 +120,14 @@ class Reuse {
   }
 
   [[nodiscard]] std::set<std::string> tensors_of_same_recipe() const {
-    const std::map<std::string, std::string>& theirs = old_.index->provenance.recipes;
+    const std::map<std::string, std::string>& theirs = old_.index->provenance.origin_digests;
     std::set<std::string> names;
     for (const OutputFile& file : plan_.files) {
       for (const Region& region : file.layout.regions) {
         if (file.identical_source || region.kind != RegionKind::kTensor) continue;
-        const auto recipe = theirs.find(region.name);
-        if (recipe != theirs.end() &&
-            recipe->second == conversion_.index.provenance.recipes.at(region.name))
+        const auto digest = theirs.find(region.name);
+        if (digest != theirs.end() &&
+            digest->second == conversion_.index.provenance.origin_digests.at(region.name))
           names.insert(region.name);
       }
     }
@@ -220,15 +220,15 @@ std::string explain_nothing_reused(const Directory& old, const Download& downloa
   }
   if (!old.index || !has_checked_index(old))
     return "It has no checksums, or its index does not match them.";
-  const std::map<std::string, std::string>& theirs = old.index->provenance.recipes;
+  const std::map<std::string, std::string>& theirs = old.index->provenance.origin_digests;
   if (theirs.empty()) {
     return "Its download was not checked against the Hub's hashes.";
   }
-  const auto is_unchanged = [&](const auto& recipe) {
-    const auto found = theirs.find(recipe.first);
-    return found != theirs.end() && found->second == recipe.second;
+  const auto is_unchanged = [&](const auto& digest) {
+    const auto found = theirs.find(digest.first);
+    return found != theirs.end() && found->second == digest.second;
   };
-  return std::ranges::any_of(conversion.index.provenance.recipes, is_unchanged)
+  return std::ranges::any_of(conversion.index.provenance.origin_digests, is_unchanged)
              ? "The tensors that have not changed are damaged there, or were taken on trust in a "
                "repair."
              : "Every tensor comes from a weight file that has changed, or is converted in another "

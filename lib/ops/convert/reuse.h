@@ -3,7 +3,7 @@
 //
 // Nothing is taken on the directory's word. Against a local source, whole files are compared byte
 // for byte. Against the Hub, a table file must match the Hub's hash, and a tensor must have the
-// same recipe and pass the directory's checksums.
+// same origin digest and pass the directory's checksums.
 #pragma once
 
 #include "inputs/directory/directory.h"

@@ -5,17 +5,153 @@
 #include <algorithm>
 #include <array>
 #include <bitset>
+#include <cerrno>
+#include <cstdlib>
+#include <optional>
+#include <span>
+#include <string>
 
 #include "base/text.h"
+#include "checkpoint/fit.h"
+#include "inputs/input.h"
+#include "io/platform.h"
 #include "model/architecture.h"
 #include "model/dense_fp8.h"
 #include "model/start/start_check.h"
-#include "ops/inspect/disk_fit.h"
-#include "ops/inspect/machine.h"
+#include "ops/convert/move.h"
 #include "ops/inspect/memory_budget.h"
 
 namespace checkpoint {
 namespace {
+
+constexpr std::chrono::seconds kDriverTimeout{10};
+
+struct Card {
+  std::string_view index;
+  std::string_view uuid;
+  std::string_view name;
+  std::uint64_t total_mib = 0;
+  std::uint64_t used_mib = 0;
+};
+
+// Passes over warnings, and over cards that share the system's RAM and so report "[N/A]".
+std::vector<Card> parse_cards(std::string_view text) {
+  std::vector<Card> cards;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ',');
+    if (fields.size() != 5) continue;
+    if (const std::optional<std::uint64_t> total = parse_number(trimmed(fields[3]))) {
+      cards.push_back({trimmed(fields[0]), trimmed(fields[1]), trimmed(fields[2]), *total,
+                       parse_number(trimmed(fields[4])).value_or(0)});
+    }
+  }
+  return cards;
+}
+
+bool is_card_listed(const Card& card, std::string_view devices) {
+  return std::ranges::any_of(split(devices, ','), [&](std::string_view entry) {
+    entry = trimmed(entry);
+    return entry == card.index || (entry.starts_with("GPU-") && card.uuid.starts_with(entry));
+  });
+}
+
+// The largest card that CUDA_VISIBLE_DEVICES allows. It asks nvidia-smi, because a CUDA context of
+// our own would take memory from a server that is running on the card.
+platform::Capacity gpu_capacity(const Context& context) {
+  platform::ProcessOutput output;
+  try {
+    output =
+        platform::run_process({"nvidia-smi", "--query-gpu=index,uuid,name,memory.total,memory.used",
+                               "--format=csv,noheader,nounits"},
+                              kDriverTimeout, [&] { check_stop(context); });
+  } catch (const IoError& error) {
+    return {.basis =
+                error.error_number() == ENOENT ? "nvidia-smi is not on the PATH" : error.what()};
+  }
+  if (output.exceeded_limits) return {.basis = "nvidia-smi did not answer"};
+  std::vector<Card> cards = parse_cards(output.text);
+  if (cards.empty()) {
+    const std::string_view text = trimmed(output.text);
+    return {.basis = fmt::format("nvidia-smi gave no card's memory: \"{:.200}\"",
+                                 printable(text.substr(0, text.find('\n'))))};
+  }
+  if (const auto devices = platform::environment_variable("CUDA_VISIBLE_DEVICES")) {
+    std::erase_if(cards, [&](const Card& card) { return !is_card_listed(card, *devices); });
+    if (cards.empty())
+      return {.basis = fmt::format("CUDA_VISIBLE_DEVICES=\"{}\" names no whole card", *devices)};
+  }
+  const Card& card = *std::ranges::max_element(cards, {}, &Card::total_mib);
+  return {card.total_mib << 20, fmt::format("GPU {}, {}", card.index, card.name),
+          card.used_mib << 20};
+}
+
+struct WeightFiles {
+  std::uint64_t bytes = 0;
+  std::uint64_t largest = 0;
+  bool are_complete = true;
+};
+
+WeightFiles weight_files_here(const Download& download) {
+  WeightFiles files{.are_complete = !download.scan_fault};
+  for (const CatalogFile& file : download.catalog.files()) {
+    files.bytes += file.info.size;
+    files.largest = std::max(files.largest, file.info.size);
+    if (file.fault) files.are_complete = false;
+  }
+  return files;
+}
+
+void find_free_space(FileSystem& fs, const Path& folder, std::string basis, FitResource& disk) {
+  try {
+    const Volume volume = fs.volume(folder);
+    if (volume.has_size) disk.available_bytes = volume.free_bytes;
+    disk.basis = volume.has_size ? std::move(basis) : "the file system does not tell its size";
+  } catch (const IoError& error) {
+    disk.basis = error.what();
+  }
+}
+
+// The disk that it takes to turn a download, or a model of which only the config is here, into an
+// FTW directory. Unlike a conversion's own plan, this needs neither the weights nor an output path.
+//
+// Gives the shares, the free space and every remedy that applies, but does not judge them.
+// `input` is a download, and `converted_bytes` the size of its FTW directory.
+FitResource disk_needs(FileSystem& fs, const OpenedInput& input, std::uint64_t converted_bytes) {
+  const Download& download = *input.download;
+  FitResource disk{.name = "disk", .shares = {{"converted", converted_bytes}}};
+  if (input.bundle) {
+    disk.basis = "a bundle does not record the free space";
+    return disk;
+  }
+  if (download.remote) {
+    find_free_space(fs, ".", "free in the current folder", disk);
+    return disk;
+  }
+  find_free_space(fs, download.folder(), "free beside the download", disk);
+
+  const WeightFiles files = weight_files_here(download);
+  // A download is about as large as its conversion.
+  const std::uint64_t to_come =
+      files.are_complete ? 0 : converted_bytes - std::min(converted_bytes, files.bytes);
+  if (to_come > 0) disk.shares.push_back({"download", to_come});
+  if (files.are_complete && obstacle_to_moving(fs, download, download.folder()).empty()) {
+    // A file goes only when all that it feeds is durable, and a tensor may draw on the next one.
+    const std::uint64_t freed = std::min(files.bytes, converted_bytes);
+    disk.remedies.push_back({"--move", "ft-checkpoint", "deletes the download's weights on the way",
+                             freed - std::min(freed, 2 * files.largest)});
+  }
+  // Without the Hub's records, the files may be the only copy.
+  const bool may_delete =
+      files.bytes > 0 && !download.hub.origin.repository.empty() &&
+      std::ranges::all_of(download.catalog.files(), [&](const CatalogFile& file) {
+        return download.hub.may_fetch(file.name);
+      });
+  disk.remedies.push_back({"hf://", "ft-checkpoint",
+                           may_delete ? "delete the download first; it is all fetched again"
+                                      : "converts from the Hub, and keeps no download",
+                           to_come + (may_delete ? files.bytes : 0)});
+  return disk;
+}
 
 // The ways to need less memory, from the one that gives up least.
 enum Saving : std::uint8_t {

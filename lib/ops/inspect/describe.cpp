@@ -55,7 +55,7 @@ ModelFacts model_facts(const ModelConfig& config, const std::optional<Schema>& s
 TableFacts table_facts(const Census& census) {
   TableFacts facts{census.form ? std::string(describe(*census.form)) : "", census.spec().rows(),
                    census.spec().width};
-  for (const Slot& slot : census.shards()) {
+  for (const CensusEntry& slot : census.shards()) {
     std::string state = slot.is_missing() ? "missing" : "present";
     if (slot.in_faulty_file) state = "damaged";
     if (!slot.duplicate_files.empty()) state = "duplicate";

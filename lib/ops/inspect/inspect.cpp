@@ -1,11 +1,12 @@
-#include "checkpoint/inspect.h"
-
 #include <fmt/format.h>
 
+#include "checkpoint/inspect.h"
+#include "checkpoint/models.h"
 #include "inputs/bundle/bundle.h"
 #include "inputs/table/find_table.h"
 #include "inputs/table/row_reader.h"
 #include "io/side_output.h"
+#include "model/families/registry.h"
 #include "ops/inspect/assess_fit.h"
 #include "ops/inspect/describe.h"
 #include "ops/verify/verify.h"
@@ -64,6 +65,17 @@ InspectResult inspect(const InspectOptions& options, const Controls& controls) {
     if (options.row) inspection.row = read_row(input, *options.row, result.report);
   });
   return result;
+}
+
+std::vector<ModelFamily> list_models() {
+  std::vector<ModelFamily> models;
+  for (const Family& family : families()) {
+    models.push_back({std::string(family.name),
+                      {family.architectures.begin(), family.architectures.end()},
+                      {family.dialects.begin(), family.dialects.end()},
+                      /*smoke=*/true});
+  }
+  return models;
 }
 
 }  // namespace checkpoint

@@ -2,21 +2,179 @@
 
 #include <fmt/format.h>
 
-#include "base/allowances.h"
-#include "base/commands.h"
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "base/text.h"
-#include "inputs/download/file_checks.h"
-#include "inputs/source_check.h"
+#include "checkpoint/pack.h"
+#include "checks/download_files.h"
+#include "checks/source_check.h"
+#include "commands/allowances.h"
+#include "commands/commands.h"
 #include "inputs/table/find_table.h"
 #include "inputs/table/gguf_table.h"
-#include "ops/pack/gguf_plan.h"
-#include "ops/pack/output_file.h"
+#include "inputs/table/stored_table.h"
+#include "pipeline/block_loop.h"
 #include "pipeline/destination.h"
-#include "pipeline/stream/reruns.h"
 #include "pipeline/transaction.h"
+#include "pipeline/writer.h"
+#include "values/tensor_map.h"
 
 namespace checkpoint {
 namespace {
+
+void require_storable_scale(const TableInfo& info) {
+  if (!is_valid_gguf_scale(info.scale)) {
+    fail(code::kPackBadScale,
+         {.message = fmt::format("the PLE table under {} has the scale {}, but needs a finite one "
+                                 "above 0",
+                                 info.path, info.scale),
+          .fix = command::verify_bytes(info.path).after_advice("find the damaged file: ")});
+  }
+  if (info.format == RowFormat::kBf16 && info.scale != 1) {
+    fail(code::kPackScaledBf16,
+         {.message = fmt::format("the BF16 table under {} has the scale {}, for which a table GGUF "
+                                 "has no place",
+                                 info.path, info.scale),
+          .details = {"Without it every value would be wrong, and applying it would round them."},
+          .fix = "pack the release that this table was widened from"});
+  }
+}
+
+// A transform that interleaves its operands: each output row is the concatenation of that row's
+// part of every operand.
+void join_parts(const TransformCall& call) {
+  auto out = call.out.begin();
+  for (std::uint64_t row = 0; row < call.units; ++row) {
+    for (const Operand& part : call.operands) {
+      const std::size_t bytes = part.bytes.size() / call.units;
+      out = std::ranges::copy(part.bytes.subspan(row * bytes, bytes), out).out;
+    }
+  }
+}
+
+ContentPtr rows_of(const StoredTable& table, const TableShard& shard) {
+  const std::uint64_t bytes = table.shard_rows * table.info.row_bytes;
+  if (shard.size() == 1) return single_extent(bytes, Copied{shard[0].file, shard[0].offset});
+  Derived joined{std::make_shared<Transform>(Transform{table.info.row_bytes, join_parts})};
+  for (const RowPart& part : shard) {
+    joined.operands.push_back({part.offset, table.shard_rows * part.bytes, part.file});
+  }
+  return single_extent(bytes, std::move(joined));
+}
+
+// A table GGUF, byte for byte: a header, then the shards' rows in numeric order.
+//
+// The plan has one file, called `name`. Throws if the GGUF could not carry the table's scale.
+Plan plan_table_gguf(const StoredTable& table, std::string name, std::uint64_t block_bytes) {
+  require_storable_scale(table.info);
+  const std::string header = table_gguf_header(table.info, base_name(table.info.path));
+  OutputFile file{{std::move(name), FileRole::kTable}};
+  // The header's region is named after its digest, so that a change to the header changes the
+  // plan's identity.
+  file.append(RegionKind::kHeader, hex_digest_of(header), single_extent(header.size(), header));
+  for (std::size_t shard = 0; shard < table.shards.size(); ++shard) {
+    file.append(RegionKind::kTensor, fmt::format("shard_{}", shard),
+                rows_of(table, table.shards[shard]));
+  }
+  return {.sources = table.files, .files = {std::move(file)}, .block_bytes = block_bytes};
+}
+
+Shape shard_shape(const StoredTable& table) {
+  return {table.shard_rows,
+          table.info.format == RowFormat::kNvfp4 ? table.info.row_bytes : table.info.width};
+}
+
+// Where that plan puts each table shard under `folder`. It points into `plan` and `shape`, which is
+// that of `shard_shape`.
+TensorMap map_table_gguf(ReadOnlyFileSystem& fs, const Path& folder, const StoredTable& table,
+                         const Plan& plan, const Shape& shape) {
+  const bool has_codes = table.info.format == RowFormat::kNvfp4;
+  const DType value_type = table.info.format == RowFormat::kFp8 ? DType::kE4M3 : DType::kBF16;
+  TensorMap map(fs, folder);
+  const FileLayout& layout = plan.files.front().layout;
+  for (const Region& region : layout.regions) {
+    if (region.kind != RegionKind::kTensor) continue;
+    map.add(region.name, has_codes ? DType::kU8 : value_type, shape, layout.name, region.offset,
+            has_codes ? table.shards.front().front().bytes : 0);
+  }
+  return map;
+}
+
+// The output, and the files that lie beside it while it is being written.
+struct PackPaths {
+  explicit PackPaths(const Path& resolved_output);
+
+  Path output;
+  Path partial;
+  Path journal;
+  Path lock;  // a file of its own, since the other three are all replaced during a run
+};
+
+struct PackState {
+  PackAction action = PackAction::kPack;
+  Journal earlier;  // of a run that can be resumed
+};
+
+// The file may be somebody's only copy, so the fix is another name and not --force.
+[[noreturn]] void refuse_existing_file(FileSystem& fs, const Path& path, std::string cause,
+                                       PackOptions options) {
+  const std::string forced = command::forced(command::pack(options)).text();
+  const Path output = options.output;
+  options.output = unused_sibling(fs, output, extension_of(output));
+  fail(code::kOutputExists, {.message = fmt::format("{} already exists", path),
+                             .details = {std::move(cause), "To replace it instead: " + forced},
+                             .files = {path},
+                             .fix = command::run(command::pack(options))});
+}
+
+PackPaths::PackPaths(const Path& resolved_output)
+    : output(resolved_output),
+      partial(temporary_name(resolved_output)),
+      journal(resolved_output + ".resume"),
+      lock(resolved_output + ".lock") {}
+
+// Throws output.foreign, or output.exists unless `options.force` is set. The paths in `options` are
+// resolved.
+PackState examine_pack_output(FileSystem& fs, const PackPaths& paths, const Plan& plan,
+                              const PackOptions& options, const Context& context) {
+  const auto exists = [&](const Path& path) {
+    const FileInfo info = fs.info(path, Links::kKeep);
+    if (!info.exists() || info.is_file()) return info.exists();
+    fail(code::kOutputForeign,
+         {.message = fmt::format("{} is in the way, and is not a regular file", path),
+          .files = {path},
+          .fix = "name a file, such as table.gguf; --force replaces nothing else"});
+  };
+  const bool has_output = exists(paths.output);
+  const bool has_partial = exists(paths.partial);
+  const bool has_journal = exists(paths.journal);
+  if (has_output && !options.force)
+    refuse_existing_file(fs, paths.output, "It differs from what this source packs to.", options);
+  std::optional<Journal> journal = read_journal(fs, paths.journal);
+  // A plan knows a local file only by its name, size and time, which another model may share.
+  const auto is_of_this_source = [&] {
+    return plan.has_remote_source() ||
+           std::ranges::count(journal->header.command, options.source) > 0 ||
+           holds_logged_blocks(fs, parent_of(paths.partial), plan, journal->blocks, context);
+  };
+  if (journal && journal->header.plan == plan.identity() && is_of_this_source())
+    return {PackAction::kResume, std::move(*journal)};
+  if (journal && !journal->header.plan.empty() && !options.force) {
+    fail(code::kOutputExists,
+         {.message = fmt::format("{} is unfinished", paths.output),
+          .details = {"It cannot be resumed: it is of another source, or the source has changed."},
+          .files = {paths.partial},
+          .fix = command::forced(command::pack(options))});
+  }
+  if ((has_partial || has_journal) && !options.force) {
+    refuse_existing_file(fs, has_partial ? paths.partial : paths.journal,
+                         "Another program left it, or its log is damaged.", options);
+  }
+  return {has_output || has_partial ? PackAction::kReplace : PackAction::kPack};
+}
 
 // The length of a journal line, with room for the digests of a few shards.
 constexpr std::uint64_t kJournalBytesPerBlock = 256;

@@ -101,8 +101,8 @@ void Backup::plan(const Donor& donor, const Target& target, const Survey& survey
         const bool is_zeros = found == SegmentState::kBlank && bytes == segment.bytes;
         append_range(unproven[state.block.file], {segment.offset, bytes, is_zeros});
       });
-  for (const std::string& name : target.retired) set_aside(name, ".unused");
-  for (const std::string& name : target.obsolete) set_aside(name, ".unused");
+  for (const std::string& name : target.misleading_files) set_aside(name, ".unused");
+  for (const std::string& name : target.unused_shards) set_aside(name, ".unused");
   for (std::size_t i = 0; i < steps.files.size(); ++i) {
     const FileLayout& layout = target.plan.files[i].layout;
     plan_file(layout, target.existing[i], steps.files[i], std::move(unproven[i]),

@@ -10,7 +10,8 @@ Decision decide(const Facts& item, const Standing& donor) {
   using enum Grounds;
   const bool is_tuned = item.found == kTuned;
   const bool is_lost = item.found == kLost || item.is_partly_lost;
-  const bool is_wrong = is_lost || is_tuned || item.found == kSpotted || item.found == kNoise;
+  const bool is_wrong =
+      is_lost || is_tuned || item.found == kFewBytesDiffer || item.found == kNoise;
   const Action mend = is_wrong ? kRestore : kKeep;
   const Grounds old_grounds = item.recorded.value_or(kSealed);
   // Bytes that equal the donor's are as good as a conversion from it would be.
@@ -34,7 +35,7 @@ Decision decide(const Facts& item, const Standing& donor) {
   }
 
   // 3. With no such proof, somebody's work stays, and so does a sound value.
-  if (item.found == kEdited || item.found == kIntact)
+  if (item.found == kEdited || item.found == kPassesChecksum)
     return {kKeep, item.recorded.value_or(donors_grounds)};
   if (item.offer == Offer::kNotFinite) return {is_lost ? kLack : kLeaveAlone, kSealed};
   // A scale or a norm can be close by chance, or far though it was tuned. So it counts as tuned if

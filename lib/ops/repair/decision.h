@@ -13,14 +13,14 @@ namespace checkpoint {
 
 // What the directory holds.
 enum class Found {
-  kIntact,     // it passes its checksum. A sealed tensor must also equal the donor's
-  kSame,       // it equals the donor's copy
-  kUnchecked,  // nothing suggests damage, and there is nothing sound to compare it with
-  kLost,       // some of it is missing, zeroed, a NaN or fails a checksum. For a small file: it is
-               // missing or unreadable, or the user has asked for the original
-  kSpotted,    // it differs from the donor's in a few bytes
-  kNoise,      // it differs throughout, and is not close to the donor's
-  kTuned,      // it differs throughout, and is close to the donor's everywhere
+  kPassesChecksum,  // it passes its checksum. A sealed tensor must also equal the donor's
+  kEqualsDonor,     // it equals the donor's copy
+  kUnchecked,       // nothing suggests damage, and there is nothing sound to compare it with
+  kLost,  // some of it is missing, zeroed, a NaN or fails a checksum. For a small file: it is
+          // missing or unreadable, or the user has asked for the original
+  kFewBytesDiffer,  // it differs from the donor's in a few bytes
+  kNoise,           // it differs throughout, and is not close to the donor's
+  kTuned,           // it differs throughout, and is close to the donor's everywhere
 
   kEdited,  // a readable small file that differs from the donor's or from its checksum
 };
@@ -46,7 +46,7 @@ enum class Checksum {
 struct Facts {
   bool is_small_file = false;
   bool is_auxiliary = false;  // a scale, bias or norm, in which tuning looks much like damage
-  Found found = Found::kSame;
+  Found found = Found::kEqualsDonor;
   // Besides being kNoise or kTuned, it has a hole or a NaN, or nothing records where it lies.
   bool is_partly_lost = false;
   Offer offer = Offer::kCopy;

@@ -7,10 +7,10 @@
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "inputs/directory/entry_check.h"
+#include "checks/directory_entries.h"
 #include "inputs/directory/older_forms.h"
 #include "inputs/serving_files.h"
-#include "ops/repair/sample.h"
+#include "ops/repair/examination.h"
 
 namespace checkpoint {
 namespace {
@@ -72,12 +72,13 @@ std::map<FileRole, Votes> collect_votes(const Target& target, const Ledger& ledg
         const SegmentState found = state.segments[number];
         const Facts& item = ledger.items.at(region.name).facts;
         if (item.found == Found::kTuned && item.checksum != Checksum::kDisagrees) return;
-        const bool agrees = found == SegmentState::kSame || found == SegmentState::kSpotted;
+        const bool agrees =
+            found == SegmentState::kEqualsDonor || found == SegmentState::kFewBytesDiffer;
         const bool is_mended_with_proof = needs_mending(found) && found != SegmentState::kDamaged &&
                                           item.checksum == Checksum::kAgrees;
         if (agrees ? item.offer != Offer::kSameFile : is_mended_with_proof) {
           votes[layout.role].emplace(region.name, false);
-        } else if (found == SegmentState::kKept ||
+        } else if (found == SegmentState::kDonorDiffers ||
                    (found == SegmentState::kDiffers && is_evidence(state.block.file))) {
           votes[layout.role][region.name] = true;
         }
@@ -146,7 +147,8 @@ bool IdentityCheck::compare_configs(bool is_reverted) const {
   if (is_reverted || (!keys.empty() && donor_has_recorded_config())) return true;
   if (const std::optional<FtwIndex>& index = directory_.index) {
     const bool table_has_wrong_shape =
-        our_table != nullptr && std::ranges::any_of(our_table->shards(), [](const Slot& slot) {
+        our_table != nullptr &&
+        std::ranges::any_of(our_table->shards(), [](const CensusEntry& slot) {
           return slot.tensor != nullptr && !fits(slot.expected, *slot.tensor->shape);
         });
     if (check_entries(*index, *model.schema).faults() <
@@ -207,7 +209,7 @@ bool IdentityCheck::compare_sample_of_shards() const {
 
 std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Ledger& ledger,
                                                  const Examination& examination) const {
-  std::vector<std::string> mismatched = target.mismatched;
+  std::vector<std::string> mismatched = target.unfitting_entries;
   std::erase_if(mismatched, has_older_form);
   require_majority(target.kept_entries, mismatched, "entries of the index");
 

@@ -61,7 +61,7 @@ void list_items(const LedgerInputs& inputs, Ledger& ledger, Summaries& summaries
           inputs.directory.journal || !in_place || inputs.recorded.file(i) != nullptr;
     }
   }
-  for (const std::string& name : target.absent) summaries[name].has_guessed_place = true;
+  for (const std::string& name : target.newly_placed) summaries[name].has_guessed_place = true;
 }
 
 void sum_up_block(const FileLayout& layout, const BlockState& state,
@@ -124,11 +124,11 @@ Facts facts_of_tensor(const SegmentSummary& summary, const Item& item,
   } else if (is_lost || (summary.has_guessed_place && summary.differs())) {
     facts.found = Found::kLost;
   } else if (summary.differs()) {
-    facts.found = Found::kSpotted;
+    facts.found = Found::kFewBytesDiffer;
   } else if (facts.checksum == Checksum::kAgrees) {
-    facts.found = Found::kIntact;
+    facts.found = Found::kPassesChecksum;
   } else {
-    facts.found = summary.is_offered ? Found::kSame : Found::kUnchecked;
+    facts.found = summary.is_offered ? Found::kEqualsDonor : Found::kUnchecked;
   }
   return facts;
 }
@@ -190,7 +190,7 @@ void enter_small_file(const LedgerInputs& inputs, std::size_t file, const Segmen
   if (is_lost) {
     facts.found = Found::kLost;
   } else if (!is_same || facts.checksum == Checksum::kGivesWay) {
-    facts.found = directory.is_as_recorded(name) == true ? Found::kIntact : Found::kEdited;
+    facts.found = directory.is_as_recorded(name) == true ? Found::kPassesChecksum : Found::kEdited;
   }
 }
 
@@ -286,7 +286,7 @@ Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Conte
     if (item.role == FileRole::kCopy) continue;
     item.facts = facts_of_tensor(summaries[name], item, inputs.recorded);
     item.needs_copy = summaries[name].may_have_moved && item.facts.checksum != Checksum::kAgrees;
-    item.is_other_in_donor = summaries[name].has(SegmentState::kKept);
+    item.is_other_in_donor = summaries[name].has(SegmentState::kDonorDiffers);
     item.facts.is_auxiliary = target.forms.contains(name) && target.forms.at(name).is_auxiliary;
   }
   for (std::size_t i = 0; i < target.plan.files.size(); ++i) {

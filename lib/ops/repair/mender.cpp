@@ -80,7 +80,8 @@ void Mender::put_aside(const std::string& name) {
 }
 
 void Mender::install() {
-  const std::set<std::string> retired(target_.retired.begin(), target_.retired.end());
+  const std::set<std::string> retired(target_.misleading_files.begin(),
+                                      target_.misleading_files.end());
   for (const std::string& name : retired) put_aside(name);
   std::set<Path> folders = {folder_};
   for (const FileStep& step : steps_.files) {
@@ -93,8 +94,8 @@ void Mender::install() {
   for (const Path& folder : folders) fs_.sync_directory(folder);
 }
 
-void Mender::retire_obsolete_shards() {
-  for (const std::string& name : target_.obsolete) put_aside(name);
+void Mender::retire_unused_shards() {
+  for (const std::string& name : target_.unused_shards) put_aside(name);
 }
 
 void Mender::discard() {

@@ -6,7 +6,7 @@
 #include "formats/ftw/undo_file.h"
 #include "ops/repair/recorded_digests.h"
 #include "ops/repair/repair_log.h"
-#include "pipeline/output_files.h"
+#include "pipeline/writer.h"
 
 namespace checkpoint {
 
@@ -24,7 +24,7 @@ class Mender {
   // Renames the new files to their final names, durably.
   void install();
   // Call it once the new index, which does not use these shards, is published.
-  void retire_obsolete_shards();
+  void retire_unused_shards();
   // Removes the files that were written from scratch; a short file that was being completed stays
   // as NAME.part. Call it in place of `install` if the donor turns out to be the wrong one.
   void discard();

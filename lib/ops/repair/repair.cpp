@@ -5,19 +5,72 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "inputs/download/hub_hashes.h"
+#include "checks/directory_structure.h"
+#include "checks/directory_tables.h"
+#include "checks/download_hashes.h"
+#include "ops/repair/backup.h"
 #include "ops/repair/identity.h"
+#include "ops/repair/index_update.h"
 #include "ops/repair/mender.h"
 #include "ops/repair/repair_inputs.h"
-#include "ops/repair/repair_plan.h"
 #include "ops/repair/vouching.h"
-#include "ops/verify/structure.h"
-#include "ops/verify/tables.h"
 #include "pipeline/destination.h"
 #include "pipeline/stream/stream.h"
 
 namespace checkpoint {
 namespace {
+
+std::string action_name(FileAction action) {
+  switch (action) {
+    case FileAction::kPatch:
+      return "patch";
+    case FileAction::kComplete:
+      return "complete";
+    case FileAction::kWrite:
+      return "write";
+    case FileAction::kLink:
+      return "link";
+    default:
+      return "keep";
+  }
+}
+
+// A repair's steps as the public RepairPlan.
+//
+// Leaves the free space and the resumed bytes to the caller.
+RepairPlan describe_repair(const Directory& directory, const Donor& donor, const Target& target,
+                           const Survey& survey, const Steps& steps, const Backup& backup,
+                           const IndexUpdate& update) {
+  RepairPlan plan{directory.folder(), donor.folder()};
+  const auto add_step = [&](RepairStep step, std::uint64_t new_bytes) {
+    plan.write_bytes += step.bytes;
+    plan.needed_bytes += round_up(new_bytes, kPageBytes);
+    plan.steps.push_back(std::move(step));
+  };
+  if (backup.is_needed()) {
+    const std::uint64_t bytes = backup.record().file_bytes();
+    add_step({"save", backup.file_name(), "a backup of the old bytes, for --undo", bytes}, bytes);
+  }
+  for (const std::string& name : target.misleading_files)
+    add_step({"retire", name, "it would mislead FreeToken; renamed to .unused"}, 0);
+  for (const FileStep& step : steps.files) {
+    if (step.action == FileAction::kNone) continue;
+    add_step({action_name(step.action), step.name, step.reason, step.write_bytes}, step.new_bytes);
+  }
+  for (const std::string& name : target.unused_shards)
+    add_step({"retire", name, "nothing in it is used; renamed to .unused"}, 0);
+  const auto add_text_file = [&](std::string_view name, const std::optional<std::string>& text,
+                                 const char* reason) {
+    if (text) add_step({"write", std::string(name), reason, text->size()}, text->size());
+  };
+  add_text_file(kIndexName, update.index(),
+                directory.index ? "brought up to date" : "missing or unreadable");
+  const StoredChecksums& stored = directory.checksums();
+  const char* lack = stored.fault ? "damaged" : "none yet";
+  add_text_file(kChecksumsName, update.checksums(survey),
+                stored.value ? "brought up to date" : lack);
+  return plan;
+}
 
 class Repairer {
  public:
@@ -133,7 +186,7 @@ class Repairer {
       } else if (is_tuned) {
         ++tuned;
       } else if (item.role == FileRole::kShard &&
-                 (facts.found == Found::kSame || facts.found == Found::kIntact)) {
+                 (facts.found == Found::kEqualsDonor || facts.found == Found::kPassesChecksum)) {
         ++same;
       }
     }
@@ -231,7 +284,7 @@ class Repairer {
     if (update.index()) publish_file(fs_, folder_ / kIndexName, *update.index());
     if (const auto checksums = update.checksums(mended))
       publish_file(fs_, folder_ / kChecksumsName, *checksums);
-    mender.retire_obsolete_shards();
+    mender.retire_unused_shards();
     // The repair has taken the place of an unfinished move. Its log shows that, and so goes last.
     if (directory_.listing.has_file(kJournalName)) fs_.remove(folder_ / kMoveRecordName);
     fs_.remove(folder_ / kJournalName);

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "checks/download_structure.h"
 #include "inputs/directory/own_source.h"
-#include "inputs/download/download_checks.h"
 #include "pipeline/destination.h"
 
 namespace checkpoint {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "pipeline/output_files.h"
+#include "pipeline/writer.h"
 
 namespace checkpoint {
 namespace {
@@ -87,7 +87,7 @@ void RepairLog::apply_earlier_log(const Journal& earlier) {
     const OutputFile& planned = target_.plan.files[block.file];
     for (const Segment& segment : segments_of(planned.layout, block.offset, block.bytes))
       state.segments.push_back(comes_from_source(planned, segment.region)
-                                   ? SegmentState::kSame
+                                   ? SegmentState::kEqualsDonor
                                    : SegmentState::kNotInSource);
     state.digests = *found->second;
     resumed_bytes_ += block.bytes;

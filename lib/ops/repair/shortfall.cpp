@@ -35,7 +35,7 @@ std::vector<std::string> drop_unknowable_files(const Checksums* stored, Target& 
 Shortfall::Shortfall(const Directory& directory, const Donor& donor, const RepairOptions& options,
                      const Target& target, const Ledger& ledger)
     : directory_(directory), donor_(donor), options_(options), target_(target), ledger_(ledger) {
-  for (const auto& [tensor, files] : target.lacking) {
+  for (const auto& [tensor, files] : target.unobtainable) {
     tensors_.insert(tensor);
     files_.insert(files.begin(), files.end());
     knows_files_ &= !files.empty();
@@ -91,7 +91,8 @@ Fix Shortfall::fetch_afresh() const {
   if (donor_.model.catalog.has_index()) files.emplace_back(kWeightMapName);
   for (const auto& [name, item] : ledger_.items) {
     const Found found = item.facts.found;
-    if ((found == Found::kIntact || found == Found::kSame || found == Found::kUnchecked) &&
+    if ((found == Found::kPassesChecksum || found == Found::kEqualsDonor ||
+         found == Found::kUnchecked) &&
         item.facts.offer != Offer::kSameFile && !item.needs_copy)
       continue;
     for (const FileId source : item.sources) {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "pipeline/output_files.h"
+#include "pipeline/writer.h"
 
 namespace checkpoint {
 namespace {
@@ -132,7 +132,7 @@ class StepChooser {
     if (!is_in_folder(i)) return {FileAction::kKeepEdited, "its folder is a link"};
     if (name.ends_with(".json") && has_byte_order_mark(fs_, folder_ / name))
       return write_whole(i, "rewritten without its byte-order mark");
-    if (item.facts.found == Found::kIntact)
+    if (item.facts.found == Found::kPassesChecksum)
       return {FileAction::kKeepEdited, "intact; it is the source's copy that is different"};
     return {FileAction::kKeepEdited, "differs from the source's, so it may have been edited"};
   }

@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "checks/download_hashes.h"
 #include "formats/ftw/placement.h"
-#include "inputs/download/hub_hashes.h"
+#include "formats/safetensors/scan.h"
 #include "inputs/hub/hub_file_system.h"
 #include "inputs/serving_files.h"
 #include "pipeline/file_pass.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "checks/directory_entries.h"
 #include "formats/ftw/placement.h"
-#include "inputs/directory/entry_check.h"
 #include "inputs/directory/older_forms.h"
 #include "inputs/directory/own_source.h"
 

@@ -4,14 +4,112 @@
 #include <utility>
 
 #include "checkpoint/convert.h"
-#include "inputs/directory/entry_check.h"
+#include "checks/directory_entries.h"
+#include "formats/ftw/placement.h"
 #include "inputs/directory/older_forms.h"
-#include "ops/target/known_layout.h"
-#include "ops/target/parts.h"
-#include "plan/files.h"
+#include "ops/target/donor.h"
+#include "ops/target/target.h"
+#include "plan/plan.h"
 
 namespace checkpoint {
 namespace {
+
+// The shards, and the names and places of the tensors, as the checksums have them. A shard keeps
+// the path that `index` gives it, and its place in the stream if that leaves room for the others.
+FtwIndex recorded_layout(const Checksums& stored, const FtwIndex& index) {
+  std::map<const FileChecksums*, const FtwShard*> listed;
+  for (const FtwShard& shard : index.shards) listed[stored.find_shard(shard.file)] = &shard;
+  FtwIndex layout;
+  for (const FileChecksums& file : stored.files) {
+    if (file.layout.role != FileRole::kShard) continue;
+    FtwShard shard{file.layout.name, layout.total_bytes(), file.layout.size()};
+    if (const auto old = listed.find(&file); old != listed.end()) {
+      shard.file = old->second->file;
+      shard.offset = std::max(shard.offset, old->second->offset);
+    }
+    for (const Region& region : file.layout.regions) {
+      if (region.kind != RegionKind::kTensor) continue;
+      if (layout.tensors.empty() || layout.tensors.back().name != region.name) {
+        layout.tensors.push_back({.name = region.name, .offset = shard.offset + region.offset});
+      } else {
+        shard.offset = layout.total_bytes();  // the tensor goes on from the shard before
+      }
+      layout.tensors.back().bytes += region.bytes;
+    }
+    layout.shards.push_back(std::move(shard));
+  }
+  return layout;
+}
+
+// Fills in each entry's kind, shape and type, which the regions do not show. Entries for which no
+// description has the right size are dropped.
+void describe_entries(const Donor& donor, const Checksums& stored,
+                      const std::vector<FtwTensor>& old_entries, std::vector<FtwTensor>& entries) {
+  // For each name, the candidates from the most reliable to the least.
+  std::multimap<std::string_view, FtwTensor> candidates;
+  for (const auto& [tensor, spec] : donor.tensors)
+    candidates.emplace(tensor.name, FtwTensor{"", spec->kind, tensor.dtype, tensor.shape});
+  for (const TensorSpec& spec : donor.model.schema->tensors) {
+    if (stored.tensor_types.contains(spec.name))
+      candidates.emplace(spec.name, FtwTensor{"", spec.kind, DType::kU8, spec.shape});
+  }
+  for (const FtwTensor& entry : old_entries) candidates.emplace(entry.name, entry);
+
+  const auto try_to_describe = [&](FtwTensor& entry) {
+    const auto type = stored.tensor_types.find(entry.name);
+    for (auto [next, end] = candidates.equal_range(entry.name); next != end; ++next) {
+      entry.kind = next->second.kind;
+      entry.shape = next->second.shape;
+      entry.dtype = type == stored.tensor_types.end() ? next->second.dtype : type->second;
+      if (checked_byte_count(entry.dtype, entry.shape) == entry.bytes) return true;
+    }
+    return false;
+  };
+  std::vector<FtwTensor> described;
+  for (FtwTensor& entry : entries) {
+    if (try_to_describe(entry)) described.push_back(std::move(entry));
+  }
+  entries = std::move(described);
+}
+
+bool has_same_entries(std::vector<FtwTensor> one, std::vector<FtwTensor> other) {
+  std::erase_if(one, [](const FtwTensor& entry) { return entry.bytes == 0; });
+  std::ranges::stable_sort(one, {}, &FtwTensor::offset);
+  std::ranges::stable_sort(other, {}, &FtwTensor::offset);
+  return one == other;
+}
+
+// Where a directory's tensors lie, according to the best record that survives.
+//
+// Sets the shards and the entries of `index`, which starts as a copy of the directory's, if any.
+//
+// The checksums hold the whole layout and are sealed, so they overrule the index. The exception is
+// an index that names a shard which exists and which they lack: that index is the newer of the two.
+// If neither record is usable, there are no shards and no entries.
+void recover_layout(const Directory& directory, const Donor& donor, const Checksums* stored,
+                    FtwIndex& index) {
+  const std::vector<FtwTensor> old_entries = index.tensors;
+  if (!check_placement(index).shard_faults.empty()) index.shards.clear();
+  index.tensors = index.shards.empty() ? std::vector<FtwTensor>() : readable_entries(index);
+  if (stored == nullptr) return;
+
+  const bool is_newer = std::ranges::any_of(index.shards, [&](const FtwShard& shard) {
+    return stored->find_shard(shard.file) == nullptr &&
+           directory.fs->info(directory.folder() / shard.file, Links::kFollow).is_file();
+  });
+  FtwIndex layout = recorded_layout(*stored, index);
+  if (is_newer || layout.shards.empty()) {
+    for (FtwTensor& entry : index.tensors) {
+      const auto type = stored->tensor_types.find(entry.name);
+      if (type != stored->tensor_types.end()) entry.dtype = type->second;
+    }
+    return;
+  }
+  describe_entries(donor, *stored, old_entries, layout.tensors);
+  index.shards = std::move(layout.shards);
+  // An index that agrees keeps its own order.
+  if (!has_same_entries(index.tensors, layout.tensors)) index.tensors = std::move(layout.tensors);
+}
 
 FtwTensor entry_for(const BoundTensor& bound) {
   const PlannedTensor& tensor = bound.tensor;
@@ -56,7 +154,7 @@ void drop_unused_shards(Target& target) {
     if (used.contains(i)) {
       kept.push_back(target.index.shards[i]);
     } else {
-      target.obsolete.push_back(target.index.shards[i].file);
+      target.unused_shards.push_back(target.index.shards[i].file);
     }
   }
   target.index.shards = std::move(kept);
@@ -96,7 +194,7 @@ std::set<std::string> keep_usable_entries(const Donor& donor, bool realign, Targ
   for (const FtwTensor& entry :
        split_flat_banks(std::exchange(target.index.tensors, {}), schema.bank_formats.size())) {
     if (!is_as_wanted(entry)) {
-      target.mismatched.push_back(entry.name);
+      target.unfitting_entries.push_back(entry.name);
     } else if (!realign || entry.offset % kFtwAlignment == 0) {
       target.index.tensors.push_back(entry);
       unplaced.erase(entry.name);
@@ -110,7 +208,7 @@ std::set<std::string> keep_usable_entries(const Donor& donor, bool realign, Targ
     if (files == donor.unavailable.end()) {
       to_place.insert(spec->name);
     } else if (!spec->optional && (spec->part != Part::kVision || needs_tower)) {
-      target.lacking.insert(*files);
+      target.unobtainable.insert(*files);
     }
   }
   return to_place;
@@ -134,7 +232,7 @@ void add_target_shards(const Directory& directory, const Donor& donor, const Tar
   for (const BoundTensor& bound : donor.tensors) {
     if (!to_place.contains(bound.tensor.name)) continue;
     addition.append(entry_for(bound));
-    if (!bound.spec->optional) target.absent.push_back(bound.tensor.name);
+    if (!bound.spec->optional) target.newly_placed.push_back(bound.tensor.name);
   }
   index.shard_limit = addition.shard_limit;
   if (!donor.has_unknown_family()) {

@@ -29,18 +29,18 @@ MutableBytes read_existing(ReadOnlyFileSystem& fs, const ExistingFile& existing,
 SegmentState compare_segment(Bytes found, Bytes wanted, const Digest* recorded) {
   // Two unrelated tensors differ in most bytes, and even a light fine-tune changes more than this.
   constexpr std::size_t kBytesPerSpot = 64;
-  if (same_bytes(found, wanted)) return SegmentState::kSame;
-  if (recorded != nullptr && digest_of(found) == *recorded) return SegmentState::kKept;
+  if (same_bytes(found, wanted)) return SegmentState::kEqualsDonor;
+  if (recorded != nullptr && digest_of(found) == *recorded) return SegmentState::kDonorDiffers;
   if (is_zeros(found)) return SegmentState::kBlank;
   const std::size_t most = divide_up(found.size(), kBytesPerSpot);
   std::size_t spots = 0;
   for (std::size_t i = 0; i < found.size() && spots <= most; ++i)
     spots += found[i] != wanted[i] ? 1U : 0U;
-  return spots <= most ? SegmentState::kSpotted : SegmentState::kDiffers;
+  return spots <= most ? SegmentState::kFewBytesDiffer : SegmentState::kDiffers;
 }
 
-// Looks closer at segment `number` of `state`, which is kSpotted or kDiffers. `offset` is within
-// its tensor.
+// Looks closer at segment `number` of `state`, which is kFewBytesDiffer or kDiffers. `offset` is
+// within its tensor.
 void classify_difference(Bytes found, Bytes wanted, std::uint64_t offset, DType type,
                          std::size_t number, BlockState& state) {
   constexpr std::size_t kWidestValue = 8;
@@ -91,7 +91,7 @@ Bytes refetch_doubtful(const Plan& plan, const Block& block, const Fetched& fetc
       const SegmentState state =
           compare_segment(fetched.found.subspan(skip, segment.bytes), bytes, nullptr);
       // One wrong byte in a scale changes all the values that are derived with it.
-      return state == SegmentState::kSpotted ||
+      return state == SegmentState::kFewBytesDiffer ||
              (state == SegmentState::kDiffers && is_derived(*file.fills[segment.region].content));
     };
     if (!is_doubtful()) continue;
@@ -112,7 +112,7 @@ Bytes refetch_doubtful(const Plan& plan, const Block& block, const Fetched& fetc
 
 bool needs_mending(SegmentState state) {
   using enum SegmentState;
-  return state == kDamaged || state == kSpotted || state == kDiffers || state == kTuned ||
+  return state == kDamaged || state == kFewBytesDiffer || state == kDiffers || state == kTuned ||
          state == kNotFiniteInSource || state == kBlank;
 }
 
@@ -122,7 +122,7 @@ bool BlockState::is_wrong() const {
 
 bool BlockState::is_intact() const {
   return !segments.empty() &&
-         std::ranges::count(segments, SegmentState::kIntact) == std::ssize(segments);
+         std::ranges::count(segments, SegmentState::kPassesChecksum) == std::ssize(segments);
 }
 
 Survey blank_survey(const Target& target) {
@@ -189,7 +189,7 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Target& target, const Existing
               ? compare_segment(found, wanted, recorded.empty() ? nullptr : recorded[i])
               : SegmentState::kNotInSource;
     }
-    if (state.segments[i] == SegmentState::kSpotted ||
+    if (state.segments[i] == SegmentState::kFewBytesDiffer ||
         state.segments[i] == SegmentState::kDiffers) {
       const Region& region = file.layout.regions[segment.region];
       const auto form = target.forms.find(region.name);

@@ -14,12 +14,12 @@ namespace checkpoint {
 
 enum class SegmentState {
   // Known from stored checksums, without reading the donor:
-  kIntact,
+  kPassesChecksum,
   kDamaged,  // also if the disk cannot read it
   // Known from a comparison with the donor:
-  kSame,
-  kKept,               // matches its checksum, and it is the donor that has other bytes
-  kSpotted,            // differs in a few bytes, as after damage
+  kEqualsDonor,
+  kDonorDiffers,       // matches its checksum, and it is the donor that has other bytes
+  kFewBytesDiffer,     // differs in a few bytes, as after damage
   kDiffers,            // differs throughout, as noise or another tensor would
   kTuned,              // differs throughout, but is close to the donor's
   kNotFiniteInSource,  // differs, and only the donor's has a NaN or an infinity

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "formats/safetensors/weight_map.h"
-#include "ops/target/parts.h"
+#include "ops/target/target.h"
 #include "plan/tables/table_files.h"
 
 namespace checkpoint {
@@ -37,7 +37,7 @@ class TableTarget {
   void run() {
     if (needs_.empty()) return;
     if (directory_.listing.find(kWeightMapName) != nullptr)
-      target_.retired.emplace_back(kWeightMapName);
+      target_.misleading_files.emplace_back(kWeightMapName);
     const std::size_t first = target_.plan.files.size();
     for (const FileId id : root_files_listed_first()) keep_or_retire(id);
     add_missing_tensors();
@@ -172,7 +172,7 @@ class TableTarget {
     const std::vector<RequiredTensor*> met =
         file ? needs_met_by(*file) : std::vector<RequiredTensor*>();
     if (!file || std::ranges::any_of(met, &RequiredTensor::covered)) {
-      target_.retired.push_back(name);
+      target_.misleading_files.push_back(name);
       return;
     }
     if (met.empty()) return;
@@ -183,7 +183,7 @@ class TableTarget {
   void note_lacking_tensors() {
     for (const auto& [key, need] : needs_) {
       if (need.covered || need.optional || need.offered != nullptr) continue;
-      std::vector<std::string>& files = target_.lacking[need.expected.name];
+      std::vector<std::string>& files = target_.unobtainable[need.expected.name];
       if (!need.source_file.empty()) files.push_back(need.source_file);
     }
   }
@@ -209,13 +209,13 @@ class TableTarget {
       const auto need = needs_.find(lookup_key(tensor.tensor.name));
       if (need == needs_.end() || need->second.covered) continue;
       lacking.push_back(tensor);
-      target_.absent.push_back(tensor.tensor.name);
+      target_.newly_placed.push_back(tensor.tensor.name);
     }
     // A new file may take a retired file's name: it is written as .part, and renamed only once the
     // retired one has been moved away.
     std::set<std::string> taken;
     for (const ListedFile& file : directory_.listing.files) taken.insert(file.name);
-    for (const std::string& name : target_.retired) taken.erase(name);
+    for (const std::string& name : target_.misleading_files) taken.erase(name);
     for (OutputFile& file : plan_table_files(donor_.model.catalog, lacking, taken)) {
       const bool reuses_name = directory_.listing.find(file.layout.name) != nullptr;
       if (std::vector<std::string> files = download_files_of(file); !files.empty())
@@ -257,7 +257,7 @@ void add_target_side_files(const Directory& directory, const Donor& donor, const
         (is_sound ||
          !has_content(*donor.model.fs, donor.folder() / name, *recorded, stored->block_bytes)))
       offered = nullptr;
-    if (offered == nullptr && !is_sound) target.lacking[name] = {name};
+    if (offered == nullptr && !is_sound) target.unobtainable[name] = {name};
     if (offered == nullptr && (recorded == nullptr || !is_sound)) continue;
 
     OutputFile file{recorded != nullptr ? recorded->layout : FileLayout{name, FileRole::kTable}};

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "inputs/serving_files.h"
-#include "ops/target/parts.h"
-#include "plan/files.h"
+#include "plan/plan.h"
+#include "plan/tables/table_files.h"
 #include "values/tensor_map.h"
 
 namespace checkpoint {
@@ -90,7 +90,7 @@ Target make_target(const Directory& directory, const Donor& donor, const TargetO
   if (options.copies) add_target_copies(directory, donor, options, target);
   if (options.shards) add_target_shards(directory, donor, options, target);
   // An index can name any file as a shard. Only what a converter would have written may be renamed.
-  std::erase_if(target.obsolete, [&](const std::string& name) {
+  std::erase_if(target.unused_shards, [&](const std::string& name) {
     return !is_converter_file_name(name) ||
            !directory.fs->info(directory.folder() / name, Links::kKeep).exists();
   });

@@ -35,15 +35,16 @@ struct Target {
   std::map<std::string, TensorForm> forms;  // of the tensors that the donor offers
   std::set<std::string> left_alone;         // those of them that stay as the directory has them
 
-  std::vector<std::string> absent;  // tensors without a usable entry or file, which get a new place
+  std::vector<std::string>
+      newly_placed;  // tensors without a usable entry or file, which get a new place
   // Index entries for which the donor's model has no place, or another type or shape.
-  std::vector<std::string> mismatched;
+  std::vector<std::string> unfitting_entries;
   std::size_t kept_entries = 0;
   std::set<std::string> added_copies;  // copied files that the directory is known never to have had
   // Tensors that the directory lacks and the donor cannot supply, each with the files that would.
-  std::map<std::string, std::vector<std::string>> lacking;
-  std::vector<std::string> obsolete;  // shards that hold no tensor of the new index
-  std::vector<std::string> retired;   // files in the root that would mislead the engine
+  std::map<std::string, std::vector<std::string>> unobtainable;
+  std::vector<std::string> unused_shards;     // shards that hold no tensor of the new index
+  std::vector<std::string> misleading_files;  // files in the root that would mislead the engine
 };
 
 struct TargetOptions {
@@ -65,5 +66,18 @@ struct TargetOptions {
 
 // Reads no weights. A region whose tensor the donor cannot supply is left without content.
 Target make_target(const Directory& directory, const Donor& donor, const TargetOptions& options);
+
+// The steps of `make_target`, each of which appends its files to the target.
+
+// Appends one planned file, and finds the file on disk to compare it with. For `in_place`, see
+// ExistingFile.
+void add_target_file(const Directory& directory, OutputFile file, bool in_place, Target& target);
+void add_target_tables(const Directory& directory, const Donor& donor, const Checksums* stored,
+                       Target& target);
+// For a family whose tables are not known: the files that the index lists, each as a whole.
+void add_target_side_files(const Directory& directory, const Donor& donor, const Checksums* stored,
+                           Target& target);
+void add_target_shards(const Directory& directory, const Donor& donor, const TargetOptions& options,
+                       Target& target);
 
 }  // namespace checkpoint

@@ -6,11 +6,11 @@
 #include <set>
 
 #include "base/text.h"
+#include "checks/download_hashes.h"
+#include "checks/download_structure.h"
+#include "checks/small_files.h"
 #include "inputs/directory/own_source.h"
-#include "inputs/download/download_checks.h"
-#include "inputs/download/hub_hashes.h"
 #include "ops/target/survey.h"
-#include "ops/verify/small_files.h"
 
 namespace checkpoint {
 namespace {
@@ -20,13 +20,13 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
                         const Survey& survey, const std::vector<std::string>& unmatched,
                         const Evidence& evidence, Report& report) {
   std::vector<std::pair<std::size_t, Segment>> ranges;
-  std::set<std::string> tensors(target.absent.begin(), target.absent.end());
+  std::set<std::string> tensors(target.newly_placed.begin(), target.newly_placed.end());
   bool has_tuned = false;
   for_each_segment(
       target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
         const Block& block = state.block;
         const Region& region = target.plan.files[block.file].layout.regions[segment.region];
-        if (state.segments[number] == SegmentState::kSame ||
+        if (state.segments[number] == SegmentState::kEqualsDonor ||
             state.segments[number] == SegmentState::kNotInSource)
           return;
 
@@ -51,7 +51,7 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
     const auto intact = evidence.intact_tensors.find(name);
     return intact != evidence.intact_tensors.end() && intact->second == Grounds::kSealed;
   };
-  if (evidence.weights.checksums == Match::kSame && target.absent.empty() &&
+  if (evidence.weights.checksums == Match::kSame && target.newly_placed.empty() &&
       std::ranges::none_of(tensors, is_sealed)) {
     wording.details = {
         "The directory matches its checksums. So this download is another revision, or is damaged, "
@@ -72,7 +72,7 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
     wording.details.push_back(describe(layout, segment));
     wording.places.push_back(place_of(layout, segment));
   }
-  for (const std::string& name : target.absent) {
+  for (const std::string& name : target.newly_placed) {
     wording.details.push_back(name + ": missing, or of another type or shape");
     wording.places.push_back({.tensor = name});
   }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/context.h"
+#include "checks/small_files.h"
 #include "inputs/download/download.h"
-#include "ops/verify/small_files.h"
 
 namespace checkpoint {
 

@@ -35,7 +35,7 @@ std::optional<TableForm> prevailing_form(const Catalog& catalog, const TableSpec
   return declared ? form_of(*declared) : std::nullopt;
 }
 
-void fill_slot(Slot& slot, const Catalog& catalog, const StoredTensor& tensor) {
+void fill_slot(CensusEntry& slot, const Catalog& catalog, const StoredTensor& tensor) {
   const CatalogFile& file = catalog.file_of(tensor);
   if (!slot.file_name.empty()) {
     if (tensor.shape != nullptr) slot.duplicate_files.push_back(file.name);
@@ -60,7 +60,7 @@ bool infer_files_from_name_order(Census& census) {
   std::vector<std::uint64_t> by_name(census.shards().size());
   std::iota(by_name.begin(), by_name.end(), 0);
   std::ranges::sort(by_name, {}, [](std::uint64_t shard) { return std::to_string(shard); });
-  std::vector<Slot*> slots;
+  std::vector<CensusEntry*> slots;
   for (const std::uint64_t shard : by_name) slots.push_back(&census.slots[shard]);
   // A BF16 table need not have a scale, so none is inferred for it.
   if (!census.scale().optional || census.scale().tensor != nullptr)
@@ -68,7 +68,7 @@ bool infer_files_from_name_order(Census& census) {
 
   std::map<std::string, std::size_t> held;
   std::size_t per_file = 0;
-  for (const Slot* slot : slots) {
+  for (const CensusEntry* slot : slots) {
     if (slot->tensor != nullptr) per_file = std::max(per_file, ++held[slot->file_name]);
   }
   if (per_file == 0) return false;
@@ -93,12 +93,12 @@ bool infer_files_from_name_order(Census& census) {
 
 bool Census::is_complete() const {
   return std::ranges::all_of(
-      slots, [](const Slot& slot) { return slot.is_present() || !slot.is_required(); });
+      slots, [](const CensusEntry& slot) { return slot.is_present() || !slot.is_required(); });
 }
 
 std::vector<const StoredTensor*> Census::present_tensors() const {
   std::vector<const StoredTensor*> present;
-  for (const Slot& slot : slots) {
+  for (const CensusEntry& slot : slots) {
     if (slot.is_present()) present.push_back(slot.tensor);
   }
   return present;
@@ -108,9 +108,11 @@ std::uint64_t Census::served_bytes() const {
   return table.bytes_in(served_form(form.value_or(TableForm::kFp8)));
 }
 
-std::span<const Slot> Census::shards() const { return std::span(slots).first(spec().shards); }
+std::span<const CensusEntry> Census::shards() const {
+  return std::span(slots).first(spec().shards);
+}
 
-std::span<const Slot> Census::shard_scales() const {
+std::span<const CensusEntry> Census::shard_scales() const {
   return std::span(slots).first(slots.size() - 1).subspan(spec().shards);
 }
 
@@ -130,8 +132,8 @@ Census take_census(const Catalog& catalog, const SideTable& table,
     census.slots.push_back({std::move(input)});
   if (census.form == TableForm::kBf16) census.slots.back().optional = true;
 
-  std::map<std::string, Slot*> slots;
-  for (Slot& slot : census.slots) slots[lookup_key(slot.expected.name)] = &slot;
+  std::map<std::string, CensusEntry*> slots;
+  for (CensusEntry& slot : census.slots) slots[lookup_key(slot.expected.name)] = &slot;
   const auto place = [&](const StoredTensor& tensor) {
     if (is_table_tensor(tensor.name) != table.ple.has_value()) return;
     if (const auto slot = slots.find(lookup_key(tensor.name)); slot != slots.end()) {
@@ -163,7 +165,7 @@ void cut_whole_table(const Catalog& catalog, Census& census) {
     return lookup_key(tensor->name) == lookup_key(spec.tensor_name("weight")) &&
            *tensor->shape == Shape{spec.rows(), spec.width};
   });
-  const auto is_unheard_of = [](const Slot& slot) { return slot.file_name.empty(); };
+  const auto is_unheard_of = [](const CensusEntry& slot) { return slot.file_name.empty(); };
   if (whole == census.unexpected.end() || !std::ranges::all_of(census.shards(), is_unheard_of))
     return;
   const auto cut = std::make_shared<CutShards>(CutShards{{spec.shard_rows, spec.width},

@@ -13,7 +13,7 @@
 namespace checkpoint {
 
 // One tensor that the table needs, and what the folder has of it.
-struct Slot {
+struct CensusEntry {
   Input expected;
   bool optional = false;                 // a BF16 PLE table need not have a scale
   const StoredTensor* tensor = nullptr;  // null unless some file's header lists the tensor
@@ -45,7 +45,7 @@ struct Census {
   // For a PLE table, the form that most of its shards are stored in. If no shard is present, the
   // form that the config declares.
   std::optional<TableForm> form;
-  std::vector<Slot> slots;                      // in the order of SideTable::tensors_in
+  std::vector<CensusEntry> slots;               // in the order of SideTable::tensors_in
   std::vector<const StoredTensor*> unexpected;  // named as part of the table, but fitting no slot
   // Missing files that held part of the table. Which tensors they held is unknown.
   std::vector<std::string> lost_files;
@@ -65,9 +65,10 @@ struct Census {
 
   // The remaining methods are only for a PLE table.
   [[nodiscard]] const TableSpec& spec() const { return *table.ple; }
-  [[nodiscard]] std::span<const Slot> shards() const;
-  [[nodiscard]] std::span<const Slot> shard_scales() const;  // empty unless the table is NVFP4
-  [[nodiscard]] const Slot& scale() const { return slots.back(); }
+  [[nodiscard]] std::span<const CensusEntry> shards() const;
+  [[nodiscard]] std::span<const CensusEntry> shard_scales()
+      const;  // empty unless the table is NVFP4
+  [[nodiscard]] const CensusEntry& scale() const { return slots.back(); }
   [[nodiscard]] std::vector<std::uint64_t> missing_shards() const;
 };
 

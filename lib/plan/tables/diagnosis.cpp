@@ -6,10 +6,10 @@
 #include <map>
 #include <set>
 
-#include "base/commands.h"
 #include "base/floats.h"
 #include "base/regex.h"
 #include "base/text.h"
+#include "commands/commands.h"
 
 namespace checkpoint {
 namespace {
@@ -37,7 +37,7 @@ class PleDiagnosis {
   void check_duplicates() {
     Names files;
     std::vector<std::uint64_t> twice;
-    const auto note_if_duplicated = [&](const Slot& slot) {
+    const auto note_if_duplicated = [&](const CensusEntry& slot) {
       if (slot.duplicate_files.empty()) return false;
       files.insert(slot.file_name);
       files.insert(slot.duplicate_files.begin(), slot.duplicate_files.end());
@@ -60,7 +60,7 @@ class PleDiagnosis {
   void check_shapes() {
     check_slot_shapes(census_.shards(), "table shard");
     check_slot_shapes(census_.shard_scales(), "the scale of table shard");
-    if (const Slot& scale = census_.scale(); scale.is_mismatched()) {
+    if (const CensusEntry& scale = census_.scale(); scale.is_mismatched()) {
       note_mismatch(*scale.tensor,
                     fmt::format("the scale: expected one number, found {}",
                                 describe(scale.tensor->dtype, *scale.tensor->shape)));
@@ -144,7 +144,7 @@ class PleDiagnosis {
     const Names already_named = files_of(missing_shards);
     std::vector<std::string> details;
     Names holders;
-    const auto require = [&](const Slot& slot) {
+    const auto require = [&](const CensusEntry& slot) {
       if (!slot.is_missing() || !slot.is_required() || already_named.contains(slot.file_name))
         return;
       details.push_back("missing: " + slot.expected.name +
@@ -163,7 +163,7 @@ class PleDiagnosis {
     mismatches_.push_back(std::move(line));
   }
 
-  void check_slot_shapes(std::span<const Slot> slots, std::string_view what) {
+  void check_slot_shapes(std::span<const CensusEntry> slots, std::string_view what) {
     std::map<std::string, std::vector<std::uint64_t>> by_finding;
     for (std::uint64_t shard = 0; shard < slots.size(); ++shard) {
       const StoredTensor* tensor = slots[shard].tensor;
@@ -192,7 +192,7 @@ class PleDiagnosis {
 void diagnose_by_tensor(Report& report, const Census& census, const Path& folder,
                         const FixMaker& fix) {
   std::vector<std::string> details;
-  for (const Slot& slot : census.slots) {
+  for (const CensusEntry& slot : census.slots) {
     const Input& expected = slot.expected;
     if (slot.is_missing() && !census.uncertain) details.push_back("missing: " + expected.name);
     if (!slot.is_mismatched()) continue;

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "formats/safetensors/scan.h"
-#include "model/transforms/widen_table.h"
+#include "model/transforms/dequantize.h"
 
 namespace checkpoint {
 namespace {
@@ -24,8 +24,8 @@ std::vector<TableTensor> widened(const Census& census) {
   const Shape shape = {spec.shard_rows, spec.width};
   std::vector<TableTensor> tensors;
   for (std::uint64_t shard = 0; shard < spec.shards; ++shard) {
-    const Slot& codes = census.shards()[shard];
-    const Slot& scales = census.shard_scales()[shard];
+    const CensusEntry& codes = census.shards()[shard];
+    const CensusEntry& scales = census.shard_scales()[shard];
     if (!codes.is_present() || !scales.is_present()) continue;
     Derived derived{
         transform, DType::kBF16, {operand_of(*codes.tensor), operand_of(*scales.tensor)}};

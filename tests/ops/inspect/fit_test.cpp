@@ -8,7 +8,6 @@
 #include "fixtures/description.h"
 #include "ops/inspect/assess_fit.h"
 #include "ops/inspect/describe.h"
-#include "ops/inspect/machine.h"
 #include "ops/inspect/memory_budget.h"
 #include "support/catch.h"
 #include "support/edits.h"

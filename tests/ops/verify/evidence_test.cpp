@@ -1,4 +1,4 @@
-#include "ops/verify/evidence.h"
+#include "checks/evidence.h"
 
 #include "checkpoint/convert.h"
 #include "checkpoint/repair.h"

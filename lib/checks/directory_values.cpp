@@ -1,0 +1,123 @@
+#include "checks/directory_values.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "checks/download_hashes.h"
+#include "checks/source_check.h"
+#include "formats/ftw/placement.h"
+#include "values/tied_head.h"
+#include "values/value_findings.h"
+
+namespace checkpoint {
+namespace {
+
+bool meets_all_hub_hashes(const Download& download, const Context& context) {
+  if (download.remote) return true;
+  const HashResults results = hash_files(download, sound_weight_files(download), context);
+  return results.size() == download.catalog.files().size() &&
+         std::ranges::all_of(results, [](const auto& result) { return result.second; });
+}
+
+// `is_as_published` says that all weights equal those of a source that has met the Hub's hashes.
+ValueOrigin origin_in_directory(const Directory& directory, const Evidence& evidence,
+                                bool is_as_published, std::string_view tensor) {
+  using Kind = ValueOrigin::Kind;
+  const Fix repair = directory.remedies.repair_bytes();
+  if (evidence.damaged_tensors.contains(tensor)) {
+    return {Kind::kUnknown, "The checksums show that these tensors changed after the conversion.",
+            repair};
+  }
+  const auto intact = evidence.intact_tensors.find(tensor);
+  const Grounds grounds =
+      intact == evidence.intact_tensors.end() ? Grounds::kSealed : intact->second;
+  if (is_as_published) return origin_in_conversion(directory, Grounds::kHub);
+  if (grounds != Grounds::kSealed || evidence.weights.source == Match::kSame)
+    return origin_in_conversion(directory, grounds);
+  return {Kind::kUnknown, "A copy was damaged or left unfinished, or the download was like this.",
+          evidence.grounds ? directory.remedies.repair() : repair};
+}
+
+}  // namespace
+
+ValueCheck::ValueCheck(const Directory& directory)
+    : directory_(directory), map_(map_tensors()), scan_(map_) {}
+
+// Leaves out what cannot be read, which the checks of the structure report.
+TensorMap ValueCheck::map_tensors() {
+  TensorMap map(*directory_.fs, directory_.folder());
+  if (!directory_.index || !check_placement(*directory_.index).is_sound()) {
+    gap_ = "not checked: the index is missing or damaged";
+    return map;
+  }
+  const FtwIndex& index = *directory_.index;
+  const bool has_tiled_banks = index.has_tiled_banks();
+  std::vector<bool> is_whole;
+  for (const FtwShard& shard : index.shards) {
+    const FileInfo info = directory_.fs->info(directory_.folder() / shard.file, Links::kFollow);
+    is_whole.push_back(info.is_file() && info.size == shard.bytes);
+  }
+  for (const FtwTensor& tensor : index.tensors) {
+    const auto in_whole_shard = [&](const ShardRange& range) -> bool {
+      return is_whole[range.shard];
+    };
+    if (tensor.kind == TensorKind::kBank && has_tiled_banks) {
+      gap_ = "not checked for tiled banks, whose scales only GPU libraries can read";
+    } else if (std::ranges::all_of(shard_ranges(index, tensor.offset, tensor.bytes),
+                                   in_whole_shard)) {
+      map.add(index, tensor);
+    } else {
+      gap_ = "not checked for the tensors of lost or incomplete shards";
+    }
+  }
+  if (directory_.schema) map.mark_joined_matrices(*directory_.schema);
+  for (const Census& table : directory_.tables) {
+    for (const StoredTensor* tensor : table.present_tensors()) map.add(directory_.catalog, *tensor);
+    if (!table.is_complete()) gap_ = "not checked for the missing part of the " + table.table.name;
+  }
+  if (!directory_.schema && !directory_.catalog.tensors().empty())
+    gap_ = "not checked for the safetensors files, since there is no usable config";
+  return map;
+}
+
+void ValueCheck::check_head(const Evidence& evidence, const Context& context,
+                            Report& report) const {
+  if (!directory_.schema || !directory_.schema->tied_head) return;
+  const std::string edit = fmt::format("set {} to false in {}", directory_.schema->tie_flag.path(),
+                                       directory_.config->root.file());
+  const Fix fix =
+      evidence.weights.are_proven()
+          ? edit
+          : directory_.remedies.compare().after_advice(edit + ", once this has ruled out damage: ");
+  const TiedHead& tie = *directory_.schema->tied_head;
+  check_tied_head(map_, tie.head, tie.embedding, fix, context, report);
+}
+
+void ValueCheck::finish(const Evidence& evidence, const Download* source, const Context& context,
+                        Report& report) {
+  const bool passed = attempt(report, [&] {
+    scan_.scan_remaining_files(context);
+    const std::vector<ValueFault> faults = scan_.finish(context);
+    const bool has_faults = std::ranges::any_of(
+        faults, [](const ValueFault& fault) { return fault.kind != ValueFault::Kind::kZeroRows; });
+    // The source is hashed only now, since few models give a reason to.
+    const bool is_as_published = has_faults && evidence.grounds != Grounds::kHub &&
+                                 evidence.weights.source == Match::kSame &&
+                                 meets_all_hub_hashes(*source, context);
+    report_value_faults(
+        report, map_.folder(), map_, faults, [&](const ValueFault& fault, const std::string&) {
+          return origin_in_directory(directory_, evidence, is_as_published, fault.tensor->name);
+        });
+    // Damage to either matrix would make them differ too.
+    if (!has_faults && evidence.damaged_tensors.empty() &&
+        evidence.weights.source != Match::kDiffers)
+      check_head(evidence, context, report);
+  });
+
+  if (passed && !gap_.empty()) return skip_check(report, "values", gap_);
+  record_check(report, "values", passed, passed ? counted(map_.tensors().size(), "tensor") : "");
+}
+
+}  // namespace checkpoint
