@@ -82,9 +82,8 @@ Glob::Glob(std::string_view pattern, Backslash backslash) : pattern_(pattern) {
     return;
   const pcre::Owned<PCRE2_UCHAR> owner(converted, pcre2_converted_pattern_free);
   // For a leading *, the result is meant to be searched for, and a Regex matches only at the start.
-  regex_.emplace(
-      (pattern.starts_with('*') ? "(?s).*?" : "") + std::string(converted, converted + size),
-      pattern_);
+  const std::string start = pattern.starts_with('*') ? "(?s).*?" : "";
+  input_fault([&] { regex_.emplace(start + std::string(converted, converted + size), pattern_); });
 }
 
 bool Glob::matches(std::string_view text) const {

@@ -131,8 +131,9 @@ class ChecksumCheck {
   void choose_copies() {
     for (const FileChecksums& stored : checksums_.files) {
       const std::string& name = stored.layout.name;
-      const bool is_inside = is_safe_name(name) || directory_.listing.has_file(name);
-      if (stored.layout.role == FileRole::kCopy && is_inside && !choose(name, &stored))
+
+      if (stored.layout.role == FileRole::kCopy && is_safe_name_here(name) &&
+          !choose(name, &stored))
         small_files_.note_checksums(name, /*is_same=*/false);
     }
   }

@@ -1,4 +1,5 @@
-// Checks every byte of an FTW directory against its stored checksums.
+// Checks every byte of an FTW directory against its stored checksums, and says how to get them
+// where they are lacking.
 #pragma once
 
 #include <set>

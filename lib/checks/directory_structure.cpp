@@ -226,7 +226,7 @@ class StructureCheck {
       } else {
         require_readable(shard.file);
       }
-      if (!is_safe_name(shard.file))
+      if (!is_safe_name_here(shard.file))
         remarks.push_back(shard.file + ": a shard outside the directory, which a copy would lose");
     }
     for (const ListedFile& file : directory_.listing.files) {

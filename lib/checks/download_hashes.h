@@ -1,4 +1,5 @@
-// Holds a download against the hashes that the Hub's client stored beside it. Needs no network.
+// Holds a download against the hashes that the Hub's client stored beside it. A local download
+// needs no network.
 #pragma once
 
 #include <map>

@@ -16,7 +16,7 @@ namespace checkpoint {
 namespace {
 
 void check_constants(const Download& download, const TableSpec& table, Report& report) {
-  const std::vector<const StoredTensor*> constants = hash_constants(download);
+  const std::vector<const StoredTensor*> constants = ple_head_tensors(download);
   // If a constant cannot be read, the "files" or "tensors" check reports why.
   if (constants.empty()) return;
   const Catalog& catalog = download.catalog;
@@ -77,7 +77,7 @@ void check_table(const Download& download, const Census& census, Report& report)
 
 }  // namespace
 
-std::vector<const StoredTensor*> hash_constants(const Download& download) {
+std::vector<const StoredTensor*> ple_head_tensors(const Download& download) {
   if (download.ple() == nullptr) return {};
   const TableSpec& table = download.ple()->spec();
   std::vector<const StoredTensor*> constants;

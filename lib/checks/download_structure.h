@@ -15,7 +15,7 @@ void check_download(const Download& download, Depth depth, Report& report,
 
 // The sizes and the offsets of the PLE table's heads, which are the only tensors that these checks
 // read. Empty if there is no table, or either cannot be read.
-std::vector<const StoredTensor*> hash_constants(const Download& download);
+std::vector<const StoredTensor*> ple_head_tensors(const Download& download);
 
 // Opens the download and checks it. Returns null if its weight files cannot be determined.
 std::unique_ptr<Download> open_and_check_download(const Location& location,

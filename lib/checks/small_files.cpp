@@ -181,7 +181,7 @@ SmallFileSurvey::SmallFileSurvey(const Directory& directory, Evidence& evidence)
   if (!directory.index || !directory.index->copied_files) return;
   for (const std::string& name : *directory.index->copied_files) {
     // The listing leaves out folders such as .github, from which the engine's converter copies.
-    if (!directory.listing.has_file(name) && is_safe_name(name) && !name.starts_with('.'))
+    if (!directory.listing.has_file(name) && is_safe_name_here(name) && !name.starts_with('.'))
       files_[name].presence = Presence::kLost;
   }
   for (const ListedFile& file : directory.copied_files()) files_.try_emplace(file.name);

@@ -15,7 +15,7 @@ namespace checkpoint {
 
 struct CheckedWrite {
   const ModelFolder& source;
-  const Download* download = nullptr;  // the same, unless it is an FTW directory
+  const Download* download = nullptr;  // `source` as a download; null for an FTW directory
   // The output's files with the source's own ranges, and the tensors in those files.
   const std::vector<OutputFile>& files;
   const TensorMap& tensors;
@@ -30,6 +30,7 @@ ValueOrigin origin_in_conversion(const Directory& directory, Grounds grounds);
 // Those of the codes of --allow that a conversion or a packing can go on despite.
 std::vector<std::string> acceptable_codes(std::vector<std::string> allow);
 
+// What the fixes need to know of a run that its source may have stopped.
 struct RefusedRun {
   std::string output;
   const std::vector<std::string>& accepted;
@@ -45,7 +46,7 @@ bool explain_refused_source(const RefusedRun& run, Report& report);
 
 class SourceCheck {
  public:
-  // Everything that `write` refers to, `plan` and `controls` must outlive this object.
+  // Everything that `write` refers to, `plan` and `context` must outlive this object.
   SourceCheck(CheckedWrite write, Plan& plan, const Context& context);
 
   // The source's weight files that the output is made from.

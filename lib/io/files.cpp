@@ -8,7 +8,6 @@
 
 #include "base/limits.h"
 #include "base/text.h"
-#include "io/listing.h"
 
 namespace checkpoint {
 namespace {
@@ -207,8 +206,7 @@ bool has_linked_parent(ReadOnlyFileSystem& fs, const Path& folder, const std::st
 }
 
 bool may_write_under(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name) {
-  return normalized(name) == name &&
-         (is_safe_name(name) || list_tree(fs, folder).find(name) != nullptr) &&
+  return normalized(name) == name && is_safe_name_here(name) &&
          !has_linked_parent(fs, folder, name);
 }
 

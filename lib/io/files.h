@@ -103,7 +103,7 @@ bool is_within_on_disk(ReadOnlyFileSystem& fs, const Path& path, const Path& fol
 // Whether one of the folders in `name` is a symbolic link, or anything else but a folder.
 bool has_linked_parent(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name);
 // Whether writing or removing `name`, which was read from a file, can touch nothing outside
-// `folder`. A name that is not safe on every system passes only if the folder already lists it.
+// `folder`.
 bool may_write_under(ReadOnlyFileSystem& fs, const Path& folder, const std::string& name);
 
 }  // namespace checkpoint

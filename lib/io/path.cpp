@@ -8,6 +8,24 @@
 #include "io/platform.h"
 
 namespace checkpoint {
+namespace {
+
+bool is_safe_on_posix(std::string_view name) {
+  const std::vector<std::string_view> steps = split(name, '/');
+  return !steps.front().empty() && name.find('\0') == std::string_view::npos &&
+         std::ranges::count(steps, "..") == 0;
+}
+
+bool is_safe_on_windows(std::string_view name) {
+  // It drops the spaces that end a name, and opens a device whatever extension follows.
+  static const Regex kUnsafeStep(
+      R"((?i)\.\. *\z|(con|prn|aux|nul|conin\$|conout\$|(com|lpt)([0-9]|¹|²|³)) *(\.|\z))", "");
+  const auto is_unsafe = [](std::string_view step) { return kUnsafeStep.matches_start(step); };
+  return name.find_first_of("\\:") == std::string_view::npos &&
+         std::ranges::none_of(split(name, '/'), is_unsafe);
+}
+
+}  // namespace
 
 Path operator/(std::string_view folder, std::string_view name) {
   if (folder.empty() || is_absolute(name)) return Path(name);
@@ -52,13 +70,11 @@ std::string name_within(std::string_view path, std::string_view folder) {
 }
 
 bool is_safe_name(std::string_view name) {
-  // Windows drops the spaces that end a name, and opens a device whatever extension follows.
-  static const Regex kUnsafeStep(
-      R"((?i)\.\. *\z|(con|prn|aux|nul|conin\$|conout\$|(com|lpt)([0-9]|¹|²|³)) *(\.|\z))", "");
-  const auto is_unsafe = [](std::string_view step) { return kUnsafeStep.matches_start(step); };
-  return !name.empty() && !name.starts_with('/') &&
-         name.find_first_of(std::string_view("\\:\0", 3)) == std::string_view::npos &&
-         std::ranges::none_of(split(name, '/'), is_unsafe);
+  return is_safe_on_posix(name) && is_safe_on_windows(name);
+}
+
+bool is_safe_name_here(std::string_view name) {
+  return platform::has_windows_names() ? is_safe_name(name) : is_safe_on_posix(name);
 }
 
 }  // namespace checkpoint

@@ -33,5 +33,8 @@ std::string name_within(std::string_view path, std::string_view folder);
 // Whether a name that was read from a file stays within any folder that it is joined to, on every
 // system. These do not: /x, ../x, ..\x, C:x, x:stream and CON.
 bool is_safe_name(std::string_view name);
+// The same for this system alone. It is for the names that a directory records of its own files,
+// since a conversion copies a file under whatever name it has.
+bool is_safe_name_here(std::string_view name);
 
 }  // namespace checkpoint

@@ -21,6 +21,8 @@ namespace checkpoint::platform {
 
 // How many of a path's first characters make it absolute: 1 in "/x", and 0 in a relative path.
 std::size_t root_length(std::string_view path);
+// Whether \, : and names such as CON have a meaning in a path.
+bool has_windows_names();
 
 // Memory
 

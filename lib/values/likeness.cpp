@@ -55,7 +55,7 @@ bool looks_tuned(Bytes found, Bytes base) {
     if (changed > changed_before) ++(close > 2 * far ? close_runs : far_runs);
   }
   // Half of the smallest steps that tuning can make carry into a second bit. Bad memory flips one.
-  const bool is_bit_rot = flipped == changed && changed * kFewestWordsPerFlip < words;
+  const bool is_bit_rot = 8 * flipped >= 7 * changed && changed * kFewestWordsPerFlip < words;
   const bool is_spread =
       close_runs >= kFewestCloseRuns && changed * kMostWordsPerChange >= words && !is_bit_rot;
   return close_runs > far_runs && (is_spread || 2 * changed > words);

@@ -58,8 +58,8 @@ TEST_CASE("a name is refused if it could leave its folder on any system") {
 
 TEST_CASE("a glob matches what fnmatch does") {
   std::vector<std::string> patterns = all_texts("a./*?", 4);
-  patterns.insert(patterns.end(),
-                  {"[a.]*", "*[!a]", "[+-/]a", "*[/]*", "[[:alpha:]]", "a\\*", "[a", "[]a]"});
+  patterns.insert(patterns.end(), {"[a.]*", "*[!a]", "[+-/]a", "*[/]*", "[[:alpha:]]", "a\\*", "[a",
+                                   "[]a]", "[9-0]"});
   std::vector<std::string> texts = all_texts("a./", 4);
   texts.insert(texts.end(), {"a*", "a\\a", "[a", "]", "a\n"});
   const auto backslash = GENERATE(Glob::Backslash::kEscapes, Glob::Backslash::kLiteral);
@@ -73,6 +73,7 @@ TEST_CASE("a glob matches what fnmatch does") {
     }
   }
   CHECK(wrong.substr(0, 300).empty());
+  CHECK_FALSE(Glob("[:digit:]").matches("1"));
 }
 
 }  // namespace checkpoint::test

@@ -12,6 +12,7 @@
 #include "commands/convert_flags.h"
 #include "durability/commands.h"
 #include "durability/scenarios.h"
+#include "ops/repair/set_aside.h"
 #include "ops/repair/undo.h"
 #include "ops/verify/verify.h"
 #include "property/drawn_source.h"

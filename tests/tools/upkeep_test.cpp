@@ -105,6 +105,9 @@ TEST_CASE_METHOD(Upkeep, "an accepted file is the user's own") {
   CHECK(contains(must("ft-verify m/a --no-smoke --source sa"),
                  "not the accepted generation_config.json"));
   SECTION("--force keeps it") {
+    must(GENERATE("true", "rm m/a/*checksums.json",
+                  "rm m/a/*checksums.json; ft-checkpoint --repair m/a",
+                  "rm m/a/*weight.json; ft-checkpoint --repair m/a"));
     must("ft-checkpoint -q sa m/a --force; test -s m/a/generation_config.json");
     must("echo >>m/a/config.json; ft-checkpoint --seal m/a --accept config.json");
     CHECK(json_at(run("ft-checkpoint sa m/a --force --json").out, "/findings/0/code") ==
@@ -117,7 +120,8 @@ TEST_CASE_METHOD(Upkeep, "an accepted file is the user's own") {
 }
 
 TEST_CASE_METHOD(Upkeep, "reverting an accepted edit brings back the Hub's grounds") {
-  must(R"sh(hashes sa; blob=$({ printf 'blob %d\0' $(wc -c <sa/config.json); cat sa/config.json; } | sha1sum)
+  must(
+      R"sh(hashes sa; blob=$({ printf 'blob %d\0' $(wc -c <sa/config.json); cat sa/config.json; } | sha1sum)
             printf '%040d\n%s\n%s\n' 1 ${blob::40} $(date +%s) >sa/.cache/huggingface/download/config.json.metadata
             ft-checkpoint -q sa m/a --force; echo >>m/a/config.json)sh");
   must(
@@ -134,6 +138,20 @@ TEST_CASE_METHOD(Upkeep,
   CHECK(run("echo { >m/b/config.json; ft-checkpoint --seal m/b --accept config.json").exit_code ==
         1);
   must("cmp {m,clean}/b/freetoken_checksums.json");
+}
+
+TEST_CASE_METHOD(Upkeep, "a copied file whose name Windows would refuse is missed and restored") {
+  const std::string name = GENERATE("config.json:Zone.Identifier", "aux.py");
+  must("echo x >sa/" + name + "; ft-checkpoint -q sa m/a --force --include '*'; rm m/a/" + name);
+  CHECK(verified("m/a", "/findings/0/code") == "file.missing");
+  must("ft-checkpoint --repair m/a; cmp {sa,m/a}/" + name);
+}
+
+TEST_CASE_METHOD(Upkeep, "brackets in a table's path are refused whatever they hold") {
+  const std::string name = GENERATE("run[2024-01-05]", "[.x.]", "[]]");
+  must("mv m/b 'm/" + name + "'");
+  CHECK(verified("'m/" + name + "'", "/findings/0/code") == "ple.pattern_path");
+  must("mv 'm/" + name + "' 'm/[!]'; ft-verify --quick 'm/[!]'");
 }
 
 TEST_CASE_METHOD(Upkeep, "pins are read back, however an editor has saved them") {

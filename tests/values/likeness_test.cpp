@@ -73,6 +73,7 @@ TEST_CASE("a fine-tune is told from damage in every stored form") {
   }
   std::string flipped = base;
   for (std::size_t i = 0; i < 40; ++i) flipped[i * 801] ^= 1;
+  flipped[0] ^= 0x10;
   CHECK_FALSE(is_tuned(flipped));
 }
 

@@ -47,8 +47,8 @@ std::optional<Grounds> Checksums::weakest_grounds() const {
     if (grounds && (file.layout.role != FileRole::kCopy || grounds == Grounds::kSealed))
       weakest = std::min(weakest.value_or(Grounds::kHub), *grounds);
   }
-  const bool is_overstated =
-      weakest == Grounds::kHub && !(provenance.changed_sources.empty() && accepted_files.empty());
+  const bool is_overstated = weakest == Grounds::kHub && !(provenance.changed_sources.empty() &&
+                                                           provenance.accepted_files.empty());
   return is_overstated ? Grounds::kDownload : weakest;
 }
 

@@ -37,14 +37,12 @@ std::string_view grounds_name(Grounds grounds);
 struct Checksums {
   std::uint64_t block_bytes = kDefaultBlockBytes;
   std::vector<FileChecksums> files;  // grow it only with `add`; shards are in stream order
-  // A copy of the index's source path, repository, revision, options and changed sources, so that
-  // a lost index can be rebuilt.
+  // A copy of the index's source path, repository, revision, options, changed sources and accepted
+  // files, so that a lost index can be rebuilt.
   Provenance provenance;
   // Each tensor's type at the time of conversion. The digests alone would not catch an index that
   // was edited to another type of the same width.
   std::map<std::string, DType> tensor_types;
-  // The small files that the user has added, edited or removed, and has had recorded so.
-  std::set<std::string> accepted_files;
   std::map<std::string, std::size_t, std::less<>> positions;  // in `files`, by name
 
   [[nodiscard]] const FileChecksums* find(std::string_view name) const;

@@ -134,7 +134,7 @@ std::string serialize_checksums(const Checksums& checksums) {
   if (from.options.dense_fp8) json["dense_fp8"] = true;
   if (from.has_all_options) json["options"] = flag_words(from.options, Kept::kInDirectory);
   if (!from.changed_sources.empty()) json["changed_sources"] = from.changed_sources;
-  if (!checksums.accepted_files.empty()) json["accepted_files"] = checksums.accepted_files;
+  if (!from.accepted_files.empty()) json["accepted_files"] = from.accepted_files;
   return to_text(json);
 }
 
@@ -161,8 +161,7 @@ Checksums parse_checksums(const Json& json) {
                           json["source_repository"].text_or(""),
                           json["source_revision"].text_or("")};
   parse_conversion_keys(json, checksums.provenance);
-  for (const std::string& name : json["accepted_files"].texts())
-    checksums.accepted_files.insert(name);
+
   for (const Json& type : json["tensor_types"].members())
     checksums.tensor_types.emplace(type.key(), parse_torch_type(type));
   if (json["seal"].text() != own_digest_of(checksums, version)) {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,8 @@ struct Provenance {
   std::map<std::string, std::string> origin_digests;
   // The files that were used although they are not those of the recorded revision.
   std::vector<std::string> changed_sources;
+  // The small files that the user has added, edited or removed, and has had recorded so.
+  std::set<std::string> accepted_files;
   ConvertOptions options;  // those of Kept::kInDirectory
   // False for the engine's converter and for earlier releases. Of `options`, only `renames` and
   // `dense_fp8` are then known.

@@ -143,6 +143,8 @@ std::string serialize_index(const FtwIndex& index, std::string_view earlier) {
   if (provenance.has_all_options)
     json["options"] = flag_words(provenance.options, Kept::kInDirectory);
   if (!provenance.changed_sources.empty()) json["changed_sources"] = provenance.changed_sources;
+  json.erase("accepted_files");
+  if (!provenance.accepted_files.empty()) json["accepted_files"] = provenance.accepted_files;
   if (!provenance.source_hashes.empty()) json["source_hashes"] = provenance.source_hashes;
   // An ordered object searches its keys one by one, so this one is built in a single step.
   if (!provenance.origin_digests.empty())
@@ -161,6 +163,8 @@ std::string unformatted_index(const FtwIndex& index, std::string_view text) {
 
 void parse_conversion_keys(const Json& json, Provenance& provenance) {
   provenance.changed_sources = lenient_texts(json["changed_sources"]);
+  for (const std::string& name : lenient_texts(json["accepted_files"]))
+    provenance.accepted_files.insert(name);
   provenance.has_all_options = json["options"].is_array();
   provenance.options = provenance.has_all_options
                            ? parse_flag_words(lenient_texts(json["options"]))

@@ -86,12 +86,20 @@ bool Directory::is_as_converted(const std::string& name) const {
          checksums().value->find(name)->weakest_grounds() != Grounds::kSealed;
 }
 
+std::set<std::string> accepted_files_of(const std::optional<FtwIndex>& index,
+                                        const std::optional<Checksums>& checksums) {
+  std::set<std::string> names = index ? index->provenance.accepted_files : std::set<std::string>();
+  if (checksums) names.merge(std::set(checksums->provenance.accepted_files));
+  return names;
+}
+
 bool Directory::is_accepted(const std::string& name) const {
-  return checksums().value && checksums().value->accepted_files.contains(name);
+  return accepted_files().contains(name);
 }
 
 void Directory::accept(const std::string& name) {
   const bool is_there = listing.has_file(name);
+  if (index) index->provenance.accepted_files.insert(name);
   if (index && index->copied_files) {
     std::vector<std::string>& copied = *index->copied_files;
     if (!is_there) std::erase(copied, name);

@@ -20,6 +20,10 @@ struct StoredChecksums {
 };
 StoredChecksums read_checksums(ReadOnlyFileSystem& fs, const Path& folder);
 
+// The names given to --accept. Both files list them, so that they outlast the loss of one.
+std::set<std::string> accepted_files_of(const std::optional<FtwIndex>& index,
+                                        const std::optional<Checksums>& checksums);
+
 // The inherited `catalog` covers the files in which the engine would look for side tables. If a
 // safetensors index was left in the directory and its files hold all of the tables, it covers those
 // files. Otherwise it covers the safetensors files in the root.
@@ -40,6 +44,9 @@ class Directory : public ModelFolder {
   [[nodiscard]] bool is_as_converted(const std::string& name) const;
   // Whether the user has had a change to this small file recorded.
   [[nodiscard]] bool is_accepted(const std::string& name) const;
+  [[nodiscard]] std::set<std::string> accepted_files() const {
+    return accepted_files_of(index, checksums().value);
+  }
   // From now on this object expects the small file to be as it is, or to be absent. Nothing is
   // written.
   void accept(const std::string& name);

@@ -358,6 +358,8 @@ IoError::IoError(int error_number, std::string_view action, const Path& path)
 
 std::size_t platform::root_length(std::string_view path) { return path.starts_with('/') ? 1 : 0; }
 
+bool platform::has_windows_names() { return false; }
+
 FileSystem& inheriting_file_system() {
   static InheritingFileSystem instance;
   return instance;

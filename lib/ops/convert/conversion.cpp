@@ -22,8 +22,8 @@ namespace {
 
 constexpr std::size_t kFingerprintDigits = 16;
 
-std::string with_index_text(const Conversion& conversion, Checksums checksums,
-                            std::string_view index_text) {
+std::string checksums_text(const Conversion& conversion, Checksums checksums,
+                           std::string_view index_text) {
   for (FileChecksums& file : checksums.files) {
     for (std::size_t i = 0; i < file.grounds.size(); ++i) {
       if (conversion.index.provenance.origin_digests.contains(file.layout.regions[i].name))
@@ -73,36 +73,6 @@ std::string origin_digest_of(const Content& content, const std::vector<std::stri
     }
   }
   return hex_digest_of(facts);
-}
-
-using Names = std::set<std::string>;
-
-constexpr std::string_view kNvfp4Experts = "moe.nvfp4";
-
-// The kernels that the engine accepts for `key`, which is either "layer.kind" or just "layer" for
-// all of its kinds.
-Names kernels_of(std::string_view key) {
-  static const std::map<std::string_view, Names> kKernels = {
-      {"embedding.gguf", {"ggml"}},
-      {"embedding.none", {"indexing"}},
-      {"linear.fp8_block", {"dsv4", "triton"}},
-      {"linear.fp8_tensor", {"emulation", "torch", "triton"}},
-      {"linear.gguf", {"ggml"}},
-      {"linear.mxfp8", {"emulation", "triton"}},
-      {"linear.none", {"torch"}},
-      {"linear.nvfp4", {"b12x", "cublas", "emulation", "marlin", "triton"}},
-      {"moe.fp8_block", {"triton"}},
-      {"moe.gguf", {"ggml"}},
-      {"moe.mxfp4", {"triton", "triton_gptoss"}},
-      {"moe.none", {"fused"}},
-      {kNvfp4Experts, {"b12x", "marlin", "triton", "w4a4"}},
-  };
-  Names names;
-  for (const auto& [table, kernels] : kKernels) {
-    if (table == key || split(table, '.').front() == key)
-      names.insert(kernels.begin(), kernels.end());
-  }
-  return names;
 }
 
 }  // namespace
@@ -238,7 +208,7 @@ void list_output_files(const Conversion& conversion, ConvertPlan& summary) {
   const std::string role(role_name(FileRole::kIndex));
   summary.files.push_back(
       {std::string(kChecksumsName), role,
-       with_index_text(conversion, conversion.plan.blank_checksums(), index_text).size()});
+       checksums_text(conversion, conversion.plan.blank_checksums(), index_text).size()});
   summary.files.push_back({std::string(kIndexName), role, index_text.size()});
   summary.output_bytes = 0;
   for (const PlannedFile& file : summary.files) summary.output_bytes += file.bytes;
@@ -248,7 +218,7 @@ void publish_index(FileSystem& fs, const Path& folder, const Conversion& convers
                    Checksums checksums) {
   const std::string index_text = serialize_index(conversion.index);
   publish_file(fs, folder / kChecksumsName,
-               with_index_text(conversion, std::move(checksums), index_text));
+               checksums_text(conversion, std::move(checksums), index_text));
   publish_file(fs, folder / kIndexName, index_text);
 }
 
@@ -291,26 +261,6 @@ void record_hash_results(const Download& download, const HashResults& results,
         provenance.origin_digests[region.name] = origin_digest_of(*content, hashes, arithmetic);
     }
   }
-}
-
-std::string nvfp4_expert_kernel(std::string_view quant_backend) {
-  std::string text = lowercase(quant_backend);
-  std::erase(text, ' ');
-  std::map<std::string_view, std::string> chosen;
-  for (const std::string_view item : split(text, ',')) {
-    if (item.empty()) continue;
-    const std::vector<std::string_view> sides = split(item, '=');
-    const Names known = kernels_of(sides.front());
-    if (sides.size() != 2 || !known.contains(std::string(sides.back()))) {
-      fail(code::kUsageInvalid,
-           {.message = fmt::format("--quant-backend: \"{}\" names no kernel of FreeToken", item),
-            .fix = known.empty() ? "write it as layer[.kind]=kernel, such as moe.nvfp4=triton"
-                                 : "choose one of " + joined({known.begin(), known.end()})});
-    }
-    chosen[sides.front()] = sides.back();
-  }
-  const std::string kernel = chosen.contains(kNvfp4Experts) ? chosen[kNvfp4Experts] : chosen["moe"];
-  return kernel != "triton" && kernels_of(kNvfp4Experts).contains(kernel) ? kernel : "";
 }
 
 }  // namespace checkpoint

@@ -47,11 +47,4 @@ void publish_index(FileSystem& fs, const Path& folder, const Conversion& convers
 void record_hash_results(const Download& download, const HashResults& results,
                          Conversion& conversion);
 
-// The engine's --quant-backend: a list of layer[.kind]=kernel.
-
-// Returns the kernel chosen for NVFP4 experts, which is the only choice that changes the output.
-// Returns an empty string for the default, portable kernel (triton). Throws usage.invalid for any
-// value that the engine would refuse.
-std::string nvfp4_expert_kernel(std::string_view quant_backend);
-
 }  // namespace checkpoint

@@ -20,6 +20,7 @@
 #include "ops/convert/earlier_move.h"
 #include "ops/convert/move.h"
 #include "ops/convert/output_folder.h"
+#include "ops/convert/quant_backend.h"
 #include "ops/convert/reuse.h"
 #include "pipeline/destination.h"
 #include "pipeline/transaction.h"
@@ -169,7 +170,7 @@ class Converter {
 
     HeadWatch head(*download_);
     Writer writer(fs_, conversion_.plan, write_options(check, head), state_.earlier);
-    announce(writer, reused_bytes);
+    summarize_plan(writer, reused_bytes);
     check_before_writing(check, head);
     if (!may_go_on()) return;
     call_back(options_.on_plan, *result_.plan, with_allowances(report_, options_.allow, accepted_));
@@ -349,7 +350,7 @@ class Converter {
     return options;
   }
 
-  void announce(const Writer& writer, std::uint64_t reused_bytes) {
+  void summarize_plan(const Writer& writer, std::uint64_t reused_bytes) {
     if (mover_ && has_work()) mover_->require_sources(writer.stream()->schedule(), command_);
     ConvertPlan& summary = result_.plan.emplace(summarize(*download_, conversion_));
     summary.output = output_;

@@ -43,7 +43,7 @@ class SpacePlanner {
   void measure() {
     const Stream* stream = facts_.writer.stream();
     std::uint64_t bytes =
-        options_.move ? bytes_to_move(stream->schedule()) : facts_.writer.space_needed();
+        options_.move ? space_with_move(stream->schedule()) : facts_.writer.space_needed();
     if (stream != nullptr)
       bytes += stream->journal_bytes() + (options_.move ? 0 : stream->spill_bytes());
     if (stream != nullptr && facts_.download.remote)
@@ -72,7 +72,7 @@ class SpacePlanner {
         obstacle_to_moving(fs_, download, options_.output).empty()) {
       other = options_;
       other.move = true;
-      offer(needed_with(bytes_to_move_instead()), "Deleting the download's weights on the way",
+      offer(needed_with(space_if_moved()), "Deleting the download's weights on the way",
             line(other));
     }
     const Origin& origin = download.hub.origin;
@@ -103,16 +103,16 @@ class SpacePlanner {
     return less_or_zero(data_bytes + record_bytes_, freed_bytes_);
   }
 
-  [[nodiscard]] std::uint64_t bytes_to_move(const Schedule& schedule) const {
+  [[nodiscard]] std::uint64_t space_with_move(const Schedule& schedule) const {
     return space_for_moving(fs_, facts_.download, facts_.plan, schedule, device_, facts_.tuning);
   }
 
-  [[nodiscard]] std::uint64_t bytes_to_move_instead() const {
+  [[nodiscard]] std::uint64_t space_if_moved() const {
     const std::set<FileId> files = weight_files_of(facts_.download);
     const Plan& plan = facts_.plan;
-    return bytes_to_move(schedule_stream(plan, PieceMap(plan, files, files),
-                                         facts_.writer.remaining_blocks(),
-                                         std::vector<std::uint64_t>(plan.sources.size())));
+    return space_with_move(schedule_stream(plan, PieceMap(plan, files, files),
+                                           facts_.writer.remaining_blocks(),
+                                           std::vector<std::uint64_t>(plan.sources.size())));
   }
 
   [[nodiscard]] std::uint64_t linkable_bytes() const {

@@ -40,7 +40,7 @@ Path MovedDownload::as_recorded(const Path& path) const {
   return record_->subject / path.substr(std::min(path.size(), folder_.size() + 1));
 }
 
-void MovedDownload::restore_time(const Path& path) {
+void MovedDownload::keep_first_version(const Path& path) {
   if (!record_) return;
   const FileInfo now = disk_.info(path, Links::kFollow);
   const FileInfo then = record_->fs->info(as_recorded(path), Links::kFollow);
@@ -56,9 +56,9 @@ void MovedDownload::restore_time(const Path& path) {
 
 bool MovedDownload::is_gone(const Path& path) {
   // People take the Hub's records for a cache, and clear them out when the disk is full.
-  const bool is_kept = is_within(path, folder_ / ".cache") ||
-                       (is_within(path, folder_) && is_safetensors_name(path));
-  return record_ && is_kept && !disk_.info(path, Links::kFollow).exists() &&
+  const bool may_be_in_record = is_within(path, folder_ / ".cache") ||
+                                (is_within(path, folder_) && is_safetensors_name(path));
+  return record_ && may_be_in_record && !disk_.info(path, Links::kFollow).exists() &&
          record_->fs->info(as_recorded(path), Links::kFollow).exists();
 }
 
@@ -189,7 +189,7 @@ void Mover::adopt(const Download& download, const Context& context) {
   if (const std::string obstacle = obstacle_to_moving(disk_, download, parent_of(record_path_));
       !obstacle.empty())
     refuse(obstacle);
-  // A move that met a fine-tuned file half-way could neither go on nor be left out any more.
+  // A fine-tuned file that was found only half-way would leave a move that cannot end.
   std::set<std::string> saved_over = sound_weight_files(download);
   std::erase_if(saved_over, [&](const std::string& name) {
     return has_record_ || !download.hub.is_saved_over(name);
@@ -199,8 +199,8 @@ void Mover::adopt(const Download& download, const Context& context) {
   }
 
   for (const ListedFile& file : download.companions.small_files)
-    view_.restore_time(download.folder() / file.name);
-  view_.restore_time(download.folder() / kWeightMapName);
+    view_.keep_first_version(download.folder() / file.name);
+  view_.keep_first_version(download.folder() / kWeightMapName);
   for (const CatalogFile& file : download.catalog.files())
     view_.set_hash(download.folder() / file.name, download.hub.files.at(file.name).etag);
 }
@@ -245,7 +245,7 @@ void Mover::save_record() {
   publish_file(disk_, record_path_, record_bundle(disk_, folder, [&](ReadOnlyFileSystem& recorder) {
                  const auto recorded = open_download({InputKind::kDownload, folder, &recorder},
                                                      {.renames = download_->renames});
-                 for (const StoredTensor* tensor : hash_constants(*recorded))
+                 for (const StoredTensor* tensor : ple_head_tensors(*recorded))
                    std::ignore = recorded->catalog.read(*tensor);
                }));
   has_record_ = true;

@@ -1,5 +1,5 @@
 // --move: deletes each weight file of a download once the output no longer needs it. This is the
-// only code that changes a source.
+// only code that deletes from a source.
 //
 // A file goes only when it has met the Hub's hash, and every block that it feeds is durable,
 // logged, and made from files that have met theirs. So each byte that the output needs is at every
@@ -19,7 +19,7 @@ namespace checkpoint {
 // the Hub's records, should they be lost.
 class MovedDownload : public ReadOnlyFileSystem {
  public:
-  // `record` is absent before the first run.
+  // `record` is that bundle, called the move's record. It is absent before the first run.
   MovedDownload(ReadOnlyFileSystem& disk, Path folder, std::optional<Bundle> record)
       : disk_(disk), folder_(std::move(folder)), record_(std::move(record)) {}
 
@@ -28,7 +28,7 @@ class MovedDownload : public ReadOnlyFileSystem {
   void set_hash(const Path& path, std::string hash) { hashes_[path] = std::move(hash); }
   // From now on the small file is known by the time that it had when the move began, if it seems to
   // be the same. So undoing an edit is enough for the move to go on.
-  void restore_time(const Path& path);
+  void keep_first_version(const Path& path);
   [[nodiscard]] bool is_gone(const Path& path);
 
   std::unique_ptr<ReadOnlyFile> open_to_read(const Path& path, Caching caching) override;
@@ -46,8 +46,8 @@ class MovedDownload : public ReadOnlyFileSystem {
   Path folder_;
   std::optional<Bundle> record_;
   std::map<Path, std::string> hashes_;
-  std::map<std::pair<Path, std::string>, std::string>
-      first_versions_;  // by path and present version
+  // The version at the move's start, by path and present version.
+  std::map<std::pair<Path, std::string>, std::string> first_versions_;
 };
 
 // Why the download's files must not be deleted. Empty if they may.
@@ -66,7 +66,8 @@ class Mover {
 
   // Open the download through this.
   [[nodiscard]] ReadOnlyFileSystem& source_fs() { return view_; }
-  // Call it before planning. Throws move.refused. `download` must outlive this object's use.
+  // Checks that the weights may be deleted, and identifies each file by its hash. Call it before
+  // planning. Throws move.refused. `download` must outlive this object's use.
   void adopt(const Download& download, const Context& context);
 
   [[nodiscard]] std::set<std::string> remaining_files();
@@ -77,7 +78,7 @@ class Mover {
 
   // Makes the record durable. Call it before any file is released.
   void save_record();
-  // For StreamOptions::release.
+  // Deletes the file, for StreamOptions::release. It is hashed first, unless `is_hashed_now`.
   void release(FileId file, bool is_hashed_now, const Context& context);
   // Deletes the files that were held back, and then the record. Call it once the index is durable.
   void finish(const Context& context);

@@ -121,10 +121,9 @@ Names find_converter_files(FileSystem& fs, const Path& output, const Plan& plan,
     // planned output was written by a converter.
     for (const OutputFile& file : plan.files) names.insert(file.layout.name);
   }
-  const std::optional<Checksums> checksums = read_checksums(fs, output).value;
+  const Names accepted = accepted_files_of(index, read_checksums(fs, output).value);
   std::erase_if(names, [&](const std::string& name) {
-    const bool is_users = checksums && checksums->accepted_files.contains(name);
-    return is_users || !may_write_under(fs, output, name) ||
+    return accepted.contains(name) || !may_write_under(fs, output, name) ||
            fs.info(output / name, Links::kKeep).is_directory();
   });
   return names;

@@ -57,10 +57,10 @@ class Reuse {
     }
   }
 
-  void take_tensors_by_recipe() {
+  void take_tensors_by_origin_digest() {
     const std::optional<Checksums>& stored = old_.checksums().value;
     if (!stored || !has_checked_index(old_)) return;
-    std::set<std::string> wanted = tensors_of_same_recipe();
+    std::set<std::string> wanted = tensors_of_same_origin_digest();
     const std::set<const FileChecksums*> sound_files = drop_damaged(*stored, wanted);
     const std::map<std::string, ContentPtr> contents = find_contents(*stored, wanted);
     for (OutputFile& file : plan_.files) {
@@ -119,7 +119,7 @@ class Reuse {
            std::get<Copied>(extent.origin).file == sources_.at(file.layout.name);
   }
 
-  [[nodiscard]] std::set<std::string> tensors_of_same_recipe() const {
+  [[nodiscard]] std::set<std::string> tensors_of_same_origin_digest() const {
     const std::map<std::string, std::string>& theirs = old_.index->provenance.origin_digests;
     std::set<std::string> names;
     for (const OutputFile& file : plan_.files) {
@@ -204,7 +204,7 @@ std::uint64_t reuse_from(const Directory& old, const Download& download, Convers
   Reuse reuse(old, conversion, context);
   if (download.remote) {
     reuse.take_table_files_by_hash(download);
-    reuse.take_tensors_by_recipe();
+    reuse.take_tensors_by_origin_digest();
   } else {
     reuse.take_equal_files();
   }

@@ -11,9 +11,9 @@ namespace checkpoint {
 struct ServeSettings {
   std::uint64_t requests = 4;     // --max-running-requests
   std::uint64_t value_bytes = 2;  // --dtype
-  bool serves_images = true;      // --text-model-only
+  bool serves_images = true;      // false with --text-model-only
   bool embeds_on_gpu = true;      // --embed-weights
-  bool overlaps_prefill = true;   // --disable-moe-prefill-overlap
+  bool overlaps_prefill = true;   // false with --disable-moe-prefill-overlap
 };
 
 struct CacheCosts {

@@ -17,7 +17,7 @@
 namespace checkpoint {
 namespace {
 
-struct RowError {
+struct RowMeasure {
   enum class Kind { kCompared, kSkipped, kNonFinite };
 
   std::uint64_t row = 0;
@@ -26,7 +26,7 @@ struct RowError {
   double correlation = 1;
 };
 
-constexpr int kEvenBins = 8;
+constexpr int kEqualWidthBins = 8;
 
 double mean_of(std::span<const float> values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
@@ -52,25 +52,25 @@ double correlation_of(std::span<const float> first, std::span<const float> secon
 }
 
 // Uses the nearest-rank method.
-double percentile(const std::vector<RowError>& ascending, std::size_t percent) {
+double percentile(const std::vector<RowMeasure>& ascending, std::size_t percent) {
   return ascending[divide_up(ascending.size() * percent, 100) - 1].error;
 }
 
 // Bins of equal width up to the 99th percentile, and one more for the rest, so that outliers do not
 // squeeze most rows into one bin.
-std::vector<ErrorBin> histogram_of(const std::vector<RowError>& ascending) {
+std::vector<ErrorBin> histogram_of(const std::vector<RowMeasure>& ascending) {
   const double least = ascending.front().error;
   const double most = percentile(ascending, 99);
   std::vector<double> limits;
-  for (int bin = 1; bin <= kEvenBins; ++bin) {
-    limits.push_back(std::lerp(least, most, static_cast<double>(bin) / kEvenBins));
+  for (int bin = 1; bin <= kEqualWidthBins; ++bin) {
+    limits.push_back(std::lerp(least, most, static_cast<double>(bin) / kEqualWidthBins));
   }
   limits.push_back(ascending.back().error);
   limits.erase(std::unique(limits.begin(), limits.end()), limits.end());
   std::vector<ErrorBin> bins;
   auto next = ascending.begin();
   for (const double limit : limits) {
-    const auto end = std::ranges::upper_bound(ascending, limit, {}, &RowError::error);
+    const auto end = std::ranges::upper_bound(ascending, limit, {}, &RowMeasure::error);
     bins.push_back(
         {bins.empty() ? least : bins.back().to, limit, static_cast<std::uint64_t>(end - next)});
     next = end;
@@ -78,8 +78,8 @@ std::vector<ErrorBin> histogram_of(const std::vector<RowError>& ascending) {
   return bins;
 }
 
-RowError measure_row(std::uint64_t row, std::span<const float> reference,
-                     std::span<const float> other) {
+RowMeasure measure_row(std::uint64_t row, std::span<const float> reference,
+                       std::span<const float> other) {
   double size = 0;
   double distance = 0;
   for (std::size_t i = 0; i < reference.size(); ++i) {
@@ -88,32 +88,32 @@ RowError measure_row(std::uint64_t row, std::span<const float> reference,
     size += expected * expected;
     distance += difference * difference;
   }
-  if (size == 0 || !std::isfinite(size)) return {row, RowError::Kind::kSkipped};
-  if (!std::isfinite(distance)) return {row, RowError::Kind::kNonFinite};
+  if (size == 0 || !std::isfinite(size)) return {row, RowMeasure::Kind::kSkipped};
+  if (!std::isfinite(distance)) return {row, RowMeasure::Kind::kNonFinite};
   return {.row = row,
           .error = std::sqrt(distance / size),
           .correlation = correlation_of(reference, other)};
 }
 
 // The caller fills in the result's `reference` and `other`.
-TableComparison summarize_errors(std::vector<RowError> rows) {
-  const auto take_out = [&](RowError::Kind kind) {
-    return std::erase_if(rows, [&](const RowError& row) { return row.kind == kind; });
+TableComparison summarize_errors(std::vector<RowMeasure> rows) {
+  const auto take_out = [&](RowMeasure::Kind kind) {
+    return std::erase_if(rows, [&](const RowMeasure& row) { return row.kind == kind; });
   };
   TableComparison summary;
-  summary.skipped_rows = take_out(RowError::Kind::kSkipped);
-  summary.non_finite_rows = take_out(RowError::Kind::kNonFinite);
+  summary.skipped_rows = take_out(RowMeasure::Kind::kSkipped);
+  summary.non_finite_rows = take_out(RowMeasure::Kind::kNonFinite);
   summary.compared_rows = rows.size();
   if (rows.empty()) return summary;
 
-  std::ranges::stable_sort(rows, {}, &RowError::error);
-  for (const RowError& row : rows) summary.mean_error += row.error;
+  std::ranges::stable_sort(rows, {}, &RowMeasure::error);
+  for (const RowMeasure& row : rows) summary.mean_error += row.error;
   summary.mean_error /= static_cast<double>(rows.size());
   summary.median_error = percentile(rows, 50);
   summary.p99_error = percentile(rows, 99);
   summary.worst_error = rows.back().error;
   summary.worst_row = rows.back().row;
-  const RowError lowest = std::ranges::min(rows, {}, &RowError::correlation);
+  const RowMeasure lowest = std::ranges::min(rows, {}, &RowMeasure::correlation);
   summary.lowest_correlation = lowest.correlation;
   summary.lowest_correlation_row = lowest.row;
   summary.histogram = histogram_of(rows);
@@ -130,27 +130,27 @@ constexpr std::string_view kCheckName = "compare";
 
 // Picks one row from each of `count` equal ranges, so that the sample covers all shards evenly. The
 // seed is fixed, so every run picks the same rows.
-std::vector<RowError> sample_rows(std::uint64_t rows, std::uint64_t count) {
+std::vector<RowMeasure> sample_rows(std::uint64_t rows, std::uint64_t count) {
   std::mt19937_64 random;
   const auto start_of = [&](std::uint64_t stretch) {
     return rows / count * stretch + rows % count * stretch / count;
   };
-  std::vector<RowError> sample;
+  std::vector<RowMeasure> sample;
   for (std::uint64_t i = 0; i < count; ++i) {
     sample.push_back({start_of(i) + random() % (start_of(i + 1) - start_of(i))});
   }
   return sample;
 }
 
-class RowPair {
+class RowComparer {
  public:
-  RowPair(const StoredTable& reference, const StoredTable& other)
+  RowComparer(const StoredTable& reference, const StoredTable& other)
       : reference_(reference),
         other_(other),
         expected_(reference.info.width),
         found_(other.info.width) {}
 
-  RowError measure(std::uint64_t row) {
+  RowMeasure measure(std::uint64_t row) {
     reference_.read(row, expected_);
     other_.read(row, found_);
     return measure_row(row, expected_, found_);
@@ -163,13 +163,14 @@ class RowPair {
   std::vector<float> found_;
 };
 
-std::vector<RowError> measure_sample(const StoredTable& reference, const StoredTable& other,
-                                     std::uint64_t count, const Context& context) {
-  std::vector<RowError> rows =
+std::vector<RowMeasure> measure_sample(const StoredTable& reference, const StoredTable& other,
+                                       std::uint64_t count, const Context& context) {
+  std::vector<RowMeasure> rows =
       sample_rows(reference.info.rows, std::min(count, reference.info.rows));
   const std::uint64_t pair_bytes = reference.info.row_bytes + other.info.row_bytes;
   const auto make_worker = [&]() -> Worker {
-    return [&, pair = std::make_shared<RowPair>(reference, other)](std::size_t task, Meter& meter) {
+    return [&, pair = std::make_shared<RowComparer>(reference, other)](std::size_t task,
+                                                                       Meter& meter) {
       rows[task] = pair->measure(rows[task].row);
       meter.advance(pair_bytes);
     };

@@ -65,9 +65,8 @@ ContentPtr rows_of(const StoredTable& table, const TableShard& shard) {
   return single_extent(bytes, std::move(joined));
 }
 
-// A table GGUF, byte for byte: a header, then the shards' rows in numeric order.
-//
-// The plan has one file, called `name`. Throws if the GGUF could not carry the table's scale.
+// Plans a table GGUF called `name`: a header, then the table shards' rows in numeric order. Throws
+// if the GGUF could not carry the table's scale.
 Plan plan_table_gguf(const StoredTable& table, std::string name, std::uint64_t block_bytes) {
   require_storable_scale(table.info);
   const std::string header = table_gguf_header(table.info, base_name(table.info.path));
@@ -213,7 +212,7 @@ class Packer {
     std::set<std::string> files;
     for (const SourceFile& file : table->files) files.insert(input_.folder()->name_of(file));
     SourceCheck check({*input_.folder(), input_.download.get(), plan.files, tensors, accepted_,
-                       SavedOver::kIsFineTune, origin_of_zeros(files)},
+                       SavedOver::kIsFineTune, recorded_value_origin(files)},
                       plan, context_);
 
     if (const Download* download = input_.download.get()) {
@@ -299,7 +298,7 @@ class Packer {
   }
 
   // What an FTW directory records of these files' values, if that excuses zeros in them.
-  [[nodiscard]] std::optional<ValueOrigin> origin_of_zeros(
+  [[nodiscard]] std::optional<ValueOrigin> recorded_value_origin(
       const std::set<std::string>& files) const {
     const Directory* directory = input_.directory.get();
     if (directory == nullptr || !directory->index || !directory->checksums().value) return {};

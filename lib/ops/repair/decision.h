@@ -67,6 +67,7 @@ enum class Kinship {
   kBaseOfMost,    // more than twice as many are kTuned as equal the donor's
 };
 
+// What is known of the donor as a whole.
 struct Standing {
   Kinship kinship = Kinship::kUnknown;
   bool is_download = true;  // and not another FTW directory

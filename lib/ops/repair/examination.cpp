@@ -103,7 +103,7 @@ class Examiner {
   void apply_recorded_digests(BlockState& state) const {
     if (!recorded_.covers(state.block)) return;
     BlockDigests recorded;
-    for (const Digest* digest : recorded_.of(state.block)) recorded.push_back(*digest);
+    for (const Digest* digest : recorded_.binding_digests(state.block)) recorded.push_back(*digest);
     if (state.segments.empty()) state.digests = recorded;
     if (state.digests == recorded) std::ranges::fill(state.segments, SegmentState::kPassesChecksum);
   }
@@ -136,7 +136,7 @@ class Examiner {
     const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
     for (std::size_t i = 0; i < segments.size(); ++i) {
       const bool is_intact = found[i] == state.digests[i];
-      if (!is_intact && !comes_from_source(file, segments[i].region)) return false;
+      if (!is_intact && !comes_from_donor(file, segments[i].region)) return false;
       state.segments.push_back(is_intact ? SegmentState::kPassesChecksum : SegmentState::kDamaged);
     }
     return true;
@@ -144,7 +144,7 @@ class Examiner {
 
   void compare(BlockState& state, BlockBuffers& buffers) const {
     compare_block(fs_, target_, target_.existing[state.block.file], buffers, state,
-                  recorded_.of(state.block));
+                  recorded_.binding_digests(state.block));
   }
 
   // The first wrong block of each file, provided that it has not been compared with the donor
@@ -158,7 +158,7 @@ class Examiner {
       const bool is_compared = !state.segments.empty() &&
                                std::ranges::count(state.segments, SegmentState::kDamaged) == 0;
       const auto is_recorded = [](const Digest* digest) { return digest != nullptr; };
-      if (!is_compared && std::ranges::any_of(recorded_.of(block), is_recorded))
+      if (!is_compared && std::ranges::any_of(recorded_.binding_digests(block), is_recorded))
         blocks.emplace(block.file, block.number);
     }
     return blocks;

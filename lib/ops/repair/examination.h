@@ -1,4 +1,5 @@
-// Finding a directory's wrong blocks while reading as little of the donor as possible.
+// Finding a directory's wrong blocks while reading as little of the donor as possible. It also
+// takes the samples by which identity.h judges a donor.
 #pragma once
 
 #include <set>
@@ -10,7 +11,7 @@
 
 namespace checkpoint {
 
-// A few small pieces of the weights, read from both the directory and the donor.
+// A small piece of a tensor, read from both the directory and the donor.
 struct SamplePiece {
   Block piece;  // a byte range within the block that `piece.number` names
   std::string tensor;

@@ -116,7 +116,7 @@ bool IdentityCheck::donor_has_recorded_config() const {
   return matches(*recorded, stored->block_bytes, without_byte_order_mark(text));
 }
 
-bool IdentityCheck::compare_configs(bool is_reverted) const {
+bool IdentityCheck::must_replace_config(bool is_reverted) const {
   const ModelFolder& model = donor_.model;
   if (!directory_.config) return true;
   if (donor_.has_unknown_family()) {
@@ -178,7 +178,7 @@ void IdentityCheck::require_majority(std::size_t matching,
   }
 }
 
-bool IdentityCheck::compare_sample_of_shards() const {
+bool IdentityCheck::sampled_shards_agree() const {
   const std::optional<Checksums>& stored = directory_.checksums().value;
   const Target shards =
       make_target(directory_, donor_, {.shards = true, .stored = stored ? &*stored : nullptr});
@@ -207,8 +207,8 @@ bool IdentityCheck::compare_sample_of_shards() const {
   return votes.size() > 2 * differing.size();
 }
 
-std::set<FileRole> IdentityCheck::weigh_evidence(const Target& target, const Ledger& ledger,
-                                                 const Examination& examination) const {
+std::set<FileRole> IdentityCheck::confirmed_roles(const Target& target, const Ledger& ledger,
+                                                  const Examination& examination) const {
   std::vector<std::string> mismatched = target.unfitting_entries;
   std::erase_if(mismatched, has_older_form);
   require_majority(target.kept_entries, mismatched, "entries of the index");

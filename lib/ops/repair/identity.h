@@ -19,14 +19,14 @@ class IdentityCheck {
   // Returns whether the directory's config must be replaced, because it is unreadable or describes
   // the directory's tensors worse than the donor's does. `is_reverted` says that the user has asked
   // for that anyway.
-  [[nodiscard]] bool compare_configs(bool is_reverted) const;
+  [[nodiscard]] bool must_replace_config(bool is_reverted) const;
   // Compares a sample of the shards with the donor. This is for a table-only repair, which does not
   // otherwise examine the shards. Returns whether most pieces agreed.
-  [[nodiscard]] bool compare_sample_of_shards() const;
+  [[nodiscard]] bool sampled_shards_agree() const;
   // Shards and tables are judged separately, by the majority of their compared tensors. Returns the
   // roles for which most agree with the donor. A tuned tensor has no vote.
-  [[nodiscard]] std::set<FileRole> weigh_evidence(const Target& target, const Ledger& ledger,
-                                                  const Examination& examination) const;
+  [[nodiscard]] std::set<FileRole> confirmed_roles(const Target& target, const Ledger& ledger,
+                                                   const Examination& examination) const;
 
   // Refuses if the ledger does for any item.
   void require_no_refusal(const Ledger& ledger, const Shortfall& shortfall) const;

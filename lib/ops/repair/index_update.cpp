@@ -12,9 +12,8 @@
 namespace checkpoint {
 namespace {
 
-// A whole local download is where the next fix should look. Of any other donor, only what it knows
-// of the download is taken, and only if the directory does not know better. To name a commit is a
-// claim about every tensor, and so needs all to have been compared.
+// Records a whole local download as the source, for later fixes. Any other donor only fills in what
+// the index lacks. A commit is recorded only if every tensor was compared.
 void update_origin(const Donor& donor, const Ledger& ledger, Provenance& provenance) {
   const bool is_whole_download = donor.download != nullptr && donor.unavailable.empty();
   const bool is_hidden = provenance.source_path == kHiddenPath;
@@ -55,11 +54,16 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
       is_donor_a_download_(donor.download != nullptr),
       is_index_as_recorded_(directory.has_recorded_index()) {
   FtwIndex index = steps.index;
-  const Kinship kinship = ledger.donor.kinship;
+  std::set<std::string> accepted = directory.accepted_files();
+  for (const std::string& name : ledger.restored_small_files()) {
+    if (ledger.items.at(name).facts.checksum != Checksum::kAgrees) accepted.erase(name);
+  }
+  index.provenance.accepted_files = accepted;
+  const Kinship kinship = ledger.standing.kinship;
   const bool is_any_other = std::ranges::any_of(
       ledger.items, [](const auto& each) { return each.second.is_other_in_donor; });
   const bool may_be_own_source = !table_only && !is_any_other &&
-                                 compare_revisions(directory, donor) != false &&
+                                 is_same_revision(directory, donor) != false &&
                                  kinship != Kinship::kBaseOfSome && kinship != Kinship::kBaseOfMost;
   if (may_be_own_source && kinship != Kinship::kUnknown && directory.remedies.is_source_gone())
     update_origin(donor, ledger, index.provenance);
@@ -69,9 +73,11 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
         serialize_index(index) == serialize_index(*directory.index))
       return;
   } else {
-    if (directory.checksums().value) index.provenance = directory.checksums().value->provenance;
+    if (const std::optional<Checksums>& stored = directory.checksums().value)
+      index.provenance = stored->provenance;
     if (const std::optional<ConvertOptions> begun = directory.unfinished_conversion())
       record_options(*begun, index.provenance);
+    index.provenance.accepted_files = accepted;
     index.provenance.table_sources = steps.index.provenance.table_sources;
     index.provenance.converter = fmt::format("{} {}", kConverterName, version());
   }
@@ -81,7 +87,7 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
     new_index_ = std::move(text);
 }
 
-std::vector<FileChecksums> IndexUpdate::examined_files(const Survey& survey) const {
+std::vector<FileChecksums> IndexUpdate::new_file_checksums(const Survey& survey) const {
   std::vector<FileChecksums> files;
   for (std::size_t i = 0; i < steps_.files.size(); ++i) {
     const FileLayout& layout = target_.plan.files[i].layout;
@@ -97,7 +103,7 @@ std::vector<FileChecksums> IndexUpdate::examined_files(const Survey& survey) con
 }
 
 std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
-  const std::vector<FileChecksums> examined = examined_files(survey);
+  const std::vector<FileChecksums> examined = new_file_checksums(survey);
   std::map<std::string_view, std::size_t> unplaced;  // examined files not yet added, by name
   for (std::size_t i = 0; i < examined.size(); ++i) unplaced[examined[i].layout.name] = i;
 
@@ -106,11 +112,6 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
   const std::optional<Checksums>& stored = directory_.checksums().value;
   const std::set<std::string> restored = ledger_.restored_small_files();
   Checksums checksums{target_.plan.block_bytes};
-  if (stored) checksums.accepted_files = stored->accepted_files;
-  for (const std::string& name : restored) {
-    if (ledger_.items.at(name).facts.checksum != Checksum::kAgrees)
-      checksums.accepted_files.erase(name);
-  }
   for (const FileChecksums& earlier :
        stored ? std::span(stored->files) : std::span<const FileChecksums>()) {
     const FileRole role = earlier.layout.role;

@@ -11,8 +11,7 @@ namespace checkpoint {
 
 class IndexUpdate {
  public:
-  // With `table_only`, nothing has looked at the index's entries, so what the checksums say of them
-  // stays.
+  // With `table_only` the index's entries were not examined, so their checksums are kept.
   IndexUpdate(const Directory& directory, const Donor& donor, const Target& target,
               const Steps& steps, const Ledger& ledger, bool table_only);
 
@@ -23,7 +22,7 @@ class IndexUpdate {
   [[nodiscard]] std::optional<std::string> checksums(const Survey& survey) const;
 
  private:
-  [[nodiscard]] std::vector<FileChecksums> examined_files(const Survey& survey) const;
+  [[nodiscard]] std::vector<FileChecksums> new_file_checksums(const Survey& survey) const;
 
   const Directory& directory_;
   const Target& target_;

@@ -68,7 +68,7 @@ void sum_up_block(const FileLayout& layout, const BlockState& state,
                   const RecordedDigests& recorded, Summaries& summaries) {
   using enum SegmentState;
   const std::vector<Segment> segments = segments_of(layout, state.block.offset, state.block.bytes);
-  const std::vector<RecordedDigest> digests = recorded.all_of(state.block);
+  const std::vector<RecordedDigest> digests = recorded.digests_of(state.block);
   const bool is_examined = !state.segments.empty();
   for (std::size_t i = 0; i < segments.size(); ++i) {
     const std::string* name = item_name(layout, layout.regions[segments[i].region]);
@@ -106,7 +106,7 @@ Facts facts_of_tensor(const SegmentSummary& summary, const Item& item,
     facts.offer = Offer::kNothing;
   } else if (summary.is_shared) {
     facts.offer = Offer::kSameFile;
-  } else if (summary.has(kNotFiniteInSource)) {
+  } else if (summary.has(kNotFiniteInDonor)) {
     facts.offer = Offer::kNotFinite;
   } else if (item.sources.empty()) {
     facts.offer = Offer::kZeros;
@@ -237,7 +237,7 @@ std::vector<Block> blocks_with_content(const Plan& plan) {
 std::set<std::string> Ledger::names_with(Action action) const {
   std::set<std::string> names;
   for (const auto& [name, item] : items) {
-    if (decide(item.facts, donor).action == action) names.insert(name);
+    if (decide(item.facts, standing).action == action) names.insert(name);
   }
   return names;
 }
@@ -252,7 +252,7 @@ std::set<std::string> Ledger::restored_small_files() const {
 std::set<std::string> Ledger::trusted() const {
   std::set<std::string> names;
   for (const auto& [name, item] : items) {
-    if (decide(item.facts, donor).is_on_trust) names.insert(name);
+    if (decide(item.facts, standing).is_on_trust) names.insert(name);
   }
   return names;
 }
@@ -264,7 +264,7 @@ const std::string* item_name(const FileLayout& layout, const Region& region) {
 
 Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Context& context) {
   const Target& target = inputs.target;
-  Ledger ledger{.donor = {.is_download = inputs.donor.download != nullptr}};
+  Ledger ledger{.standing = {.is_download = inputs.donor.download != nullptr}};
   Summaries summaries;
   list_items(inputs, ledger, summaries);
   for (const BlockState& state : survey)

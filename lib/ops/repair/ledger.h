@@ -14,17 +14,17 @@ struct Item {
   FileRole role = FileRole::kShard;
   std::set<FileId> sources;  // the plan's sources that it is made from
   Facts facts;
-  bool needs_copy = false;         // a donor without it could not show it to be right
+  bool needs_copy = false;         // only the donor's copy can show that it is right
   bool is_other_in_donor = false;  // it passes its checksum, and the donor was seen to differ
   std::string fault;               // why a small file that is there counts as lost
 };
 
 struct Ledger {
   std::map<std::string, Item, std::less<>> items;
-  Standing donor;
+  Standing standing;
 
   [[nodiscard]] Decision decision(const std::string& name) const {
-    return decide(items.at(name).facts, donor);
+    return decide(items.at(name).facts, standing);
   }
   [[nodiscard]] std::set<std::string> names_with(Action action) const;
   [[nodiscard]] std::set<std::string> restored_small_files() const;
@@ -47,6 +47,7 @@ struct LedgerInputs {
 // could not use. The donor's kinship and records are left for the caller to enter.
 Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Context& context);
 
+// Whether bytes match their checksums, and the grounds of those.
 struct RecordMatch {
   Grounds grounds = Grounds::kSealed;
   bool is_same = true;

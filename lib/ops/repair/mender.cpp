@@ -54,20 +54,20 @@ Survey Mender::write(Survey survey, const RecordedDigests& recorded, RepairLog& 
     if (action == FileAction::kWrite || action == FileAction::kLink) return true;
     return state.is_wrong() && (action == FileAction::kPatch || action == FileAction::kComplete);
   };
-  examine_blocks(
-      target_, survey, needs_writing, "repairing", context,
-      [&](BlockState& state, BlockBuffers& buffers) {
-        const Block& block = state.block;
-        const Bytes bytes =
-            compare_block(fs_, target_, files[block.file].base, buffers, state, recorded.of(block));
-        if (!recorded.refuted_tensors(state).empty()) return;
-        // Test `needs_writing` again: a block that had not been examined may have turned
-        // out to be correct.
-        if (files[block.file].creation == Creation::kAllocated && needs_writing(state))
-          write_block(fs_, steps_.files[block.file].working_path(folder_), block.offset, bytes);
-        check_stop(context);
-        log.note_mended(state);
-      });
+  examine_blocks(target_, survey, needs_writing, "repairing", context,
+                 [&](BlockState& state, BlockBuffers& buffers) {
+                   const Block& block = state.block;
+                   const Bytes bytes = compare_block(fs_, target_, files[block.file].base, buffers,
+                                                     state, recorded.binding_digests(block));
+                   if (!recorded.refuted_tensors(state).empty()) return;
+                   // Test `needs_writing` again: a block that had not been examined may have turned
+                   // out to be correct.
+                   if (files[block.file].creation == Creation::kAllocated && needs_writing(state))
+                     write_block(fs_, steps_.files[block.file].working_path(folder_), block.offset,
+                                 bytes);
+                   check_stop(context);
+                   log.note_mended(state);
+                 });
   sync_files();
   target_.plan.require_sources_unchanged();
   return survey;

@@ -16,7 +16,7 @@ RecordedDigests::RecordedDigests(const Target& target, const Checksums* stored, 
   }
 }
 
-std::vector<RecordedDigest> RecordedDigests::all_of(const Block& block) const {
+std::vector<RecordedDigest> RecordedDigests::digests_of(const Block& block) const {
   const OutputFile& planned = plan_.files[block.file];
   const FileLayout& layout = planned.layout;
   const std::vector<Segment> segments = segments_of(layout, block.offset, block.bytes);
@@ -37,22 +37,22 @@ std::vector<RecordedDigest> RecordedDigests::all_of(const Block& block) const {
   return digests;
 }
 
-std::vector<const Digest*> RecordedDigests::of(const Block& block) const {
+std::vector<const Digest*> RecordedDigests::binding_digests(const Block& block) const {
   std::vector<const Digest*> digests;
-  for (const RecordedDigest& each : all_of(block))
+  for (const RecordedDigest& each : digests_of(block))
     digests.push_back(each.binds ? each.digest : nullptr);
   return digests;
 }
 
 bool RecordedDigests::covers(const Block& block) const {
-  return std::ranges::count(of(block), nullptr) == 0;
+  return std::ranges::count(binding_digests(block), nullptr) == 0;
 }
 
 std::set<std::string> RecordedDigests::refuted_tensors(const BlockState& state) const {
   const Block& block = state.block;
   const FileLayout& layout = plan_.files[block.file].layout;
   const std::vector<Segment> segments = segments_of(layout, block.offset, block.bytes);
-  const std::vector<const Digest*> recorded = of(block);
+  const std::vector<const Digest*> recorded = binding_digests(block);
   std::set<std::string> names;
   for (std::size_t i = 0; i < state.segments.size(); ++i) {
     const Region& region = layout.regions[segments[i].region];

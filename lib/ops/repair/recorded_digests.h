@@ -24,9 +24,9 @@ class RecordedDigests {
 
   // One element for each segment of the block. The checksums have a segment if they have the same
   // region at the same offset. The digests of a copied file never bind, since the user may edit it.
-  [[nodiscard]] std::vector<RecordedDigest> all_of(const Block& block) const;
+  [[nodiscard]] std::vector<RecordedDigest> digests_of(const Block& block) const;
   // The binding digest of each segment, or null.
-  [[nodiscard]] std::vector<const Digest*> of(const Block& block) const;
+  [[nodiscard]] std::vector<const Digest*> binding_digests(const Block& block) const;
   // Whether every segment of the block has a binding digest.
   [[nodiscard]] bool covers(const Block& block) const;
   // The tensors to which writing this block would give other bytes than a binding digest records.

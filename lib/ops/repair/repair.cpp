@@ -35,9 +35,7 @@ std::string action_name(FileAction action) {
   }
 }
 
-// A repair's steps as the public RepairPlan.
-//
-// Leaves the free space and the resumed bytes to the caller.
+// The steps as the public RepairPlan. The caller fills in the free space and the resumed bytes.
 RepairPlan describe_repair(const Directory& directory, const Donor& donor, const Target& target,
                            const Survey& survey, const Steps& steps, const Backup& backup,
                            const IndexUpdate& update) {
@@ -90,7 +88,7 @@ class Repairer {
   }
 
   void run() {
-    has_wrong_config_ = identity_.compare_configs(is_reverted(std::string(kConfigName)));
+    has_wrong_config_ = identity_.must_replace_config(is_reverted(std::string(kConfigName)));
     Target target = plan_target();
     const RecordedDigests recorded(target, stored_, donor_);
     RepairLog log(fs_, folder_, target, context_.tuning, options_.dry_run || options_.list_needs);
@@ -104,8 +102,8 @@ class Repairer {
     result_.needed_files = shortfall.needed_files();
     if (options_.list_needs) return;
     shortfall.require_none();
-    const std::set<FileRole> confirmed = identity_.weigh_evidence(target, ledger, examination);
-    ledger.donor.kinship = kinship(confirmed, ledger);
+    const std::set<FileRole> confirmed = identity_.confirmed_roles(target, ledger, examination);
+    ledger.standing.kinship = kinship(confirmed, ledger);
     identity_.require_no_refusal(ledger, shortfall);
     leave_alone(ledger.names_with(Action::kLeaveAlone), target, survey);
 
@@ -131,7 +129,7 @@ class Repairer {
     call_back(options_.on_plan, plan, report_);
     if (options_.dry_run) return;
 
-    // A rerun must see those tensors again, or it would take them for the donor's.
+    // A rerun must examine what was left alone again, or it would take that for the donor's.
     if (!target.left_alone.empty()) log.abandon();
     if (backup.is_needed())
       write_undo_file(fs_, folder_ / backup.file_name(), backup.record(), context_);
@@ -192,11 +190,11 @@ class Repairer {
     }
     // Fine-tunes often share a table, so only the shards or the Hub's commit show the same model.
     const bool shards_agree = options_.table_only && !is_all_proven
-                                  ? identity_.compare_sample_of_shards()
+                                  ? identity_.sampled_shards_agree()
                                   : confirmed.contains(FileRole::kShard);
     if (tuned > 0 || (has_tuned_auxiliary && shards_agree))
       return tuned > 2 * same ? Kinship::kBaseOfMost : Kinship::kBaseOfSome;
-    if (const std::optional<bool> is_same = compare_revisions(directory_, donor_))
+    if (const std::optional<bool> is_same = is_same_revision(directory_, donor_))
       return *is_same ? Kinship::kSameRevision : Kinship::kUnknown;
     return shards_agree || (options_.table_only && confirmed.contains(FileRole::kTable))
                ? Kinship::kSameModel
@@ -285,7 +283,8 @@ class Repairer {
     if (const auto checksums = update.checksums(mended))
       publish_file(fs_, folder_ / kChecksumsName, *checksums);
     mender.retire_unused_shards();
-    // The repair has taken the place of an unfinished move. Its log shows that, and so goes last.
+    // The repair replaces an unfinished move. Only the resume log shows that, so it is removed
+    // last.
     if (directory_.listing.has_file(kJournalName)) fs_.remove(folder_ / kMoveRecordName);
     fs_.remove(folder_ / kJournalName);
     remove_repair_log(fs_, folder_);

@@ -36,10 +36,10 @@ RepairLog::RepairLog(FileSystem& fs, Path folder, const Target& target, const Tu
       tuning_(tuning),
       is_off_(dry_run),
       logged_survey_(blank_survey(target)),
-      sources_(
+      sources_identity_(
           Plan{.sources = target.plan.sources, .block_bytes = target.plan.block_bytes}.identity()) {
   Journal earlier = read_journal(fs, folder_ / kRepairLogName).value_or(Journal());
-  if (earlier.header.plan != sources_) earlier = {};
+  if (earlier.header.plan != sources_identity_) earlier = {};
   const std::set<std::string> earlier_keys(earlier.header.files.begin(),
                                            earlier.header.files.end());
   for (std::size_t file = 0; file < target.plan.files.size(); ++file)
@@ -53,7 +53,7 @@ std::string RepairLog::key_of(std::size_t file, const Path& path, std::string_vi
   std::string facts = fmt::format("{}\n{}\n", base_name(path), state);
   for (std::size_t i = 0; i < planned.layout.regions.size(); ++i) {
     const Region& region = planned.layout.regions[i];
-    facts += fmt::format("{} {:d} {}\n", region.bytes, comes_from_source(planned, i), region.name);
+    facts += fmt::format("{} {:d} {}\n", region.bytes, comes_from_donor(planned, i), region.name);
   }
   return hex_digest_of(facts);
 }
@@ -86,9 +86,9 @@ void RepairLog::apply_earlier_log(const Journal& earlier) {
     }
     const OutputFile& planned = target_.plan.files[block.file];
     for (const Segment& segment : segments_of(planned.layout, block.offset, block.bytes))
-      state.segments.push_back(comes_from_source(planned, segment.region)
+      state.segments.push_back(comes_from_donor(planned, segment.region)
                                    ? SegmentState::kEqualsDonor
-                                   : SegmentState::kNotInSource);
+                                   : SegmentState::kNotInDonor);
     state.digests = *found->second;
     resumed_bytes_ += block.bytes;
   }
@@ -110,7 +110,7 @@ std::vector<DoneBlock> RepairLog::correct_blocks(const Survey& survey) const {
 }
 
 void RepairLog::start_journal(const std::vector<DoneBlock>& durable) {
-  JournalHeader header{.plan = sources_, .version = 1};
+  JournalHeader header{.plan = sources_identity_, .version = 1};
   std::vector<Path> paths;
   for (const LoggedFile& file : files_) {
     header.files.push_back(file.key);

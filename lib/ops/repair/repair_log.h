@@ -60,7 +60,7 @@ class RepairLog {
   const Tuning& tuning_;
   bool is_off_;
   Survey logged_survey_;
-  std::string sources_;
+  std::string sources_identity_;
   std::vector<LoggedFile> files_;
   std::unique_ptr<JournalWriter> journal_;
   std::uint64_t resumed_bytes_ = 0;

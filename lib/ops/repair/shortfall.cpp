@@ -62,7 +62,7 @@ std::vector<std::string> Shortfall::lost_copies() const {
   std::vector<std::string> names;
   if (options_.table_only || !target_.index.copied_files) return names;
   for (const std::string& name : *target_.index.copied_files) {
-    if (is_safe_name(name) && !name.starts_with('.') && !directory_.listing.has_file(name))
+    if (is_safe_name_here(name) && !name.starts_with('.') && !directory_.listing.has_file(name))
       names.push_back(name);
   }
   return names;

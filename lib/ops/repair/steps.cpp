@@ -17,7 +17,6 @@ class StepChooser {
   StepChooser(const Directory& directory, const Ledger& ledger, const StepRules& rules,
               const Target& target, const Survey& survey)
       : fs_(*directory.fs),
-
         folder_(directory.folder()),
         ledger_(ledger),
         rules_(rules),

@@ -146,7 +146,7 @@ class Undoer {
     } else if (exists(file.name)) {
       return path;
     }
-    // A .part with another name is a later repair's link to its source.
+    // A .part with a second hard link is the donor's file, which a later repair linked.
     const FileInfo info = fs_.info(part, Links::kKeep);
     return info.is_file() && info.links == 1 ? part : Path();
   }
@@ -215,34 +215,6 @@ UndoResult undo_repair(FileSystem& fs, const std::string& directory, const Conte
 
 UndoResult undo_repair(const std::string& directory, const Controls& controls) {
   return run_for_caller([&] { return undo_repair(inheriting_file_system(), directory, controls); });
-}
-
-std::string set_aside(FileSystem& fs, const Path& path) {
-  const FileInfo info = fs.info(path, Links::kFollow);
-  if (!info.exists()) return {};
-  refuse_usage_if(!info.is_file(), fmt::format("{} is not a file", path),
-                  "give only files to --set-aside");
-  const Path folder = resolved_parent(fs, path);
-  const Path name = folder / base_name(path);
-  const Path kept = folder / unused_name(fs, folder, base_name(path), kSavedSuffix);
-  // In the Hub's cache the name is only a link, and it is the blob that a download would replace.
-  const Path target = fs.resolve(name);
-  const bool is_blob = base_name(parent_of(target)) == "blobs" &&
-                       is_within(name, parent_of(parent_of(target)) / "snapshots");
-  fs.rename(is_blob ? target : name, kept);
-  fs.sync_directory(folder);
-  return kept;
-}
-
-SetAsideResult set_aside(const std::vector<std::string>& paths) {
-  SetAsideResult result;
-  attempt(result.report, [&] {
-    for (const std::string& path : paths) {
-      if (std::string kept = set_aside(real_file_system(), path); !kept.empty())
-        result.kept.push_back(std::move(kept));
-    }
-  });
-  return result;
 }
 
 }  // namespace checkpoint

@@ -15,8 +15,4 @@ namespace checkpoint {
 // The public `undo_repair`, with the file system as a parameter for tests.
 UndoResult undo_repair(FileSystem& fs, const std::string& directory, const Context& context = {});
 
-// Renames the file to NAME.saved, or NAME.saved with a number if that is taken, and returns the new
-// path. Returns nothing if there is no such file, so that a fix can be pasted again.
-std::string set_aside(FileSystem& fs, const Path& path);
-
 }  // namespace checkpoint

@@ -40,8 +40,8 @@ Vouched vouch_by_hub(const Download& download, const std::set<std::string>& file
   return vouched;
 }
 
-// Hashing a second fetch of a large file would say nothing of the ranges that are written. So only
-// those count that the directory holds whole, where they can be hashed once they have arrived.
+// For a donor on the Hub. A second fetch would not show that the written bytes are right. So a
+// large file counts only if the directory holds all of it, and can hash it after the repair.
 Vouched vouch_on_arrival(const Donor& donor, const Target& target,
                          const std::set<std::string>& files,
                          std::vector<std::size_t>& files_to_hash) {
@@ -153,7 +153,7 @@ class Vouching {
     std::set<std::string> needed;
     std::set<std::string> wanted;
     for (const auto& [name, item] : ledger_.items) {
-      if (relies_on_donor(item.facts, ledger_.donor)) needed.merge(files_of(item));
+      if (relies_on_donor(item.facts, ledger_.standing)) needed.merge(files_of(item));
       if (could_rise(item)) wanted.merge(files_of(item));
     }
     Vouched vouched = consult(needed, report);
@@ -228,7 +228,7 @@ class Vouching {
 
 std::vector<std::size_t> consult_donors_records(const LedgerInputs& inputs, Ledger& ledger,
                                                 const Context& context, Report& report) {
-  ledger.donor.had_no_hashes = had_no_hashes(ledger);
+  ledger.standing.had_no_hashes = had_no_hashes(ledger);
   return Vouching(inputs, ledger, context).run(report);
 }
 

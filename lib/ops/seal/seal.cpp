@@ -42,8 +42,6 @@ class Sealer {
     add_copies();
     if (added_.files.empty() && accepted_.empty()) return {};
     Checksums checksums{stored_.block_bytes};
-    checksums.accepted_files = stored_.accepted_files;
-    checksums.accepted_files.insert(accepted_.begin(), accepted_.end());
     for (const FileChecksums& file : stored_.files) {
       if (file.layout.role != FileRole::kIndex) checksums.add(file);
     }
@@ -52,10 +50,8 @@ class Sealer {
     checksums.sort_shards(directory_.index.value());
     const Path index_path = directory_.folder() / kIndexName;
     const std::string old_index = read_file(fs, index_path, limit::kJsonBytes);
-    const bool has_new_list = directory_.index->copied_files !=
-                              parse_index(Json::parse(old_index, index_path)).copied_files;
     const std::string index =
-        has_new_list ? serialize_index(*directory_.index, old_index) : old_index;
+        accepted_.empty() ? old_index : serialize_index(*directory_.index, old_index);
     checksums.add_index(index);
     // A run that was stopped between the two files has recorded the new index already.
     if (const FileChecksums* recorded = stored_.find(kIndexName);
@@ -66,7 +62,7 @@ class Sealer {
                  [&] { check_space(fs, directory_.folder(), text.size() + index.size(), report); }))
       return {};
     publish_file(fs, directory_.folder() / kChecksumsName, text);
-    if (has_new_list) publish_file(fs, index_path, index);
+    if (index != old_index) publish_file(fs, index_path, index);
     return names;
   }
 

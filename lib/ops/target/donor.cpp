@@ -74,7 +74,7 @@ Binding bind_by_name(const Schema& schema, const Catalog& catalog) {
   return binding;
 }
 
-std::optional<bool> compare_revisions(const Directory& directory, const Donor& donor) {
+std::optional<bool> is_same_revision(const Directory& directory, const Donor& donor) {
   const std::string ours = directory.remedies.origin().revision;
   const std::string theirs = donor.origin().revision;
   return ours.empty() || theirs.empty() ? std::nullopt : std::optional(ours == theirs);

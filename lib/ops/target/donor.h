@@ -26,7 +26,7 @@ struct Donor {
 
   [[nodiscard]] const Path& folder() const { return model.folder(); }
   [[nodiscard]] Origin origin() const;
-  // Then its schema is that of `schema_of_entries`.
+  // If so, its schema comes from `schema_of_entries`.
   [[nodiscard]] bool has_unknown_family() const { return model.config_fault.has_value(); }
   // Whether there is a reason to prefer its bytes to those that were sealed as found.
   [[nodiscard]] bool overrules_seals() const;
@@ -40,7 +40,7 @@ Schema schema_of_entries(const FtwIndex& index);
 Binding bind_by_name(const Schema& schema, const Catalog& catalog);
 
 // Whether the two are of the same commit on the Hub. Nullopt unless both record one.
-std::optional<bool> compare_revisions(const Directory& directory, const Donor& donor);
+std::optional<bool> is_same_revision(const Directory& directory, const Donor& donor);
 
 Donor donor_from(const Download& download, const Directory& recipient);
 // `directory` must have an index.

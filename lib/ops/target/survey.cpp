@@ -53,7 +53,7 @@ void classify_difference(Bytes found, Bytes wanted, std::uint64_t offset, DType 
   const bool is_theirs_finite = is_finite(wanted);
   if (!is_ours_finite && is_theirs_finite) state.not_finite.insert(number);
   if (is_ours_finite && !is_theirs_finite) {
-    state.segments[number] = SegmentState::kNotFiniteInSource;
+    state.segments[number] = SegmentState::kNotFiniteInDonor;
   } else if (looks_tuned(found.subspan(skip), wanted.subspan(skip))) {
     state.segments[number] = SegmentState::kTuned;
   }
@@ -113,7 +113,7 @@ Bytes refetch_doubtful(const Plan& plan, const Block& block, const Fetched& fetc
 bool needs_mending(SegmentState state) {
   using enum SegmentState;
   return state == kDamaged || state == kFewBytesDiffer || state == kDiffers || state == kTuned ||
-         state == kNotFiniteInSource || state == kBlank;
+         state == kNotFiniteInDonor || state == kBlank;
 }
 
 bool BlockState::is_wrong() const {
@@ -152,7 +152,7 @@ void for_each_segment(
 
 // Padding shorter than the alignment must be zeros, so it counts as supplied by the donor. A
 // longer gap holds data of an earlier index and is left alone.
-bool comes_from_source(const OutputFile& file, std::size_t region) {
+bool comes_from_donor(const OutputFile& file, std::size_t region) {
   const Region& place = file.layout.regions[region];
   return file.fills[region].content ||
          (place.kind == RegionKind::kPadding && place.bytes < kFtwAlignment);
@@ -166,7 +166,7 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Target& target, const Existing
   const OutputFile& file = plan.files[block.file];
   const std::vector<Segment> segments = segments_of(file.layout, block.offset, block.bytes);
   const auto is_from_source = [&](const Segment& segment) {
-    return comes_from_source(file, segment.region);
+    return comes_from_donor(file, segment.region);
   };
   const bool is_there = block.offset < existing.info.size;
   const MutableBytes merged =
@@ -187,7 +187,7 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Target& target, const Existing
       state.segments[i] =
           is_from_source(segment)
               ? compare_segment(found, wanted, recorded.empty() ? nullptr : recorded[i])
-              : SegmentState::kNotInSource;
+              : SegmentState::kNotInDonor;
     }
     if (state.segments[i] == SegmentState::kFewBytesDiffer ||
         state.segments[i] == SegmentState::kDiffers) {

@@ -18,14 +18,14 @@ enum class SegmentState {
   kDamaged,  // also if the disk cannot read it
   // Known from a comparison with the donor:
   kEqualsDonor,
-  kDonorDiffers,       // matches its checksum, and it is the donor that has other bytes
-  kFewBytesDiffer,     // differs in a few bytes, as after damage
-  kDiffers,            // differs throughout, as noise or another tensor would
-  kTuned,              // differs throughout, but is close to the donor's
-  kNotFiniteInSource,  // differs, and only the donor's has a NaN or an infinity
-  kLeftAlone,          // differs, and is of Target::left_alone
-  kBlank,              // beyond the file's end, or zeros where there should be something
-  kNotInSource,        // unused bytes, or a tensor that the donor lacks
+  kDonorDiffers,      // matches its checksum, and it is the donor that has other bytes
+  kFewBytesDiffer,    // differs in a few bytes, as after damage
+  kDiffers,           // differs throughout, as noise or another tensor would
+  kTuned,             // differs throughout, but is close to the donor's
+  kNotFiniteInDonor,  // differs, and only the donor's has a NaN or an infinity
+  kLeftAlone,         // differs, and is of Target::left_alone
+  kBlank,             // beyond the file's end, or zeros where there should be something
+  kNotInDonor,        // unused bytes, or a tensor that the donor lacks
 };
 
 // Whether a repair writes a segment that is in this state.
@@ -58,7 +58,7 @@ void for_each_segment(
     const std::function<void(const BlockState&, std::size_t number, const Segment&)>& visit);
 
 // Whether the donor determines what this region holds.
-bool comes_from_source(const OutputFile& file, std::size_t region);
+bool comes_from_donor(const OutputFile& file, std::size_t region);
 
 // Reads the block from `existing` and from the donor, and records the comparison in `state`.
 // Returns the block's correct content. That is the donor's, except in segments that it does not

@@ -247,7 +247,7 @@ void add_target_side_files(const Directory& directory, const Donor& donor, const
                            Target& target) {
   if (!directory.index) target.index.side_files = donor.directory->index->side_files;
   for (const std::string& name : target.index.side_files) {
-    if (!is_safe_name(name)) continue;
+    if (!is_safe_name_here(name)) continue;
     const ListedFile* offered =
         donor.model.listing.has_file(name) ? donor.model.listing.find(name) : nullptr;
     const FileChecksums* recorded = stored != nullptr ? stored->find(name) : nullptr;

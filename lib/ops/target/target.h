@@ -35,8 +35,8 @@ struct Target {
   std::map<std::string, TensorForm> forms;  // of the tensors that the donor offers
   std::set<std::string> left_alone;         // those of them that stay as the directory has them
 
-  std::vector<std::string>
-      newly_placed;  // tensors without a usable entry or file, which get a new place
+  // Tensors without a usable entry or file, which get a new place.
+  std::vector<std::string> newly_placed;
   // Index entries for which the donor's model has no place, or another type or shape.
   std::vector<std::string> unfitting_entries;
   std::size_t kept_entries = 0;
@@ -67,7 +67,7 @@ struct TargetOptions {
 // Reads no weights. A region whose tensor the donor cannot supply is left without content.
 Target make_target(const Directory& directory, const Donor& donor, const TargetOptions& options);
 
-// The steps of `make_target`, each of which appends its files to the target.
+// The rest is for the files of this folder. Each function appends files to the target.
 
 // Appends one planned file, and finds the file on disk to compare it with. For `in_place`, see
 // ExistingFile.

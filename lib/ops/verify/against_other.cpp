@@ -50,28 +50,6 @@ bool has_sound_structure(const Directory& directory) {
   return report.ok();
 }
 
-PredictionLoss measure_loss(const std::string& path, const std::string& source,
-                            const SmokeOptions& device, const Context& context) {
-  FileSystem& fs = real_file_system();
-  const Location location = classify(fs, path, context);
-  const std::unique_ptr<Directory> directory = open_directory(location);
-  if (!directory->index || !directory->index->provenance.options.dense_fp8) {
-    fail(code::kUsageInvalid,
-         {.message = fmt::format("{} was not converted with --dense fp8", path),
-          .fix = "give an FTW directory that was"});
-  }
-  const std::unique_ptr<Download> download =
-      open_download(classify_source_of(fs, location, source, context), directory->schema_options());
-  if (!download->rewritten_config || !download->binding.complete ||
-      !download->binding.problems.empty() || !directory->config ||
-      !download->config->root.equals(directory->config->root)) {
-    fail(code::kUnsupportedModel,
-         {.message = fmt::format("not checked: {} does not hold the unrounded weights", source)});
-  }
-  const Divergence apart = measure_rounding(*directory, *download, device, context);
-  return {apart.tokens, apart.kullback_leibler, apart.same_top_token};
-}
-
 }  // namespace
 
 std::optional<Contents> check_id(const Directory& directory, const ContentHasher& hasher,
@@ -132,22 +110,6 @@ void check_against_other(const Directory& directory, const Contents& contents,
     }
   });
   record_check(result.report, "against", passed, remark);
-}
-
-PredictionComparison compare_with_unrounded(const std::string& directory, const std::string& source,
-                                            const SmokeOptions& device, const Controls& controls) {
-  PredictionComparison result;
-  run_for_caller([&] {
-    inference::run_inference_check(result.report, "dense", [&] {
-      result.loss = measure_loss(directory, source, device, controls);
-    });
-  });
-  if (const std::optional<PredictionLoss>& loss = result.loss) {
-    result.report.checks.back().reason =
-        fmt::format("KL divergence {:.3f}, same top token {:.0f}%, over {} tokens",
-                    loss->kl_divergence, 100 * loss->same_top_token, loss->tokens);
-  }
-  return result;
 }
 
 }  // namespace checkpoint

@@ -27,7 +27,7 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
         const Block& block = state.block;
         const Region& region = target.plan.files[block.file].layout.regions[segment.region];
         if (state.segments[number] == SegmentState::kEqualsDonor ||
-            state.segments[number] == SegmentState::kNotInSource)
+            state.segments[number] == SegmentState::kNotInDonor)
           return;
 
         if (region.kind == RegionKind::kTensor) tensors.insert(region.name);
@@ -203,10 +203,8 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
                    abridged(unchecked, 3));
   } else {
     std::string detail = byte_size(*compared);
-    const std::optional<Checksums>& stored = directory.checksums().value;
-    if (stored && !stored->accepted_files.empty())
-      detail += "; not the accepted " +
-                abridged({stored->accepted_files.begin(), stored->accepted_files.end()}, 3);
+    if (const std::set<std::string> accepted = directory.accepted_files(); !accepted.empty())
+      detail += "; not the accepted " + abridged({accepted.begin(), accepted.end()}, 3);
     record_check(report, "source", passed, passed ? detail : "");
   }
   return download;

@@ -12,7 +12,8 @@
 
 namespace checkpoint {
 
-// For each tensor, table tensor and file that the id covers, by name: what its line says of it.
+// For each tensor, table tensor and file that the id covers, by name: its hash, and for a tensor
+// its type and shape.
 struct Contents {
   std::map<std::string, std::string> tensors;
   std::map<std::string, std::string> tables;

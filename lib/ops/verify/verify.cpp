@@ -84,14 +84,12 @@ void require_strict(Report& report) {
        .fix = "correct what is listed, accept a warning with --allow CODE, or leave out --strict"});
 }
 
-// What a caller may demand of a verification beyond the absence of errors: --smoke, --require and
-// --strict.
 bool wants_id(const VerifyOptions& options) {
   return options.id || !options.expect_id.empty() || !options.against.empty();
 }
 
 // Throws usage.invalid for an unknown check or code, before any work is done.
-void check_demands(const VerifyOptions& options) {
+void require_usable_demands(const VerifyOptions& options) {
   require_allowable(options.allow);
   const SmokeOptions& smoke = options.smoke;
   const bool asks_of_inference = options.chat || !smoke.expect.empty() ||
@@ -435,7 +433,7 @@ void open_and_verify(FileSystem& fs, const VerifyOptions& options, const Context
 
 VerifyResult verify(FileSystem& fs, const VerifyOptions& options, const Context& context) {
   VerifyResult result;
-  if (!attempt(result.report, [&] { check_demands(options); })) return result;
+  if (!attempt(result.report, [&] { require_usable_demands(options); })) return result;
   attempt(result.report, [&] { open_and_verify(fs, options, context, result); });
   apply_allowances(result.report, options.allow);
   // Renaming the folder goes last, since the other fixes use its old name.
@@ -451,7 +449,7 @@ VerifyResult verify_opened(FileSystem& fs, const OpenedInput& input, const Verif
   VerifyResult result{.path = input.location.path,
                       .kind = std::string(name_of(input.location.kind))};
   attempt(result.report, [&] {
-    check_demands(options);
+    require_usable_demands(options);
     Verifier(&fs, input, {.observer = observer}, options, context, result).run();
   });
   apply_allowances(result.report, options.allow);

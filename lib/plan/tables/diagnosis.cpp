@@ -245,8 +245,9 @@ void check_hash_constants(Report& report, const TableSpec& spec, Bytes sizes, By
 
 void require_literal_path(const Path& folder) {
   // Report the first path component that has brackets: renaming a deeper one would not be enough.
+  static const Regex kCharacterSet(R"((?s)[^[]*\[!?+.[^]]*\])", "");  // as Python's glob reads one
   for (const std::string_view step : split(folder, '/')) {
-    if (Glob(step, Glob::Backslash::kLiteral).matches(step)) continue;
+    if (!kCharacterSet.matches_start(step)) continue;
     const std::string_view prefix(folder.data(), step.data() + step.size());
     std::string plain(step);
     std::ranges::replace(plain, '[', '(');
