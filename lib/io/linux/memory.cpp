@@ -57,7 +57,8 @@ std::uint64_t control_group_limit(ReadOnlyFileSystem& fs, const Path& root) {
 
 Memory allocate_aligned(std::size_t bytes, std::size_t alignment) {
   void* memory = nullptr;
-  if (::posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0)
+  if (::posix_memalign(&memory, alignment, round_up(std::max<std::size_t>(bytes, 1), alignment)) !=
+      0)
     throw std::bad_alloc();
   if (alignment == kHugePageBytes)
     ::madvise(memory, round_down(bytes, kHugePageBytes), MADV_HUGEPAGE);
