@@ -15,7 +15,7 @@ std::string set_aside(FileSystem& fs, const Path& path) {
                   "give only files to --set-aside");
   const Path folder = resolved_parent(fs, path);
   const Path name = folder / base_name(path);
-  const Path kept = folder / unused_name(fs, folder, base_name(path), kSavedSuffix);
+  Path kept = folder / unused_name(fs, folder, base_name(path), kSavedSuffix);
   // In the Hub's cache the name is only a link, and it is the blob that a download would replace.
   const Path target = fs.resolve(name);
   const bool is_blob = base_name(parent_of(target)) == "blobs" &&
