@@ -11,6 +11,7 @@
 #include "inference/loaded_model.h"
 #include "inference/model_run.h"
 #include "inference/plain_text.h"
+#include "inputs/directory/older_forms.h"
 #include "io/files.h"
 #include "io/side_output.h"
 
@@ -102,6 +103,25 @@ SmokeResult infer(FileSystem& fs, const Directory& directory, LoadedModel& model
   return with_continuation(result);
 }
 
+// Whether a model that has failed passes once 1 is taken off its norms.
+bool passes_with_lowered_norms(FileSystem& fs, const Directory& directory, LoadedModel& model,
+                               SmokeOptions options, const Context& context) {
+  bool has_any = false;
+  for (const TensorSpec& spec : directory.schema->tensors) {
+    if (!may_have_one_added(*directory.schema, spec.name)) continue;
+    model.store().take_one_off(spec.name);
+    has_any = true;
+  }
+  if (!has_any) return false;
+  options.logits_path.clear();
+  Report trial;
+  const auto run = [&] {
+    judge_inference(infer(fs, directory, model, options, context), model.parameters(),
+                    options.expect, "", trial, fluency_of(directory));
+  };
+  return !input_fault(run) && trial.ok();
+}
+
 // Other programs save logits under the same two names, but do not pad the header to a page.
 bool is_logits_file(ReadOnlyFileSystem& fs, const Path& path) {
   if (fs.info(path, Links::kFollow).size < kPageBytes) return false;
@@ -162,9 +182,19 @@ SmokeOutcome run_smoke(FileSystem& fs, const Directory& directory, const SmokeOp
     result = inference::infer(fs, directory, model, options, context);
     result->seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    Report verdict;
     result->judgement = inference::judge_inference(*result, model.parameters(), options.expect,
-                                                   directory.remedies.compare(), report,
+                                                   directory.remedies.compare(), verdict,
                                                    inference::fluency_of(directory));
+    if (!verdict.ok() &&
+        inference::passes_with_lowered_norms(fs, directory, model, options, context)) {
+      add(report, code::kFtwOutdated,
+          describe_old_norms(directory.folder(),
+                             "The model fails the inference as it is, and passes with 1 taken off.",
+                             directory.remedies.repair()));
+    } else {
+      std::ranges::move(verdict.findings, std::back_inserter(report.findings));
+    }
   });
   return {std::move(result), was_tried};
 }

@@ -331,4 +331,16 @@ TEST_CASE_METHOD(Resaved, "a GGUF is to be served as it is") {
         "unsupported.format");
 }
 
+TEST_CASE_METHOD(Workbench, "MiniMax-M3's layer types as transformers 5.27 saves them are named") {
+  must("make-fixture -q minimax-m3 s");
+  const std::string layers =
+      json_at(read_bytes(at("s/config.json")), "/text_config/num_hidden_layers");
+  std::string types = R"("indexed_attention")";
+  for (int layer = 1; layer < std::stoi(layers); ++layer) types += R"(, "full_attention")";
+  patch_json(at("s/config.json"), R"({"text_config": {"layer_types": [)" + types + "]}}");
+  const std::string output = run("ft-verify s --quick --json").out;
+  CHECK(json_at(output, "/findings/0/code") == "json.value");
+  CHECK(contains(json_at(output, "/findings/0/message"), "minimax_m3_sparse"));
+}
+
 }  // namespace checkpoint::test

@@ -124,6 +124,15 @@ TEST_CASE("RoPE has a type that the family implements, with that type's keys") {
        {"qwen4-bf16", in_text(R"("rope_parameters": {"rope_type": "yarn", "factor": 4})")}});
 }
 
+TEST_CASE("a key that transformers 5.27 saves in another form is named") {
+  const std::string saved = R"("rope_parameters": {"rope_type": "default", "rope_theta": 10000.0})";
+  check_starts({{"flint", "{" + saved + "}"}});
+  check_refused(
+      "json.value",
+      {{"flint", R"({"rope_theta": null, )" + saved + "}", "10000.0 as in rope_parameters"},
+       {"flint", R"({"rope_theta": 5.0, )" + saved + "}", "rope_theta is 5"}});
+}
+
 TEST_CASE("an activation is one that the engine computes") {
   check_refused(
       "unsupported.model",

@@ -253,7 +253,11 @@ std::vector<float> WeightStore::read_floats(const FtwTensor& tensor, std::uint64
 }
 
 std::vector<float> WeightStore::floats(const Parameter& parameter) const {
-  return read_floats(entry(parameter.name), 0, element_count(parameter.shape));
+  std::vector<float> values = read_floats(entry(parameter.name), 0, element_count(parameter.shape));
+  if (lowered_.contains(parameter.name)) {
+    for (float& value : values) value -= 1;
+  }
+  return values;
 }
 
 std::vector<float> WeightStore::row(const std::string& tensor, std::uint64_t number) const {

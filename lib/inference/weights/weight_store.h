@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -97,6 +98,8 @@ class WeightStore final : public kernels::Storage {
   void substitute(const std::string& module, const kernels::Matrix& matrix) {
     substitutes_[module] = matrix;
   }
+  // From now on `floats` gives this tensor's values minus 1.
+  void take_one_off(const std::string& tensor) { lowered_.insert(tensor); }
   // The transpose of an unquantized matrix.
   [[nodiscard]] Weight transposed(Weight weight) const;
 
@@ -133,6 +136,7 @@ class WeightStore final : public kernels::Storage {
   std::map<std::string_view, const TensorSpec*> specs_;     // by name
   std::map<std::string_view, const TensorSpec*> matrices_;  // by StoredForm::module
   std::map<std::string, kernels::Matrix> substitutes_;      // likewise
+  std::set<std::string> lowered_;                           // by take_one_off
   mutable std::mutex mutex_;                                // guards open_shards_
   mutable std::map<std::size_t, std::shared_ptr<FileReader>> open_shards_;
   mutable TransposedStorage transposed_{*this};

@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/floats.h"
+#include "base/regex.h"
 #include "base/text.h"
 
 namespace checkpoint {
@@ -62,6 +65,34 @@ bool is_half_global_scale(const FtwTensor& entry) {
 }
 
 bool is_input_scale(std::string_view tensor) { return tensor.ends_with(".input_scale"); }
+
+bool may_have_one_added(const Schema& schema, std::string_view tensor) {
+  static const Regex kNorm(
+      R"(model\.(layers\.\d+\.((input|post_attention)_layernorm|self_attn\.[qk]_norm)|norm)\.weight\z)",
+      "");
+  return schema.family == "qwen3_5" && kNorm.matches_start(tensor);
+}
+
+bool has_one_added(Bytes found, Bytes source, DType type) {
+  if (type != DType::kBF16 && type != DType::kF16 && type != DType::kF32) return false;
+  const int digits = type == DType::kBF16 ? 8 : (type == DType::kF16 ? 11 : 24);
+  for (std::size_t i = 0; i < found.size() / byte_width(type); ++i) {
+    const float sum = widen_one(type, source, i) + 1;
+    const float most_rounding = std::ldexp(std::abs(sum), -digits);
+    if (!(std::abs(widen_one(type, found, i) - sum) <= most_rounding)) return false;
+  }
+  return true;
+}
+
+Wording describe_old_norms(const Path& folder, std::string evidence, Fix repair) {
+  return {
+      .message = fmt::format(
+          "{} was written by a FreeToken before 0.2.0, which added 1 to the norms' weights",
+          folder),
+      .details = {std::move(evidence),
+                  "The current one adds it again, so it loads the directory and answers wrongly."},
+      .fix = std::move(repair)};
+}
 
 OlderForms extract_older_forms(const Schema& schema, EntryDifferences& differences) {
   OlderForms forms;

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/bytes.h"
+#include "base/findings.h"
 #include "formats/ftw/index.h"
 #include "model/schema/schema.h"
 
@@ -22,6 +24,14 @@ bool has_older_form(std::string_view tensor);
 // Whether the entry is an NVFP4 global scale in float16, which today's engine refuses.
 bool is_half_global_scale(const FtwTensor& entry);
 bool is_input_scale(std::string_view tensor);
+
+// Whether converters before FreeToken 0.2.0 added 1 to this norm's weights. The engine now adds it
+// as it runs, so such a directory loads and answers wrongly. Only its values can show that.
+bool may_have_one_added(const Schema& schema, std::string_view tensor);
+// Whether each value is the source's plus 1, rounded to `type`.
+bool has_one_added(Bytes found, Bytes source, DType type);
+// The finding ftw.outdated for such a directory. `evidence` says how it showed.
+Wording describe_old_norms(const Path& folder, std::string evidence, Fix repair);
 
 // Where an index and a schema differ.
 struct EntryDifferences {

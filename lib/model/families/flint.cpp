@@ -1,5 +1,7 @@
 // Flint: attention with sinks. The first layers may be dense; the others have routed experts and a
 // shared one.
+#include <fmt/format.h>
+
 #include <set>
 
 #include "model/config.h"
@@ -90,8 +92,19 @@ void check_layers(const Json& text) {
     refuse_value(text["decoder_sparse_step"], "1");
 }
 
+// transformers 5.27 saves the RoPE settings in rope_parameters, which the engine does not read.
+void check_rope_keys(const Json& text) {
+  const Json saved = text["rope_parameters"];
+  if (const Json type = rope_type_of(saved)) require_implemented(type, {"default"});
+  if (const Json base = saved["rope_theta"]; base && !base.equals(text["rope_theta"])) {
+    text["rope_theta"].reject(
+        fmt::format("{} as in rope_parameters, which FreeToken does not read", base.serialized()));
+  }
+}
+
 void check_start(StartNeeds& needs) {
   const Json& text = needs.config.text;
+  check_rope_keys(text);
   require_keys(text,
                {"layer_types", "no_rope_layer_indices", "mlp_only_layers", "hidden_act",
                 "router_score_function", "softmax_type", "sliding_window", "head_dim",

@@ -45,8 +45,14 @@ std::vector<bool> read_sparse_layers(const ModelConfig& config) {
   // class, which is the case when auto_map names one.
   const bool has_switch = sparse.truthy() && config.root["auto_map"]["AutoConfig"];
   if (has_switch && !sparse["use_sparse_attention"].truthy()) return std::vector<bool>(layers);
-  return read_layer_flags(has_switch ? Json() : text["layer_types"], "minimax_m3_sparse",
-                          sparse["sparse_attention_freq"], layers, has_switch);
+  const Json types = has_switch ? Json() : text["layer_types"];
+  for (const Json& type : types.elements()) {
+    if (type.text() == "indexed_attention")
+      type.reject(
+          "\"minimax_m3_sparse\", the name from before transformers 5.27 that FreeToken reads");
+  }
+  return read_layer_flags(types, "minimax_m3_sparse", sparse["sparse_attention_freq"], layers,
+                          has_switch);
 }
 
 BlockIndexer read_indexer(DecoderReader& reader, const std::string& module, const Heads& heads) {

@@ -16,8 +16,8 @@ enum class Found {
   kPassesChecksum,  // it passes its checksum. A sealed tensor must also equal the donor's
   kEqualsDonor,     // it equals the donor's copy
   kUnchecked,       // nothing suggests damage, and there is nothing sound to compare it with
-  kLost,  // some of it is missing, zeroed, a NaN or fails a checksum. For a small file: it is
-          // missing or unreadable, or the user has asked for the original
+  kLost,  // some of it is missing, zeroed, a NaN, outdated or fails a checksum. For a small file:
+          // it is missing or unreadable, or the user has asked for the original
   kFewBytesDiffer,  // it differs from the donor's in a few bytes
   kNoise,           // it differs throughout, and is not close to the donor's
   kTuned,           // it differs throughout, and is close to the donor's everywhere

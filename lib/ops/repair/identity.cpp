@@ -72,8 +72,9 @@ std::map<FileRole, Votes> collect_votes(const Target& target, const Ledger& ledg
         const SegmentState found = state.segments[number];
         const Facts& item = ledger.items.at(region.name).facts;
         if (item.found == Found::kTuned && item.checksum != Checksum::kDisagrees) return;
-        const bool agrees =
-            found == SegmentState::kEqualsDonor || found == SegmentState::kFewBytesDiffer;
+        const bool agrees = found == SegmentState::kEqualsDonor ||
+                            found == SegmentState::kFewBytesDiffer ||
+                            found == SegmentState::kOlderForm;
         const bool is_mended_with_proof = needs_mending(found) && found != SegmentState::kDamaged &&
                                           item.checksum == Checksum::kAgrees;
         if (agrees ? item.offer != Offer::kSameFile : is_mended_with_proof) {

@@ -76,7 +76,8 @@ void sum_up_block(const FileLayout& layout, const BlockState& state,
     SegmentSummary& summary = summaries[*name];
     const SegmentState found = is_examined ? state.segments[i] : kBlank;
     summary.bytes[found] += segments[i].bytes;
-    summary.has_loss |= found == kBlank || found == kDamaged || state.not_finite.contains(i);
+    summary.has_loss |=
+        found == kBlank || found == kDamaged || found == kOlderForm || state.not_finite.contains(i);
 
     const auto& [digest, grounds, binds] = digests[i];
     summary.is_compared &= !binds;

@@ -1,4 +1,5 @@
 #include "ops/target/survey.h"
+#include "inputs/directory/older_forms.h"
 #include "values/likeness.h"
 #include "values/non_finite.h"
 
@@ -113,7 +114,7 @@ Bytes refetch_doubtful(const Plan& plan, const Block& block, const Fetched& fetc
 bool needs_mending(SegmentState state) {
   using enum SegmentState;
   return state == kDamaged || state == kFewBytesDiffer || state == kDiffers || state == kTuned ||
-         state == kNotFiniteInDonor || state == kBlank;
+         state == kOlderForm || state == kNotFiniteInDonor || state == kBlank;
 }
 
 bool BlockState::is_wrong() const {
@@ -196,6 +197,9 @@ Bytes compare_block(ReadOnlyFileSystem& fs, const Target& target, const Existing
       state.own_digests[i] = digest_of(found);
       if (target.left_alone.contains(region.name)) {
         state.segments[i] = SegmentState::kLeftAlone;
+      } else if (form != target.forms.end() && form->second.may_have_one_added &&
+                 has_one_added(found, wanted, form->second.value_type)) {
+        state.segments[i] = SegmentState::kOlderForm;
       } else if (form != target.forms.end()) {
         const std::uint64_t offset =
             file.fills[segment.region].skip + segment.offset - region.offset;

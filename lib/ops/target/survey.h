@@ -22,6 +22,7 @@ enum class SegmentState {
   kFewBytesDiffer,    // differs in a few bytes, as after damage
   kDiffers,           // differs throughout, as noise or another tensor would
   kTuned,             // differs throughout, but is close to the donor's
+  kOlderForm,         // is the donor's as an older converter wrote it
   kNotFiniteInDonor,  // differs, and only the donor's has a NaN or an infinity
   kLeftAlone,         // differs, and is of Target::left_alone
   kBlank,             // beyond the file's end, or zeros where there should be something

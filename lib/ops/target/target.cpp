@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "inputs/directory/older_forms.h"
 #include "inputs/serving_files.h"
 #include "plan/plan.h"
 #include "plan/tables/table_files.h"
@@ -80,8 +81,11 @@ void add_target_file(const Directory& directory, OutputFile file, bool in_place,
 Target make_target(const Directory& directory, const Donor& donor, const TargetOptions& options) {
   Target target{.plan = {.sources = donor.sources, .block_bytes = options.block_bytes},
                 .index = directory.index.value_or(FtwIndex())};
-  for (const BoundTensor& bound : donor.tensors)
-    target.forms[bound.tensor.name] = form_of(bound.tensor);
+  for (const BoundTensor& bound : donor.tensors) {
+    const std::string& name = bound.tensor.name;
+    TensorForm& form = target.forms[name] = form_of(bound.tensor);
+    form.may_have_one_added = donor.model.schema && may_have_one_added(*donor.model.schema, name);
+  }
   for (const TableTensor& table : table_tensors(donor.model.tables))
     target.forms[table.tensor.name] = form_of(table.tensor);
   if (options.tables) add_target_tables(directory, donor, options.stored, target);

@@ -25,7 +25,8 @@ struct ExistingFile {
 
 struct TensorForm {
   DType value_type = DType::kU8;
-  bool is_auxiliary = false;  // a scale, bias or norm
+  bool is_auxiliary = false;        // a scale, bias or norm
+  bool may_have_one_added = false;  // see older_forms.h
 };
 
 struct Target {

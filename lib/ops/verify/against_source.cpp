@@ -9,6 +9,7 @@
 #include "checks/download_hashes.h"
 #include "checks/download_structure.h"
 #include "checks/small_files.h"
+#include "inputs/directory/older_forms.h"
 #include "inputs/directory/own_source.h"
 #include "ops/target/survey.h"
 
@@ -21,6 +22,7 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
                         const Evidence& evidence, Report& report) {
   std::vector<std::pair<std::size_t, Segment>> ranges;
   std::set<std::string> tensors(target.newly_placed.begin(), target.newly_placed.end());
+  std::set<std::string> old_norms;
   bool has_tuned = false;
   for_each_segment(
       target, survey, [&](const BlockState& state, std::size_t number, const Segment& segment) {
@@ -30,6 +32,10 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
             state.segments[number] == SegmentState::kNotInDonor)
           return;
 
+        if (state.segments[number] == SegmentState::kOlderForm) {
+          old_norms.insert(region.name);
+          return;
+        }
         if (region.kind == RegionKind::kTensor) tensors.insert(region.name);
         has_tuned |= state.segments[number] == SegmentState::kTuned;
         if (ranges.empty() || ranges.back().first != block.file ||
@@ -38,7 +44,14 @@ bool report_differences(const Directory& directory, const Path& source, const Ta
         }
       });
   for (const std::string& name : unmatched) tensors.insert(name);
-  if (ranges.empty() && tensors.empty()) return false;
+  if (!old_norms.empty()) {
+    add(report, code::kFtwOutdated,
+        describe_old_norms(directory.folder(),
+                           fmt::format("In {}, each value is the download's plus 1.",
+                                       counted(old_norms.size(), "tensor")),
+                           directory.remedies.repair()));
+  }
+  if (ranges.empty() && tensors.empty()) return !old_norms.empty();
   Wording wording{
       .message = fmt::format("{} differs from what {} converts to, in {}", directory.folder(),
                              source, counted(tensors.size(), "tensor")),

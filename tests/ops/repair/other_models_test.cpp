@@ -1,4 +1,5 @@
 // Repairing a fine-tune from its base, and a directory of a family that cannot be converted.
+#include "base/floats.h"
 #include "checkpoint/repair.h"
 #include "checkpoint/verify.h"
 #include "support/catch.h"
@@ -105,6 +106,30 @@ TEST_CASE_METHOD(FineTune, "a NaN in the source replaces no sound value") {
   must("hashes s; rm o/tokenizer.json");
   CHECK(finding_of(repair_from_base(), "repair.left_alone").places.size() == 1);
   must("cmp {o,tuned}/freetoken-00000.ftw; cmp {s,o}/tokenizer.json");
+}
+
+TEST_CASE_METHOD(Workbench, "norms with 1 added are named with or without a source, and repaired") {
+  must("make-fixture -q qwen3.5 s; ft-checkpoint -q s o; cp -r o clean");
+  VerifyOptions run_it{.path = at("o"), .depth = Depth::kSmokeRequired};
+  run_it.smoke.expect = verify(run_it).smoke.value().continuation.value();
+  edit_ftw(at("o"), [](RawTensors& all) {
+    for (auto& [name, tensor] : all) {
+      if (!name.starts_with("model.") || !name.ends_with("norm.weight") ||
+          contains(name, "linear_attn"))
+        continue;
+      const MutableBytes bytes = std::as_writable_bytes(std::span(tensor.data));
+      for (std::size_t i = 0; i < bytes.size() / 2; ++i)
+        store(bytes, i, to_bf16(from_bf16(load<std::uint16_t>(bytes, i)) + 1));
+    }
+  });
+  must(GENERATE("true", "ft-checkpoint -q --seal o"));
+  CHECK(codes_of(verify(run_it).report) == "ftw.outdated");
+  run_it.smoke.expect = "no such answer";
+  CHECK(codes_of(verify(run_it).report) == "smoke.unexpected");
+  CHECK(codes_of(verify({.path = at("o"), .depth = Depth::kQuick, .source = at("s")}).report) ==
+        "ftw.outdated");
+  CHECK(codes_of(repair({.directory = at("o"), .source = at("s")}).report).empty());
+  CHECK(diff("clean", "o").empty());
 }
 
 TEST_CASE_METHOD(Workbench, "an unknown family is repaired from another copy") {
