@@ -45,6 +45,7 @@ engine-check: dependencies configure
 	$(BUILD_TARGETS) tools make-fixture
 	fixtures/engine/run budget.py build/bin
 	fixtures/engine/run chat.py build/bin
+	fixtures/engine/run tokenizer_faults.py build/bin
 	fixtures/engine/run config_classes.py
 	fixtures/engine/run judge.py build/bin
 	fixtures/engine/run merge_recipe.py build/bin

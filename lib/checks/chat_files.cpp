@@ -1,62 +1,30 @@
 #include "checks/chat_files.h"
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
+#include <vector>
 
 #include "base/findings.h"
 #include "base/json.h"
 #include "base/limits.h"
 #include "base/regex.h"
 #include "base/text.h"
+#include "checks/template_outline.h"
+#include "checks/tokenizer_class.h"
+#include "checks/tokenizer_file.h"
+#include "formats/tokenizer_json.h"
 #include "inputs/serving_files.h"
 #include "io/files.h"
 
 namespace checkpoint {
 namespace {
-
-// Looks tokens up in a tokenizer.json of any model type, without building its vocabulary.
-//
-// Returns the id of each of `tokens` that the file has. `file` is for messages. Throws
-// tokenizer.damaged, without a fix.
-std::map<std::string, std::uint64_t> find_token_ids(
-    std::string_view text, const std::string& file,
-    const std::set<std::string, std::less<>>& tokens) {
-  std::map<std::string, std::uint64_t> ids;
-  const auto note = [&](std::string_view token, std::uint64_t id) {
-    if (tokens.contains(token)) ids[std::string(token)] = id;
-  };
-  try {
-    const simdjson::padded_string padded(without_byte_order_mark(text));
-    simdjson::dom::parser parser;
-    const simdjson::dom::element root = parser.parse(padded);
-    const simdjson::dom::element vocabulary = root["model"]["vocab"];
-    if (vocabulary.is_array()) {
-      // A Unigram model lists [token, score] pairs in the order of their ids.
-      std::uint64_t id = 0;
-      for (const simdjson::dom::element pair : simdjson::dom::array(vocabulary))
-        note(pair.at(0), id++);
-    } else {
-      for (const simdjson::dom::key_value_pair entry : simdjson::dom::object(vocabulary))
-        note(entry.key, entry.value);
-    }
-    if (simdjson::dom::array added; root["added_tokens"].get(added) == simdjson::SUCCESS) {
-      for (const simdjson::dom::element token : added) note(token["content"], token["id"]);
-    }
-  } catch (const simdjson::simdjson_error& error) {
-    if (error.error() == simdjson::MEMALLOC) throw std::bad_alloc();
-    fail(code::kTokenizerDamaged,
-         {.message = fmt::format("{} has no readable vocabulary: {}", file, error.what()),
-          .files = {file}});
-  }
-  return ids;
-}
 
 constexpr const char* kTokenizerName = "tokenizer.json";
 constexpr const char* kSettingsName = "tokenizer_config.json";
@@ -68,6 +36,11 @@ constexpr const char* kTemplateName = "chat_template.jinja";
 // Older files give a token as an object with its options.
 std::string token_text(const Json& token) {
   return token.is_object() ? token["content"].text() : token.text();
+}
+
+// The values of a key that takes one or a list, such as eos_token_id.
+std::vector<Json> one_or_more(const Json& value) {
+  return value && !value.is_array() ? std::vector{value} : value.elements();
 }
 
 // What the file is, if it is a server's refusal that could pass for settings or a template.
@@ -89,16 +62,24 @@ class ChatFileCheck {
     if (!attempt(report_, [&] { report_server_answers(); })) return;
     const bool has_settings = check_file(kSettingsName, [&] { settings_ = read(kSettingsName); });
     check_file(kTokenMapName, [&] { token_map_ = read(kTokenMapName); });
-    check_file(kGenerationName, [&] { check_stop_ids(read(kGenerationName)["eos_token_id"]); });
+    knows_stops_ &=
+        check_file(kGenerationName, [&] { check_stop_ids(read(kGenerationName)["eos_token_id"]); });
     if (!has_settings) return;
-    // transformers reads this older file only if the settings do not list the added tokens.
-    if (settings_["added_tokens_decoder"].is_absent())
+    // transformers reads the two older files only if the settings do not list the added tokens.
+    if (settings_["added_tokens_decoder"].is_absent()) {
       check_file(kAddedTokensName, [&] { std::ignore = read(kAddedTokensName); });
-    check_tokenizer_module();
+    } else {
+      token_map_ = {};
+    }
+    check_tokenizer_options(settings_, report_);
+    check_file(kSettingsName, [&] {
+      class_ = choose_tokenizer_class(settings_, model_.config, report_);
+      if (!class_.needs_own_code) check_tokenizer_module();
+    });
     check_template();
     check_template_form();
     if (model_.listing.has_file(kTokenizerName))
-      check_file(kTokenizerName, [&] { check_special_tokens(); });
+      check_file(kTokenizerName, [&] { check_tokenizer(); });
   }
 
  private:
@@ -156,8 +137,7 @@ class ChatFileCheck {
   }
 
   void check_tokenizer_module() {
-    const Json classes =
-        settings_["auto_map"].is_object() ? settings_["auto_map"]["AutoTokenizer"] : Json();
+    const Json classes = own_tokenizer_classes(settings_);
     for (const Json& name : classes.is_array() ? classes.elements() : std::vector<Json>()) {
       // "org/name--module.Class" names another repository, which cannot be looked at.
       if (!name.is_text() || name.text().find("--") != std::string::npos) continue;
@@ -192,20 +172,23 @@ class ChatFileCheck {
       return;
     }
     const Json value = settings_["chat_template"];
-    if (value.is_text()) template_ = value.text();
-    if (!value.truthy() || value.is_text()) return;
-    const auto is_default = [](const Json& entry) {
-      return entry.is_object() && entry["name"].is_text() && entry["name"].text() == "default";
-    };
-    const bool has_default = value.is_array() ? std::ranges::any_of(value.elements(), is_default)
-                                              : value.is_object() && value["default"].truthy();
-    if (!has_default) refuse(kSettingsName, "is neither text, nor a list with one named default");
+    if (!value.truthy()) return;
+    Json chosen = value.is_object() ? value["default"] : value;
+    for (const Json& entry : value.is_array() ? value.elements() : std::vector<Json>()) {
+      if (entry.is_object() && entry["name"].is_text() && entry["name"].text() == "default")
+        chosen = entry["template"];
+    }
+    if (chosen.is_text()) template_ = chosen.text();
+    if (template_.empty())
+      refuse(kSettingsName, "is neither text, nor a list with one named default");
   }
 
   void check_stop_ids(const Json& ids) {
-    if (!ids) return;
-    for (const Json& id : ids.is_array() ? ids.elements() : std::vector{ids}) {
-      if (id.number() >= 0 && id.number() < static_cast<double>(model_tokens())) continue;
+    for (const Json& id : one_or_more(ids)) {
+      if (id.number() >= 0 && id.number() < static_cast<double>(model_tokens())) {
+        stop_ids_.insert(static_cast<std::uint64_t>(id.number()));
+        continue;
+      }
       report_token(code::kChatBadStopToken, id,
                    fmt::format("{}, but the model has only {} tokens", id.number(),
                                with_commas(model_tokens())));
@@ -213,6 +196,7 @@ class ChatFileCheck {
   }
 
   void report_token(const Code& code, const Json& value, const std::string& complaint) {
+    if (code == code::kChatBadStopToken) knows_stops_ = false;
     add(report_, code,
         {.message = fmt::format("{}: {} is {}", value.file(), value.path(), complaint),
          .details = {code == code::kChatBadStopToken
@@ -222,40 +206,168 @@ class ChatFileCheck {
          .fix = "correct it, or copy this file and the tokenizer from the model's own release"});
   }
 
-  void check_special_tokens() {
-    std::vector<Json> named;
-    std::set<std::string, std::less<>> texts;
-    for (const char* key : {"eos_token", "bos_token", "pad_token", "unk_token"}) {
-      const Json token = settings_[key].or_else(token_map_[key]);
-      if (token.truthy() &&
-          check_file(base_name(token.file()), [&] { texts.insert(token_text(token)); }))
-        named.push_back(token);
-    }
+  void check_tokenizer() {
     const Path path = model_.folder() / kTokenizerName;
-    std::map<std::string, std::uint64_t> ids =
-        find_token_ids(read_file(*model_.fs, path, limit::kJsonBytes), path, texts);
-    // transformers also adds the tokens that the settings list.
-    for (const Json& added : settings_["added_tokens_decoder"].members()) {
-      const auto id = parse_number(added.key());
-      if (!id) continue;
-      ids.emplace(token_text(added), *id);
-      // Some releases list tokens that their model lacks, which is harmless unless a prompt has
-      // one.
-      if (*id >= model_tokens() && template_.find(token_text(added)) != std::string::npos &&
-          !texts.contains(token_text(added)))
-        named.push_back(added);
-    }
-    for (const Json& token : named) {
-      const std::string text = token_text(token);
-      const auto id = ids.find(text);
-      if (id != ids.end() && id->second < model_tokens()) continue;
-      report_token(
-          token.path() == "eos_token" ? code::kChatBadStopToken : code::kChatUnknownToken, token,
-          id == ids.end() ? fmt::format(R"("{}", which {} lacks)", text, kTokenizerName)
-                          : fmt::format(R"("{}", token {}, but the model has only {} tokens)", text,
-                                        id->second, with_commas(model_tokens())));
+    const std::optional<TokenizerJson> tokenizer =
+        load_tokenizer_file(read_file(*model_.fs, path, limit::kJsonBytes), path, report_);
+    if (!tokenizer) return;
+    check_tokenizer_steps(*tokenizer, class_, report_);
+    read_named_tokens();
+    find_tokens(*tokenizer);
+    const TemplateOutline outline = outline_template(template_, named_texts_);
+    check_named_tokens(outline);
+    check_template_tokens(outline);
+    if (knows_stops_) check_turn_end(outline);
+  }
+
+  [[nodiscard]] Json named_token(const std::string& key) const {
+    return token_map_[key].or_else(settings_[key]);
+  }
+
+  void read_named_tokens() {
+    for (const char* key : {"eos_token", "bos_token", "pad_token", "unk_token"}) {
+      const Json token = named_token(key);
+      if (!token.truthy()) continue;
+      knows_stops_ &= check_file(base_name(token.file()),
+                                 [&] { named_texts_.emplace(key, token_text(token)); });
     }
   }
+
+  [[nodiscard]] std::string end_text() const {
+    const auto named = named_texts_.find("eos_token");
+    return named != named_texts_.end() ? named->second : std::string(class_.default_end);
+  }
+
+  // The stop tokens that config.json lists. The engine does not read them there.
+  [[nodiscard]] std::set<std::uint64_t> config_stop_ids() const {
+    std::set<std::uint64_t> ids;
+    if (!model_.config) return ids;
+    for (const Json& section : {model_.config->root, model_.config->text}) {
+      // The check of the config reports a value that is no id.
+      for (const Json& id : one_or_more(section["eos_token_id"]))
+        std::ignore = input_fault([&] { ids.insert(id.integer()); });
+    }
+    return ids;
+  }
+
+  // Keeps the added tokens, and those of the vocabulary that a setting names.
+  void find_tokens(const TokenizerJson& tokenizer) {
+    std::set<std::string, std::less<>> texts = {end_text()};
+    for (const auto& [key, text] : named_texts_) texts.insert(text);
+    std::set<std::uint64_t> ids = config_stop_ids();
+    ids.insert(stop_ids_.begin(), stop_ids_.end());
+    for (const auto& [spelling, id] : tokenizer.vocabulary) {
+      if (texts.contains(spelling) || ids.contains(id)) tokens_[std::string(spelling)] = {.id = id};
+    }
+    for (const Json& added : tokenizer.settings["added_tokens"].elements())
+      tokens_[token_text(added)] = {added["id"].integer(), added["special"].truthy(), added};
+    // transformers also adds the tokens that the settings list.
+    for (const Json& added : settings_["added_tokens_decoder"].members()) {
+      if (const auto id = parse_number(added.key()))
+        tokens_.try_emplace(token_text(added),
+                            Token{*id, added.is_object() && added["special"].truthy(), added});
+    }
+    tokens_.erase("");
+  }
+
+  void report_unreadable(const Json& token, const TemplateOutline& outline) {
+    const std::string text = token_text(token);
+    const std::string complaint =
+        fmt::format(R"("{}", token {}, but the model has only {} tokens)", text,
+                    tokens_.at(text).id, with_commas(model_tokens()));
+    if (token.path() == "eos_token") return report_token(code::kChatBadStopToken, token, complaint);
+    if (!outline.always_writes(text))
+      return report_token(code::kChatUnknownToken, token, complaint);
+    add(report_, code::kChatBadTemplate,
+        {.message = fmt::format("the chat template of {} gives every prompt {}", model_.folder(),
+                                complaint),
+         .details = {"The token was added to the tokenizer, and the embedding was not resized."},
+         .files = {token.file()},
+         .fix = "use the template and the tokenizer that the model was trained with, or save the "
+                "model "
+                "again with its resized embedding"});
+  }
+
+  void check_named_tokens(const TemplateOutline& outline) {
+    for (const auto& [key, text] : named_texts_) {
+      if (!tokens_.contains(text)) {
+        report_token(key == "eos_token" ? code::kChatBadStopToken : code::kChatUnknownToken,
+                     named_token(key),
+                     fmt::format(R"("{}", which {} lacks)", text, kTokenizerName));
+      } else if (tokens_.at(text).id >= model_tokens()) {
+        report_unreadable(named_token(key), outline);
+      }
+    }
+  }
+
+  // Some releases list tokens that their model lacks, which is harmless unless a prompt has one.
+  void check_template_tokens(const TemplateOutline& outline) {
+    std::set<std::string> reported;
+    for (const auto& [key, text] : named_texts_) reported.insert(text);
+    for (const auto& [text, token] : tokens_) {
+      if (token.entry && token.id >= model_tokens() && !reported.contains(text) &&
+          template_has(text))
+        report_unreadable(token.entry, outline);
+    }
+  }
+
+  [[nodiscard]] bool template_has(std::string_view text) const {
+    return template_.find(text) != std::string::npos;
+  }
+
+  // The template is not rendered, so any sign that a turn ends in a stop token is believed.
+  void check_turn_end(const TemplateOutline& outline) {
+    const std::string end = end_text();
+    if (end.empty() && class_.name.empty()) return;  // that class may have an eos_token of its own
+    bool has_stop = !end.empty() && template_has("eos_token");
+    const std::set<std::uint64_t> config_ids = config_stop_ids();
+    std::vector<std::string> in_config;
+    std::vector<std::string> special;
+    for (const auto& [text, token] : tokens_) {
+      if (!template_has(text)) continue;
+      const bool stops = text == end || stop_ids_.contains(token.id);
+      if (stops && outline.may_end_turn(text)) return;
+      has_stop |= stops;
+      if (!stops && config_ids.contains(token.id)) in_config.push_back(text);
+      if (token.is_special) special.push_back(text);
+    }
+    if (has_stop)
+      std::erase_if(in_config, [&](const std::string& text) {
+        return !stop_ids_.empty() || !outline.may_end_turn(text);
+      });
+    if (!in_config.empty()) {
+      report_missing_stops(in_config).details.emplace_back(
+          "config.json lists that under eos_token_id, where FreeToken does not look.");
+    } else if (const auto turn_end = outline.find_turn_end(special); turn_end && !has_stop) {
+      // The model may still have learnt to give a stop token that its template never writes.
+      report_missing_stops({*turn_end}).severity = Severity::kWarning;
+    }
+  }
+
+  Finding& report_missing_stops(const std::vector<std::string>& texts) {
+    std::vector<std::string> ids;
+    ids.reserve(texts.size());
+    for (const std::string& text : texts) ids.push_back(std::to_string(tokens_.at(text).id));
+    return add(
+        report_, code::kChatNoStop,
+        {.message = fmt::format(
+             "the chat template of {} ends a turn with {}, at which FreeToken does not stop",
+             model_.folder(), joined(texts, " or ")),
+         .details = {fmt::format(
+             "It stops only at eos_token of {} and eos_token_id of {}, so answers "
+             "may run on to the token limit.",
+             kSettingsName, kGenerationName)},
+         .files = {kGenerationName},
+         .fix = fmt::format("list {} under eos_token_id in {}, and in an FTW directory record that "
+                            "with --seal and --accept",
+                            joined(ids), kGenerationName)});
+  }
+
+  struct Token {
+    std::uint64_t id = 0;
+    bool is_special = false;
+    Json entry;  // where an added token is listed
+  };
 
   const ModelFolder& model_;
   const RestoreFix& restore_;
@@ -263,6 +375,11 @@ class ChatFileCheck {
   Json settings_;
   Json token_map_;
   std::string template_;
+  TokenizerClass class_;
+  std::map<std::string, std::string> named_texts_;  // by key, such as eos_token
+  std::map<std::string, Token> tokens_;             // by text
+  std::set<std::uint64_t> stop_ids_;                // of generation_config.json
+  bool knows_stops_ = true;                         // false once one of them has a fault
 };
 
 }  // namespace

@@ -1,4 +1,5 @@
-// What a chat needs of a model's small files: a template, and stop tokens that the model can give.
+// What a chat needs of a model's small files: a tokenizer that loads and fits its vocabulary, a
+// template that the model can read, and stop tokens that it can give.
 #pragma once
 
 #include <functional>

@@ -8,7 +8,6 @@
 #include <queue>
 #include <string>
 
-#include "inference/tokenizer/refusals.h"
 #include "inference/tokenizer/unicode.h"
 
 namespace checkpoint {
@@ -82,9 +81,7 @@ std::optional<std::string_view> Bpe::spelling(std::uint32_t id) const {
 
 std::uint32_t Bpe::merged_id(std::string_view spelling, const Json& settings) const {
   if (const auto found = id(spelling)) return *found;
-  fail_damaged_tokenizer(
-      settings.file(),
-      fmt::format("a merge needs the token {}, which model.vocab lacks", spelling));
+  fail_unknown_merge(settings.file(), spelling);
 }
 
 const Bpe::Merge* Bpe::merge_of(std::uint32_t left, std::uint32_t right) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "formats/tokenizer_json.h"
 
 namespace checkpoint {
 
@@ -15,14 +16,8 @@ using TokenIds = std::vector<std::uint32_t>;
 
 class Bpe {
  public:
-  struct Entry {
-    std::string_view spelling;
-    std::uint32_t id = 0;
-  };
-  struct Pair {
-    std::string_view left;
-    std::string_view right;
-  };
+  using Entry = TokenizerJson::Token;
+  using Pair = TokenizerJson::Merge;
 
   // Copies the strings, so the arguments need not outlive it. `merges` is in order of priority.
   Bpe(const Json& settings, std::span<const Entry> vocabulary, std::span<const Pair> merges);

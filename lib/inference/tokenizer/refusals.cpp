@@ -7,12 +7,6 @@
 
 namespace checkpoint {
 
-void fail_damaged_tokenizer(const std::string& file, std::string_view cause) {
-  fail(code::kTokenizerDamaged, {.message = fmt::format("{}: {}", file, cause),
-                                 .files = {file},
-                                 .fix = "restore the file from where it came"});
-}
-
 void fail_unsupported_tokenizer(const Json& setting, std::string_view value) {
   fail(code::kUnsupportedTokenizer,
        {.message = fmt::format("{}: {} is {}, which our tokenizer does not support", setting.file(),

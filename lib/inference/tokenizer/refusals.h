@@ -1,4 +1,4 @@
-// The errors for a tokenizer.json that is damaged, unsupported or beyond a limit.
+// The errors for a tokenizer.json that is unsupported or beyond a limit.
 #pragma once
 
 #include <string>
@@ -8,7 +8,6 @@
 
 namespace checkpoint {
 
-[[noreturn]] void fail_damaged_tokenizer(const std::string& file, std::string_view cause);
 // For a valid `setting` whose `value` asks for a feature that we do not implement.
 [[noreturn]] void fail_unsupported_tokenizer(const Json& setting, std::string_view value);
 

@@ -5,16 +5,29 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/findings.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "formats/tokenizer_json.h"
 #include "inference/tokenizer/added_tokens.h"
-#include "inference/tokenizer/document.h"
+#include "inference/tokenizer/bpe.h"
+#include "inference/tokenizer/refusals.h"
 #include "inference/tokenizer/stages.h"
 #include "inference/tokenizer/unicode.h"
 #include "io/files.h"
 
 namespace checkpoint {
 namespace {
+
+Bpe make_plain_bpe(const TokenizerJson& tokenizer) {
+  const Json model = tokenizer.settings["model"];
+  if (tokenizer.model_type != "BPE")
+    fail_unsupported_tokenizer(model["type"], tokenizer.model_type);
+  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (model[key].truthy()) fail_unsupported_tokenizer(model[key], "set");
+  }
+  return {model, tokenizer.vocabulary, tokenizer.merges};
+}
 
 // Gemma 4 talks nonsense unless a text begins with <bos>. Yet the files of its chat models do not
 // ask for one, because their template writes it.
@@ -76,8 +89,8 @@ Tokenizer Tokenizer::load(ReadOnlyFileSystem& fs, const Path& folder) {
 }
 
 Tokenizer Tokenizer::parse(std::string_view text, const std::string& file) {
-  TokenizerDocument document = parse_tokenizer_document(text, file);
-  return Tokenizer(std::make_shared<Parts>(document.settings, std::move(document.model)));
+  const TokenizerJson tokenizer = parse_tokenizer_json(text, file);
+  return Tokenizer(std::make_shared<Parts>(tokenizer.settings, make_plain_bpe(tokenizer)));
 }
 
 std::vector<std::uint32_t> Tokenizer::encode(std::string_view text) const {
