@@ -9,6 +9,7 @@
 #include "checks/chat_files.h"
 #include "checks/directory_entries.h"
 #include "checks/directory_tables.h"
+#include "checks/renamed_files.h"
 #include "checks/small_files.h"
 #include "formats/ftw/placement.h"
 #include "formats/safetensors/scan.h"
@@ -73,6 +74,7 @@ class StructureCheck {
     run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
     if (directory_.index) report_small_files();
     if (depth != Depth::kQuick) redirect_fixes_to_changed_files(directory_, report_);
+    explain_renamed_files(directory_.listing, report_);
   }
 
  private:

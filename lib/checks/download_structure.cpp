@@ -7,6 +7,7 @@
 
 #include "checks/chat_files.h"
 #include "checks/download_files.h"
+#include "checks/renamed_files.h"
 #include "checks/wrong_saves.h"
 #include "inputs/download/adapters.h"
 #include "model/start/start_check.h"
@@ -98,7 +99,7 @@ void check_download(const Download& download, Depth depth, Report& report,
   if (download.scan_fault) {
     add(report, *download.scan_fault);
     record_check(report, "files", /*passed=*/false);
-    return;
+    return explain_renamed_files(download.listing, report);
   }
   run_check(report, "config", [&] { check_config(download, report); });
   run_check(report, "files", [&] { check_files(*download.fs, download, report); });
@@ -119,6 +120,7 @@ void check_download(const Download& download, Depth depth, Report& report,
           report);
     }
   });
+  explain_renamed_files(download.listing, report);
 }
 
 std::unique_ptr<Download> open_and_check_download(const Location& location,

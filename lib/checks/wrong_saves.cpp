@@ -6,6 +6,7 @@
 
 #include "base/floats.h"
 #include "base/text.h"
+#include "checks/resized_models.h"
 #include "inputs/download/adapters.h"
 #include "inputs/download/download.h"
 #include "model/dialects/dialect.h"
@@ -238,15 +239,45 @@ std::optional<Failure> find_requantized_experts(const Download& download) {
        .fix = "use the release that this one was quantized from"});
 }
 
+// What MLX's converter does to a tensor, or empty if this one shows nothing of it.
+std::string_view trace_of_mlx(const StoredTensor& tensor) {
+  if (tensor.name.find(".switch_mlp.") != std::string_view::npos) return "MLX's stack of experts";
+  if (tensor.name.ends_with(".biases")) return "MLX's own quantization";
+  const Shape* shape = tensor.shape;
+  const bool has_taps_first =
+      shape != nullptr && shape->size() == 3 && (*shape)[1] > 1 && (*shape)[2] == 1;
+  return has_taps_first && tensor.name.ends_with("conv1d.weight") ? "MLX's order of axes" : "";
+}
+
+// It comes before the search for renames: other names would not undo what MLX does to the values.
+std::optional<Failure> find_mlx_conversion(const Download& download) {
+  for (const TensorFault& problem : download.binding.problems) {
+    const StoredTensor* tensor = download.catalog.find(problem.tensor);
+    const std::string_view trace = tensor != nullptr ? trace_of_mlx(*tensor) : "";
+    if (trace.empty()) continue;
+    return Failure(
+        code::kUnsupportedFormat,
+        {.message = fmt::format("the model under {} was converted for MLX, which is unsupported",
+                                download.folder()),
+         .details = {fmt::format("{} has {}. It also changes names, and the norms of some "
+                                 "families. The download is not damaged.",
+                                 problem.tensor, trace)},
+         .fix = "use the release that this one was converted from"});
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Failure> find_cause_in_save(const Download& download, const ConvertOptions& run) {
+  if (auto cause = find_mlx_conversion(download)) return cause;
   if (auto cause = find_unmerged_adapter(download)) return cause;
   if (auto cause = find_requantized_experts(download)) return cause;
   if (auto cause = find_ungathered_weights(download)) return cause;
   if (auto cause = find_absent_head(download)) return cause;
   if (auto cause = find_absent_input_scales(download)) return cause;
   if (auto cause = find_left_over_quantization(download, code::kQuantMismatch)) return cause;
+  if (auto cause = find_resized_model(download)) return cause;
   return find_wrong_prefix(download, run);
 }
 
@@ -255,7 +286,11 @@ std::optional<Failure> find_left_over_quantization(const Download& download, con
   ModelConfig plain = *download.config;
   plain.quantization = {};
   bool fits = false;
-  input_fault([&] { fits = bind_tensors(make_schema(plain), download.catalog).complete; });
+  input_fault([&] {
+    // Rotated weights stay so when they are dequantized.
+    fits = !download.config->quantization["transform_config"].truthy() &&
+           bind_tensors(make_schema(plain), download.catalog).complete;
+  });
   if (!fits) return std::nullopt;
   const Json& settings = download.config->quantization;
   const bool is_sidecar = settings.file() != plain.root.file();

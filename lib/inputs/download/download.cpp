@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "base/regex.h"
 #include "base/text.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
@@ -68,6 +69,31 @@ void require_download(const Location& location) {
                              .fix = "give the folder that holds config.json and the weights"});
 }
 
+// Weights as PyTorch, TensorFlow or Flax saves them, and not a trainer's other state.
+void refuse_other_weights(const Download& download) {
+  static const Regex kNames(
+      R"(((pytorch_|tf_|flax_)?model|consolidated)[^/]*\.(bin|pth?|ckpt|h5|msgpack)\z)", "");
+  std::vector<std::string> names;
+  for (const ListedFile& file : download.listing.files) {
+    if (kNames.matches_start(file.name)) names.push_back(file.name);
+  }
+  const auto is_safetensors = [](const auto& file) { return is_safetensors_name(file.first); };
+  // Many releases have both forms, and then the rest only needs fetching.
+  if (names.empty() || !download.hub.partial_files.empty() ||
+      std::ranges::any_of(download.hub.files, is_safetensors))
+    return;
+  fail(
+      code::kSourceNoWeights,
+      {.message = fmt::format("no tensors found under {}: its weights are not safetensors, but {}",
+                              download.folder(), abridged(names, 3)),
+       .details = {"FreeToken reads only safetensors. Loading a pickle can run code, so do it only "
+                   "if you trust its maker."},
+       .files = names,
+       .fix = "use a release that has the model as safetensors; or " +
+              download.advise_edit("load it with transformers, save it to a new folder with "
+                                   "save_pretrained(), and convert that")});
+}
+
 [[noreturn]] void refuse_without_weights(const Download& download) {
   std::vector<std::string> details;
   std::set<std::string> models;
@@ -77,6 +103,7 @@ void require_download(const Location& location) {
     }
     if (file.name.ends_with("/config.json")) models.insert(parent_of(file.name));
   }
+  refuse_other_weights(download);
   if (!models.empty() && !download.listing.has_file(kConfigName)) {
     details.push_back("These folders in it have a config.json: " +
                       abridged({models.begin(), models.end()}));

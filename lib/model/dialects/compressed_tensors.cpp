@@ -6,6 +6,7 @@
 #include <cctype>
 #include <set>
 
+#include "base/findings.h"
 #include "base/regex.h"
 #include "base/text.h"
 #include "model/dialects/dialect.h"
@@ -53,6 +54,25 @@ void refuse_other_classes(const Json& targets) {
   }
 }
 
+// A rotation of the weights alone, as SpinQuant's R1 and R2 are, is part of their stored values.
+// Any other must be applied to the activations, and the engine does not read this key.
+void refuse_run_time_transforms(const Json& transforms) {
+  for (const Json& group : transforms["config_groups"].members()) {
+    for (const Json& step : group["apply"].elements()) {
+      const std::string location = step["location"].text();
+      if (location == "weight_input" || location == "weight_output") continue;
+      fail(code::kUnsupportedQuantization,
+           {.message = fmt::format("{}: unsupported quantization: {} rotates activations at run "
+                                   "time, which FreeToken does not do",
+                                   group.file(), group.path()),
+            .details = {"The weights are rotated to match, so without it the model talks nonsense. "
+                        "The download is not damaged."},
+            .files = {group.file()},
+            .fix = "use a release that was quantized without such a rotation"});
+    }
+  }
+}
+
 Scheme scheme_of_group(const Json& group) {
   const Json weights = group["weights"];
   const Json activations = group["input_activations"];
@@ -89,6 +109,7 @@ Scheme scheme_of_group(const Json& group) {
 class CompressedTensors : public Dialect {
  public:
   explicit CompressedTensors(const Json& settings) : ignored_(settings["ignore"]) {
+    refuse_run_time_transforms(settings["transform_config"]);
     for (const Json& group : settings["config_groups"].members()) {
       refuse_other_classes(group["targets"]);
       groups_.push_back({Selection(group["targets"]), scheme_of_group(group)});
