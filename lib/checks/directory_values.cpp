@@ -8,6 +8,7 @@
 #include "checks/download_hashes.h"
 #include "checks/source_check.h"
 #include "formats/ftw/placement.h"
+#include "values/layer_scales.h"
 #include "values/tied_head.h"
 #include "values/value_findings.h"
 
@@ -99,7 +100,10 @@ void ValueCheck::finish(const Evidence& evidence, const Download* source, const 
                         Report& report) {
   const bool passed = attempt(report, [&] {
     scan_.scan_remaining_files(context);
-    const std::vector<ValueFault> faults = scan_.finish(context);
+    std::vector<ValueFault> faults = scan_.finish(context);
+    const Schema* schema = directory_.schema ? &*directory_.schema : nullptr;
+    std::ranges::move(check_layer_scales(map_, scaled_layers_of_directory(map_, schema), report),
+                      std::back_inserter(faults));
     const bool has_faults = std::ranges::any_of(
         faults, [](const ValueFault& fault) { return fault.kind != ValueFault::Kind::kZeroRows; });
     // The source is hashed only now, since few models give a reason to.

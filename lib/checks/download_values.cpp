@@ -8,6 +8,7 @@
 #include "checks/download_hashes.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
+#include "values/layer_scales.h"
 #include "values/tied_head.h"
 #include "values/value_findings.h"
 #include "values/value_scan.h"
@@ -57,7 +58,10 @@ void check_values(const Download& download, const TensorMap& map, ValueScan& sca
             "The download was damaged: it differs from the Hub's hash.", refetch};
   };
   scan.scan_remaining_files(context);
-  report_value_faults(report, map.folder(), map, scan.finish(context), origin_of);
+  std::vector<ValueFault> faults = scan.finish(context);
+  const auto layers = scaled_layers_of_download(map, *download.schema, download.catalog);
+  std::ranges::move(check_layer_scales(map, layers, report), std::back_inserter(faults));
+  report_value_faults(report, map.folder(), map, faults, origin_of);
   // Damage to either matrix would make them differ too.
   if (damaged.empty() && scan.non_finite().empty()) check_source_head(download, context, report);
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "commands/allowances.h"
 #include "formats/safetensors/scan.h"
+#include "values/layer_scales.h"
 
 namespace checkpoint {
 namespace {
@@ -226,6 +227,13 @@ void SourceCheck::report_hashes(Report& report) const {
     record_hash_check(*write_.download, results_, used_weights_, write_.saved_over, report);
 }
 
+std::vector<ValueFault> SourceCheck::check_scales(Report& report) const {
+  const std::optional<Schema>& schema = write_.source.schema;
+  return check_layer_scales(write_.tensors,
+                            scaled_layers_of_directory(write_.tensors, schema ? &*schema : nullptr),
+                            report);
+}
+
 bool SourceCheck::write_and_check(const Writer& writer, const std::function<void()>& write,
                                   Report& report) {
   std::vector<ValueFault> faults;
@@ -252,7 +260,10 @@ bool SourceCheck::write_and_check(const Writer& writer, const std::function<void
   }
   report_hashes(report);
   if (is_refuted()) return false;
-  run_check(report, "values", [&] { report_values(std::move(faults), report); });
+  run_check(report, "values", [&] {
+    if (is_written) std::ranges::move(check_scales(report), std::back_inserter(faults));
+    report_values(std::move(faults), report);
+  });
   const bool passes = passes_with(report, write_.accepted);
   if (passes && !is_written) throw std::logic_error("the writing stopped, and no finding says why");
   return passes;

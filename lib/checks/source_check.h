@@ -64,6 +64,9 @@ class SourceCheck {
   // For a run that ends without writing: adds what the hashing has shown so far.
   void report_hashes(Report& report) const;
 
+  // Calls `check_layer_scales` on the output, which must be complete.
+  std::vector<ValueFault> check_scales(Report& report) const;
+
   // Calls `write`, which runs the writer, and adds the checks "hashes" and "values". Returns
   // whether the output may be published.
   bool write_and_check(const Writer& writer, const std::function<void()>& write, Report& report);

@@ -11,8 +11,9 @@ namespace checkpoint {
 struct ValueFault {
   enum class Kind {
     kNotFinite,
-    kZeros,     // a matrix or an expert of zeros, or a hole
-    kZeroRows,  // many whole rows of zeros, which an intact model may have
+    kZeros,          // a matrix or an expert of zeros, or a hole
+    kZeroRows,       // many whole rows of zeros, which an intact model may have
+    kBadInputScale,  // zero or negative; see values/layer_scales.h
   };
 
   Kind kind = Kind::kNotFinite;

@@ -33,6 +33,8 @@ void add_group(Report& report, const Path& folder, FaultGroup group) {
   std::ranges::move(group.lines, std::back_inserter(wording.details));
   if (group.count > kMaxListedFaults)
     wording.details.push_back("and " + counted(group.count - kMaxListedFaults, "more place"));
+  const Severity of_zeros =
+      group.origin.kind == ValueOrigin::Kind::kMeant ? Severity::kWarning : Severity::kError;
   switch (group.kind) {
     case ValueFault::Kind::kNotFinite:
       wording.message = subject + " values that are not finite";
@@ -40,8 +42,13 @@ void add_group(Report& report, const Path& folder, FaultGroup group) {
       break;
     case ValueFault::Kind::kZeros:
       wording.message = subject + " zeros in place of weights";
-      add(report, code::kValuesZeros, std::move(wording)).severity =
-          group.origin.kind == ValueOrigin::Kind::kMeant ? Severity::kWarning : Severity::kError;
+      add(report, code::kValuesZeros, std::move(wording)).severity = of_zeros;
+      break;
+    case ValueFault::Kind::kBadInputScale:
+      wording.message = subject + " a scale for the activations that is not above zero";
+      wording.details.emplace_back(
+          "FreeToken divides by it, unless it is served with --quant-backend linear=triton.");
+      add(report, code::kValuesZeros, std::move(wording)).severity = of_zeros;
       break;
     case ValueFault::Kind::kZeroRows:
       wording.message = subject + " many whole rows of zeros, which may be padding or damage";

@@ -1,6 +1,7 @@
 // Checkpoints as trainers, mergers and quantizers save them. Each kind is tried in two families.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -26,7 +27,10 @@ struct Resaved : Workbench {
 
   // Converts, requires the result to pass beside its source, and returns the plan as it is printed.
   [[nodiscard]] std::string converted() const {
-    return must("ft-checkpoint s out; ft-verify -q out --no-smoke --strict --source s");
+    // The fixtures' global scales are random, as if each part had been calibrated apart.
+    return must(
+        "ft-checkpoint s out; ft-verify -q out --no-smoke --strict --source s --allow "
+        "config.needs_flag");
   }
 
   // Requires one error, the same from both tools, and no advice to download.
@@ -63,6 +67,28 @@ TensorEdit without_names(const std::string& part) {
 }
 
 void as_it_was(RawTensors& /*tensors*/) {}
+
+// Cuts the tensors that have one of these parts in their names to `rows`, or repeats their rows.
+TensorEdit with_rows(const std::vector<std::string>& parts, std::uint64_t rows) {
+  return [=](RawTensors& tensors) {
+    for (auto& [name, tensor] : tensors) {
+      const auto is_in_name = [&name = name](const std::string& part) {
+        return contains(name, part);
+      };
+      if (std::ranges::none_of(parts, is_in_name)) continue;
+      tensor.data =
+          (tensor.data + tensor.data).substr(0, tensor.data.size() / tensor.shape[0] * rows);
+      tensor.shape[0] = rows;
+    }
+  };
+}
+
+// The fixture as it is generated from another config, under its own.
+void save_under_old_config(const Resaved& bench, const std::string& fixture,
+                           const std::string& patch) {
+  bench.must(fmt::format(R"(make-fixture -q {} s --patch '{{"config": {}}}')", fixture, patch));
+  write_bytes(bench.at("s/config.json"), read_bytes(fixture_source(fixture) / "config.json"));
+}
 
 std::string bytes_of_float(float value) {
   const auto bytes = std::bit_cast<std::array<char, 4>>(value);
@@ -105,7 +131,7 @@ TEST_CASE_METHOD(Resaved,
   save(fixture, without_names(tower));
   must("rm s/preprocessor_config.json");
   const std::string plan = converted();
-  CHECK(contains(plan, "out --text-model-only\n"));
+  CHECK(contains(plan, "out --text-model-only"));
   CHECK(contains(plan, "note[save.no_tower]"));
 
   // As the engine's converter leaves it, it is whole too, and can be mended.
@@ -320,6 +346,114 @@ TEST_CASE_METHOD(Resaved,
   must("REPO=acme/tiny; " + fix_of("ft-verify s") + "; cmp mine s/*.saved; ft-checkpoint s out");
   CHECK(differences_from_engine("qwen2", at("out")).empty());
   CHECK(run("ls out/*.saved").exit_code != 0);
+}
+
+TEST_CASE_METHOD(Resaved, "a model that was pruned or resized gets the edit that describes it") {
+  const auto [fixture, key, size, is_nested] = GENERATE(table<std::string, std::string, int, bool>({
+      {"qwen3-moe", "num_experts", 3, false},
+      {"qwen3.5-moe", "num_experts", 2, true},
+      {"gpt-oss", "num_local_experts", 2, false},
+      {"glm-dsa", "n_routed_experts", 2, false},
+      {"llama", "vocab_size", 386, false},
+      {"gemma4", "vocab_size", 400, true},
+      {"qwen2", "intermediate_size", 192, false},
+      {"qwen3-moe", "moe_intermediate_size", 32, false},
+      {"mistral", "num_hidden_layers", 1, false},
+  }));
+  CAPTURE(fixture, key);
+  const std::string member = fmt::format(R"({{"{}": {}}})", key, size);
+  const std::string patch = is_nested ? R"({"text_config": )" + member + "}" : member;
+  save_under_old_config(*this, fixture, patch);
+  CHECK(contains(only_error("tensor.mismatch").fix,
+                 fmt::format("set {}{} to {} in ", is_nested ? "text_config." : "", key, size)));
+  patch_json(at("s/config.json"), patch);
+  CHECK(contains(converted(), "converted "));
+}
+
+TEST_CASE_METHOD(Resaved, "no size is offered that would not mend the model") {
+  SECTION("one layer has fewer experts") {
+    save("qwen3-moe", [](RawTensors& tensors) {
+      with_rows({"layers.1.mlp.gate."}, 4)(tensors);
+      without_names("layers.1.mlp.experts.4.")(tensors);
+    });
+    CHECK(only_error("tensor.mismatch").fix.starts_with("prune every layer"));
+  }
+  SECTION("one router, or the embedding without its head, is cut") {
+    save("qwen3-moe", with_rows({GENERATE("layers.1.mlp.gate.", "embed_tokens")}, 4));
+    CHECK(only_error("tensor.mismatch").fix.starts_with("restore "));
+  }
+}
+
+TEST_CASE_METHOD(Resaved, "a rotation is unsupported unless it lies in the weights") {
+  const std::string location = GENERATE("input", "output", "q_attn", "weight_output");
+  save("qwen3.5-ct", as_it_was,
+       R"({"quantization_config": {"transform_config": {"config_groups": {"R": {"apply": [
+           {"location": "weight_input"}, {"location": ")" +
+           location + R"("}]}}}}})");
+  if (location == "weight_output") {
+    CHECK(contains(converted(), "converted "));
+  } else {
+    CHECK(contains(only_error("unsupported.quantization").message, "transform_config"));
+  }
+}
+
+TEST_CASE_METHOD(Resaved, "a conversion for MLX is unsupported, and gets no rename") {
+  SECTION("convolutions") {
+    save("qwen3.5", [](RawTensors& tensors) {
+      with_prefix("model.language_model.", "language_model.model.")(tensors);
+      for (auto& [name, tensor] : tensors) {
+        if (name.ends_with("conv1d.weight")) std::swap(tensor.shape[1], tensor.shape[2]);
+      }
+    });
+  }
+  SECTION("experts") {
+    save("qwen3-moe",
+         with_prefix("model.layers.0.mlp.experts.0.", "model.layers.0.mlp.switch_mlp."));
+  }
+  SECTION("quantization") {
+    save("llama", [](RawTensors& tensors) {
+      tensors["model.embed_tokens.biases"] = {"F32", {1}, "abcd"};
+    });
+  }
+  CHECK(contains(only_error("unsupported.format").message, "MLX"));
+}
+
+TEST_CASE_METHOD(Resaved, "pickled weights are to be saved again, but a trainer's state is none") {
+  const std::string name =
+      GENERATE("pytorch_model-00001-of-00002.bin", "consolidated.00.pth", "training_args.bin");
+  save("llama", as_it_was);
+  must("mv s/model.safetensors s/" + name);
+  CHECK(contains(only_error("source.no_weights").fix, "save_pretrained") ==
+        (name != "training_args.bin"));
+}
+
+TEST_CASE_METHOD(Resaved, "a file that a browser renamed is to be renamed back") {
+  const std::string shard = "model-00002-of-00003";
+  const auto [name, saved, code] = GENERATE_COPY(table<std::string, std::string, std::string>({
+      {"config.json", "config (1).json", "config.missing"},
+      {"config.json", "config.json.txt", "config.missing"},
+      {"tokenizer.json", "tokenizer(2).json", "tokenizer.missing"},
+      {"tokenizer.json", "tokenizer.json?download=true", "tokenizer.missing"},
+      {shard + ".safetensors", shard + "-2.safetensors", "file.missing"},
+      {shard + ".safetensors", shard + ".safetensors.1", "file.missing"},
+  }));
+  must(fmt::format("make-fixture -q qwen2 s; mv s/{} 's/{}'", name, saved));
+  const Report report = verify({.path = at("s"), .depth = Depth::kQuick}).report;
+  CHECK(codes_of(report) == code);
+  CHECK(finding_of(report, code).fix == fmt::format(R"(rename "{}" to {})", saved, name));
+}
+
+TEST_CASE_METHOD(Resaved, "a renamed file that the engine can do without is a warning") {
+  const bool is_converted = GENERATE(false, true);
+  copy_folder(is_converted ? fixture_ftw("llama") : fixture_source("llama"), at("s"));
+  must(
+      "cd s; echo {} >'generation_config (1).json'; cp config.json 'config (1).json'; touch "
+      "notes-1.md");
+  const Report report = verify({.path = at("s"), .depth = Depth::kQuick}).report;
+  CHECK(report.ok());
+  REQUIRE(codes_of(report, Severity::kWarning) == "file.missing");
+  CHECK(finding_of(report, "file.missing").files ==
+        std::vector<std::string>{"generation_config.json"});
 }
 
 TEST_CASE_METHOD(Resaved, "a GGUF is to be served as it is") {

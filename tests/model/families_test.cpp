@@ -138,7 +138,6 @@ TEST_CASE("a setting that only the inference needs cannot keep a model from conv
       {"llama", R"({"rope_scaling": {"rope_type": "yarn"}})", invalid, "factor"},
       // Of two faults, the first that is read is the one that counts.
       {"llama", R"({"hidden_act": "gelu", "rope_theta": -1})", unsupported, "gelu"},
-      {"mistral", R"({"sliding_window": -1})", invalid, "sliding_window"},
       {"qwen3-moe", R"({"num_experts_per_tok": 6})", invalid, "num_experts_per_tok"},
       {"qwen3.5", R"({"text_config": {"rope_parameters": {"partial_rotary_factor": 2}}})",
        unsupported, "RoPE"},

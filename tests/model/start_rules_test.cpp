@@ -249,6 +249,52 @@ TEST_CASE("only the module that auto_map names for the config must be there") {
        {"llama", R"({"auto_map": {"AutoConfig": "acme/base--lost.Config"}})"}});
 }
 
+TEST_CASE("an added rope_scaling must not hide a setting in rope_parameters") {
+  const auto beside = [](const std::string& hidden, const std::string& repeated = "") {
+    return R"("rope_theta": null, "rope_parameters": {)" + hidden +
+           R"(}, "rope_scaling": {"rope_type": "yarn", "factor": 4.0)" + repeated + "}";
+  };
+  const std::string base = R"("rope_theta": 1000000.0)";
+  const std::string sections = R"(, "mrope_section": [3, 3, 2], "mrope_interleaved": true)";
+  check_refused(
+      "json.value",
+      {{"qwen3", "{" + beside(base) + "}", "copy rope_theta from"},
+       {"gpt-oss", "{" + beside(R"("rope_theta": 10000.0)") + "}", "as 150000"},
+       {"qwen3.5", in_text(beside("")), "copy mrope_section, mrope_interleaved from"},
+       {"qwen4-bf16", in_text(R"("partial_rotary_factor": null, )" + beside("", sections)),
+        "copy partial_rotary_factor from"},
+       {"llama", R"({"model_type": "mine", "rope_theta": null, "rope_parameters": {)" + base + "}}",
+        "rope_theta is missing"}});
+  check_starts({{"qwen3", "{" + beside(base, ", " + base) + "}"},
+                {"qwen3", "{" + beside(base) + ", " + base + "}"},
+                {"qwen3", "{" + beside(R"("rope_theta": 10000)") + "}"},
+                {"minimax-m2", "{" + beside(R"("rope_theta": 5000000)") + "}"},
+                {"qwen3.5", in_text(beside("", sections))}});
+}
+
+TEST_CASE("a window that the engine ignores limits the sequences, if they could outgrow it") {
+  const std::string on = R"({"use_sliding_window": true, "sliding_window": 7)";
+  const std::vector<ConfigChange> changes = {
+      {"mistral", R"({"sliding_window": 7})", "7"},
+      {"mistral", R"({"max_position_embeddings": 32768})", "4096"},
+      {"mistral", R"({"rope_scaling": {"rope_type": "yarn", "factor": 2.0}})", "4096"},
+      {"qwen2", on + R"(, "max_window_layers": 1})", "7"},
+      {"qwen3", on + R"(, "layer_types": ["sliding_attention", "full_attention"]})", "7"},
+      {"qwen3-moe", on + "}", "7"}};
+  for (const ConfigChange& change : changes) {
+    CAPTURE(change.fixture, change.patch);
+    const Report report = start_report(change);
+    CHECK(codes_of(report, Severity::kWarning) == "config.needs_flag");
+    CHECK(report.serve_flags == std::vector<std::string>{"--max-seq-len-override", change.words});
+  }
+  check_starts({{"mistral", R"({"sliding_window": "null", "max_position_embeddings": 32768})"},
+                {"mistral", R"({"sliding_window": 4096})"},
+                {"qwen2", R"({"sliding_window": 7, "max_window_layers": 0})"},
+                {"qwen2", on + R"(, "max_window_layers": 2})"},
+                {"llama", on + "}"},
+                {"gpt-oss", R"({"sliding_window": 7})"}});
+}
+
 TEST_CASE("a config from which the engine starts only with a flag gets a warning that names it") {
   const std::string no_tower = R"({"vision_config": null})";
   const std::vector<ConfigChange> changes = {

@@ -9,6 +9,7 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/render.h"
+#include "commands/commands.h"
 #include "commands/hub_address.h"
 
 namespace checkpoint::cli {
@@ -196,19 +197,26 @@ void print_verification(Console& console, const VerifyResult& result) {
   if (!result.report.checks.empty()) console.print_info(verdict_line(result));
 }
 
+JsonOut serve_command_json(const std::string& directory, const Report& report) {
+  if (directory.empty() || !report.ok()) return {};
+  return command::serve(directory, report.serve_flags).unattended_commands().front();
+}
+
 JsonOut verification_fields(const VerifyResult& result) {
-  return {{"path", text_or_null(result.path)},
-          {"kind", text_or_null(result.kind)},
-          {"smoke", result.smoke ? to_json(*result.smoke) : JsonOut()},
-          {"chat", result.chat ? to_json(*result.chat) : JsonOut()},
-          {"verified_bytes", name_of(result.verified_bytes)},
-          {"grounds", to_json(result.grounds)},
-          {"content_id", text_or_null(result.content_id)},
-          {"against", result.comparison ? to_json(*result.comparison) : JsonOut()},
-          {"repository", text_or_null(result.origin.repository)},
-          {"revision", text_or_null(result.origin.revision)},
-          {"converter", text_or_null(result.origin.converter)},
-          {"changed_sources", result.origin.changed_sources}};
+  return {
+      {"path", text_or_null(result.path)},
+      {"kind", text_or_null(result.kind)},
+      {"smoke", result.smoke ? to_json(*result.smoke) : JsonOut()},
+      {"chat", result.chat ? to_json(*result.chat) : JsonOut()},
+      {"verified_bytes", name_of(result.verified_bytes)},
+      {"grounds", to_json(result.grounds)},
+      {"content_id", text_or_null(result.content_id)},
+      {"serve_command", serve_command_json(result.kind == "ftw" ? result.path : "", result.report)},
+      {"against", result.comparison ? to_json(*result.comparison) : JsonOut()},
+      {"repository", text_or_null(result.origin.repository)},
+      {"revision", text_or_null(result.origin.revision)},
+      {"converter", text_or_null(result.origin.converter)},
+      {"changed_sources", result.origin.changed_sources}};
 }
 
 }  // namespace checkpoint::cli

@@ -19,5 +19,7 @@ bool has_id_to_pin(const VerifyResult& result);
 std::string answer_text(const SmokeResult& smoke);
 // The JSON fields that a verification adds to those of the report.
 nlohmann::ordered_json verification_fields(const VerifyResult& result);
+// The words of the command that serves the directory. Null if there is none, or it has failed.
+nlohmann::ordered_json serve_command_json(const std::string& directory, const Report& report);
 
 }  // namespace checkpoint::cli

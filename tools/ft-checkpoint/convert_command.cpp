@@ -90,6 +90,8 @@ int run_convert(Console& console, ConvertOptions options,
   JsonOut fields = {{"dry_run", options.dry_run},
                     {"plan", result.plan ? to_json(*result.plan) : JsonOut()},
                     {"seconds", elapsed.count()}};
+  fields["serve_command"] =
+      serve_command_json(result.plan && !options.dry_run ? result.plan->output : "", result.report);
   if (const std::optional<RoundingLoss>& worst = result.worst_rounding)
     fields["worst_rounding"] = {{"module", worst->module},
                                 {"relative_error", worst->relative_error}};

@@ -208,7 +208,7 @@ void check_start(StartNeeds& needs) {
     text["num_key_value_heads"].reject("equal to num_attention_heads");
   refuse_nulls(text["linear_attn_config"],
                {"num_heads", "head_dim", "short_conv_kernel_size", "gate_lower_bound"});
-  require_plain_rope(text);
+  require_plain_rope(needs);
   check_glm_feed_forward(text);
   if (!need_tower(needs, AbsentTower::kImplied)) return;
   const Json vision = needs.config.root["vision_config"];

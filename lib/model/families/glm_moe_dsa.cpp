@@ -80,7 +80,7 @@ void check_start(StartNeeds& needs) {
   const Json& text = needs.config.text;
   const std::uint64_t rotated = read_latent_shape(text, kDefaultShape).rotary_width;
   require_rope_head(text["qk_rope_head_dim"], rotated);
-  require_plain_rope(text);
+  require_plain_rope(needs);
   check_glm_feed_forward(text);
   const Json listed = text["indexer_types"].or_else(text["index_topk_pattern"]);
   if (!listed) refuse_nulls(text, {"index_topk_freq", "index_skip_topk_offset"});

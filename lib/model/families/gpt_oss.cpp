@@ -9,6 +9,7 @@ namespace {
 
 constexpr HeadDefaults kDefaultHeads = {.key_value = 8, .width = 64};
 constexpr std::uint64_t kExpertsPerToken = 4;
+constexpr double kRopeBase = 150'000;
 
 std::uint64_t read_grouped_width(const Json& value) {
   if (value.dimension() % kMxGroup != 0)
@@ -35,7 +36,8 @@ MixtureOfExperts read_mixture(DecoderReader& reader, std::uint64_t layer) {
 
 // Without settings of its own, a config has the releases' YaRN.
 Rope read_scaled_rope(DecoderReader& reader, const Heads& heads) {
-  Rope rope = reader.read_rope(heads, {.max_position_embeddings = 131'072, .rope_theta = 150'000});
+  Rope rope =
+      reader.read_rope(heads, {.max_position_embeddings = 131'072, .rope_theta = kRopeBase});
   if (rope_object(reader.text())) return rope;
   rope.scaling = YarnScaling{.few_rotations = 1,
                              .many_rotations = 32,
@@ -77,7 +79,7 @@ void check_start(StartNeeds& needs) {
   const Heads heads = read_heads(text, kDefaultHeads);
   require_rope_head(text["head_dim"], heads.width);
   require_grouped_heads(text, heads);
-  require_scaled_rope(needs, {.null_base_is_usual = true});
+  require_scaled_rope(needs, {.null_base_is_usual = true, .usual_base = kRopeBase});
   require_positive(text, {"sliding_window"});
   read_experts_per_token(text["num_experts_per_tok"], kExpertsPerToken, read_expert_count(text));
 }

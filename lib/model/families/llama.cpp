@@ -1,4 +1,8 @@
 // Llama, and the families that differ from it only in their attention or feed-forward block.
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "model/config.h"
 #include "model/families/decoder_reader.h"
 #include "model/families/registry.h"
@@ -9,39 +13,9 @@ namespace checkpoint::llama_like {
 namespace {
 
 constexpr std::uint64_t kExpertsPerToken = 8;  // of qwen3_moe, if the config does not say
-
-// Attention::window for each layer.
-using Windows = std::vector<std::uint64_t>;
-
-// An absent key means transformers' default, while null means that there is no window.
-std::uint64_t read_window(const Json& text) {
-  return text["sliding_window"].is_absent() ? 4096 : text["sliding_window"].dimension_or(0);
-}
-
-Windows no_windows(const Json& /*text*/, std::uint64_t layers) { return Windows(layers); }
-
-Windows window_in_every_layer(const Json& text, std::uint64_t layers) {
-  Windows windows(layers, read_window(text));
-  return windows;
-}
-
-Windows window_if_enabled(const Json& text, std::uint64_t layers) {
-  return text["use_sliding_window"].truthy() ? window_in_every_layer(text, layers)
-                                             : Windows(layers);
-}
-
-// layer_types says which layers have the window. Without it, all from max_window_layers on do.
-Windows window_by_layer_if_enabled(const Json& text, std::uint64_t layers) {
-  Windows windows(layers);
-  if (!text["use_sliding_window"].truthy()) return windows;
-  const std::vector<std::string> types = text["layer_types"].texts();
-  for (std::uint64_t layer = 0; layer < layers; ++layer) {
-    const bool slides = layer < types.size() ? types[layer] == "sliding_attention"
-                                             : layer >= text["max_window_layers"].integer_or(28);
-    if (slides) windows[layer] = read_window(text);
-  }
-  return windows;
-}
+// max_position_embeddings, likewise.
+constexpr double kMistralContext = 131'072;
+constexpr double kQwenContext = 32'768;
 
 // Everything in which these families differ.
 struct Traits {
@@ -49,7 +23,6 @@ struct Traits {
   RopeDefaults rope;
   Bias qkv_bias = Bias::kNone;
   bool qk_norm = false;
-  Windows (*read_windows)(const Json& text, std::uint64_t layers) = no_windows;
   std::optional<RoutingDefaults> routing;  // present if every layer has experts
 };
 
@@ -71,8 +44,6 @@ Architecture read_decoder(const ModelConfig& config, const Traits& traits) {
   DecoderReader reader(config, NormWeights::kAsUsed);
   const AttentionLayout layout{reader.read_heads(traits.heads), traits.qkv_bias, traits.qk_norm};
   const Rope rope = reader.read_rope(layout.heads, traits.rope);
-  Windows windows(reader.layer_count());
-  reader.for_inference([&] { windows = traits.read_windows(text, reader.layer_count()); });
   const std::uint64_t experts = traits.routing ? read_expert_count(text) : 0;
   const Routing routing =
       traits.routing ? reader.read_routing(experts, *traits.routing) : Routing();
@@ -81,7 +52,6 @@ Architecture read_decoder(const ModelConfig& config, const Traits& traits) {
   for (std::uint64_t layer = 0; layer < reader.layer_count(); ++layer) {
     Attention attention = reader.modules().attention(attention_module(layer), layout);
     attention.rope = rope;
-    attention.window = windows[layer];
     FeedForward feed_forward = traits.routing ? FeedForward(reader.mixture(layer, experts, routing))
                                               : FeedForward(reader.dense_mlp(layer));
     layers.push_back(reader.pre_norm_layer(layer, std::move(attention), std::move(feed_forward)));
@@ -104,29 +74,25 @@ Architecture read_llama(const ModelConfig& config) {
 
 Architecture read_mistral(const ModelConfig& config) {
   return read_decoder(config, {.heads = head_defaults("mistral"),
-                               .rope = {.max_position_embeddings = 131'072},
-                               .read_windows = window_in_every_layer});
+                               .rope = {.max_position_embeddings = kMistralContext}});
 }
 
 Architecture read_qwen2(const ModelConfig& config) {
   return read_decoder(config, {.heads = head_defaults("qwen2"),
-                               .rope = {.max_position_embeddings = 32'768},
-                               .qkv_bias = Bias::kPresent,
-                               .read_windows = window_by_layer_if_enabled});
+                               .rope = {.max_position_embeddings = kQwenContext},
+                               .qkv_bias = Bias::kPresent});
 }
 
 Architecture read_qwen3(const ModelConfig& config) {
   return read_decoder(config, {.heads = head_defaults("qwen3"),
-                               .rope = {.max_position_embeddings = 32'768},
-                               .qk_norm = true,
-                               .read_windows = window_by_layer_if_enabled});
+                               .rope = {.max_position_embeddings = kQwenContext},
+                               .qk_norm = true});
 }
 
 Architecture read_qwen3_moe(const ModelConfig& config) {
   return read_decoder(config, {.heads = head_defaults("qwen3_moe"),
-                               .rope = {.max_position_embeddings = 32'768},
+                               .rope = {.max_position_embeddings = kQwenContext},
                                .qk_norm = true,
-                               .read_windows = window_if_enabled,
                                .routing = RoutingDefaults{.num_experts_per_tok = kExpertsPerToken,
                                                           .norm_topk_prob = false}});
 }
@@ -134,7 +100,45 @@ Architecture read_qwen3_moe(const ModelConfig& config) {
 // A text model that was cut out of a multimodal one may have kept this prefix.
 void map_names(SchemaBuilder& builder) { builder.also_spelled("", "language_model."); }
 
-void check_attention(const StartNeeds& needs, RopeUse rope) {
+// Whether transformers would give some layer the config's sliding window.
+bool asks_for_window(const Json& text, std::string_view family) {
+  if (family == "llama" || (family != "mistral" && !text["use_sliding_window"].truthy()))
+    return false;
+  if (family == "qwen3_moe") return true;
+  if (text["layer_types"])
+    return std::ranges::count(text["layer_types"].texts(), "sliding_attention") > 0;
+  return family == "mistral" ||
+         text["max_window_layers"].number_or(28) < text["num_hidden_layers"].number();
+}
+
+// The longest sequence that the engine serves unless it is told otherwise.
+double served_context(const Json& text, std::string_view family) {
+  const double context = positive_or(text["max_position_embeddings"],
+                                     family == "mistral" ? kMistralContext : kQwenContext);
+  const Json rope = rope_object(text);
+  if (rope_type_of(rope).text_or("") != "yarn") return context;
+  return std::max(context, rope["factor"].number() *
+                               rope["original_max_position_embeddings"].number_or(context));
+}
+
+// In these families the engine attends to every earlier token, and so does our inference. That is
+// the model which was trained only while a sequence fits the window.
+void limit_to_window(StartNeeds& needs) {
+  const Json& text = needs.config.text;
+  const std::string_view family = family_of(needs.config).name;
+  if (!asks_for_window(text, family)) return;
+  // An absent key means transformers' default, while null means that there is no window.
+  const Json key = text["sliding_window"];
+  const std::uint64_t window = key.is_absent() ? 4096 : key.truthy() ? key.dimension() : 0;
+  if (window == 0 || static_cast<double>(window) >= served_context(text, family)) return;
+  needs.flags.push_back(
+      {{"--max-seq-len-override", std::to_string(window)},
+       fmt::format("{} is {}{}, but FreeToken has no sliding window in this family, so it computes "
+                   "another model for longer sequences",
+                   key.path(), window, key ? "" : " by default")});
+}
+
+void check_attention(StartNeeds& needs, RopeUse rope) {
   const ModelConfig& config = needs.config;
   const Json& text = config.text;
   const Heads heads = read_heads(text, head_defaults(family_of(config).name));
@@ -148,10 +152,14 @@ void check_attention(const StartNeeds& needs, RopeUse rope) {
     require_keys(text,
                  {"hidden_act", "rms_norm_eps", "max_position_embeddings", "intermediate_size"});
     refuse_nulls(text, {"num_key_value_heads"});
+    // Only transformers' classes read rope_parameters.
+    if (text["rope_parameters"]["rope_theta"] && !text["rope_scaling"]["rope_theta"])
+      require_keys(text, {"rope_theta"});
   }
   require_rope_head(text["head_dim"], heads.width);
   require_grouped_heads(text, heads);
   require_scaled_rope(needs, rope);
+  limit_to_window(needs);
 }
 
 void check_dense_start(StartNeeds& needs) {

@@ -10,6 +10,7 @@ namespace {
 
 constexpr HeadDefaults kDefaultHeads = {.key_value = 8, .width = 128};
 constexpr std::uint64_t kExpertsPerToken = 8;
+constexpr double kRopeBase = 5e6;
 
 MixtureOfExperts read_mixture(DecoderReader& reader, std::uint64_t layer) {
   const Json& text = reader.text();
@@ -31,7 +32,8 @@ Architecture read_architecture(const ModelConfig& config) {
   const StandardModules& modules = reader.modules();
   const Heads heads = reader.read_heads(kDefaultHeads);
   Rope rope = reader.read_rope(
-      heads, {.max_position_embeddings = 196'608, .partial_rotary_factor = 1, .rope_theta = 5e6});
+      heads,
+      {.max_position_embeddings = 196'608, .partial_rotary_factor = 1, .rope_theta = kRopeBase});
   reader.for_inference([&] {
     rope.width = rotated_width(text, text["rotary_dim"].dimension_or(rope.width), heads.width);
   });
@@ -57,7 +59,8 @@ void check_start(StartNeeds& needs) {
   require_grouped_heads(text, heads);
   // The engine hands the settings on only if they ask for a scaling.
   const bool is_scaled = rope_type_of(rope_object(text)).text_or("default") != "default";
-  require_scaled_rope(needs, {.drops_lists = !is_scaled});
+  require_scaled_rope(needs,
+                      {.drops_lists = !is_scaled, .usual_base = kRopeBase, .usual_share = 1});
   if (const Json rotated = text["rotary_dim"]) {
     require_rotated_part(rotated, rotated.number(), heads.width);
   } else {

@@ -19,6 +19,7 @@ constexpr std::uint8_t kLargestExponent = 245;
 
 constexpr HeadDefaults kDefaultHeads = {.key_value = 4, .width = 128};
 constexpr std::uint64_t kExpertsPerToken = 4;
+constexpr double kRopeBase = 5e6;
 constexpr Scheme kUndeclared = {.encoding = Encoding::kMxfp8, .scale = "weight_scale_inv"};
 
 void bound_exponents(Scheme& scheme) {
@@ -104,7 +105,7 @@ Architecture read_architecture(const ModelConfig& config) {
   refuse_attention_bias(text);
   DecoderReader reader(config, NormWeights::kMinusOne, {.read_activation = read_activation});
   const AttentionLayout layout{.heads = reader.read_heads(kDefaultHeads), .qk_norm = true};
-  Rope rope = reader.read_rope(layout.heads, {.rope_theta = 5e6});
+  Rope rope = reader.read_rope(layout.heads, {.rope_theta = kRopeBase});
   reader.for_inference([&] {
     rope.width = rotated_width(text, text["rotary_dim"].dimension_or(64), layout.heads.width);
   });
@@ -226,7 +227,7 @@ void check_start(StartNeeds& needs) {
   const Heads heads = read_heads(text, kDefaultHeads);
   require_rope_head(text["head_dim"], heads.width);
   require_grouped_heads(text, heads);
-  require_plain_rope(text);
+  require_plain_rope(needs, {.usual_base = kRopeBase});
   require_rotated_part(text["rotary_dim"], text["rotary_dim"].number_or(64), heads.width);
   check_fixed_settings(text);
   read_experts_per_token(text["num_experts_per_tok"], kExpertsPerToken, read_expert_count(text));

@@ -176,7 +176,7 @@ void check_start(StartNeeds& needs) {
   require_rope_head(text["head_dim"], heads.width);
   require_grouped_heads(text, heads);
   require_heads_divide_hidden(text);
-  require_plain_rope(text);
+  require_plain_rope(needs);
   require_silu(text["hidden_activation"]);
   require_positive(text, {"sliding_window"});
   check_layers(text);

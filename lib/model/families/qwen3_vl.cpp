@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view kRoutedClass = "Qwen3VLMoeForConditionalGeneration";
 constexpr std::uint64_t kDefaultTaps = 3;
 constexpr std::uint64_t kExpertsPerToken = 4;
+constexpr double kRopeBase = 500'000;
 
 HeadDefaults head_defaults(bool routed) {
   return routed ? HeadDefaults{16, 0} : HeadDefaults{32, 128};
@@ -38,7 +39,7 @@ Architecture read_architecture(const ModelConfig& config) {
   DecoderReader reader(config, NormWeights::kAsUsed);
   const AttentionLayout layout{.heads = reader.read_heads(head_defaults(routed)), .qk_norm = true};
   const Rope rope =
-      reader.read_rope(layout.heads, {.max_position_embeddings = 128'000, .rope_theta = 500'000});
+      reader.read_rope(layout.heads, {.max_position_embeddings = 128'000, .rope_theta = kRopeBase});
   std::vector<Layer> layers;
   for (std::uint64_t layer = 0; layer < reader.layer_count(); ++layer) {
     Attention attention = reader.modules().attention(attention_module(layer), layout);
@@ -67,7 +68,7 @@ void check_start(StartNeeds& needs) {
   const Heads heads = read_heads(text, head_defaults(routed));
   require_rope_head(text["head_dim"], heads.width);
   require_grouped_heads(text, heads);
-  require_scaled_rope(needs, {.drops_lists = true});
+  require_scaled_rope(needs, {.drops_lists = true, .usual_base = kRopeBase});
   if (check_qwen_tower_start(needs)) require_rope_sections(text, heads.width, heads.width);
   if (routed) {
     require_silu(text["hidden_act"]);

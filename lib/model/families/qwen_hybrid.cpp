@@ -129,7 +129,7 @@ std::uint64_t check_hybrid_start(StartNeeds& needs, const HybridDefaults& defaul
   const Heads heads = read_heads(text, head_defaults_of(defaults));
   require_rope_head(text["head_dim"], heads.width);
   require_grouped_heads(text, heads);
-  require_scaled_rope(needs, {.drops_lists = true});
+  require_scaled_rope(needs, {.drops_lists = true, .usual_share = defaults.partial_rotary_factor});
   // A share of null is not an absent one: it means the whole head.
   const bool is_unset = rope_object(text)["partial_rotary_factor"].is_absent() &&
                         text["partial_rotary_factor"].is_absent();

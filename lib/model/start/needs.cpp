@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/findings.h"
 #include "base/text.h"
 #include "model/config.h"
 
@@ -14,6 +15,39 @@ namespace {
 void require_rope_base(const Json& text, const Json& settings, bool null_is_usual) {
   const Json& section = settings["rope_theta"].is_absent() ? text : settings;
   if (section["rope_theta"] || !null_is_usual) require_positive(section, {"rope_theta"});
+}
+
+// Model cards tell people to add rope_scaling. In transformers it replaces all of rope_parameters,
+// where a newer save keeps the base, and what it lacks comes from beside it or from a default.
+void refuse_hidden_rope(const StartNeeds& needs, const RopeUse& use) {
+  const Json& text = needs.config.text;
+  const Json scaling = text["rope_scaling"];
+  const Json hidden = text["rope_parameters"];
+  if (needs.loader != ConfigLoader::kTransformers || !scaling.truthy() || !hidden.is_object())
+    return;
+  std::vector<std::string> lost;
+  std::vector<std::string> details = {"FreeToken would start, and compute another model."};
+  const auto compare = [&](const char* key, double usual) {
+    const double taken = text[key].number_or(usual);
+    if (scaling[key] || hidden[key].number_or(taken) == taken) return;
+    lost.emplace_back(key);
+    details.push_back(
+        fmt::format("It would take {} as {}, not {}.", key, taken, hidden[key].shown()));
+  };
+  compare("rope_theta", use.usual_base);
+  if (use.usual_share) compare("partial_rotary_factor", *use.usual_share);
+  for (const char* key : {"mrope_section", "mrope_interleaved", "mrope_interleaved_glm"}) {
+    if (needs.config.root["vision_config"] && hidden[key].truthy() && scaling[key].is_absent())
+      lost.emplace_back(key);
+  }
+  if (lost.empty()) return;
+  fail(code::kJsonValue,
+       {.message = fmt::format("{}: {} hides all of {}, and lacks its {}", text.file(),
+                               scaling.path(), hidden.path(), joined(lost)),
+        .details = std::move(details),
+        .files = {text.file()},
+        .fix = fmt::format("copy {} from {} into {} in {}", joined(lost), hidden.path(),
+                           scaling.path(), text.file())});
 }
 
 }  // namespace
@@ -139,12 +173,15 @@ void require_scaled_rope(const StartNeeds& needs, RopeUse use) {
     if (setting.is_array() || setting.is_object())
       refuse_value(setting, "single values among this family's RoPE settings");
   }
+  refuse_hidden_rope(needs, use);
 }
 
-void require_plain_rope(const Json& text) {
+void require_plain_rope(const StartNeeds& needs, RopeUse use) {
+  const Json& text = needs.config.text;
   const Json settings = rope_object(text);
   if (const Json type = rope_type_of(settings)) require_implemented(type, {"default"});
   require_rope_base(text, settings, /*null_is_usual=*/false);
+  refuse_hidden_rope(needs, use);
 }
 
 void require_rope_sections(const Json& text, std::uint64_t rotated, std::uint64_t width) {

@@ -5,15 +5,17 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "model/common_keys.h"
+#include "model/rope.h"
 #include "model/start/config_class.h"
 
 namespace checkpoint {
 
-// The engine starts, but only if it is given these words.
+// The engine starts, or computes the model that the config describes, only with these words.
 struct NeededFlag {
   std::vector<std::string> words;
   std::string reason;  // names the key and its value
@@ -83,12 +85,15 @@ void require_scaling_keys(const Json& settings, std::string_view type);
 struct RopeUse {
   bool drops_lists = false;         // else a list or object in it stops the engine
   bool null_base_is_usual = false;  // else a rope_theta of null stops it
+  // What the config class assumes. Only a family that rotates a share of each head has a share.
+  double usual_base = RopeDefaults().rope_theta;
+  std::optional<double> usual_share;
 };
 
 // For families that take every RoPE type that the engine has.
 void require_scaled_rope(const StartNeeds& needs, RopeUse use);
 // For families whose RoPE the engine never scales.
-void require_plain_rope(const Json& text);
+void require_plain_rope(const StartNeeds& needs, RopeUse use = {});
 // With a vision tower, Qwen's families split the rotated pairs among time, height and width.
 void require_rope_sections(const Json& text, std::uint64_t rotated, std::uint64_t width);
 

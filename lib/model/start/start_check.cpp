@@ -132,7 +132,7 @@ void warn_of_flags(const StartNeeds& needs, Report& report) {
     flags.insert(flags.end(), needed.words.begin(), needed.words.end());
     wording.details.push_back(needed.reason + ".");
   }
-  wording.message = fmt::format("{}: FreeToken starts from this config only with {}",
+  wording.message = fmt::format("{}: FreeToken serves this model rightly only with {}",
                                 needs.config.root.file(), joined(flags, " "));
   wording.details.push_back(fmt::format("Add {} when you serve it.", joined(flags, " ")));
   add(report, code::kConfigNeedsFlag, std::move(wording));

@@ -176,6 +176,7 @@ class Converter {
     call_back(options_.on_plan, *result_.plan, with_allowances(report_, options_.allow, accepted_));
     if (options_.dry_run) return;
     if (has_work()) return write(transaction, writer, check, head);
+    check.check_scales(report_);  // for the flags of `ft serve`
 
     // An earlier run may have been stopped just after it had published the index.
     if (mover_ || fs_.info(output_ / kJournalName, Links::kKeep).exists())

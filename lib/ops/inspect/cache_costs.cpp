@@ -13,10 +13,6 @@ constexpr std::uint64_t kWindowMapBytes = 8;     // for each token: its place in
 constexpr std::uint64_t kIndexValueBytes = 2;    // whatever --dtype says
 constexpr std::uint64_t kStateValueBytes = 4;
 
-// In other families, such as Mistral, a layer with a window keeps all tokens like any other.
-constexpr auto kFamiliesWithWindowPool =
-    std::to_array<std::string_view>({"flint", "gemma4", "gpt_oss", "muse_glimmer"});
-
 std::uint64_t pages_for(std::uint64_t amount, std::uint64_t page) {
   return (amount + page - 1) / page;
 }
@@ -27,15 +23,13 @@ std::uint64_t window_share(std::uint64_t count) { return (count + 2) / 5; }
 // Adds up the layers, and then applies the rules of the pool that their kinds call for.
 class CacheTally {
  public:
-  CacheTally(const ServeSettings& settings, bool has_window_pool)
-      : settings_(settings), has_window_pool_(has_window_pool) {}
+  explicit CacheTally(const ServeSettings& settings) : settings_(settings) {}
 
   void operator()(const Attention& attention) {
     const std::uint64_t bytes =
         2 * attention.heads.key_value * attention.heads.width * settings_.value_bytes;
-    const std::uint64_t window = has_window_pool_ ? attention.window : 0;
-    (window > 0 ? window_token_bytes_ : token_bytes_) += bytes;
-    window_ = std::max(window_, window);
+    (attention.window > 0 ? window_token_bytes_ : token_bytes_) += bytes;
+    window_ = std::max(window_, attention.window);
     if (!attention.indexer) return;
     const std::uint64_t key = attention.indexer->head_width * kIndexValueBytes;
     if (attention.indexer->score == BlockScore::kBestToken) {
@@ -168,7 +162,6 @@ class CacheTally {
   }
 
   ServeSettings settings_;
-  bool has_window_pool_;
   CacheCosts costs_;
   std::uint64_t token_bytes_ = 0;
   std::uint64_t window_token_bytes_ = 0;
@@ -181,7 +174,7 @@ class CacheTally {
 }  // namespace
 
 CacheCosts cache_costs(const Schema& schema, const ServeSettings& settings) {
-  CacheTally tally(settings, std::ranges::count(kFamiliesWithWindowPool, schema.family) > 0);
+  CacheTally tally(settings);
   for (const Layer& layer : schema.architecture->layers) {
     std::visit(tally, layer.mixer);
     if (layer.ngram_embedding) tally.add_ngrams(*layer.ngram_embedding);

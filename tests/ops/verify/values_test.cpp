@@ -228,7 +228,7 @@ TEST_CASE("a stored head must equal the embedding that the config ties it to") {
     patch_json(source / "config.json", is_nested ? R"({"text_config": )" + flag + "}" : flag);
   };
   set_tie(true);
-  CHECK(read_all(source).findings.empty());
+  CHECK(read_all(source).ok());
 
   edit_download(source,
                 [](RawTensors& tensors) { end_with(tensors.at("lm_head.weight"), "\x11\x3F"); });
@@ -242,7 +242,7 @@ TEST_CASE("a stored head must equal the embedding that the config ties it to") {
   CHECK(codes_of(read_all(work / "ftw")) == (fixture == "qwen3" ? "values.untied_head" : ""));
 
   set_tie(false);
-  CHECK(read_all(source).findings.empty());
+  CHECK(read_all(source).ok());
 }
 
 }  // namespace checkpoint::test

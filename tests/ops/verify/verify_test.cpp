@@ -28,7 +28,9 @@ TEST_CASE("every fixture and its conversion pass, and agree with each other") {
   const std::string name = GENERATE(from_range(small_fixtures()));
   const Report report = check(fixture_ftw(name), fixture_source(name));
   CAPTURE(name, text_of(report));
-  CHECK(report.findings.empty());
+  // The fixtures' global scales are random, as if each part had been calibrated apart.
+  for (const Finding& finding : report.findings)
+    CHECK(finding.code + " in " + finding.check == "config.needs_flag in values");
   for (const char* made : {"index", "files", "config", "tensors", "checksums", "source"})
     CHECK(status_of(report, made) == "passed");
   CHECK(check(fixture_source(name)).ok());
