@@ -46,6 +46,7 @@ engine-check: dependencies configure
 	fixtures/engine/run budget.py build/bin
 	fixtures/engine/run chat.py build/bin
 	fixtures/engine/run config_classes.py
+	fixtures/engine/run engine_flag.py build/bin
 	fixtures/engine/run judge.py build/bin
 	fixtures/engine/run merge_recipe.py build/bin
 

@@ -13,10 +13,13 @@ target_link_libraries(checkpoint PRIVATE
 set_source_files_properties(base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS "CHECKPOINT_VERSION=\"${PROJECT_VERSION}\"")
 
-# The script of --chat is a file of its own so that it can be linted, and is compiled in as text.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inference/render_chat.py)
-file(READ inference/render_chat.py script)
-file(CONFIGURE OUTPUT generated/render_chat.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+# The scripts of --chat and --engine are files of their own so that they can be linted, and are
+# compiled in as text.
+foreach(name IN ITEMS ask_engine render_chat)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inference/${name}.py)
+  file(READ inference/${name}.py script)
+  file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+endforeach()
 target_include_directories(checkpoint PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
 
 sanitize(checkpoint)

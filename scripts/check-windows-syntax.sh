@@ -17,7 +17,7 @@ for name in CLI curl fmt nlohmann openssl pcre2.h simdjson.h utf8proc.h xxh_x86d
     if [ -e "$folder/$name" ]; then cp -r "$folder/$name" "$work/include"; fi
   done
 done
-echo '""' >"$work/include/render_chat.inc"
+for name in ask_engine render_chat; do echo '""' >"$work/include/$name.inc"; done
 
 # One unit for each layer, as in the unity build. Each kernel file chooses its own instructions.
 for folder in lib/*/ tools/*/; do

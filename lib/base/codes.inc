@@ -79,6 +79,11 @@ CODE(kChatBadTemplate, damage, "chat.bad_template")
 CODE(kChatNoStop, damage, "chat.no_stop")
 CODE(kChatUnavailable, environment, "chat.unavailable")
 
+CODE(kEngineRefuses, damage, "engine.refuses")
+CODE(kEngineOtherTokens, damage, "engine.other_tokens")
+CODE(kEngineOtherRope, warning, "engine.other_rope")
+CODE(kEngineUnavailable, environment, "engine.unavailable")
+
 CODE(kPleNoShards, damage, "ple.no_shards")
 CODE(kPleNonContiguous, damage, "ple.non_contiguous")
 CODE(kPleIncomplete, damage, "ple.incomplete")

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/context.h"
 #include "base/findings.h"
@@ -12,10 +11,10 @@
 #include "base/text.h"
 #include "checkpoint/chat.h"
 #include "checks/chat_files.h"
+#include "inference/engine_python.h"
 #include "inference/loaded_model.h"
 #include "inference/model_run.h"
 #include "io/file_system.h"
-#include "io/platform.h"
 #include "pipeline/workers.h"
 
 namespace checkpoint::inference {
@@ -26,20 +25,6 @@ constexpr const char* kRenderScript =
     ;
 constexpr const char* kQuestion = "What is the capital of France? Answer in one word.";
 constexpr const char* kSampleAnswer = "It is Paris.";
-// Importing transformers from a cold network drive can take a minute.
-constexpr std::chrono::seconds kRenderTimeout{300};
-
-// A virtual or conda environment keeps `ft` and its Python in one folder.
-std::string find_engine_python() {
-  for (const Path& folder : platform::program_folders()) {
-    const auto has = [&](std::string_view name) {
-      std::error_code ignored;
-      return std::filesystem::exists(folder / name, ignored);
-    };
-    if (is_absolute(folder) && has("ft") && has("python3")) return folder / "python3";
-  }
-  return "python3";
-}
 
 [[noreturn]] void fail_python(const std::string& python, std::string_view cause) {
   fail(code::kChatUnavailable,
@@ -55,23 +40,6 @@ std::string find_engine_python() {
                     "The template is chat_template.jinja, or else chat_template in "
                     "tokenizer_config.json. It may have been cut short or edited."},
         .fix = "copy the template from the model's own release"});
-}
-
-Json run_render_script(const std::string& python, const Path& folder, const Context& context) {
-  platform::ProcessOutput output;
-  try {
-    output = platform::run_process({python, "-c", kRenderScript, folder, kQuestion, kSampleAnswer},
-                                   kRenderTimeout, [&] { check_stop(context); });
-  } catch (const IoError& error) {
-    fail_python(python, error.what());
-  }
-  if (output.exceeded_limits) fail_python(python, "it took too long, or printed too much");
-  if (output.text.ends_with('\n')) output.text.pop_back();
-  const std::string last_line = output.text.substr(output.text.rfind('\n') + 1);
-  Json reply;
-  if (!output.succeeded || input_fault([&] { reply = Json::parse(last_line, python); }))
-    fail_python(python, last_line.empty() ? "it gave no result" : last_line.substr(0, 300));
-  return reply;
 }
 
 // A template that is cut short between two blocks still parses. What it loses is its last block,
@@ -90,13 +58,6 @@ void require_open_answer(const Path& folder, const Json& reply) {
                   whole.substr(prompt.size(), answer - prompt.size())));
 }
 
-std::vector<std::uint32_t> token_list(const Json& list) {
-  std::vector<std::uint32_t> tokens;
-  for (const Json& token : list.elements())
-    tokens.push_back(static_cast<std::uint32_t>(token.integer()));
-  return tokens;
-}
-
 // Renders a model's chat template with the engine's own Python, whose transformers and Jinja are
 // the only true judges of it. Jinja runs it in a sandbox, and no code of the checkpoint is
 // imported.
@@ -105,8 +66,12 @@ std::vector<std::uint32_t> token_list(const Json& list) {
 // chat.unavailable if that Python cannot be used, and chat.bad_template or tokenizer.damaged.
 ChatResult render_chat_prompt(const Path& folder, const ChatOptions& options,
                               const Context& context) {
-  const std::string python = options.python.empty() ? find_engine_python() : options.python;
-  const Json reply = run_render_script(python, folder, context);
+  const std::string python =
+      options.python.empty() ? find_engine_python().value_or("python3") : options.python;
+  const ScriptReply said = run_script(python, kRenderScript, {folder, kQuestion, kSampleAnswer},
+                                      [&] { check_stop(context); });
+  if (!said.fault.empty()) fail_python(python, said.fault);
+  const Json& reply = said.json;
   const std::string stage = reply["stage"].text_or("");
   if (stage == "import") fail_python(python, reply["error"].text());
   if (stage == "template") fail_template(folder, "cannot be rendered", reply["error"].text());

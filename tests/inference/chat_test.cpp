@@ -8,6 +8,7 @@
 #include "support/catch.h"
 #include "support/edits.h"
 #include "support/reports.h"
+#include "support/stand_in_python.h"
 #include "support/tool.h"
 
 namespace checkpoint::test {
@@ -15,15 +16,8 @@ namespace {
 
 const std::string kAsked = "<user>What is the capital of France? Answer in one word.</user>";
 
-class FakePython {
+class FakePython : public StandInPython {
  public:
-  // Writes a program that runs these shell commands.
-  std::string running(const std::string& commands) const {
-    write_bytes(path(), "#!/bin/sh\n" + commands + "\n");
-    std::filesystem::permissions(path(), std::filesystem::perms::owner_all);
-    return path();
-  }
-
   // Writes a program that replies as for a sound template, changed by this merge patch.
   std::string replying(const nlohmann::json& patch) const {
     nlohmann::json reply = {{"prompt", kAsked + "<bot>"},
@@ -32,14 +26,8 @@ class FakePython {
                             {"tokens", {5, 6, 7}},
                             {"stop_tokens", nlohmann::json::array()}};
     reply.merge_patch(patch);
-    write_bytes(work_ / "reply", reply.dump() + "\n");
-    return running("echo a warning >&2; cat " + (work_ / "reply").string());
+    return printing(reply.dump());
   }
-
-  [[nodiscard]] Path path() const { return work_ / "python3"; }
-
- private:
-  TempDir work_;
 };
 
 VerifyResult chat_with(const std::string& python, const Path& folder = fixture_ftw("qwen2"),

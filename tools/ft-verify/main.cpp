@@ -44,7 +44,8 @@ int run(int argc, char** argv) {
   std::string pins;
   std::string tokens;
   std::string device;
-  std::string python;
+  std::string chat_python;
+  std::string engine_python;
   std::uint64_t max_tokens = smoke.max_tokens;
   std::uint64_t threads = 0;
   std::uint64_t buffer_mib = smoke.gpu_buffer_bytes >> 20;
@@ -64,7 +65,9 @@ int run(int argc, char** argv) {
   arguments.flag("--strict", options.strict, "Fail on warnings and skipped checks too");
   arguments.repeated_text("--allow", "CODE", options.allow, "Show this finding, but do not fail");
   arguments.repeated_text("--require", "CHECK", options.require, "Fail if this check is skipped");
-  arguments.optional_text("--chat", "[PYTHON]", python,
+  arguments.optional_text("--engine", "[PYTHON]", engine_python,
+                          "Ask FreeToken itself whether it would start");
+  arguments.optional_text("--chat", "[PYTHON]", chat_python,
                           "Also try the chat template, in FreeToken's Python");
   arguments.text("--junit", "FILE", junit, "Also write a JUnit report");
   arguments.text("--prompt", "TEXT", smoke.prompt, "Default: \"" + smoke.prompt + "\"");
@@ -92,13 +95,19 @@ int run(int argc, char** argv) {
     record_refusal(inputs, arguments.typed("--junit"), report);
   });
   if (const std::optional<int> done = arguments.parse(argc, argv)) return *done;
-  // In "--chat PATH", the parser takes the path for the optional Python.
+  // In "--chat PATH" and "--engine PATH", the parser takes the path for the optional Python.
   if (!options.path.empty()) paths.insert(paths.begin(), options.path);
   std::error_code ignored;
-  if (!python.empty() &&
-      ((paths.empty() && pins.empty()) || std::filesystem::is_directory(python, ignored)))
-    paths.insert(paths.begin(), std::exchange(python, {}));
-  if (arguments.has("--chat")) options.chat = ChatOptions{python};
+  for (std::string* python : {&chat_python, &engine_python}) {
+    if (std::filesystem::is_directory(*python, ignored))
+      paths.insert(paths.begin(), std::exchange(*python, {}));
+  }
+  for (std::string* python : {&chat_python, &engine_python}) {
+    if (!python->empty() && paths.empty() && pins.empty())
+      paths.push_back(std::exchange(*python, {}));
+  }
+  if (arguments.has("--chat")) options.chat = ChatOptions{chat_python};
+  if (arguments.has("--engine")) options.engine = EngineOptions{engine_python};
   if (paths.empty() && pins.empty())
     return arguments.usage_error("give the folder or file to verify");
   if (!paths.empty() && !pins.empty())

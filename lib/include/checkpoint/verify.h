@@ -21,6 +21,10 @@ enum class Depth {
   kSmokeRequired  // like kSmoke, but gives Status::kUnable if the inference cannot run
 };
 
+struct EngineOptions {
+  std::string python{};  // as in ChatOptions
+};
+
 struct VerifyOptions {
   std::string path{};  // a folder, org/name, a safetensors or GGUF file, an index, or a bundle
   Depth depth = Depth::kSmoke;
@@ -32,6 +36,9 @@ struct VerifyOptions {
   std::vector<std::string> require{};  // names of checks that must not be skipped
   // If set, a chat is tried too.
   std::optional<ChatOptions> chat{};
+  // If set, the installed FreeToken is asked whether it would start, at any depth. Otherwise it is
+  // asked from Depth::kSmoke on, if there is an `ft` on the PATH.
+  std::optional<EngineOptions> engine{};
   // The last three are for an FTW directory, and need at least Depth::kContent.
   bool id = false;          // compute the content id
   std::string expect_id{};  // if given, any other id is an error

@@ -16,6 +16,8 @@
 #include "commands/allowances.h"
 #include "formats/safetensors/weight_map.h"
 #include "inference/chat.h"
+#include "inference/engine_check.h"
+#include "inference/engine_python.h"
 #include "inference/smoke.h"
 #include "inputs/serving_files.h"
 #include "inputs/table/gguf_table.h"
@@ -29,7 +31,7 @@ namespace {
 
 constexpr auto kCheckNames = std::to_array<std::string_view>(
     {"index", "files", "config", "tensors", "ple", "tables", "tokenizer", "checksums", "hashes",
-     "source", "values", "id", "smoke", "chat", "against"});
+     "source", "values", "id", "engine", "smoke", "chat", "against"});
 
 void require_smoke(const VerifyOptions& options, VerifyResult& result) {
   // --expect, --logits and --device cuda need the inference, so they must not pass without it.
@@ -65,12 +67,18 @@ void require_checks(const std::vector<std::string>& names, Report& report) {
        .fix = "correct what kept the check from running, or leave out the flag that asks for it"});
 }
 
-void require_strict(Report& report) {
+bool asks_for_engine(const VerifyOptions& options) {
+  return options.engine || std::ranges::count(options.require, "engine") > 0;
+}
+
+void require_strict(const VerifyOptions& options, Report& report) {
   std::vector<std::string> reasons;
   for (const Check& check : report.checks) {
     // A comparison with the download proves all that checksums would.
     const bool is_covered = check.name == "checksums" && has_passed(report, "source");
-    if (check.status == CheckStatus::kSkipped && !is_covered)
+    // An upgrade of FreeToken must not fail a job that never asked for it.
+    const bool is_extra = check.name == "engine" && !asks_for_engine(options);
+    if (check.status == CheckStatus::kSkipped && !is_covered && !is_extra)
       reasons.push_back(fmt::format("skipped: {}", check.name));
   }
   for (const Finding& finding : report.findings) {
@@ -121,7 +129,7 @@ void enforce_demands(const VerifyOptions& options, VerifyResult& result) {
   std::vector<std::string> required = options.require;
   if (wants_id(options)) required.emplace_back("id");
   require_checks(required, result.report);
-  if (options.strict) require_strict(result.report);
+  if (options.strict) require_strict(options, result.report);
 }
 
 constexpr std::string_view kMendFirst = "not checked: fix the errors first";
@@ -207,6 +215,8 @@ class Verifier {
       check_table_gguf(*input_.gguf, input_.location, report_);
       if (wants(Depth::kContent)) skip_check(report_, "checksums", "not checked: a GGUF has none");
     }
+    if (asks_for_engine(options_) && report_.status() != Status::kInterrupted)
+      skip_checks({"engine"}, "not checked: it needs a model's folder on this machine");
     if (options_.chat)
       skip_checks({"chat"}, "not checked: it needs a model's folder, and the inference");
   }
@@ -224,6 +234,7 @@ class Verifier {
     if (source_) names.emplace_back("source");
     if (wants_values()) names.emplace_back("values");
     if (wants_id(options_)) names.emplace_back("id");
+    if (asks_for_engine(options_)) names.emplace_back("engine");
     if (wants(Depth::kSmoke) && input_.directory) names.emplace_back("smoke");
     if (wants(Depth::kSmoke) && options_.chat) names.emplace_back("chat");
     if (other_) names.emplace_back("against");
@@ -266,12 +277,41 @@ class Verifier {
     check_structure(directory, structure_depth(), small_files, report_);
     const bool is_sound = has_sound_weights();
     if (!can_go_on()) return;
+    start_engine(directory);
     check_content(directory, small_files, is_sound);
+    finish_engine();
     if (wants(Depth::kSmoke) && can_go_on()) check_inference(directory, is_sound);
     if (!other_ || !can_go_on()) return;
     if (!contents_) return skip_check(report_, "against", std::string(kMendFirst));
     check_against_other(directory, *contents_, *other_,
                         wants(Depth::kSmoke) ? &options_.smoke : nullptr, context_, result_);
+  }
+
+  // The engine would only repeat an error. It is asked in spite of an allowed one only on request.
+  [[nodiscard]] bool is_fit_for_engine() const {
+    return asks_for_engine(options_) ? is_passing() : report_.ok();
+  }
+
+  void start_engine(const ModelFolder& model) {
+    const bool is_asked = asks_for_engine(options_);
+    if (!is_asked && !wants(Depth::kSmoke)) return;
+    if (model.fs != &real_file_system() || !is_fit_for_engine()) return;
+    std::optional<std::string> python = inference::find_engine_python();
+    if (options_.engine && !options_.engine->python.empty()) python = options_.engine->python;
+    if (!python && !is_asked) return;
+    engine_.emplace(model,
+                    inference::EngineRequest{.python = python.value_or("python3"),
+                                             .is_ftw = input_.directory != nullptr,
+                                             .was_asked_for = is_asked,
+                                             .serve_flags = report_.serve_flags},
+                    context_);
+  }
+
+  void finish_engine() {
+    if (report_.status() == Status::kInterrupted) return;
+    if (engine_ && is_fit_for_engine()) engine_->finish(report_);
+    engine_.reset();
+    if (asks_for_engine(options_) && !is_passing()) skip_checks({"engine"}, kMendFirst);
   }
 
   void check_inference(const Directory& directory, bool is_sound) {
@@ -345,9 +385,12 @@ class Verifier {
   void verify_download(const Download& download) {
     check_download(download, structure_depth(), report_);
     if (download.may_be_emptied_directory()) suggest_refilling(download.folder());
-    if (download.scan_fault || !wants(Depth::kContent) || !can_go_on()) return;
-    evidence_ = evidence_of(download, check_download_content(download, context_, report_));
-    check_chat(download, nullptr);
+    start_engine(download);
+    const bool reads_content = !download.scan_fault && wants(Depth::kContent) && can_go_on();
+    if (reads_content)
+      evidence_ = evidence_of(download, check_download_content(download, context_, report_));
+    finish_engine();
+    if (reads_content) check_chat(download, nullptr);
   }
 
   void verify_file(const Catalog& catalog) {
@@ -374,6 +417,7 @@ class Verifier {
   Report& report_;
   std::optional<Contents> contents_;
   Evidence evidence_;
+  std::optional<inference::EngineCheck> engine_;
   bool was_model_tried_ = false;
 };
 
