@@ -158,6 +158,8 @@ def weight_faults(folder: str, config: Any, model: Any) -> list[str]:
 def bank_faults(folder: str, model: Any) -> list[str]:
     methods = engine("engine.engine.offload_layer_methods")(model)
     if not methods:
+        if list(engine("layers.iter_moe_layers")(model)):
+            raise Unchecked("the engine states no layout for these experts")
         return []
     reader = engine("checkpoint.ftw.FTWReader")(folder)
     banks = engine("checkpoint.ftw._split_bank_entries")(reader, folder, len(methods))

@@ -165,7 +165,7 @@ TEST_CASE("an engine that cannot be asked fails --strict only if it was asked fo
   CHECK(unasked.exit_code == 0);
   CHECK(engine_status(unasked) == "skipped");
   CHECK(verify_beside_ft(later, "--engine").exit_code == 0);
-  CHECK(json_at(verify_beside_ft(later, strict + " --engine").out, "/findings/0/code") ==
+  CHECK(json_at(verify_beside_ft(later, strict + " --engine").out, "/findings/1/code") ==
         "strict.unmet");
   CHECK(verify_beside_ft(python.running("kill -SEGV $$"), strict).exit_code == 0);
 }
@@ -176,6 +176,7 @@ TEST_CASE("the engine gets the flags that serving needs") {
   edit_ftw(folder, [](RawTensors& tensors) {
     std::erase_if(tensors, [](const auto& tensor) { return contains(tensor.first, "visual."); });
   });
+  patch_json(folder / "freetoken_weight.json", R"({"source_model_path": "/gone"})");
   const StandInPython python;
   const std::string picky = python.printing(engine_reply({{"ropes", nullptr}}),
                                             R"([ "$4 $6" = "ftw --text-model-only" ] || exit 1)");
