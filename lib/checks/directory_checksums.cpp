@@ -11,6 +11,7 @@
 #include "formats/ftw/undo_file.h"
 #include "io/files.h"
 #include "pipeline/file_pass.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -32,6 +33,7 @@ class ChecksumCheck {
     check_types();
     report_changed_entries();
     choose_table_files();
+    choose_draft();
     choose_copies();
     if (checksums_.find(kIndexName) != nullptr)
       small_files_.note_checksums(std::string(kIndexName), directory_.has_recorded_index());
@@ -123,8 +125,23 @@ class ChecksumCheck {
     }
     for (const FileChecksums& stored : checksums_.files) {
       const FileLayout& layout = stored.layout;
-      if (layout.role == FileRole::kTable && !directory_.listing.has_file(layout.name))
+      if (layout.role == FileRole::kTable && !is_draft_file(layout.name) &&
+          !directory_.listing.has_file(layout.name))
         unchecked_.push_back(layout.name);
+    }
+  }
+
+  void choose_draft() {
+    const std::string name(kDraftWeightsName);
+    const FileChecksums* stored = checksums_.find(name);
+    if (stored == nullptr) {
+      if (directory_.draft_catalog) unchecked_.push_back(name);
+    } else if (stored->layout.role == FileRole::kCopy || choose(name, stored)) {
+      return;
+    } else if (directory_.listing.has_file(name)) {
+      has_resized_draft_ = true;
+    } else {
+      small_files_.note_checksums(name, /*is_same=*/false);
     }
   }
 
@@ -145,7 +162,7 @@ class ChecksumCheck {
       const Region& region = pass_.files[file].stored->layout.regions[segment.region];
       if (region.kind == RegionKind::kTensor) evidence.damaged_tensors.insert(region.name);
     }
-    bool are_weights_intact = changed_entries_.empty();
+    bool are_weights_intact = changed_entries_.empty() && !has_resized_draft_;
     for (std::size_t i = 0; i < pass_.files.size(); ++i) {
       const auto& [name, bytes, stored] = pass_.files[i];
       evidence.read_files.insert(name);
@@ -175,6 +192,10 @@ class ChecksumCheck {
       wording.details.push_back(describe(layout, segment));
       wording.places.push_back(place_of(layout, segment));
     }
+    if (has_resized_draft_) {
+      wording.files.emplace_back(kDraftWeightsName);
+      wording.details.push_back(fmt::format("{}: its size has changed", kDraftWeightsName));
+    }
     if (wording.files.empty()) return;
     wording.message = fmt::format("bytes of {} under {} no longer match their checksums",
                                   counted(wording.files.size(), "file"), directory_.folder());
@@ -192,6 +213,7 @@ class ChecksumCheck {
   FilePass pass_;
   std::vector<std::string> unchecked_;
   std::vector<std::string> changed_entries_;
+  bool has_resized_draft_ = false;  // no index or config says what size it should have
 };
 
 std::string_view describe_grounds(std::optional<Grounds> grounds) {

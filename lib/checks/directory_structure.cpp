@@ -70,6 +70,7 @@ class StructureCheck {
                  directory_.index ? "not checked: there is no usable config" : "there is no index");
     }
     check_tables(directory_, report_);
+    if (directory_.draft_catalog) check_draft(directory_.draft_catalog->files().front());
     run_check(report_, "tokenizer", [&] { check_tokenizer_files(depth); });
     if (directory_.index) report_small_files();
     if (depth != Depth::kQuick) redirect_fixes_to_changed_files(directory_, report_);
@@ -256,6 +257,15 @@ class StructureCheck {
     add(report_, code::kFtwUnusual,
         {.message = fmt::format("{} is unusual, in ways that FreeToken accepts", folder_),
          .details = std::move(remarks)});
+  }
+
+  void check_draft(const CatalogFile& file) {
+    const bool passed = attempt(report_, [&] {
+      if (!file.fault) return;
+      report_file_faults(report_, folder_, {{file.name, *file.fault, "it holds the draft head"}},
+                         directory_.remedies.repair_fix_maker());
+    });
+    record_check(report_, "draft", passed, passed ? counted(file.tensor_count, "tensor") : "");
   }
 
   [[nodiscard]] StartFolder start_folder() const {

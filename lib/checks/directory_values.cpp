@@ -77,6 +77,10 @@ TensorMap ValueCheck::map_tensors() {
     for (const StoredTensor* tensor : table.present_tensors()) map.add(directory_.catalog, *tensor);
     if (!table.is_complete()) gap_ = "not checked for the missing part of the " + table.table.name;
   }
+  for (const StoredTensor* tensor : directory_.draft.tensors)
+    map.add(*directory_.draft_catalog, *tensor);
+  if (directory_.draft_catalog && !directory_.draft_layout())
+    gap_ = "not checked for the draft head";
   if (!directory_.schema && !directory_.catalog.tensors().empty())
     gap_ = "not checked for the safetensors files, since there is no usable config";
   return map;

@@ -21,7 +21,8 @@ void add_weight_faults(const Download& download, std::vector<FaultyFile>& faulty
     if (const auto lost = binding.lost.find(id); lost != binding.lost.end()) {
       entry.consequence = describe_loss(lost->second.tensors, lost->second.first);
     } else if (!unknown_content && !binding.file_is_needed[id]) {
-      entry.consequence = "nothing in it is needed";
+      entry.consequence = download.draft.bad_files.contains(id) ? "only the draft head needs it"
+                                                                : "nothing in it is needed";
       entry.matters = false;
     } else if (!unknown_content) {
       // The file holds only table tensors. If it is simply missing, `diagnose_table` reports it.
@@ -76,6 +77,29 @@ void warn_of_deleted_files(const Download& download, Report& report) {
   if (deleted.empty()) return;
   report_file_faults(report, download.folder(), deleted, download.refetch());
   report.findings.back().severity = Severity::kWarning;
+}
+
+void warn_of_partial_draft(const Download& download, Report& report) {
+  std::vector<std::string> names;
+  bool is_damaged = false;
+  for (const FileId id : download.draft.bad_files) {
+    const CatalogFile& file = download.catalog.files()[id];
+    names.push_back(file.name);
+    is_damaged |= file.fault.has_value();
+  }
+  // Some indexes list a head that was never shipped. And if the model itself cannot be read, the
+  // head is not worth a finding.
+  if (names.empty() || (download.draft.tensors.empty() && !is_damaged) ||
+      !download.binding.complete)
+    return;
+  add(report, code::kDraftLeftOut,
+      {.message = fmt::format("the draft head under {} is not whole, so a conversion leaves it out",
+                              download.folder()),
+       .details = {"Some of its tensors are missing, unreadable or repeated in: " +
+                       abridged(names, 3),
+                   "The model serves without it. To leave it out on purpose, add --no-draft."},
+       .files = names,
+       .fix = download.hub.refetch_fix(names)});
 }
 
 void note_index_mismatches(const Download& download, Report& report) {
@@ -159,6 +183,7 @@ void check_files(ReadOnlyFileSystem& fs, const Download& download, Report& repor
   report_file_faults(report, download.folder(), faulty, download.refetch());
   warn_of_deleted_files(download, report);
   report_mixed_commits(download, report);
+  warn_of_partial_draft(download, report);
   note_index_mismatches(download, report);
   note_ignored_files(download, report);
 }

@@ -8,6 +8,7 @@
 #include "checks/download_hashes.h"
 #include "formats/safetensors/scan.h"
 #include "formats/safetensors/weight_map.h"
+#include "plan/draft.h"
 #include "values/tied_head.h"
 #include "values/value_findings.h"
 #include "values/value_scan.h"
@@ -19,7 +20,8 @@ TensorMap map_used_tensors(const Download& download) {
   const Catalog& catalog = download.catalog;
   TensorMap map(*download.fs, download.folder());
   for (const StoredTensor& tensor : catalog.tensors()) {
-    const bool is_used = download.binding.is_used[tensor.number] || is_table_tensor(tensor.name);
+    const bool is_used = download.binding.is_used[tensor.number] || is_table_tensor(tensor.name) ||
+                         (download.draft.is_whole() && is_draft_tensor(tensor.name));
     if (is_used && catalog.is_readable(tensor)) map.add(catalog, tensor);
   }
   return map;

@@ -101,7 +101,7 @@ bool is_copy_of(const Directory& directory, const ModelFolder& source, const std
     const std::string& text = *source.rewritten_config;
     return ours.bytes == text.size() && ours.reader.read_text(ours.start, ours.bytes) == text;
   }
-  FileWithoutBom theirs(source, name);
+  FileWithoutBom theirs(source, source.original_of(name));
   if (ours.bytes != theirs.bytes) return false;
   for (std::uint64_t offset = 0; offset < ours.bytes; offset += kDefaultBlockBytes) {
     check_stop(context);

@@ -13,12 +13,18 @@ const Census* ModelFolder::ple() const {
 }
 
 std::string ModelFolder::text_of_copy(std::string_view name) const {
-  return rewrites(name) ? *rewritten_config : read_file(*fs, folder() / name, limit::kJsonBytes);
+  return rewrites(name) ? *rewritten_config
+                        : read_file(*fs, folder() / original_of(name), limit::kJsonBytes);
 }
 
 OutputFile ModelFolder::plan_copy_of(const ListedFile& file, Plan& plan) const {
-  if (!rewrites(file.name)) return plan_copy(*fs, plan, folder(), file);
-  plan.add_source({*fs, folder() / file.name, file.info});
+  const ListedFile original{original_of(file.name), file.info};
+  if (!rewrites(file.name)) {
+    OutputFile copy = plan_copy(*fs, plan, folder(), original);
+    copy.layout.name = file.name;
+    return copy;
+  }
+  plan.add_source({*fs, folder() / original.name, file.info});
   OutputFile copy{{file.name, FileRole::kCopy}};
   copy.append(RegionKind::kContent, "", single_extent(rewritten_config->size(), *rewritten_config));
   return copy;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/findings.h"
 #include "base/json_writer.h"
 #include "base/regex.h"
 #include "base/text.h"
@@ -126,14 +127,56 @@ JsonOut in_compressed_tensors(const ModelConfig& config, const Schema& schema) {
   return settings;
 }
 
+// The modules that the engine asks the served model's config about when it builds the draft head:
+// those of a decoder layer, and the head's own.
+std::set<std::string> draft_modules(const Schema& schema) {
+  constexpr std::string_view kLayers = "layers.";
+  std::set<std::string> modules = {"mtp.fc", "mtp.fc_embedding", "mtp.fc_hidden"};
+  for (const auto& [module, encoding] : schema.declared_modules) {
+    const std::size_t at = module.find(kLayers);
+    const std::size_t dot = at == std::string::npos ? at : module.find('.', at + kLayers.size());
+    const std::string inner = dot == std::string::npos ? "" : module.substr(dot);
+    if (inner.starts_with(".self_attn.") || inner.starts_with(".mlp."))
+      modules.insert("mtp.layers.0" + inner);
+  }
+  return modules;
+}
+
+// The head is not converted, so the new settings must say of it what the old ones do.
+void redeclare_draft(const ModelConfig& config, const Schema& schema, JsonOut& settings) {
+  const Json listed = config.quantization["quantized_layers"];
+  for (const Json& entry : listed.is_object() ? listed.members() : std::vector<Json>()) {
+    if (entry.key().starts_with("mtp") && settings.contains("quantized_layers"))
+      settings["quantized_layers"][std::string(entry.key())] = editable(entry);
+  }
+  ModelConfig changed = config;
+  changed.quantization = Json::parse(to_text(settings), config.root.file());
+  const std::unique_ptr<Dialect> before = make_dialect(config);
+  const std::unique_ptr<Dialect> after = make_dialect(changed);
+  for (const std::string& module : draft_modules(schema)) {
+    // An entry that we cannot read has been copied as it is.
+    input_fault([&] {
+      const Scheme scheme = before->scheme_of(module);
+      if (scheme == after->scheme_of(module)) return;
+      if (scheme.is_plain()) {
+        settings["ignore"].push_back(module);
+      } else {
+        settings["quantized_layers"][with_all_experts(module)] = modelopt_entry(scheme);
+      }
+    });
+  }
+}
+
 // Writes a quantization_config that also declares the modules that --dense fp8 rounds.
 //
 // Returns JSON text. It is in the config's own dialect, ModelOpt or compressed-tensors, and in
 // ModelOpt's for an unquantized model.
 std::string declare_fp8_rows(const ModelConfig& config, const Schema& schema) {
-  return to_text(schema.dialect == dialect::kCompressedTensors
-                     ? in_compressed_tensors(config, schema)
-                     : in_modelopt(config, schema));
+  JsonOut settings = schema.dialect == dialect::kCompressedTensors
+                         ? in_compressed_tensors(config, schema)
+                         : in_modelopt(config, schema);
+  if (schema.keeps_draft && config.quantization) redeclare_draft(config, schema, settings);
+  return to_text(settings);
 }
 
 constexpr std::string_view kQuantizationKey = "quantization_config";

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "plan/draft.h"
+
 namespace checkpoint {
 namespace {
 
@@ -129,7 +131,8 @@ std::vector<std::string> Writer::unlinked_tables() const {
   std::vector<std::string> names;
   for (std::size_t i = 0; i < states_.size(); ++i) {
     const OutputFile& file = plan_.files[i];
-    if (file.layout.role == FileRole::kTable && states_[i].creation != Creation::kLinked)
+    if (file.layout.role == FileRole::kTable && !is_draft_file(file.layout.name) &&
+        states_[i].creation != Creation::kLinked)
       names.push_back(file.layout.name);
   }
   return names;

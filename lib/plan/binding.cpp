@@ -6,6 +6,8 @@
 #include <tuple>
 #include <utility>
 
+#include "plan/draft.h"
+
 namespace checkpoint {
 namespace {
 
@@ -71,7 +73,10 @@ constexpr Match kFallback = {.share = 0.25};
 class Binder {
  public:
   Binder(const Schema& schema, const Catalog& catalog, bool may_lack_tower)
-      : schema_(schema), catalog_(catalog), claimed_(catalog.tensors().size()) {
+      : schema_(schema),
+        catalog_(catalog),
+        claimed_(catalog.tensors().size()),
+        keeps_draft_(schema.keeps_draft && find_draft(catalog).is_whole()) {
     if (!catalog.may_hide_tensors()) {
       find_head_for_embedding();
       binding_.lacks_tower = may_lack_tower && has_no_part_of_tower();
@@ -277,6 +282,7 @@ class Binder {
   // Records a tensor that no recipe claimed as either dropped or unexpected.
   void classify_unclaimed(const StoredTensor& tensor) {
     if (claimed_[tensor.number] || is_of_ple_table(tensor)) return;
+    if (keeps_draft_ && is_draft_tensor(tensor.name)) return;
     const auto rule = std::ranges::find_if(
         schema_.drops, [&](const DropRule& drop) { return drop.takes(tensor.name); });
     if (rule != schema_.drops.end()) {
@@ -295,6 +301,7 @@ class Binder {
   const Schema& schema_;
   const Catalog& catalog_;
   std::vector<bool> claimed_;
+  bool keeps_draft_;
   const StoredTensor* embedding_as_head_ = nullptr;
   std::map<TensorKind, std::size_t> last_choice_;
   std::set<FileId> faulty_files_;  // met while binding the current tensor

@@ -43,8 +43,8 @@ struct Binding {
   bool complete = true;
 };
 
-// Which tensors the PLE table has depends on its form, so they are left to `take_census`. The
-// result points into `schema`.
+// Which tensors the PLE table has depends on its form, so they are left to `take_census`. A
+// draft head that is kept is left to `find_draft`. The result points into `schema`.
 Binding bind_tensors(const Schema& schema, const Catalog& catalog);
 
 // Finds a source tensor by its usual name or by any alternative prefix that the schema lists.

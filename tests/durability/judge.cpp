@@ -144,12 +144,16 @@ void Judge::check_repair(MemoryFileSystem& fs) const {
     }
   }
   // The engine checks no more than a quick verification does, so a directory that passes one must
-  // have the correct weights. Every scenario starts from a directory that fails it.
+  // have the correct weights. Every scenario starts from a directory that fails it, or that only
+  // lacks its draft head.
   if (!verify(fs, {scenario_.output, Depth::kQuick}).report.ok()) return;
   const auto is_no_weight = [](std::string_view path) {
     return !holds_data(path) || is_leftover(path);
   };
-  require_same(now, after_, is_no_weight, "in a directory that looks whole");
+  Snapshot whole = after_;
+  if (const std::string head = scenario_.output / "mtp/model.safetensors"; !now.contains(head))
+    whole.erase(head);
+  require_same(now, whole, is_no_weight, "in a directory that looks whole");
 }
 
 // A directory without checksums gives no proof, so an undo must bring back every byte, wherever the

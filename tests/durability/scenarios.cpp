@@ -82,6 +82,23 @@ Scenario move_download(MemoryFileSystem& fs) {
           .reads_again = true};
 }
 
+void add_draft_head(MemoryFileSystem& fs) {
+  fs.put(
+      "/source/model-mtp.safetensors",
+      safetensors_bytes(
+          R"({"mtp.fc.weight": {"dtype": "BF16", "shape": [2, 3000], "data_offsets": [0, 12000]}})",
+          std::string(12'000, '<')));
+  edit(fs, "/source/model.safetensors.index.json", [](std::string& text) {
+    text.insert(text.find('{', text.find("weight_map")) + 1,
+                R"("mtp.fc.weight": "model-mtp.safetensors",)");
+  });
+}
+
+Scenario move_with_draft(MemoryFileSystem& fs) {
+  add_draft_head(fs);
+  return move_download(fs);
+}
+
 // One table file and one shard have no block without a NaN.
 Scenario move_with_nans(MemoryFileSystem& fs) {
   for (const char* name : {"model-bf16-00001.safetensors", "model-bf16-00004.safetensors",
@@ -156,6 +173,12 @@ Scenario repair_lost_index(MemoryFileSystem& fs) {
   succeed(fs, kConvert);
   fs.remove("/out/ftw/freetoken_weight.json");
   return {Task::kRepair, kRepair, "/out/ftw"};
+}
+
+Scenario repair_adding_draft(MemoryFileSystem& fs) {
+  succeed(fs, kConvert);
+  add_draft_head(fs);
+  return {.task = Task::kRepair, .command = kRepair, .output = "/out/ftw", .reads_again = true};
 }
 
 Scenario restore_table(MemoryFileSystem& fs) {
@@ -259,6 +282,7 @@ constexpr Entry kScenarios[] = {
     {"move", move_download},
     {"move, with no commit but those before a deletion", without_commits<move_download>},
     {"move, allowing NaNs", without_commits<move_with_nans>},
+    {"move, with a draft head", without_commits<move_with_draft>},
     {"convert, allowing a wrong hash and NaNs", convert_despite_hash},
     {"pack", pack_anew},
     {"pack, allowing NaNs", pack_with_nans},
@@ -268,6 +292,7 @@ constexpr Entry kScenarios[] = {
     {"repair a short shard", without_commits<repair_short_shard>},
     {"repair a lost index", without_commits<repair_lost_index>},
     {"repair after a part file was removed", repair_after_losing_a_part},
+    {"repair, adding a draft head", repair_adding_draft},
     {"restore the table, linking", restore_table},
     {"repair on trust", without_commits<repair_on_trust>},
     {"repair a fine-tune from its base", repair_fine_tune},

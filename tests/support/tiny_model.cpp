@@ -6,7 +6,7 @@ namespace checkpoint::test {
 namespace {
 
 constexpr const char* kShrunk = R"({
-  "extra_tensors": null,
+  "draft": null,
   "expert_input_scales": false,
   "sidecars": {"licenses/card.md": "A tiny model."},
   "config": {

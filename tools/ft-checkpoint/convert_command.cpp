@@ -26,6 +26,10 @@ std::string outcome(const ConvertOptions& options, const ConvertPlan& plan,
 
 void print_serve_command(Console& console, const ConvertPlan& plan, const Report& report) {
   console.print_info("serve it with: " + command::serve(plan.output, report.serve_flags).text());
+  if (plan.draft_flags.empty()) return;
+  console.print_info("to draft with FreeToken 0.2.2 or later, add: " +
+                     shell_command(plan.draft_flags));
+  console.print_info("(those flags were read from the engine's source, and have not been run)");
 }
 
 // Adds the check "dense" to the report. It is a measurement, so only an interruption

@@ -60,6 +60,7 @@ int run(int argc, char** argv) {
                  "Check all of SRC against the Hub's hashes first");
   arguments.repeated_text("--include", "GLOB", options.include,
                           "Also copy these files, which serving does not read");
+  arguments.flag("--no-draft", options.no_draft, "Leave out the draft head, which goes to OUT/mtp");
   arguments.repeated_text("--allow", "CODE", options.allow,
                           "Go on despite this finding; also for --verify");
   arguments.flag("--force", options.force, "Start over, replacing what a converter wrote in OUT");
@@ -100,14 +101,14 @@ int run(int argc, char** argv) {
   arguments.exclude("--verify", {"--dry-run", "--needs"});
   arguments.exclude("--repair", {"--out", "--force", "--check-source", "--shard-gib",
                                  "--quant-backend", "--ple-as", "--list-models", "--rename",
-                                 "--move", "--reuse", "--dense", "--include"});
+                                 "--move", "--reuse", "--dense", "--include", "--no-draft"});
   arguments.exclude("--move", {"--reuse"});
   arguments.exclude("--hide-paths", {"--repair", "--seal", "--undo", "--list-models"});
   arguments.exclude("--list-models", {"SRC", "--model", "--out"});
   const std::vector<std::string> other_work = {
       "--model",        "--out",       "--repair", "--dry-run", "--force",         "--verify",
       "--check-source", "--shard-gib", "--ple",    "--ple-as",  "--quant-backend", "--list-models",
-      "--move",         "--reuse",     "--rename", "--dense",   "--include"};
+      "--move",         "--reuse",     "--rename", "--dense",   "--include",       "--no-draft"};
   arguments.exclude("--seal", other_work);
   arguments.exclude("--undo", other_work);
   arguments.exclude("--undo", {"SRC", "--seal", "--allow"});

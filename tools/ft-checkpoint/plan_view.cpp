@@ -28,8 +28,10 @@ std::string describe_source(const ConvertPlan& plan) {
       fmt::format("{} in {}; {} used", counted(plan.source_tensors, "tensor"),
                   counted(plan.source_files, "file"), with_commas(plan.used_tensors));
   // With no banks or tables to account for the difference, tensors would seem to get lost.
-  if (plan.banks == 0 && plan.table_bytes == 0 && plan.weights != plan.used_tensors)
-    text += ", which FTW stores as " + counted(plan.weights, "weight");
+  if (plan.banks == 0 && plan.table_bytes == 0 &&
+      plan.weights + plan.draft_tensors != plan.used_tensors)
+    text += ", which FTW stores as " + counted(plan.weights, "weight") +
+            (plan.draft_tensors > 0 ? " and a draft head" : "");
   return text;
 }
 
@@ -100,6 +102,11 @@ void print_plan(Console& console, const ConvertPlan& plan, bool list_files) {
   } else if (plan.table_bytes > 0) {
     console.print_info_field("tables", byte_size(plan.table_bytes));
   }
+  if (plan.draft_tensors > 0) {
+    console.print_info_field(
+        "draft", fmt::format("{}, {} (see --no-draft)", counted(plan.draft_tensors, "tensor"),
+                             byte_size(plan.draft_bytes)));
+  }
   console.print_info_field(
       "output", fmt::format("{}, {} ({} bytes)", counted(plan.files.size(), "file"),
                             byte_size(plan.output_bytes), with_commas(plan.output_bytes)));
@@ -153,6 +160,9 @@ JsonOut to_json(const ConvertPlan& plan) {
           {"table_bytes", plan.table_bytes},
           {"table_format", text_or_null(plan.table_format)},
           {"table_widened_from", text_or_null(plan.table_widened_from)},
+          {"draft_tensors", plan.draft_tensors},
+          {"draft_bytes", plan.draft_bytes},
+          {"draft_flags", plan.draft_flags},
           {"files", files},
           {"output_bytes", plan.output_bytes},
           {"resumed_bytes", plan.resumed_bytes},

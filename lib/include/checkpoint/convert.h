@@ -64,6 +64,11 @@ struct ConvertPlan {
   std::uint64_t rounded_matrices = 0;
   std::uint64_t saved_bytes = 0;
   std::vector<std::string> left_out;  // small files that serving does not read, and so not copied
+  // The draft head in the output, and the flags of `ft serve` that use it. FreeToken 0.2.1 does not
+  // have those.
+  std::uint64_t draft_tensors = 0;
+  std::uint64_t draft_bytes = 0;
+  std::vector<std::string> draft_flags;
 };
 
 struct ConvertOptions {
@@ -93,6 +98,7 @@ struct ConvertOptions {
   std::optional<std::string> verify_expecting{};
   // Shell patterns for further files of the source to copy. A * also matches a slash.
   std::vector<std::string> include{};
+  bool no_draft = false;  // leave out the draft head, which otherwise goes into the folder mtp
 };
 
 // The root mean square of a matrix's rounding errors, over that of its values.

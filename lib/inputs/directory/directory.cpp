@@ -12,6 +12,7 @@
 #include "formats/safetensors/weight_map.h"
 #include "inputs/download/companions.h"
 #include "inputs/serving_files.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -30,6 +31,16 @@ Catalog scan_table_files(Directory& directory) {
     directory.has_stale_weight_map = true;
   }
   return scan_root(fs, directory.listing);
+}
+
+void scan_draft(Directory& directory) {
+  if (directory.listing.find(kDraftWeightsName) == nullptr ||
+      (directory.schema && !directory.schema->keeps_draft))
+    return;
+  Catalog& catalog = directory.draft_catalog.emplace(*directory.fs, directory.folder());
+  catalog.add_file(std::string(kDraftWeightsName));
+  catalog.read_headers();
+  directory.draft = find_draft(catalog);
 }
 
 Provenance provenance_of(const Directory& directory) {
@@ -119,6 +130,12 @@ bool Directory::has_recorded_index() const {
 std::vector<ListedFile> Directory::copied_files() const {
   const std::vector<std::string> include = provenance_of(*this).options.include;
   std::vector<ListedFile> files = sort_companions(listing, catalog, include).small_files;
+  // A pattern of --include may match the draft head, which is no copy.
+  std::erase_if(files, [&](const ListedFile& file) {
+    if (file.name != kDraftWeightsName || !checksums().value) return false;
+    const FileChecksums* recorded = checksums().value->find(file.name);
+    return recorded != nullptr && recorded->layout.role != FileRole::kCopy;
+  });
   if (!index || !index->copied_files) {
     return choose_copies(*this, std::move(files),
                          [&](const std::string& name) { return is_included(include, name); });
@@ -135,11 +152,22 @@ std::optional<std::vector<std::string>> Directory::recorded_copies() const {
   std::set<std::string> listed;
   if (names) listed.insert(names->begin(), names->end());
   for (const FileChecksums& file : stored->files) {
-    if (file.layout.role != FileRole::kCopy || listed.contains(file.layout.name)) continue;
+    const bool is_copy = file.layout.role == FileRole::kCopy || is_draft_file(file.layout.name);
+    if (!is_copy || listed.contains(file.layout.name)) continue;
     if (!names) names.emplace();
     names->push_back(file.layout.name);
   }
   return names;
+}
+
+std::optional<FileLayout> Directory::draft_layout() const {
+  if (!draft_catalog || draft_catalog->files().front().fault) return std::nullopt;
+  FileLayout layout{std::string(kDraftWeightsName), FileRole::kTable};
+  layout.append(RegionKind::kHeader, "", draft_catalog->files().front().data_start);
+  // A catalog has a file's tensors in the order of their data.
+  for (const StoredTensor& tensor : draft_catalog->tensors())
+    layout.append(RegionKind::kTensor, std::string(tensor.name), tensor.bytes);
+  return layout;
 }
 
 std::optional<ConvertOptions> Directory::unfinished_conversion() const {
@@ -185,7 +213,11 @@ SchemaOptions Directory::schema_options() const {
     });
   }
   const Provenance from = provenance_of(*this);
-  return {has_alphas ? "w4a4" : "", from.options.renames, from.options.dense_fp8};
+  return {has_alphas ? "w4a4" : "",
+          from.options.renames,
+          from.options.dense_fp8,
+          {},
+          from.options.no_draft};
 }
 
 std::unique_ptr<Directory> open_directory(const Location& location, const std::string& source) {
@@ -206,6 +238,7 @@ std::unique_ptr<Directory> open_directory(const Location& location, const std::s
   directory->remedies = Remedies(fs, directory->listing, provenance_of(*directory), source);
   directory->read_model(directory->schema_options());
   directory->catalog = scan_table_files(*directory);
+  scan_draft(*directory);
   if (directory->schema) {
     directory->tables =
         take_censuses(directory->catalog, *directory->schema,

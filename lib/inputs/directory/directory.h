@@ -34,6 +34,8 @@ class Directory : public ModelFolder {
   std::optional<Journal> journal;      // set if a conversion is unfinished
   bool has_stale_weight_map = false;   // a leftover safetensors index that would mislead the engine
   Remedies remedies;
+  // Of the draft head's file, if that is there and was not left out. `draft` points into it.
+  std::optional<Catalog> draft_catalog;
 
   // Reads the checksum file on first use, since a quick check does not need it. Not thread-safe.
   [[nodiscard]] const StoredChecksums& checksums() const;
@@ -56,6 +58,8 @@ class Directory : public ModelFolder {
   [[nodiscard]] std::vector<ListedFile> copied_files() const;
   // The names of all that it copied, by the index and the checksums; nullopt if neither has a list.
   [[nodiscard]] std::optional<std::vector<std::string>> recorded_copies() const;
+  // By its own header. Nullopt unless that file is there and sound.
+  [[nodiscard]] std::optional<FileLayout> draft_layout() const;
   // What the resume log says of its run; nullopt if there is none, or it is damaged.
   [[nodiscard]] std::optional<ConvertOptions> unfinished_conversion() const;
   // The options of its conversion, even if the index is edited, lost or not yet written.

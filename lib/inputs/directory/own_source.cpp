@@ -2,22 +2,29 @@
 
 #include "inputs/serving_files.h"
 #include "model/dense_fp8.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
 
-// Whether the directory's config declares just what --dense fp8 would make of the source's.
+// Whether the directory's config declares just what --dense fp8 would make of the source's, or did
+// so when it was converted.
 bool has_rounded_config(const Directory& directory, const Location& source,
                         const SchemaOptions& options) {
-  if (!directory.config || !directory.config->quantization) return false;
-  const Json& declared = directory.config->quantization;
+  const Json declared = directory.config ? directory.config->quantization : Json();
+  if (source.kind != InputKind::kDownload || (!declared && !options.dense_fp8)) return false;
+  const std::optional<Checksums>& stored = directory.checksums().value;
+  const FileChecksums* recorded = stored ? stored->find(kConfigName) : nullptr;
   bool is_rounded = false;
   // A fault in the source's config is reported when the source is opened.
   input_fault([&] {
     const ModelConfig config = read_config(*source.fs, source.path);
-    if (config.quantization && config.quantization.equals(declared)) return;
+    if (!options.dense_fp8 && config.quantization && config.quantization.equals(declared)) return;
     const auto rounded = with_dense_fp8(config, make_schema(config, options), options);
-    is_rounded = rounded && rounded->config.quantization.equals(declared);
+    is_rounded =
+        rounded &&
+        ((declared && rounded->config.quantization.equals(declared)) ||
+         (recorded != nullptr && matches(*recorded, stored->block_bytes, rounded->config_text)));
   });
   return is_rounded;
 }
@@ -29,8 +36,15 @@ std::unique_ptr<Download> open_source_of(const Directory& directory, const Locat
   SchemaOptions options = directory.schema_options();
   options.renames = recorded.renames;
   options.dense_fp8 = recorded.dense_fp8;
-  if (!options.dense_fp8 && source.kind == InputKind::kDownload)
-    options.dense_fp8 = has_rounded_config(directory, source, options);
+  options.no_draft = recorded.no_draft;
+  SchemaOptions headless = options;
+  headless.no_draft = true;
+  if (has_rounded_config(directory, source, options)) {
+    options.dense_fp8 = true;
+  } else if (has_rounded_config(directory, source, headless)) {
+    // An earlier release wrote a config that does not describe the head, so it cannot be added.
+    options.dense_fp8 = options.no_draft = true;
+  }
 
   std::unique_ptr<Download> download;
   const std::optional<Failure> fault =
@@ -52,7 +66,7 @@ std::vector<ListedFile> copies_for(const Directory& directory, const ModelFolder
   std::set<std::string> names;
   if (recorded) names.insert(recorded->begin(), recorded->end());
   return choose_copies(source, std::move(files), [&](const std::string& name) {
-    return is_included(include, name) ||
+    return is_included(include, name) || (name == kDraftConfigName && source.draft.is_whole()) ||
            (recorded ? names.contains(name) : directory.listing.has_file(name));
   });
 }

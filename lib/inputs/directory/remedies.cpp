@@ -8,6 +8,7 @@
 #include "inputs/hub/metadata.h"
 #include "inputs/location.h"
 #include "model/config.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 
@@ -61,7 +62,8 @@ command::Source Remedies::best_source() const {
 
 command::Source Remedies::source_of_copies(const std::vector<std::string>& files) const {
   const auto is_in_source = [&](const std::string& name) {
-    return is_hub_address(source_) || fs_->info(Path(source_) / name, Links::kFollow).is_file();
+    return is_hub_address(source_) || is_draft_file(name) ||
+           fs_->info(Path(source_) / name, Links::kFollow).is_file();
   };
   return !source_.empty() && std::ranges::all_of(files, is_in_source) ? best_source() : on_hub();
 }

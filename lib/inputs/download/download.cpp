@@ -13,6 +13,7 @@
 #include "inputs/hub/hub_file_system.h"
 #include "inputs/serving_files.h"
 #include "model/dense_fp8.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -157,9 +158,19 @@ void rename_tensors(Download& download, const Renames& rules) {
   download.catalog = download.catalog.renamed(rules);
 }
 
+void find_own_draft(Download& download) {
+  download.draft = find_draft(download.catalog);
+  const bool is_whole = download.draft.is_whole();
+  download.makes_draft_config = is_whole || !download.listing.has_file(kDraftConfigName);
+  // The head's files take the place of any that the download has under those names.
+  std::erase_if(download.companions.small_files,
+                [&](const ListedFile& file) { return is_whole && is_draft_file(file.name); });
+}
+
 void bind_download(Download& download, const Renames& renames) {
   rename_tensors(download, renames);
   download.binding = bind_tensors(*download.schema, download.catalog);
+  if (download.schema->keeps_draft) find_own_draft(download);
 
   download.tables = take_censuses(download.catalog, *download.schema);
   for (Census& table : download.tables) cut_whole_table(download.catalog, table);
@@ -177,7 +188,13 @@ bool Download::may_be_emptied_directory() const {
            (listing.has_file(kConfigName) || listing.has_file("tokenizer.json"));
   }
   return !catalog.tensors().empty() &&
-         std::ranges::all_of(catalog.tensors(), is_table_tensor, &StoredTensor::name);
+         std::ranges::all_of(catalog.tensors(), [&](const StoredTensor& tensor) {
+           return is_table_tensor(tensor.name) || is_draft_file(catalog.file_of(tensor).name);
+         });
+}
+
+ListedFile Download::draft_config() const {
+  return {std::string(kDraftConfigName), listing.find(kConfigName)->info};
 }
 
 std::vector<BoundTensor> Download::rounded_tensors() const {

@@ -25,7 +25,8 @@ struct Download : ModelFolder {
   Binding binding;
 
   // Whether this could as well be an FTW directory that has lost its index and its shards: it
-  // has only small files and a PLE table, and nothing that a downloader or a trainer leaves.
+  // has only small files, a PLE table and a draft head, and nothing that a downloader or a
+  // trainer leaves.
   [[nodiscard]] bool may_be_emptied_directory() const;
   // A fix that edits one of its files. Nobody can do that to a repository on the Hub.
   [[nodiscard]] std::string advise_edit(const std::string& edit) const {
@@ -33,6 +34,8 @@ struct Download : ModelFolder {
   }
   // The matrices of codes that --dense fp8 makes.
   [[nodiscard]] std::vector<BoundTensor> rounded_tensors() const;
+  // For `plan_copy_of`, if `makes_draft_config` is set.
+  [[nodiscard]] ListedFile draft_config() const;
   // The Hub's hash of one of its files; empty if none is known.
   [[nodiscard]] std::string hash_of(const SourceFile& file) const;
   // Makes the command that downloads the given files again.

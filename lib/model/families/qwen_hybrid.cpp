@@ -141,7 +141,8 @@ std::uint64_t check_hybrid_start(StartNeeds& needs, const HybridDefaults& defaul
 
 void describe_hybrid_extras(SchemaBuilder& builder) {
   add_qwen_vision(builder);
-  drop_speculative_head(builder);
+  builder.keep_draft();
+  builder.drop_modules("draft head (MTP)", {"mtp.", "model.mtp."});
 }
 
 }  // namespace checkpoint

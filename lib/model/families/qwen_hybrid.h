@@ -27,7 +27,7 @@ MixtureOfExperts mixture_with_shared_expert(const DecoderReader& reader, std::ui
 // What the engine needs of both families. Returns how many of a head's values RoPE rotates.
 std::uint64_t check_hybrid_start(StartNeeds& needs, const HybridDefaults& defaults);
 
-// Describes the tensors outside the decoder: adds the vision tower and drops the speculative head.
+// Describes the tensors outside the decoder: the vision tower and the draft head.
 void describe_hybrid_extras(SchemaBuilder& builder);
 
 }  // namespace checkpoint

@@ -77,6 +77,7 @@ class SchemaBuilder {
   void add_side_table(SideTable table) { schema_.side_tables.push_back(std::move(table)); }
   // Records a file that the engine reads while serving; see Schema::served_files.
   void require_file(std::string name) { schema_.served_files.push_back(std::move(name)); }
+  void keep_draft() { schema_.keeps_draft = !options_.no_draft; }
   // Records that the config ties the tensor `head` to the tensor `embedding`.
   void tie_head(const std::string& head, const std::string& embedding) {
     schema_.tied_head = {head, embedding, source_name(head), source_name(embedding)};

@@ -123,7 +123,8 @@ struct Schema {
   std::vector<SideTable> side_tables;
   std::vector<std::string> served_files;  // that the engine reads, besides config and tokenizer
   std::optional<TiedHead> tied_head;
-  Json tie_flag;  // the tie_word_embeddings that the engine reads, which may be absent
+  bool keeps_draft = false;  // a draft head, if there is one, is not dropped; see plan/draft.h
+  Json tie_flag;             // the tie_word_embeddings that the engine reads, which may be absent
   std::vector<DropRule> drops;
   std::vector<Respelling> respellings;
   // The modules that the config was asked about, and the unquantized ones among the decoder's large
@@ -149,6 +150,7 @@ struct SchemaOptions {
   bool dense_fp8 = false;
   // Modules that the config declares as FP8 by row, but that the download has unquantized.
   std::set<std::string> modules_to_round;
+  bool no_draft = false;
 };
 
 // Defined in families/registry.cpp. Throws unsupported.*, json.value or limit.exceeded.

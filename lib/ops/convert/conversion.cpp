@@ -14,6 +14,7 @@
 #include "formats/safetensors/weight_map.h"
 #include "inputs/serving_files.h"
 #include "io/files.h"
+#include "plan/draft.h"
 #include "plan/plan.h"
 #include "plan/tables/table_files.h"
 
@@ -44,6 +45,15 @@ void require_listable(const Plan& plan) {
   }
   limit::enforce(plan.files.size() + folders.size() + 3, limit::kFiles, "the number of files",
                  "the output");
+}
+
+void add_draft(const Download& download, Conversion& conversion) {
+  Plan& plan = conversion.plan;
+  plan.files.push_back(download.plan_copy_of(download.draft_config(), plan));
+  plan.files.push_back(plan_draft(download.draft));
+  conversion.index.copied_files->emplace_back(kDraftConfigName);
+  conversion.index.copied_files->emplace_back(kDraftWeightsName);
+  conversion.identity = hex_digest_of(conversion.identity + plan.identity());
 }
 
 // Against BF16, in which the engine would hold those matrices.
@@ -115,8 +125,6 @@ Conversion plan_conversion(const Download& download, const ConvertOptions& optio
     index.append({tensor.name, spec->kind, tensor.dtype, tensor.shape, 0, tensor.content->size()});
   }
   std::ranges::move(plan_shards(index, download.binding.tensors), std::back_inserter(plan.files));
-  require_listable(plan);
-  conversion.planned_files = plan.files;
 
   Provenance& provenance = index.provenance;
   provenance.source_path = download.folder();
@@ -130,7 +138,12 @@ Conversion plan_conversion(const Download& download, const ConvertOptions& optio
   // Otherwise a directory that shows the path would pass for the finished result of this run.
   if (provenance.source_path == kHiddenPath)
     conversion.identity = hex_digest_of(conversion.identity + provenance.source_path);
+  if (options.no_draft) conversion.identity = hex_digest_of(conversion.identity + "--no-draft");
+  // The head does not count, so a directory that a repair has added it to is this conversion too.
   provenance.fingerprint = conversion.identity.substr(0, kFingerprintDigits);
+  if (download.draft.is_whole()) add_draft(download, conversion);
+  require_listable(plan);
+  conversion.planned_files = plan.files;
   provenance.converter = fmt::format("{} {}", kConverterName, version());
   return conversion;
 }
@@ -147,8 +160,13 @@ TensorMap map_output(ReadOnlyFileSystem& fs, const Path& folder, const Download&
     if (file.layout.role != FileRole::kTable) continue;
     for (const Region& region : file.layout.regions) {
       if (region.kind != RegionKind::kTensor) continue;
-      const PlannedTensor& tensor = *planned.at(region.name);
-      map.add(tensor.name, tensor.dtype, tensor.shape, file.layout.name, region.offset);
+      if (is_draft_file(file.layout.name)) {
+        const StoredTensor& tensor = *download.catalog.find(region.name);
+        map.add(tensor.name, tensor.dtype, *tensor.shape, file.layout.name, region.offset);
+      } else {
+        const PlannedTensor& tensor = *planned.at(region.name);
+        map.add(tensor.name, tensor.dtype, tensor.shape, file.layout.name, region.offset);
+      }
     }
   }
   return map;
@@ -188,6 +206,11 @@ ConvertPlan summarize(const Download& download, const Conversion& conversion) {
       summary.rules.emplace_back(
           "the PLE table is stored as one tensor, and is cut into table shards");
     }
+  }
+  if (download.draft.is_whole()) {
+    summary.draft_tensors = download.draft.tensors.size();
+    summary.draft_bytes = download.draft.bytes();
+    summary.used_tensors += summary.draft_tensors;
   }
 
   const std::set<std::string> copied(index.copied_files->begin(), index.copied_files->end());

@@ -14,7 +14,7 @@
 namespace checkpoint {
 
 struct Conversion {
-  Plan plan;  // table files, copies, then shards
+  Plan plan;  // table files, copies, shards, then the draft head
   FtwIndex index;
   std::vector<TableTensor> tables;
   std::string identity;  // the plan's, before --reuse changes where its bytes are read from

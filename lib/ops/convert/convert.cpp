@@ -24,6 +24,7 @@
 #include "ops/convert/reuse.h"
 #include "pipeline/destination.h"
 #include "pipeline/transaction.h"
+#include "plan/draft.h"
 #include "plan/tables/diagnosis.h"
 
 namespace checkpoint {
@@ -145,14 +146,17 @@ class Converter {
 
   void run() {
     require_usable_options(options_);
-    const SchemaOptions schema_options{nvfp4_expert_kernel(options_.quant_backend),
-                                       options_.renames, options_.dense_fp8};
+    schema_options_ = {nvfp4_expert_kernel(options_.quant_backend),
+                       options_.renames,
+                       options_.dense_fp8,
+                       {},
+                       options_.no_draft};
     const Location source = locate_inputs();
     if (options_.move && !options_.force && has_been_moved(fs_, options_)) {
       result_.plan = {ConvertAction::kNothing, source.path, output_};
       return;
     }
-    open_source(source, schema_options);
+    open_source(source);
     if (!may_go_on()) return;
 
     Transaction transaction(fs_, output_, output_ / kJournalName);
@@ -207,12 +211,13 @@ class Converter {
     return source;
   }
 
-  void open_source(Location source, const SchemaOptions& schema_options) {
+  void open_source(Location source) {
     if (options_.move) {
       mover_.emplace(fs_, source.path, output_);
       if (!source.hub) source.fs = &mover_->source_fs();
     }
-    download_ = open_and_check_download(source, schema_options, report_, &options_);
+    download_ = open_and_check_download(source, schema_options_, report_, &options_);
+    source_ = std::move(source);
     // Tokenizer faults are only warnings: a tokenizer can be added without converting again.
     for (Finding& finding : report_.findings) {
       if (finding.severity == Severity::kError && leaves_weights_usable(finding))
@@ -233,17 +238,50 @@ class Converter {
     if (mover_) mover_->adopt(*download_, context_);
     warn_of_idle_options(*download_, options_, report_);
     conversion_ = plan_conversion(*download_, options_, context_.tuning.block_bytes);
-
-    // Earlier releases copied every small file. What they made or began is this conversion too.
-    const EarlierRun earlier = options_.force ? EarlierRun() : read_earlier_run(fs_, output_);
-    if (!earlier.has_includes && !conversion_.identity.starts_with(earlier.identity)) {
-      Conversion with_all_copies =
-          plan_conversion(*download_, options_, context_.tuning.block_bytes, earlier.files);
-      if (with_all_copies.identity.starts_with(earlier.identity))
-        conversion_ = std::move(with_all_copies);
-    }
+    if (!options_.force) follow_earlier_run(read_earlier_run(fs_, output_));
     // A link and a deletion together move a table file without copying it.
     for (OutputFile& file : conversion_.plan.files) file.prefers_link = options_.move;
+  }
+
+  // Earlier releases copied every small file. Nullopt if the run is of another conversion.
+  [[nodiscard]] std::optional<Conversion> plan_like(const EarlierRun& earlier,
+                                                    const Download& download) const {
+    for (const auto& files : {std::set<std::string>(), earlier.files}) {
+      Conversion conversion =
+          plan_conversion(download, options_, context_.tuning.block_bytes, files);
+      if (earlier.is_of(conversion)) return conversion;
+      if (earlier.has_includes) break;
+    }
+    return std::nullopt;
+  }
+
+  // What an earlier release made or began is this conversion too, though it has no draft head.
+  void follow_earlier_run(const EarlierRun& earlier) {
+    if (earlier.identity.empty()) return;
+    if (download_->schema->keeps_draft && (download_->draft.is_whole() || options_.dense_fp8) &&
+        !earlier.files.contains(std::string(kDraftWeightsName))) {
+      SchemaOptions without_draft = schema_options_;
+      without_draft.no_draft = true;
+      std::unique_ptr<Download> headless = open_download(source_, without_draft, options_.include);
+      if (auto conversion =
+              headless->binding.complete ? plan_like(earlier, *headless) : std::nullopt) {
+        if (download_->draft.is_whole()) note_missing_draft();
+        conversion_ = std::move(*conversion);
+        download_ = std::move(headless);
+        if (mover_) mover_->adopt(*download_, context_);
+        return;
+      }
+    }
+    if (earlier.is_of(conversion_)) return;
+    if (auto conversion = plan_like(earlier, *download_)) conversion_ = std::move(*conversion);
+  }
+
+  void note_missing_draft() {
+    add(report_, code::kDraftLeftOut,
+        {.message = fmt::format("{} was begun without the draft head, and stays so", output_),
+         .details = {"The model serves without it. A repair of the finished directory adds it."},
+         .fix = command::repair(output_, {options_.move ? "" : options_.source})})
+        .severity = Severity::kNote;
   }
 
   // Those that the output is made from.
@@ -355,6 +393,8 @@ class Converter {
     ConvertPlan& summary = result_.plan.emplace(summarize(*download_, conversion_));
     summary.output = output_;
     summary.action = state_.action;
+    if (summary.draft_tensors > 0)
+      summary.draft_flags = {"--spec-algo", "mtp", "--spec-draft-model", output_ / kDraftFolder};
     summary.reused_bytes = reused_bytes;
     summary.moved_files = mover_ ? mover_->remaining_files().size() : 0;
     if (has_work()) {
@@ -473,6 +513,8 @@ class Converter {
   Report& report_;
   std::vector<std::string> accepted_;
   Path output_;
+  SchemaOptions schema_options_;
+  Location source_;
   std::string asked_;  // for JournalHeader::asked
   command::Words command_;
   std::unique_ptr<Directory> reused_;

@@ -70,7 +70,8 @@ bool has_been_moved(ReadOnlyFileSystem& disk, const ConvertOptions& options) {
       from.source_hashes.empty() ||
       (!from.options.renames.empty() && from.options.renames != options.renames) ||
       from.options.dense_fp8 != options.dense_fp8 || from.options.include != options.include ||
-      !index.copied_files || index.shard_limit != round_down(options.shard_bytes, kFtwAlignment) ||
+      from.options.no_draft != options.no_draft || !index.copied_files ||
+      index.shard_limit != round_down(options.shard_bytes, kFtwAlignment) ||
       !disk.info(options.source, Links::kFollow).is_directory())
     return false;
   const Listing left = list_tree(disk, options.source);

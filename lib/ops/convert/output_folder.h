@@ -23,9 +23,13 @@ struct OutputState {
 
 // What an earlier run has recorded in the output, finished or not.
 struct EarlierRun {
-  std::string identity;  // that of its conversion, or the start of it; empty if there is no record
+  std::string identity;  // that of its conversion, or the fingerprint; empty if there is no record
   std::set<std::string> files;
   bool has_includes = false;
+
+  [[nodiscard]] bool is_of(const Conversion& conversion) const {
+    return identity == conversion.identity || identity == conversion.index.provenance.fingerprint;
+  }
 };
 
 EarlierRun read_earlier_run(FileSystem& fs, const Path& output);

@@ -10,12 +10,13 @@
 #include "formats/safetensors/scan.h"
 #include "inputs/table/gguf_table.h"
 #include "model/families/registry.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
 
-constexpr std::array<std::string_view, 5> kParts = {"dense", "experts", "table", "vision",
-                                                    "unused"};
+constexpr std::array<std::string_view, 6> kParts = {"dense",  "experts", "table",
+                                                    "vision", "draft",   "unused"};
 
 bool contains_any(std::string_view name, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(
@@ -24,10 +25,16 @@ bool contains_any(std::string_view name, std::initializer_list<std::string_view>
 
 // Guesses from the tensor's name alone, since inspection must work without a usable config.
 std::string_view guess_part(std::string_view name) {
-  if (name.starts_with("mtp.")) return "unused";
+  if (is_draft_tensor(name)) return "unused";
   if (is_table_tensor(name)) return "table";
   if (contains_any(name, {".experts."})) return "experts";
   return contains_any(name, {"visual", "vision"}) ? "vision" : "dense";
+}
+
+std::string_view role_in_directory(std::string_view file) {
+  if (file.ends_with(".ftw")) return "shards";
+  if (file == kDraftWeightsName) return "draft";
+  return is_safetensors_name(file) ? "table" : "other";
 }
 
 std::string_view name_of(Part part) {
@@ -107,11 +114,10 @@ class Describer {
       add_entries(*index, directory.schema);
     }
     add_catalog(directory.catalog, [](std::string_view) { return "table"; });
-    for (const ListedFile& file : directory.listing.files) {
-      add_file(file.name.ends_with(".ftw") ? "shards"
-                                           : (is_safetensors_name(file.name) ? "table" : "other"),
-               file.info);
-    }
+    if (directory.draft_catalog)
+      add_catalog(*directory.draft_catalog, [](std::string_view) { return "draft"; });
+    for (const ListedFile& file : directory.listing.files)
+      add_file(role_in_directory(file.name), file.info);
   }
 
   void add_download(const Download& download) {
@@ -122,7 +128,8 @@ class Describer {
       for (const StoredTensor* tensor : table.present_tensors())
         table_tensor_names.insert(tensor->name);
     }
-    add_catalog(download.catalog, [&](std::string_view name) {
+    add_catalog(download.catalog, [&](std::string_view name) -> std::string_view {
+      if (download.draft.is_whole() && is_draft_tensor(name)) return "draft";
       return table_tensor_names.contains(name) ? "table" : guess_part(name);
     });
     for (const ListedFile& file : download.listing.files)

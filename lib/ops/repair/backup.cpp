@@ -109,9 +109,10 @@ void Backup::plan(const Donor& donor, const Target& target, const Survey& survey
               is_all_proven(layout, ledger));
   }
   for (const std::string& name : ledger.restored_small_files()) {
-    record_.copies[name] = donor.model.rewrites(name)
-                               ? hex_digest_of(donor.model.text_of_copy(name))
-                               : copy_digest(*donor.model.fs, donor.folder() / name);
+    record_.copies[name] =
+        donor.model.rewrites(name)
+            ? hex_digest_of(donor.model.text_of_copy(name))
+            : copy_digest(*donor.model.fs, donor.folder() / donor.model.original_of(name));
   }
   record_.layouts.insert(layout_digest(steps.index));
   if (directory_.index) record_.layouts.insert(layout_digest(*directory_.index));

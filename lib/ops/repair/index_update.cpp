@@ -8,6 +8,7 @@
 
 #include "base/limits.h"
 #include "checkpoint/version.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -122,7 +123,8 @@ std::optional<std::string> IndexUpdate::checksums(const Survey& survey) const {
       const bool is_replaced = role != FileRole::kCopy || restored.contains(name) ||
                                ledger_.items.at(name).facts.checksum == Checksum::kAgrees;
       checksums.add(is_replaced ? now : earlier);
-    } else if (role == FileRole::kCopy || (role == FileRole::kShard && table_only_)) {
+    } else if (role == FileRole::kCopy || is_draft_file(earlier.layout.name) ||
+               (role == FileRole::kShard && table_only_)) {
       checksums.add(earlier);
     }
   }

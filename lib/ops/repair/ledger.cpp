@@ -139,7 +139,7 @@ std::string why_broken(const Directory& directory, const ModelFolder& donor,
                        const std::string& name) {
   ReadOnlyFileSystem& fs = *directory.fs;
   const Path ours = directory.folder() / name;
-  const Path theirs = donor.folder() / name;
+  const Path theirs = donor.folder() / donor.original_of(name);
   if (directory.is_accepted(name) && directory.is_as_recorded(name) == true) return "";
   if (name.ends_with(".json")) {
     const bool broken = input_fault([&] { read_json(fs, ours); }) &&

@@ -16,6 +16,7 @@
 #include "ops/repair/vouching.h"
 #include "pipeline/destination.h"
 #include "pipeline/stream/stream.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -70,6 +71,13 @@ RepairPlan describe_repair(const Directory& directory, const Donor& donor, const
   return plan;
 }
 
+bool shows_other_model(const Ledger& ledger) {
+  const Kinship kinship = ledger.standing.kinship;
+  return kinship == Kinship::kBaseOfSome || kinship == Kinship::kBaseOfMost ||
+         std::ranges::any_of(ledger.items,
+                             [](const auto& each) { return each.second.is_other_in_donor; });
+}
+
 class Repairer {
  public:
   Repairer(FileSystem& fs, const RepairInputs& inputs, const RepairOptions& options,
@@ -89,7 +97,14 @@ class Repairer {
 
   void run() {
     has_wrong_config_ = identity_.must_replace_config(is_reverted(std::string(kConfigName)));
-    Target target = plan_target();
+    if (is_same_revision(directory_, donor_) == false || !try_repair(/*may_add_draft=*/true))
+      try_repair(/*may_add_draft=*/false);
+  }
+
+ private:
+  // Returns false, with nothing changed, if it would add the draft head of another model.
+  bool try_repair(bool may_add_draft) {
+    Target target = plan_target(may_add_draft);
     const RecordedDigests recorded(target, stored_, donor_);
     RepairLog log(fs_, folder_, target, context_.tuning, options_.dry_run || options_.list_needs);
     Examination examination = examine_directory(fs_, target, recorded, log, context_);
@@ -100,10 +115,11 @@ class Repairer {
 
     const Shortfall shortfall(directory_, donor_, options_, target, ledger);
     result_.needed_files = shortfall.needed_files();
-    if (options_.list_needs) return;
+    if (options_.list_needs) return true;
     shortfall.require_none();
     const std::set<FileRole> confirmed = identity_.confirmed_roles(target, ledger, examination);
     ledger.standing.kinship = kinship(confirmed, ledger);
+    if (target.adds_draft && shows_other_model(ledger)) return false;
     identity_.require_no_refusal(ledger, shortfall);
     leave_alone(ledger.names_with(Action::kLeaveAlone), target, survey);
 
@@ -112,7 +128,7 @@ class Repairer {
       item.facts.was_trusted = backup.trusted_earlier().contains(name);
     const std::vector<std::size_t> files_to_hash =
         consult_donors_records(inputs, ledger, context_, report_);
-    if (!report_.ok()) return;
+    if (!report_.ok()) return true;
     const bool keep_unmatched = !confirmed.contains(FileRole::kShard) && target.left_alone.empty();
     const Steps steps =
         choose_steps(directory_, ledger, {options_.table_mode, keep_unmatched}, target, survey);
@@ -125,9 +141,9 @@ class Repairer {
     plan.free_bytes = check_space(fs_, folder_, plan.needed_bytes, report_);
     report_left_alone(ledger);
     report_doubts(ledger, backup);
-    if (!report_.ok()) return;
+    if (!report_.ok()) return true;
     call_back(options_.on_plan, plan, report_);
-    if (options_.dry_run) return;
+    if (options_.dry_run) return true;
 
     // A rerun must examine what was left alone again, or it would take that for the donor's.
     if (!target.left_alone.empty()) log.abandon();
@@ -142,9 +158,9 @@ class Repairer {
     require_hub_hashes(target, steps, files_to_hash, mender);
     publish(mender, update, mended);
     check_result();
+    return true;
   }
 
- private:
   [[nodiscard]] bool is_reverted(const std::string& name) const {
     return options_.revert_all || std::ranges::count(options_.revert, name) > 0;
   }
@@ -155,18 +171,22 @@ class Repairer {
     return is_wrong ? "does not describe these weights" : "was edited";
   }
 
-  Target plan_target() {
+  Target plan_target(bool may_add_draft) {
     Target target = make_target(
         directory_, donor_,
         {.tables = true,
          .copies = !options_.table_only,
          .shards = !options_.table_only,
          .realign_flat_banks = true,
+         .draft = !options_.table_only,
+         .may_add_draft = may_add_draft,
          .must_restore = [this](const std::string& name) { return !why_restored(name).empty(); },
          .stored = stored_,
          .block_bytes = stored_ != nullptr ? stored_->block_bytes : context_.tuning.block_bytes});
     // An unfinished conversion's files have their full size before they have their bytes.
     if (!directory_.journal) unchecked_ = drop_unknowable_files(stored_, target);
+    if (directory_.draft_catalog && !target.has_draft && !options_.table_only)
+      unchecked_.emplace_back(kDraftWeightsName);
     return target;
   }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "formats/safetensors/weight_map.h"
 #include "inputs/serving_files.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 
@@ -62,7 +63,8 @@ std::vector<std::string> Shortfall::lost_copies() const {
   std::vector<std::string> names;
   if (options_.table_only || !target_.index.copied_files) return names;
   for (const std::string& name : *target_.index.copied_files) {
-    if (is_safe_name_here(name) && !name.starts_with('.') && !directory_.listing.has_file(name))
+    if (is_safe_name_here(name) && !name.starts_with('.') && !is_draft_file(name) &&
+        !directory_.listing.has_file(name))
       names.push_back(name);
   }
   return names;

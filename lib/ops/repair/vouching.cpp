@@ -11,6 +11,7 @@
 #include "inputs/hub/hub_file_system.h"
 #include "inputs/serving_files.h"
 #include "pipeline/file_pass.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -173,6 +174,7 @@ class Vouching {
         item.facts.vouched =
             std::min(item.facts.vouched,
                      vouched.contains(file) ? std::optional(vouched.at(file)) : std::nullopt);
+      if (!item.facts.vouched && is_converted_now(name)) item.facts.vouched = Grounds::kDownload;
       if (could_rise(item) && !item.facts.is_compared && item.facts.vouched == Grounds::kHub)
         to_compare.insert(name);
     }
@@ -190,6 +192,15 @@ class Vouching {
     for (const FileId source : item.sources)
       names.insert(inputs_.donor.model.name_of(inputs_.target.plan.sources[source]));
     return names;
+  }
+
+  // A head that the directory never had replaces nothing, so it is as good as a conversion would
+  // make it. That does not hold for ranges from the Hub, which a conversion would have hashed.
+  [[nodiscard]] bool is_converted_now(const std::string& name) const {
+    const auto copies = inputs_.directory.recorded_copies();
+    return inputs_.target.adds_draft && (is_draft_tensor(name) || is_draft_file(name)) &&
+           download_ != nullptr && !download_->remote && copies &&
+           std::ranges::count(*copies, kDraftWeightsName) == 0;
   }
 
   // Whether the donor's records may give the item better grounds than it has.

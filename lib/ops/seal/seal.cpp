@@ -11,6 +11,7 @@
 #include "ops/verify/verify.h"
 #include "ops/verify/whole_files.h"
 #include "pipeline/destination.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -119,8 +120,10 @@ std::string name_to_accept(const Directory& directory, const std::string& typed)
       !is_known(name),
       fmt::format("--accept: {} has no file {}, and never had", directory.folder(), typed),
       "give the file's name within the directory, such as chat_template.jinja");
+  const bool is_removed_draft = name == kDraftWeightsName && !directory.listing.has_file(name);
   refuse_usage_if(
-      is_converter_file_name(name) || is_safetensors_name(name) || name.ends_with(".ftw"),
+      is_converter_file_name(name) || (is_safetensors_name(name) && !is_removed_draft) ||
+          name.ends_with(".ftw"),
       fmt::format("--accept is for small files, and not for weights or their records: {}", typed),
       "convert the changed model into a new folder");
   return name;

@@ -86,6 +86,7 @@ Donor donor_from(const Download& download, const Directory& recipient) {
               .sources = start_plan(download.catalog, kDefaultBlockBytes).sources,
               .tensors = download.binding.tensors,
               .copies = copies_for(recipient, download, download.companions.small_files)};
+  if (download.makes_draft_config) donor.copies.push_back(download.draft_config());
   const std::vector<std::string> unknown = possible_holders(download);
   for (const auto& [tensor, files] : download.binding.blocked_by) {
     std::vector<std::string>& names = donor.unavailable[tensor];

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "inputs/serving_files.h"
+#include "plan/draft.h"
 #include "plan/plan.h"
 #include "plan/tables/table_files.h"
 #include "values/tensor_map.h"
@@ -20,7 +21,8 @@ void add_target_copies(const Directory& directory, const Donor& donor, const Tar
   const std::set<std::string> known(names.begin(), names.end());
   // A name that only the index knows can only be a slip in it, unless serving needs that file.
   std::erase_if(names, [&](const std::string& name) {
-    return !is_read_when_serving(name) && !donor.model.listing.has_file(name) &&
+    return !is_read_when_serving(name) && !is_draft_file(name) &&
+           !donor.model.listing.has_file(name) &&
            (options.stored == nullptr || options.stored->find(name) == nullptr) &&
            !fs.info(directory.folder() / name, Links::kKeep).exists();
   });
@@ -28,8 +30,11 @@ void add_target_copies(const Directory& directory, const Donor& donor, const Tar
       input_fault([&] { require_tokenizer(fs, directory.listing); }).has_value();
   const std::vector<std::string>& served = donor.model.schema->served_files;
   for (const ListedFile& file : donor.copies) {
-    // Another revision may have more files, such as a chat template. Those would change the model.
-    if (recorded && !known.contains(file.name) && !directory.listing.has_file(file.name)) {
+    if (file.name == kDraftConfigName && !known.contains(file.name)) {
+      if (!target.has_draft || directory.is_accepted(file.name)) continue;
+    } else if (recorded && !known.contains(file.name) && !directory.listing.has_file(file.name)) {
+      // Another revision may have more files, such as a chat template. Those would change the
+      // model.
       const bool is_needed = file.name == kConfigName ||
                              std::ranges::count(served, file.name) > 0 ||
                              (lacks_tokenizer && may_matter_when_serving(file.name));
@@ -52,8 +57,12 @@ void add_target_copies(const Directory& directory, const Donor& donor, const Tar
   for (const ListedFile& file : recorded ? std::vector<ListedFile>() : directory.copied_files()) {
     if (std::ranges::count(names, file.name) == 0) names.push_back(file.name);
   }
+  if (target.has_draft && std::ranges::count(names, kDraftWeightsName) == 0)
+    names.emplace_back(kDraftWeightsName);
   target.index.copied_files = std::move(names);
 }
+
+}  // namespace
 
 TensorForm form_of(const PlannedTensor& tensor) {
   const std::string_view kind = std::string_view(tensor.name).substr(tensor.name.rfind('.') + 1);
@@ -61,8 +70,6 @@ TensorForm form_of(const PlannedTensor& tensor) {
   return {value_type(tensor.name, tensor.dtype),
           tensor.shape.size() < 2 || is_kind("scale") || is_kind("global") || is_kind("bias")};
 }
-
-}  // namespace
 
 void add_target_file(const Directory& directory, OutputFile file, bool in_place, Target& target) {
   ExistingFile& found = target.existing.emplace_back();
@@ -87,6 +94,7 @@ Target make_target(const Directory& directory, const Donor& donor, const TargetO
   if (options.tables) add_target_tables(directory, donor, options.stored, target);
   if (options.tables && donor.has_unknown_family())
     add_target_side_files(directory, donor, options.stored, target);
+  if (options.draft) add_target_draft(directory, donor, options, target);
   if (options.copies) add_target_copies(directory, donor, options, target);
   if (options.shards) add_target_shards(directory, donor, options, target);
   // An index can name any file as a shard. Only what a converter would have written may be renamed.

@@ -29,7 +29,7 @@ struct TensorForm {
 };
 
 struct Target {
-  Plan plan;                           // table files, copied files, then shards
+  Plan plan;                           // table files, the draft head, copied files, then shards
   std::vector<ExistingFile> existing;  // one for each file of the plan
   FtwIndex index;
   std::map<std::string, TensorForm> forms;  // of the tensors that the donor offers
@@ -43,7 +43,9 @@ struct Target {
   std::set<std::string> added_copies;  // copied files that the directory is known never to have had
   // Tensors that the directory lacks and the donor cannot supply, each with the files that would.
   std::map<std::string, std::vector<std::string>> unobtainable;
-  std::vector<std::string> unused_shards;     // shards that hold no tensor of the new index
+  bool has_draft = false;                  // the plan has the draft head's weights
+  bool adds_draft = false;                 // and the directory has neither them nor their checksums
+  std::vector<std::string> unused_shards;  // shards that hold no tensor of the new index
   std::vector<std::string> misleading_files;  // files in the root that would mislead the engine
 };
 
@@ -58,6 +60,9 @@ struct TargetOptions {
   // Also move a layer of a flat bank (see older_forms.h) to a new shard if its offset is not
   // aligned. An entry for that layer alone would need an aligned offset.
   bool realign_flat_banks = false;
+  // Include the draft head. One that is not there is included only together with `copies`.
+  bool draft = false;
+  bool may_add_draft = false;  // see Target::adds_draft
   // Whether this copied file is to be the donor's, though the user may have edited it.
   std::function<bool(const std::string&)> must_restore = [](const std::string&) { return false; };
   const Checksums* stored = nullptr;
@@ -67,7 +72,9 @@ struct TargetOptions {
 // Reads no weights. A region whose tensor the donor cannot supply is left without content.
 Target make_target(const Directory& directory, const Donor& donor, const TargetOptions& options);
 
-// The rest is for the files of this folder. Each function appends files to the target.
+// The rest is for the files of this folder.
+
+TensorForm form_of(const PlannedTensor& tensor);
 
 // Appends one planned file, and finds the file on disk to compare it with. For `in_place`, see
 // ExistingFile.
@@ -77,6 +84,8 @@ void add_target_tables(const Directory& directory, const Donor& donor, const Che
 // For a family whose tables are not known: the files that the index lists, each as a whole.
 void add_target_side_files(const Directory& directory, const Donor& donor, const Checksums* stored,
                            Target& target);
+void add_target_draft(const Directory& directory, const Donor& donor, const TargetOptions& options,
+                      Target& target);
 void add_target_shards(const Directory& directory, const Donor& donor, const TargetOptions& options,
                        Target& target);
 

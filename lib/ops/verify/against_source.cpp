@@ -11,6 +11,7 @@
 #include "checks/small_files.h"
 #include "inputs/directory/own_source.h"
 #include "ops/target/survey.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -129,6 +130,17 @@ std::vector<std::string> check_hub_hashes(const Directory& directory, const Down
   return {linked.begin(), linked.end()};
 }
 
+// Whether the directory has tensors of a draft head that the download has no counterpart of.
+bool has_unmatched_draft(const Directory& directory, const Target& target) {
+  for (const OutputFile& file : target.plan.files) {
+    if (file.layout.name != kDraftWeightsName) continue;
+    // The first region is the header.
+    return std::ranges::any_of(std::span(file.fills).subspan(1),
+                               [](const Fill& fill) { return !fill.content; });
+  }
+  return directory.draft_catalog && !directory.draft.tensors.empty();
+}
+
 // Adds the errors in the download's weights, and returns whether any keeps them from being read.
 bool report_unusable(const Directory& directory, const Download& download, Report& report) {
   Report own;
@@ -166,13 +178,15 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
   std::unique_ptr<Download> download;
   std::optional<std::uint64_t> compared;
   std::vector<std::string> unchecked;
+  bool lacks_draft = false;
   const bool passed = attempt(report, [&] {
     download = open_source_of(directory, source);
     if (report_unusable(directory, *download, report)) return;
 
     const Donor donor = donor_from(*download, directory);
 
-    const Target target = make_target(directory, donor, {.tables = true, .shards = true});
+    const Target target =
+        make_target(directory, donor, {.tables = true, .shards = true, .draft = true});
     Survey survey = blank_survey(target);
     examine_blocks(
         target, survey,
@@ -192,7 +206,9 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
     small_files.report_changes(report);
     compared = target.plan.total_bytes();
     unchecked = check_hub_hashes(directory, *download, target, context, evidence, report);
-    if (differs || unchecked.empty()) evidence.weights.source = match_if(!differs);
+    lacks_draft = has_unmatched_draft(directory, target);
+    if (differs || (unchecked.empty() && !lacks_draft))
+      evidence.weights.source = match_if(!differs);
   });
   if (!compared) {
     // Not "failed", which --allow would turn into "passed".
@@ -201,6 +217,8 @@ std::unique_ptr<Download> check_against_source(const Directory& directory, const
     skip_check(report, "source",
                "not checked for files that are the download's own, through links: " +
                    abridged(unchecked, 3));
+  } else if (passed && lacks_draft) {
+    skip_check(report, "source", "not checked for the draft head, which the download lacks");
   } else {
     std::string detail = byte_size(*compared);
     if (const std::set<std::string> accepted = directory.accepted_files(); !accepted.empty())

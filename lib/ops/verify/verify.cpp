@@ -28,8 +28,8 @@ namespace checkpoint {
 namespace {
 
 constexpr auto kCheckNames = std::to_array<std::string_view>(
-    {"index", "files", "config", "tensors", "ple", "tables", "tokenizer", "checksums", "hashes",
-     "source", "values", "id", "smoke", "chat", "against"});
+    {"index", "files", "config", "tensors", "ple", "tables", "draft", "tokenizer", "checksums",
+     "hashes", "source", "values", "id", "smoke", "chat", "against"});
 
 void require_smoke(const VerifyOptions& options, VerifyResult& result) {
   // --expect, --logits and --device cuda need the inference, so they must not pass without it.

@@ -32,6 +32,8 @@ std::vector<FileLayout> whole_weight_files(const Directory& directory) {
   // The engine does not read such files for a model without side tables.
   if (!directory.schema || !directory.tables.empty())
     std::ranges::move(tables, std::back_inserter(layouts));
+  if (std::optional<FileLayout> draft = directory.draft_layout())
+    layouts.push_back(std::move(*draft));
 
   std::erase_if(layouts, [&](const FileLayout& layout) {
     const FileInfo info = directory.fs->info(directory.folder() / layout.name, Links::kFollow);

@@ -51,23 +51,26 @@ OutputFile plan_whole_copy(std::string name, FileId id, const CatalogFile& sourc
   return file;
 }
 
-OutputFile plan_packed(std::span<const PlannedTensor* const> tensors,
-                       std::set<std::string>& taken) {
+OutputFile plan_packed(const std::vector<PlannedTensor>& tensors, std::set<std::string>& taken) {
   std::size_t number = 0;
   while (!taken.insert(table_file_name(number)).second) ++number;
-  std::vector<HeaderEntry> entries;
-  for (const PlannedTensor* tensor : tensors) {
-    entries.push_back({tensor->name, tensor->dtype, tensor->shape, 0, tensor->content->size()});
-  }
-  const std::string header = lay_out_header(entries);
-  OutputFile file{{table_file_name(number), FileRole::kTable}};
-  file.append(RegionKind::kHeader, "", single_extent(header.size(), header));
-  for (const PlannedTensor* tensor : tensors)
-    file.append(RegionKind::kTensor, tensor->name, tensor->content);
-  return file;
+  return plan_safetensors(table_file_name(number), tensors);
 }
 
 }  // namespace
+
+OutputFile plan_safetensors(std::string name, const std::vector<PlannedTensor>& tensors) {
+  std::vector<HeaderEntry> entries;
+  for (const PlannedTensor& tensor : tensors) {
+    entries.push_back({tensor.name, tensor.dtype, tensor.shape, 0, tensor.content->size()});
+  }
+  const std::string header = lay_out_header(entries);
+  OutputFile file{{std::move(name), FileRole::kTable}};
+  file.append(RegionKind::kHeader, "", single_extent(header.size(), header));
+  for (const PlannedTensor& tensor : tensors)
+    file.append(RegionKind::kTensor, tensor.name, tensor.content);
+  return file;
+}
 
 std::vector<TableTensor> table_tensors(const std::vector<Census>& tables) {
   std::vector<TableTensor> tensors;
@@ -104,7 +107,7 @@ std::vector<OutputFile> plan_table_files(const Catalog& catalog,
       copied_whole.insert(id);
     }
   }
-  std::vector<const PlannedTensor*> batch;
+  std::vector<PlannedTensor> batch;
   std::uint64_t bytes = 0;
   for (const TableTensor& each : tensors) {
     if (each.unchanged_source != nullptr && copied_whole.contains(each.unchanged_source->file))
@@ -115,7 +118,7 @@ std::vector<OutputFile> plan_table_files(const Catalog& catalog,
       batch.clear();
       bytes = each.tensor.content->size();
     }
-    batch.push_back(&each.tensor);
+    batch.push_back(each.tensor);
   }
   if (!batch.empty()) files.push_back(plan_packed(batch, taken));
   return files;

@@ -26,6 +26,9 @@ std::vector<OutputFile> plan_table_files(const Catalog& catalog,
                                          const std::vector<TableTensor>& tensors,
                                          std::set<std::string> taken = {});
 
+// Plans a safetensors file that holds `tensors`, in this order.
+OutputFile plan_safetensors(std::string name, const std::vector<PlannedTensor>& tensors);
+
 // The names of the source files that `file` takes its bytes from.
 std::vector<std::string> source_names(const OutputFile& file, const Catalog& catalog);
 

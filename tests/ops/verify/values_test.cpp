@@ -149,7 +149,7 @@ TEST_CASE("a NaN that an interrupted run was allowed is met again by a run that 
 TEST_CASE("a NaN in a tensor that is dropped does no harm") {
   const TempDir work;
   const Path source = edited_download(kFlash, work / "source", [](RawTensors& tensors) {
-    tensors["mtp.norm.weight"] = {"BF16", {1}, kQuietNan};
+    tensors["v_head.weight"] = {"BF16", {1}, kQuietNan};
   });
   CHECK(read_all(source).ok());
 }
