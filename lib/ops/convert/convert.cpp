@@ -265,7 +265,8 @@ class Converter {
       std::unique_ptr<Download> headless = open_download(source_, without_draft, options_.include);
       if (auto conversion =
               headless->binding.complete ? plan_like(earlier, *headless) : std::nullopt) {
-        if (download_->draft.is_whole()) note_missing_draft();
+        if (download_->draft.is_whole())
+          note_missing_draft(headless->rewritten_config == download_->rewritten_config);
         conversion_ = std::move(*conversion);
         download_ = std::move(headless);
         if (mover_) mover_->adopt(*download_, context_);
@@ -276,11 +277,16 @@ class Converter {
     if (auto conversion = plan_like(earlier, *download_)) conversion_ = std::move(*conversion);
   }
 
-  void note_missing_draft() {
+  void note_missing_draft(bool can_be_added) {
     add(report_, code::kDraftLeftOut,
         {.message = fmt::format("{} was begun without the draft head, and stays so", output_),
-         .details = {"The model serves without it. A repair of the finished directory adds it."},
-         .fix = command::repair(output_, {options_.move ? "" : options_.source})})
+         .details =
+             {can_be_added
+                  ? "The model serves without it. A repair of the finished directory adds it."
+                  : "The model serves without it. Its config does not describe the head."},
+         .fix = can_be_added
+                    ? command::repair(output_, {options_.move ? "" : options_.source})
+                    : Fix("to have the head, convert the whole download into a new folder")})
         .severity = Severity::kNote;
   }
 

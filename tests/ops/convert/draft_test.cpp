@@ -203,6 +203,27 @@ TEST_CASE_METHOD(Drafting, "a repair adds the head to a directory that never had
   CHECK_FALSE(std::filesystem::exists(at("o/mtp")));
 }
 
+// The stored files are from a release that dropped the head. They know the source by its times.
+TEST_CASE_METHOD(Drafting, "what an earlier release made or began still counts as converted") {
+  must("touch -d @1700000000 s/*");
+  const Path stored = project_folder() / "tests/stored/before-drafts";
+  const ConvertOptions options{.source = at("s"), .output = at("o"), .hide_paths = true};
+  must("ft-checkpoint s o --no-draft; rm o/freetoken_*.json");
+  SECTION("finished") {
+    for (const char* name : {"freetoken_weight.json", "freetoken_checksums.json"})
+      std::filesystem::copy(stored / name, at("o"));
+  }
+  SECTION("unfinished") {
+    std::filesystem::copy(stored / "freetoken_resume.log", at("o"));
+    CHECK(convert(options).plan.value().action == ConvertAction::kResume);
+  }
+  CHECK(check("s").verified_bytes == VerifiedBytes::kAll);
+  CHECK(convert(options).plan.value().action == ConvertAction::kNothing);
+  CHECK(mend().ok());
+  CHECK(has_head("o"));
+  CHECK(convert(options).plan.value().action == ConvertAction::kNothing);
+}
+
 TEST_CASE_METHOD(Drafting, "a fine-tune is repaired from its base, and gets no head from it") {
   convert_as_the_engine();
   edit_ftw(at("o"), [](RawTensors& tensors) {
