@@ -259,12 +259,10 @@ TEST_CASE_METHOD(Workbench, "the config of --dense fp8 says of the head what the
   }
   SECTION("ignored by a pattern that also covers rounded modules") {
     const nlohmann::json ignored = rounded("qwen3.5-ct", R"({"config": {"quantization_config":
-        {"ignore": ["lm_head", "re:.*visual", "re:.*_attn", "re:mtp.(fc|.*mlp)"]
-  }
-}
-})")["ignore"];
+        {"ignore": ["lm_head", "re:.*visual", "re:.*_attn", "re:mtp.fc",
+                    "re:mtp.*mlp"]}}})")["ignore"];
     CHECK(std::count(ignored.begin(), ignored.end(), "mtp.layers.0.self_attn.q_proj") == 1);
-}
+  }
 }
 
 }  // namespace checkpoint::test
