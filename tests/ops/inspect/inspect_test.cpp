@@ -39,9 +39,9 @@ TEST_CASE("the parts of a directory add up as its tensors do") {
     expected[tensor.kind == "experts_bank" ? "experts" : part] += tensor.data.size();
   }
   for (const auto& [name, tensor] : load_download(fixture_ftw(kFlash)))
-    expected["table"] += tensor.data.size();
+    expected[name.starts_with("mtp.") ? "draft" : "table"] += tensor.data.size();
   const Inspection facts = look_at(fixture_ftw(kFlash));
-  REQUIRE(expected.size() == 4);
+  REQUIRE(expected.size() == 5);
   for (const auto& [part, bytes] : expected) CHECK(bytes_of(facts, part) == bytes);
   CHECK(facts.kind == "ftw");
   CHECK(facts.model.value().family == "qwen4_exp");
