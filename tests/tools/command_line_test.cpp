@@ -36,8 +36,8 @@ TEST_CASE("ft-checkpoint takes the engine's spelling, and plans the exact size")
   CHECK(done.out.starts_with("FTCONVERT dense "));
   CHECK(contains(done.out, "\nFTCONVERT finalize "));
   std::uintmax_t bytes = 0;
-  for (const auto& file : std::filesystem::directory_iterator(work / "out"))
-    bytes += file.file_size();
+  for (const auto& file : std::filesystem::recursive_directory_iterator(work / "out"))
+    bytes += file.is_regular_file() ? file.file_size() : 0;
   CHECK(json_at(planned.out, "/plan/output_bytes") == std::to_string(bytes));
 }
 
@@ -84,7 +84,7 @@ TEST_CASE("ft-verify tells CI the same in its exit code, JSON and JUnit") {
   CHECK(json_at(bad.out, "/findings/0/severity") == "error");
   CHECK(json_at(bad.out, "/findings/0/files/0") == ple_file(7));
   CHECK(run_shell(json_at(bad.out, "/findings/0/fix") + " --dry-run").exit_code == 0);
-  CHECK(json_at(bad.out, "/checks/8") ==
+  CHECK(json_at(bad.out, "/checks/9") ==
         R"({"name":"smoke","reason":"the PLE table is not whole","status":"skipped"})");
   const std::string xml = read_bytes(junit);
   CHECK(contains(xml, R"(name="ple"><failure message="ple.non_contiguous: )"));

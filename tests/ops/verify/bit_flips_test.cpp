@@ -84,6 +84,7 @@ TEST_CASE("each of 1,000 flipped bits is caught and traced to its tensor, paddin
   add_shard_ranges(directory.folder, byte_ranges);
   for (int file = 0; file < 10; ++file)
     add_table_ranges(directory.folder, ple_file(file), byte_ranges);
+  add_table_ranges(directory.folder, "mtp/model.safetensors", byte_ranges);
   std::uint64_t covered = 0;
   for (const ByteRange& range : byte_ranges) covered += range.bytes;
   for (const auto& [name, content] : snapshot_of(directory.folder)) {
