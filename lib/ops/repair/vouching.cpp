@@ -197,10 +197,12 @@ class Vouching {
   // A head that the directory never had replaces nothing, so it is as good as a conversion would
   // make it. That does not hold for ranges from the Hub, which a conversion would have hashed.
   [[nodiscard]] bool is_converted_now(const std::string& name) const {
+    // An interrupted repair may have added the weights, but not yet their config.
+    const bool is_added =
+        name == kDraftConfigName || (inputs_.target.adds_draft && is_draft_tensor(name));
+    if (!is_added || download_ == nullptr || download_->remote) return false;
     const auto copies = inputs_.directory.recorded_copies();
-    return inputs_.target.adds_draft && (is_draft_tensor(name) || is_draft_file(name)) &&
-           download_ != nullptr && !download_->remote && copies &&
-           std::ranges::count(*copies, kDraftWeightsName) == 0;
+    return copies && std::ranges::count(*copies, kDraftWeightsName) == 0;
   }
 
   // Whether the donor's records may give the item better grounds than it has.
