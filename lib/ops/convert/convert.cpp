@@ -239,9 +239,27 @@ class Converter {
     if (mover_) mover_->adopt(*download_, context_);
     warn_of_idle_options(*download_, options_, report_);
     conversion_ = plan_conversion(*download_, options_, context_.tuning.block_bytes);
-    if (!options_.force) follow_earlier_run(read_earlier_run(fs_, output_));
+    const EarlierRun earlier = options_.force ? EarlierRun() : read_earlier_run(fs_, output_);
+    if (mover_ && earlier.identity.empty()) refuse_to_lose_draft();
+    follow_earlier_run(earlier);
     // A link and a deletion together move a table file without copying it.
     for (OutputFile& file : conversion_.plan.files) file.prefers_link = options_.move;
+  }
+
+  // A move deletes what is not carried, so only the user may give up a head.
+  void refuse_to_lose_draft() const {
+    const Catalog& catalog = download_->catalog;
+    const auto is_left_behind = [&](const StoredTensor& tensor) {
+      const bool is_carried = is_draft_tensor(tensor.name) && download_->draft.is_whole();
+      return (is_draft_tensor(tensor.name) || tensor.name.starts_with("model.mtp.")) &&
+             catalog.is_readable(tensor) && !is_carried;
+    };
+    if (!download_->schema->keeps_draft || std::ranges::none_of(catalog.tensors(), is_left_behind))
+      return;
+    fail(code::kMoveRefused,
+         {.message = fmt::format("--move does not delete from {}: its draft head cannot be carried",
+                                 download_->folder()),
+          .fix = "leave out --move, or add --no-draft to give the head up"});
   }
 
   // Earlier releases copied every small file. Nullopt if the run is of another conversion.
@@ -281,10 +299,10 @@ class Converter {
   void note_missing_draft(bool can_be_added) {
     add(report_, code::kDraftLeftOut,
         {.message = fmt::format("{} was begun without the draft head, and stays so", output_),
-         .details =
-             {can_be_added
-                  ? "The model serves without it. A repair of the finished directory adds it."
-                  : "The model serves without it. Its config does not describe the head."},
+         .details = {can_be_added
+                         ? "The model serves without it. Once the directory is finished, a repair "
+                           "adds it from a download that still has its weights."
+                         : "The model serves without it. Its config does not describe the head."},
          .fix = can_be_added
                     ? command::repair(output_, {options_.move ? "" : options_.source})
                     : Fix("to have the head, convert the whole download into a new folder")})

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/text.h"
 #include "checks/directory_structure.h"
@@ -14,9 +15,11 @@
 #include "ops/repair/mender.h"
 #include "ops/repair/repair_inputs.h"
 #include "ops/repair/vouching.h"
+#include "pipeline/block_loop.h"
 #include "pipeline/destination.h"
 #include "pipeline/stream/stream.h"
 #include "plan/draft.h"
+#include "values/non_finite.h"
 
 namespace checkpoint {
 namespace {
@@ -102,7 +105,8 @@ class Repairer {
   }
 
  private:
-  // Returns false, with nothing changed, if it would add the draft head of another model.
+  // Returns false, with nothing changed, if it would add another model's draft head, or a damaged
+  // one.
   bool try_repair(bool may_add_draft) {
     Target target = plan_target(may_add_draft);
     const RecordedDigests recorded(target, stored_, donor_);
@@ -126,8 +130,20 @@ class Repairer {
     Backup backup(directory_);
     for (auto& [name, item] : ledger.items)
       item.facts.was_trusted = backup.trusted_earlier().contains(name);
+    const Report before = report_;
     const std::vector<std::size_t> files_to_hash =
         consult_donors_records(inputs, ledger, context_, report_);
+    if (target.adds_draft && (!report_.ok() || has_bad_draft_values(target))) {
+      report_ = before;
+      add(report_, code::kDraftLeftOut,
+          {.message =
+               fmt::format("the draft head of {} is not added, since that copy may be damaged",
+                           donor_.folder()),
+           .details = {"The model serves without it."},
+           .fix = command::verify_bytes(donor_.folder())})
+          .severity = Severity::kNote;
+      return false;
+    }
     if (!report_.ok()) return true;
     const bool keep_unmatched = !confirmed.contains(FileRole::kShard) && target.left_alone.empty();
     const Steps steps =
@@ -159,6 +175,33 @@ class Repairer {
     publish(mender, update, mended);
     check_result();
     return true;
+  }
+
+  // Such a head would make a sound directory fail its verification.
+  [[nodiscard]] bool has_bad_draft_values(const Target& target) const {
+    const Plan& plan = target.plan;
+    std::vector<Block> blocks;
+    for (std::size_t i = 0; i < plan.files.size(); ++i) {
+      const FileLayout& layout = plan.files[i].layout;
+      if (layout.name == kDraftWeightsName)
+        append_blocks(blocks, i, layout.size(), plan.block_bytes);
+    }
+    std::atomic<bool> is_bad = false;
+    for_each_block(
+        plan, {"checking values", blocks}, context_, [&](std::size_t place, BlockBuffers& buffers) {
+          const Block& block = blocks[place];
+          const FileLayout& layout = plan.files[block.file].layout;
+          const Bytes bytes = buffers.gather(block);
+          for (const Segment& segment : segments_of(layout, block.offset, block.bytes)) {
+            const auto form = target.forms.find(layout.regions[segment.region].name);
+            if (form == target.forms.end()) continue;
+            const Bytes values = bytes.subspan(segment.offset - block.offset, segment.bytes);
+            const bool is_hole =
+                !form->second.is_auxiliary && values.size() >= kPageBytes && is_zeros(values);
+            if (is_hole || find_non_finite(form->second.value_type, values)) is_bad = true;
+          }
+        });
+    return is_bad;
   }
 
   [[nodiscard]] bool is_reverted(const std::string& name) const {

@@ -186,6 +186,33 @@ TEST_CASE_METHOD(Drafting, "a part of a head is not carried") {
   CHECK_FALSE(std::filesystem::exists(at("o/mtp")));
 }
 
+TEST_CASE_METHOD(Drafting, "a move does not delete a head that it cannot carry") {
+  const std::string file =
+      json_at(read_bytes(at("s/model.safetensors.index.json")), "/weight_map/mtp.fc.weight");
+  patch_json(at("s/model.safetensors.index.json"),
+             R"({"weight_map": {"mtp.stale.weight": ")" + file + "\"}}");
+  must("hashes s");
+  const Snapshot before = snapshot_of(at("s"));
+  CHECK(codes_of(convert({.source = at("s"), .output = at("o"), .move = true}).report) ==
+        "move.refused");
+  CHECK(snapshot_of(at("s")) == before);
+  must("ft-checkpoint s o --move --no-draft");
+}
+
+TEST_CASE_METHOD(Drafting, "a damaged head is not added, and does not stop the repair") {
+  convert_as_the_engine();
+  must("ft-checkpoint s other; rm o/tokenizer.json");
+  const std::string source = GENERATE("s", "other");
+  flip_bit(at("other/mtp/model.safetensors"), 20'000);
+  edit_download(at("s"),
+                [](RawTensors& all) { all.at("mtp.fc.weight").data.replace(2, 2, "\xC0\x7F"); });
+  const Report report = mend(source);
+  CHECK(codes_of(report).empty());
+  CHECK(contains(codes_of(report, Severity::kNote), "draft.left_out"));
+  CHECK_FALSE(std::filesystem::exists(at("o/mtp")));
+  CHECK(codes_of(check().report).empty());
+}
+
 TEST_CASE_METHOD(Drafting, "a repair adds the head to a directory that never had one") {
   convert_as_the_engine();
   const VerifyResult before = check("s");
