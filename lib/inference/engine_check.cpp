@@ -157,7 +157,8 @@ class ReplyJudge {
     const bool is_same_text = details.empty();
     // Only ours have the special tokens around them.
     if (is_same_text && ours.size() == theirs.size() + tokenizer->encode("").size() &&
-        !std::ranges::search(ours, theirs).empty())
+        (!theirs.empty() &&
+         std::search(ours.begin(), ours.end(), theirs.begin(), theirs.end()) != ours.end()))
       return true;
     if (is_same_text) details.emplace_back("It keeps a test text, but cuts it into other tokens.");
     Finding& finding = add(
