@@ -23,6 +23,8 @@ struct Moment {
   std::uint64_t done_work = 0;  // the work on blocks that the run has finished with
   bool is_sync = false;
   bool has_effect = false;  // whether the call is a sync that has changes to flush
+  // The run is over. Its number of calls cannot show that, since an inference reads on threads.
+  bool is_end = false;
 };
 
 // Runs the scenario and records the disk at each point where the power is to be cut, and once more
@@ -53,7 +55,8 @@ std::vector<Moment> moments_of(const Judge& judge, std::optional<std::size_t> lo
     call.skipped = calls++ == lost_sync;
   });
   if (!report.ok()) throw std::runtime_error(text_of(report));
-  moments.push_back({calls, fs.disk(), work, true});
+  moments.push_back(
+      {.call = calls, .disk = fs.disk(), .done_work = work, .is_sync = true, .is_end = true});
   return moments;
 }
 
@@ -102,7 +105,7 @@ void check_work_is_kept(Judge& judge, const Moment& moment, const MemoryDisk& di
 }
 
 void check_moment(Judge& judge, const Moment& moment) {
-  if (moment.call == judge.calls().size()) judge.check_finished(moment.disk);
+  if (moment.is_end) judge.check_finished(moment.disk);
   // This simulates a killed process: nothing is lost now, and the power fails after the rerun.
   judge.check_stopped(moment.disk);
   const std::vector<MemoryDisk> disks = cuts_at(moment);
