@@ -5,6 +5,7 @@
 
 #include "base/limits.h"
 #include "inputs/serving_files.h"
+#include "plan/draft.h"
 
 namespace checkpoint {
 namespace {
@@ -286,6 +287,9 @@ Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Conte
   for (auto& [name, item] : ledger.items) {
     if (item.role == FileRole::kCopy) continue;
     item.facts = facts_of_tensor(summaries[name], item, inputs.recorded);
+    // What an interrupted repair wrote of a new head is not the directory's own.
+    if (target.adds_draft && is_draft_tensor(name) && summaries[name].differs())
+      item.facts.found = Found::kLost;
     item.needs_copy = summaries[name].may_have_moved && item.facts.checksum != Checksum::kAgrees;
     item.is_other_in_donor = summaries[name].has(SegmentState::kDonorDiffers);
     item.facts.is_auxiliary = target.forms.contains(name) && target.forms.at(name).is_auxiliary;
