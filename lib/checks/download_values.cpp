@@ -115,14 +115,14 @@ HashResults check_download_content(const Download& download, const Context& cont
   return results;
 }
 
-HeadWatch::HeadWatch(const Download& download) {
+TiedHeadWatch::TiedHeadWatch(const Download& download) {
   for (const StoredTensor* tensor : stored_tied_pair(download)) {
     watched_.push_back({tensor});
     files_.insert(download.catalog.file_of(*tensor).name);
   }
 }
 
-void HeadWatch::attach_to(StreamOptions& stream) {
+void TiedHeadWatch::attach_to(StreamOptions& stream) {
   stream.observe = [this](FileId file, std::uint64_t offset, Bytes bytes) {
     for (auto& [tensor, digest, seen_bytes] : watched_) {
       const std::uint64_t from = std::max(offset, tensor->offset);
@@ -134,7 +134,7 @@ void HeadWatch::attach_to(StreamOptions& stream) {
   };
 }
 
-bool HeadWatch::has_seen_equal_bytes() {
+bool TiedHeadWatch::has_seen_equal_bytes() {
   const auto is_whole = [](const Watched& each) { return each.seen_bytes == each.tensor->bytes; };
   return !watched_.empty() && std::ranges::all_of(watched_, is_whole) &&
          watched_[0].tensor->dtype == watched_[1].tensor->dtype &&

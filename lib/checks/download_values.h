@@ -21,9 +21,9 @@ std::vector<const StoredTensor*> stored_tied_pair(const Download& download);
 void check_source_head(const Download& download, const Context& context, Report& report);
 
 // Compares a tied head with the embedding while both stream past, so that neither is read twice.
-class HeadWatch {
+class TiedHeadWatch {
  public:
-  explicit HeadWatch(const Download& download);
+  explicit TiedHeadWatch(const Download& download);
 
   // The files that hold the two matrices; empty unless the download stores a tied head.
   [[nodiscard]] const std::set<std::string>& files() const { return files_; }

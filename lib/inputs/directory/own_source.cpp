@@ -37,11 +37,11 @@ std::unique_ptr<Download> open_source_of(const Directory& directory, const Locat
   options.renames = recorded.renames;
   options.dense_fp8 = recorded.dense_fp8;
   options.no_draft = recorded.no_draft;
-  SchemaOptions headless = options;
-  headless.no_draft = true;
+  SchemaOptions draftless = options;
+  draftless.no_draft = true;
   if (has_rounded_config(directory, source, options)) {
     options.dense_fp8 = true;
-  } else if (has_rounded_config(directory, source, headless)) {
+  } else if (has_rounded_config(directory, source, draftless)) {
     // An earlier release wrote a config that does not describe the head, so it cannot be added.
     options.dense_fp8 = options.no_draft = true;
   }

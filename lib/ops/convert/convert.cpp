@@ -61,7 +61,8 @@ void explain_file_size_limit(const StoppedRun& run, const Fix& resume, Finding& 
                        : "lift the limit, or choose a file system that allows large files");
 }
 
-// Adds the state of the output to the error that ended the run, and gives it the fix that goes on.
+// Adds the state of the output to the error that ended the run, and gives it the fix that resumes
+// it.
 void explain_unfinished_run(const StoppedRun& run, Report& report) {
   const command::Words words = command::convert(run.options);
   const Fix resume = run.needs_force ? command::forced(words) : command::run(words);
@@ -172,7 +173,7 @@ class Converter {
     state_ = examine();
     const std::uint64_t reused_bytes = reused_ && has_work() ? reuse() : 0;
 
-    HeadWatch head(*download_);
+    TiedHeadWatch head(*download_);
     Writer writer(fs_, conversion_.plan, write_options(check, head), state_.earlier);
     summarize_plan(writer, reused_bytes);
     check_before_writing(check, head);
@@ -246,7 +247,7 @@ class Converter {
     for (OutputFile& file : conversion_.plan.files) file.prefers_link = options_.move;
   }
 
-  // A move deletes what is not carried, so only the user may give up a head.
+  // A move would delete a draft head that is not converted, so it then needs --no-draft.
   void refuse_to_lose_draft() const {
     const Catalog& catalog = download_->catalog;
     const auto is_left_behind = [&](const StoredTensor& tensor) {
@@ -262,7 +263,8 @@ class Converter {
           .fix = "leave out --move, or add --no-draft to give the head up"});
   }
 
-  // Earlier releases copied every small file. Nullopt if the run is of another conversion.
+  // The conversion that matches the earlier run, or nullopt. It also tries that run's list of
+  // files, since earlier releases copied every small file.
   [[nodiscard]] std::optional<Conversion> plan_like(const EarlierRun& earlier,
                                                     const Download& download) const {
     for (const auto& files : {std::set<std::string>(), earlier.files}) {
@@ -274,20 +276,21 @@ class Converter {
     return std::nullopt;
   }
 
-  // What an earlier release made or began is this conversion too, though it has no draft head.
+  // Switches to the earlier run's plan if that differs only in the copied files, or in lacking the
+  // draft head.
   void follow_earlier_run(const EarlierRun& earlier) {
     if (earlier.identity.empty()) return;
     if (download_->schema->keeps_draft && (download_->draft.is_whole() || options_.dense_fp8) &&
         !earlier.files.contains(std::string(kDraftWeightsName))) {
       SchemaOptions without_draft = schema_options_;
       without_draft.no_draft = true;
-      std::unique_ptr<Download> headless = open_download(source_, without_draft, options_.include);
+      std::unique_ptr<Download> draftless = open_download(source_, without_draft, options_.include);
       if (auto conversion =
-              headless->binding.complete ? plan_like(earlier, *headless) : std::nullopt) {
+              draftless->binding.complete ? plan_like(earlier, *draftless) : std::nullopt) {
         if (download_->draft.is_whole())
-          note_missing_draft(headless->rewritten_config == download_->rewritten_config);
+          note_missing_draft(draftless->rewritten_config == download_->rewritten_config);
         conversion_ = std::move(*conversion);
-        download_ = std::move(headless);
+        download_ = std::move(draftless);
         if (mover_) mover_->adopt(*download_, context_);
         return;
       }
@@ -372,7 +375,7 @@ class Converter {
 
   // The weight files that are hashed as they are converted.
   [[nodiscard]] std::set<std::string> streamed_files(const SourceCheck& check,
-                                                     const HeadWatch& head) const {
+                                                     const TiedHeadWatch& head) const {
     if (mover_) return sound_weight_files(*download_);
     // From the Hub, a file that no block needs is not worth fetching.
     if (download_->remote) return head.files();
@@ -386,14 +389,14 @@ class Converter {
   // Whether a tied head is compared with the embedding as both stream past, and not beforehand.
   // That spares a read, but finds a difference only at the end. So it is for files that should be
   // as they were released, and are still there by then.
-  [[nodiscard]] bool watches_head(const HeadWatch& head) const {
+  [[nodiscard]] bool watches_tied_head(const TiedHeadWatch& head) const {
     return !mover_ && !options_.check_source &&
            std::ranges::all_of(head.files(), [&](const std::string& name) {
              return download_->hub.files.contains(name) && !download_->hub.is_saved_over(name);
            });
   }
 
-  [[nodiscard]] WriteOptions write_options(SourceCheck& check, HeadWatch& head) {
+  [[nodiscard]] WriteOptions write_options(SourceCheck& check, TiedHeadWatch& head) {
     std::set<std::string> files = state_.converter_files;
     for (const OutputFile& file : conversion_.plan.files) files.insert(file.layout.name);
     WriteOptions options{
@@ -404,7 +407,7 @@ class Converter {
         .table_mode = options_.table_mode,
         .tuning = context_.tuning};
     check.attach_to(options, streamed_files(check, head));
-    if (watches_head(head)) head.attach_to(options.stream);
+    if (watches_tied_head(head)) head.attach_to(options.stream);
     if (mover_) {
       options.stream.release = [this](FileId file, bool is_hashed_now) {
         mover_->release(file, is_hashed_now, context_);
@@ -448,13 +451,13 @@ class Converter {
     return names;
   }
 
-  void check_before_writing(SourceCheck& check, const HeadWatch& head) {
+  void check_before_writing(SourceCheck& check, const TiedHeadWatch& head) {
     if (!may_go_on()) return;
     const std::set<std::string> first = files_to_hash_first(check);
     check.hash_now(first);
     const bool will_write = has_work() && !options_.dry_run;
     // A move that has deleted files has passed this check, and cannot repeat it.
-    if (will_write && !check.is_refuted() && !watches_head(head) &&
+    if (will_write && !check.is_refuted() && !watches_tied_head(head) &&
         !(mover_ && mover_->has_deleted_any())) {
       Report untied;
       check_source_head(*download_, context_, untied);
@@ -481,7 +484,7 @@ class Converter {
     remove_files(fs_, output_, old);
   }
 
-  void write(Transaction& transaction, Writer& writer, SourceCheck& check, HeadWatch& head) {
+  void write(Transaction& transaction, Writer& writer, SourceCheck& check, TiedHeadWatch& head) {
     StoppedRun run{options_,         accepted_,      *download_,
                    conversion_.plan, options_.force, fs_.largest_file()};
     const Transaction::Steps steps{
@@ -502,7 +505,7 @@ class Converter {
         .write_and_check =
             [&](const std::function<void()>& write_blocks) {
               if (!check.write_and_check(writer, write_blocks, report_)) return false;
-              if (watches_head(head) && !head.has_seen_equal_bytes())
+              if (watches_tied_head(head) && !head.has_seen_equal_bytes())
                 check_source_head(*download_, context_, report_);
               return may_go_on();
             },
@@ -514,7 +517,7 @@ class Converter {
             }};
     transaction.claim(steps);
     attempt(report_, [&] {
-      // A move's record must outlast all that a rerun would have to remove, so it goes last.
+      // The move's record is deleted last, since a rerun needs it to clean up.
       if (transaction.commit(writer, steps, context_) && mover_) mover_->finish(context_);
     });
     if (!may_go_on()) return explain_unfinished_run(run, report_);

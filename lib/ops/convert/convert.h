@@ -5,7 +5,7 @@
 
 namespace checkpoint {
 
-// The public `convert`, with the file system and the tuning as parameters for tests.
+// The public `convert`, with the file system and a Context as parameters for tests.
 ConvertResult convert(FileSystem& fs, const ConvertOptions& options, const Context& context = {});
 
 }  // namespace checkpoint

@@ -80,7 +80,8 @@ class Mover {
   void save_record();
   // Deletes the file, for StreamOptions::release. It is hashed first, unless `is_hashed_now`.
   void release(FileId file, bool is_hashed_now, const Context& context);
-  // Deletes the files that were held back, and then the record. Call it once the index is durable.
+  // Deletes the files that `release` has kept, and then the record. Call it once the index is
+  // durable.
   void finish(const Context& context);
 
  private:

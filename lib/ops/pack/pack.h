@@ -1,4 +1,4 @@
-// The public functions, with the file system and the tuning as parameters for tests.
+// The public functions, with the file system and a Context as parameters for tests.
 #pragma once
 
 #include "checkpoint/pack.h"

@@ -116,7 +116,7 @@ void Backup::plan(const Donor& donor, const Target& target, const Survey& survey
   }
   record_.layouts.insert(layout_digest(steps.index));
   if (directory_.index) record_.layouts.insert(layout_digest(*directory_.index));
-  record_.trusted = ledger.trusted();
+  record_.trusted = ledger.taken_on_trust();
   // Part of a damaged record may still be readable, and be all that is left of it.
   const bool replaces_record =
       directory_.checksums().fault || (directory_.index_fault && !directory_.checksums().value);

@@ -17,27 +17,28 @@ Decision decide(const Facts& item, const Standing& donor) {
   // Bytes that equal the donor's are as good as a conversion from it would be.
   const bool is_second_copy = donor.is_download && item.offer != Offer::kSameFile;
   const Grounds donors_grounds = item.vouched.value_or(is_second_copy ? kDownload : kSealed);
-  // What was taken on trust equals the donor now, which proves nothing. Only the Hub's hashes can
-  // end that, if the earlier repair did not have them.
-  const bool is_still_trusted = item.was_trusted && !(item.vouched == kHub && donor.had_no_hashes);
+  // An earlier repair copied these bytes without proof, so matching the donor proves nothing. They
+  // stay unproven unless the Hub's hashes now confirm them, and that repair had none.
+  const bool is_still_unproven =
+      item.was_taken_on_trust && !(item.vouched == kHub && donor.had_no_hashes);
 
   // 1. Without a copy, nothing can change.
   if (item.offer == Offer::kNothing || (item.offer == Offer::kSameFile && is_lost))
-    return {is_wrong ? kLack : kKeep, old_grounds,
+    return {is_wrong ? kNoGoodCopy : kKeep, old_grounds,
             /*needs_backup=*/item.checksum != Checksum::kAgrees};
 
   // 2. A checksum settles whether the donor's copy is the right one.
   if (item.checksum == Checksum::kDisagrees) return {kRefuse};
   if (item.checksum == Checksum::kAgrees) {
-    const bool may_rise = item.is_compared && !is_still_trusted;
+    const bool may_rise = item.is_compared && !is_still_unproven;
     return {mend, may_rise ? std::max(old_grounds, donors_grounds) : old_grounds,
             /*needs_backup=*/is_tuned && old_grounds == kSealed};
   }
 
-  // 3. With no such proof, somebody's work stays, and so does a sound value.
+  // 3. With no such proof, edited files and tuned tensors stay, and no NaN replaces a number.
   if (item.found == kEdited || item.found == kPassesChecksum)
     return {kKeep, item.recorded.value_or(donors_grounds)};
-  if (item.offer == Offer::kNotFinite) return {is_lost ? kLack : kLeaveAlone, kSealed};
+  if (item.offer == Offer::kNotFinite) return {is_lost ? kNoGoodCopy : kLeaveAlone, kSealed};
   // A scale or a norm can be close by chance, or far though it was tuned. So it counts as tuned if
   // other tensors are, unless it is plainly lost.
   const bool is_own_work = item.is_auxiliary
@@ -54,7 +55,7 @@ Decision decide(const Facts& item, const Standing& donor) {
       item.offer == Offer::kNewFile || (item.is_small_file && item.checksum == Checksum::kGivesWay);
   const bool is_confirmed = is_wrong ? item.vouched && is_this_model && !is_new_version
                                      : item.vouched || item.offer != Offer::kSameFile;
-  if (is_confirmed && !is_still_trusted) return {mend, donors_grounds};
+  if (is_confirmed && !is_still_unproven) return {mend, donors_grounds};
   return {.action = mend, .grounds = kSealed, .is_on_trust = true};
 }
 

@@ -55,7 +55,7 @@ struct Facts {
   bool is_compared = false;         // all of the donor's copy has been read
   // The grounds that the donor's own records give its copy: the Hub's hashes, or its checksums.
   std::optional<Grounds> vouched;
-  bool was_trusted = false;  // an earlier repair took it on trust
+  bool was_taken_on_trust = false;  // an earlier repair took it on trust
 };
 
 // How the donor's model is related to the directory's. An unrelated one has been refused already.
@@ -79,7 +79,7 @@ enum class Action {
   kKeep,        // it is right, or is the user's edit, and needs no warning
   kLeaveAlone,  // the donor's differs, and is not taken. The repair warns
   kRestore,     // its wrong bytes are replaced with the donor's
-  kLack,        // the repair stops before any write: the donor has no good copy
+  kNoGoodCopy,  // the repair stops before any write: the donor has no good copy
   kRefuse,      // the repair stops before any write: the donor is another model or revision
 };
 

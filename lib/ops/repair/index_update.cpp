@@ -62,7 +62,7 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
   index.provenance.accepted_files = accepted;
   const Kinship kinship = ledger.standing.kinship;
   const bool is_any_other = std::ranges::any_of(
-      ledger.items, [](const auto& each) { return each.second.is_other_in_donor; });
+      ledger.items, [](const auto& each) { return each.second.differs_in_donor; });
   const bool may_be_own_source = !table_only && !is_any_other &&
                                  is_same_revision(directory, donor) != false &&
                                  kinship != Kinship::kBaseOfSome && kinship != Kinship::kBaseOfMost;

@@ -251,7 +251,7 @@ std::set<std::string> Ledger::restored_small_files() const {
   return names;
 }
 
-std::set<std::string> Ledger::trusted() const {
+std::set<std::string> Ledger::taken_on_trust() const {
   std::set<std::string> names;
   for (const auto& [name, item] : items) {
     if (decide(item.facts, standing).is_on_trust) names.insert(name);
@@ -291,7 +291,7 @@ Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Conte
     if (target.adds_draft && is_draft_tensor(name) && summaries[name].differs())
       item.facts.found = Found::kLost;
     item.needs_copy = summaries[name].may_have_moved && item.facts.checksum != Checksum::kAgrees;
-    item.is_other_in_donor = summaries[name].has(SegmentState::kDonorDiffers);
+    item.differs_in_donor = summaries[name].has(SegmentState::kDonorDiffers);
     item.facts.is_auxiliary = target.forms.contains(name) && target.forms.at(name).is_auxiliary;
   }
   for (std::size_t i = 0; i < target.plan.files.size(); ++i) {

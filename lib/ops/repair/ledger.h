@@ -14,9 +14,9 @@ struct Item {
   FileRole role = FileRole::kShard;
   std::set<FileId> sources;  // the plan's sources that it is made from
   Facts facts;
-  bool needs_copy = false;         // only the donor's copy can show that it is right
-  bool is_other_in_donor = false;  // it passes its checksum, and the donor was seen to differ
-  std::string fault;               // why a small file that is there counts as lost
+  bool needs_copy = false;        // only the donor's copy can show that it is right
+  bool differs_in_donor = false;  // it passes its checksum, and the donor was seen to differ
+  std::string fault;              // why a small file that is there counts as lost
 };
 
 struct Ledger {
@@ -28,7 +28,7 @@ struct Ledger {
   }
   [[nodiscard]] std::set<std::string> names_with(Action action) const;
   [[nodiscard]] std::set<std::string> restored_small_files() const;
-  [[nodiscard]] std::set<std::string> trusted() const;
+  [[nodiscard]] std::set<std::string> taken_on_trust() const;
 };
 
 // The name of the item that the region holds; null for padding and headers.
@@ -44,7 +44,7 @@ struct LedgerInputs {
 };
 
 // Sums up the survey by item. It reads the donor's copy of each tensor whose checksums the survey
-// could not use. The donor's kinship and records are left for the caller to enter.
+// could not use. The caller fills in Standing::kinship and Facts::vouched.
 Ledger make_ledger(const LedgerInputs& inputs, const Survey& survey, const Context& context);
 
 // Whether bytes match their checksums, and the grounds of those.
@@ -53,8 +53,8 @@ struct RecordMatch {
   bool is_same = true;
 };
 
-// Holds the donor's copies of these tensors against the checksums, wherever those place them. One
-// that they lack is left out of the result.
+// Compares the donor's copies of these tensors with the checksums, at whatever offsets those
+// record. A tensor without a checksum is left out of the result.
 std::map<std::string, RecordMatch> match_with_checksums(const Target& target,
                                                         const Checksums& stored,
                                                         const std::set<std::string>& tensors,

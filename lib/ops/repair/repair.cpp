@@ -78,7 +78,7 @@ bool shows_other_model(const Ledger& ledger) {
   const Kinship kinship = ledger.standing.kinship;
   return kinship == Kinship::kBaseOfSome || kinship == Kinship::kBaseOfMost ||
          std::ranges::any_of(ledger.items,
-                             [](const auto& each) { return each.second.is_other_in_donor; });
+                             [](const auto& each) { return each.second.differs_in_donor; });
 }
 
 class Repairer {
@@ -129,7 +129,7 @@ class Repairer {
 
     Backup backup(directory_);
     for (auto& [name, item] : ledger.items)
-      item.facts.was_trusted = backup.trusted_earlier().contains(name);
+      item.facts.was_taken_on_trust = backup.trusted_earlier().contains(name);
     const Report before = report_;
     const std::vector<std::size_t> files_to_hash =
         consult_donors_records(inputs, ledger, context_, report_);
@@ -291,7 +291,7 @@ class Repairer {
   }
 
   void report_doubts(const Ledger& ledger, const Backup& backup) {
-    const std::set<std::string> trusted = ledger.trusted();
+    const std::set<std::string> trusted = ledger.taken_on_trust();
     const std::string source = donor_.folder();
     const std::string way_back = "To put back what is replaced: " + command::undo(folder_).text();
     if (!trusted.empty()) {

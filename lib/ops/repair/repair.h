@@ -8,8 +8,8 @@
 // 3. Ledger: the facts about each tensor and small file. A donor is refused if most of the tensors
 //    that could be compared are unrelated to its own, or fail the checksums in its copy.
 // 4. Decision: `decide` (decision.h) says what becomes of each item, and on what grounds it will
-//    stand. One kLack or kRefuse ends the run, and so does a donor that fails its own records where
-//    no checksum confirms it.
+//    stand. One kNoGoodCopy or kRefuse ends the run, and so does a donor that fails its own records
+//    where no checksum confirms it.
 // 5. Steps and backup: what that means for each file, and what is saved for an undo. A dry run ends
 //    here.
 // 6. Mender: once the undo file is durable, writes the wrong blocks. Then the new files get their
@@ -31,7 +31,7 @@
 
 namespace checkpoint {
 
-// The public `repair`, with the file system and the tuning as parameters for tests.
+// The public `repair`, with the file system and a Context as parameters for tests.
 RepairResult repair(FileSystem& fs, const RepairOptions& options, const Context& context = {});
 
 }  // namespace checkpoint

@@ -41,7 +41,7 @@ Shortfall::Shortfall(const Directory& directory, const Donor& donor, const Repai
     files_.insert(files.begin(), files.end());
     knows_files_ &= !files.empty();
   }
-  for (const std::string& name : ledger.names_with(Action::kLack))
+  for (const std::string& name : ledger.names_with(Action::kNoGoodCopy))
     note_lacking(name, ledger.items.at(name));
 }
 

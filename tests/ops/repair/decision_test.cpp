@@ -13,7 +13,7 @@ std::string outcome_of(const Facts& item, Kinship kinship, bool is_download, boo
   constexpr const char* kGrounds[] = {"sealed", "download", "hub"};
   const Decision decision = decide(item, {kinship, is_download, had_no_hashes});
   std::string text = kActions[static_cast<int>(decision.action)];
-  if (decision.action == Action::kLack || decision.action == Action::kRefuse) return text;
+  if (decision.action == Action::kNoGoodCopy || decision.action == Action::kRefuse) return text;
   text += std::string(", ") + kGrounds[static_cast<int>(decision.grounds)];
   if (decision.action == Action::kRestore && decision.needs_backup) text += ", saved";
   return decision.is_on_trust ? text + ", on trust" : text;
@@ -172,7 +172,7 @@ TEST_CASE("what a repair does with one item") {
        kSameModel,
        "keep, hub"},
       {"trusted by a run that was stopped",
-       {.vouched = kHub, .was_trusted = true},
+       {.vouched = kHub, .was_taken_on_trust = true},
        kSameModel,
        "keep, sealed, on trust"},
       {"trusted, and the same source again",
@@ -181,7 +181,7 @@ TEST_CASE("what a repair does with one item") {
         .recorded = kSealed,
         .is_compared = true,
         .vouched = kHub,
-        .was_trusted = true},
+        .was_taken_on_trust = true},
        kSameModel,
        "keep, sealed"},
       {"trusted, and now with hashes",
@@ -190,7 +190,7 @@ TEST_CASE("what a repair does with one item") {
         .recorded = kSealed,
         .is_compared = true,
         .vouched = kHub,
-        .was_trusted = true},
+        .was_taken_on_trust = true},
        kSameModel,
        "keep, hub",
        true,
