@@ -61,8 +61,7 @@ class Trial {
   void run() {
     const Report report = judge_.run(fs_, [&](Call& call) { watch(call); });
     if (report.ok()) return judge_.check_finished(fs_.disk());
-    const bool only_retried =
-        fault_.error_number == EINTR && !persistent_ && is_transfer(judge_.calls()[first_call_]);
+    const bool only_retried = fault_.error_number == EINTR && !persistent_ && has_hit_transfer_;
     if (fault_.code.empty() || only_retried) throw Violation("it gives up: " + text_of(report));
     judge_.check_stopped(fs_.disk());
     for (const Finding& finding : report.findings) {
@@ -79,6 +78,7 @@ class Trial {
     if (calls_++ < first_call_ || !fault_.applies_to(call)) return;
     if (++applicable_calls_ > 1 && !persistent_) return;
     failed_paths_.insert(call.path);
+    has_hit_transfer_ = is_transfer(call);
     if (fault_.effect == Effect::kEndOfFile) {
       call.bytes = 0;
     } else if (fault_.effect == Effect::kShortTransfer) {
@@ -112,6 +112,8 @@ class Trial {
   std::size_t calls_ = 0;
   std::size_t applicable_calls_ = 0;
   std::set<Path> failed_paths_;
+  // A call's number cannot show that: an inference reads on threads, so numbers vary between runs.
+  bool has_hit_transfer_ = false;
 };
 
 void try_stop(Judge& judge, std::size_t at_call) {
