@@ -23,13 +23,6 @@ double perplexity_limit(std::uint64_t vocabulary, std::uint64_t parameters) {
   return parameters >= kMinFluentParameters ? std::cbrt(guessing) : std::sqrt(guessing);
 }
 
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kSpace) + 1 - first);
-}
-
 // Only ASCII counts, because scripts such as Chinese do not mark where a word ends.
 bool is_in_word(char c) {
   return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');

@@ -60,13 +60,10 @@ IndexUpdate::IndexUpdate(const Directory& directory, const Donor& donor, const T
     if (ledger.items.at(name).facts.checksum != Checksum::kAgrees) accepted.erase(name);
   }
   index.provenance.accepted_files = accepted;
-  const Kinship kinship = ledger.standing.kinship;
-  const bool is_any_other = std::ranges::any_of(
-      ledger.items, [](const auto& each) { return each.second.differs_in_donor; });
-  const bool may_be_own_source = !table_only && !is_any_other &&
-                                 is_same_revision(directory, donor) != false &&
-                                 kinship != Kinship::kBaseOfSome && kinship != Kinship::kBaseOfMost;
-  if (may_be_own_source && kinship != Kinship::kUnknown && directory.remedies.is_source_gone())
+  const bool may_be_own_source =
+      !table_only && !ledger.shows_other_model() && is_same_revision(directory, donor) != false;
+  if (may_be_own_source && ledger.standing.kinship != Kinship::kUnknown &&
+      directory.remedies.is_source_gone())
     update_origin(donor, ledger, index.provenance);
   if (directory.index) {
     old_index_ = read_file(*directory.fs, directory.folder() / kIndexName, limit::kJsonBytes);

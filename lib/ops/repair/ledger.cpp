@@ -259,6 +259,11 @@ std::set<std::string> Ledger::taken_on_trust() const {
   return names;
 }
 
+bool Ledger::shows_other_model() const {
+  return standing.kinship == Kinship::kBaseOfSome || standing.kinship == Kinship::kBaseOfMost ||
+         std::ranges::any_of(items, [](const auto& each) { return each.second.differs_in_donor; });
+}
+
 const std::string* item_name(const FileLayout& layout, const Region& region) {
   if (!has_grounds(layout, region)) return nullptr;
   return layout.role == FileRole::kCopy ? &layout.name : &region.name;

@@ -29,6 +29,8 @@ struct Ledger {
   [[nodiscard]] std::set<std::string> names_with(Action action) const;
   [[nodiscard]] std::set<std::string> restored_small_files() const;
   [[nodiscard]] std::set<std::string> taken_on_trust() const;
+  // Whether the donor is seen to hold other weights than the directory, as its base model would.
+  [[nodiscard]] bool shows_other_model() const;
 };
 
 // The name of the item that the region holds; null for padding and headers.

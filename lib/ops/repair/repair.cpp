@@ -74,13 +74,6 @@ RepairPlan describe_repair(const Directory& directory, const Donor& donor, const
   return plan;
 }
 
-bool shows_other_model(const Ledger& ledger) {
-  const Kinship kinship = ledger.standing.kinship;
-  return kinship == Kinship::kBaseOfSome || kinship == Kinship::kBaseOfMost ||
-         std::ranges::any_of(ledger.items,
-                             [](const auto& each) { return each.second.differs_in_donor; });
-}
-
 class Repairer {
  public:
   Repairer(FileSystem& fs, const RepairInputs& inputs, const RepairOptions& options,
@@ -123,7 +116,7 @@ class Repairer {
     shortfall.require_none();
     const std::set<FileRole> confirmed = identity_.confirmed_roles(target, ledger, examination);
     ledger.standing.kinship = kinship(confirmed, ledger);
-    if (target.adds_draft && shows_other_model(ledger)) return false;
+    if (target.adds_draft && ledger.shows_other_model()) return false;
     identity_.require_no_refusal(ledger, shortfall);
     leave_alone(ledger.names_with(Action::kLeaveAlone), target, survey);
 
